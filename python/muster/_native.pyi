@@ -1,0 +1,65 @@
+"""The Rust engine. It does no I/O and never calls back: bytes and the time go in, requests come out.
+
+Times are milliseconds since the Unix epoch. Every method releases the GIL, and one `Engine` takes
+one call at a time.
+"""
+
+from typing import Literal, TypeAlias, final
+
+__version__: str
+
+Source: TypeAlias = tuple[str, str, bool]
+"""A kind to list and watch, its collection's path, and whether the cluster may lack it."""
+
+Request: TypeAlias = tuple[int, str, str, str, str, bytes]
+"""Id, purpose (a metric label such as `bind`), method, path with query, content type, body."""
+
+Reply: TypeAlias = tuple[int, int, bytes]
+"""A request's id, the HTTP status (0 if no answer came), and the body."""
+
+LogLine: TypeAlias = tuple[Literal["debug", "info", "warning"], str, list[tuple[str, str]]]
+"""Level, what happened, and fields."""
+
+def sources() -> list[Source]:
+    """Everything that an `Engine` must be fed."""
+
+@final
+class Engine:
+    def __new__(cls, namespace: str, instance: str) -> Engine:
+        """`namespace` is where holder pods live; `instance` signs Events."""
+
+    def configure(self, settings: str) -> None:
+        """Apply settings: JSON with every key of `config.yaml`. On ValueError nothing changed."""
+
+    def begin_sync(self, kind: str) -> None:
+        """Declare a kind out of date. Nothing is decided until a whole list of it has come."""
+
+    def sync(self, kind: str, page: bytes | None) -> tuple[str, str]:
+        """Take one page of a list, or None if the cluster does not serve the kind.
+
+        Returns the list's resource version and its continue token. An empty token ends the sync:
+        whatever was not listed since `begin_sync` is gone. Raises ValueError if `page` is no list.
+        """
+
+    def ingest(self, kind: str, lines: bytes) -> tuple[str | None, tuple[int, str] | None]:
+        """Take whole lines of a watch.
+
+        Returns the last resource version in them, and the code and message of an ERROR event, which
+        ends the watch. Raises ValueError if a line is no watch event; list afresh after that.
+        """
+
+    def step(
+        self, now: int, replies: list[Reply], room: int
+    ) -> tuple[list[Request], int | None, list[LogLine]]:
+        """Take replies, decide, and hand over at most `room` requests, the most urgent first.
+
+        Requests that did not fit stay inside, where they can still be merged or withdrawn. Each one
+        handed over must be answered exactly once; the engine does its own retrying. Call again after
+        any input, when there is room again, and at the returned time, which may be `now`.
+        """
+
+    def query(self, question: Literal["metrics"]) -> str:
+        """JSON. `metrics` is a list of `{name, help, type, samples: [{labels, value}]}`.
+
+        `type` is `gauge` or `counter`, and a counter's name ends in `_total`.
+        """
