@@ -1,0 +1,52 @@
+{{/* Schema fragments that the CRDs share. */}}
+
+{{/*
+A map of quantities. The values have no type, because int-or-string would refuse a bare 0.3: the
+pattern checks strings and the minimum checks numbers.
+*/}}
+{{- define "muster.crd.quantities" -}}
+type: object
+maxProperties: 64
+additionalProperties:
+  x-kubernetes-preserve-unknown-fields: true
+  pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$'
+  minimum: 0
+{{- end }}
+
+{{/* Untyped for the same reason: a bare 0 is a duration, and any other bare number lacks its unit. */}}
+{{- define "muster.crd.duration" -}}
+x-kubernetes-preserve-unknown-fields: true
+pattern: '^(0|([0-9]{1,6}(d|h|m|s|ms))+)$'
+maxLength: 40
+minimum: 0
+maximum: 0
+{{- end }}
+
+{{- define "muster.crd.amounts" -}}
+type: object
+additionalProperties: {type: string}
+{{- end }}
+
+{{- define "muster.crd.topology" -}}
+description: Node label keys within one value of which these pods must, or should, sit.
+type: object
+properties:
+  required: {type: string, maxLength: 317}
+  preferred: {type: string, maxLength: 317}
+{{- end }}
+
+{{- define "muster.crd.conditions" -}}
+type: array
+x-kubernetes-list-type: map
+x-kubernetes-list-map-keys: [type]
+items:
+  type: object
+  required: [type, status]
+  properties:
+    type: {type: string}
+    status: {type: string, enum: ["True", "False", Unknown]}
+    reason: {type: string}
+    message: {type: string}
+    observedGeneration: {type: integer, format: int64}
+    lastTransitionTime: {type: string, format: date-time}
+{{- end }}

@@ -1,0 +1,113 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.muster.sh
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: muster.sh
+  scope: Cluster
+  names: {kind: Queue, plural: queues, singular: queue, shortNames: [mq], categories: [muster]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Parent, type: string, jsonPath: .spec.parent}
+        - {name: Guarantee, type: string, jsonPath: '.spec.guarantee.nvidia\.com/gpu', description: GPUs}
+        - {name: Limit, type: string, jsonPath: '.spec.limit.nvidia\.com/gpu', description: GPUs}
+        - {name: Allocated, type: string, jsonPath: '.status.allocated.nvidia\.com/gpu', description: GPUs}
+        - {name: Requested, type: string, jsonPath: '.status.requested.nvidia\.com/gpu', description: GPUs}
+        - {name: Fair-Share, type: string, jsonPath: '.status.fairShare.nvidia\.com/gpu', description: GPUs}
+        - {name: Waiting, type: integer, jsonPath: .status.waiting, description: Pods}
+        - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Weight, type: string, jsonPath: .spec.weight, priority: 1}
+        - {name: Priority, type: integer, jsonPath: .spec.priority, priority: 1}
+        - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message', priority: 1}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: A team's part of the cluster. Queues form a tree, and pods join its leaves.
+          type: object
+          x-kubernetes-validations:
+            - rule: "!has(self.spec) || !has(self.spec.parent) || self.spec.parent != self.metadata.name"
+              message: a queue cannot be its own parent, which would be a cycle; remove spec.parent or name another queue
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata:
+              type: object
+              properties:
+                # Pods name their queue in a label, whose value holds no more than this.
+                name: {type: string, maxLength: 63}
+            spec:
+              type: object
+              properties:
+                parent:
+                  description: The queue above this one. Omitted, the queue is at the top.
+                  type: string
+                  maxLength: 63
+                guarantee:
+                  description: What the queue is owed. Work within it goes before any queue's surplus.
+                  {{- include "muster.crd.quantities" . | nindent 18 }}
+                limit:
+                  description: Never exceeded. A resource that is not named is unlimited.
+                  {{- include "muster.crd.quantities" . | nindent 18 }}
+                weight:
+                  description: Share of the surplus among siblings. Default 1; 0 takes only what no sibling wants.
+                  x-kubernetes-preserve-unknown-fields: true
+                  pattern: '^([0-9]+(\.[0-9]*)?|\.[0-9]+)$'
+                  minimum: 0
+                priority:
+                  description: Siblings with a higher priority get the surplus first. Default 0.
+                  type: integer
+                  format: int32
+                flavors:
+                  description: Guarantee and limit per kind of node.
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      guarantee:
+                        {{- include "muster.crd.quantities" . | nindent 24 }}
+                      limit:
+                        {{- include "muster.crd.quantities" . | nindent 24 }}
+                flavorOrder:
+                  description: Flavors to try first, in order.
+                  type: array
+                  items: {type: string}
+                namespaces:
+                  description: The namespaces that may submit here and below. Omitted, any may.
+                  type: array
+                  items: {type: string, maxLength: 63}
+                minRuntime:
+                  description: How long work is safe from eviction for other work, such as 10m.
+                  {{- include "muster.crd.duration" . | nindent 18 }}
+                defaultRuntime:
+                  description: The time limit of work that states none, such as 12h.
+                  {{- include "muster.crd.duration" . | nindent 18 }}
+                maxRuntime:
+                  description: The longest time limit, such as 7d.
+                  {{- include "muster.crd.duration" . | nindent 18 }}
+                state:
+                  description: Open (the default), Hold (start nothing) or Drain (also evict).
+                  type: string
+                  enum: [Open, Hold, Drain]
+            status:
+              type: object
+              properties:
+                allocated:
+                  description: What bound pods here and below use. Shares count as fractions of a GPU.
+                  {{- include "muster.crd.amounts" . | nindent 18 }}
+                requested:
+                  description: What is allocated, plus what waiting pods ask for.
+                  {{- include "muster.crd.amounts" . | nindent 18 }}
+                fairShare:
+                  description: The queue's due, given every queue's demand.
+                  {{- include "muster.crd.amounts" . | nindent 18 }}
+                waiting:
+                  description: Pods waiting here and below.
+                  type: integer
+                conditions:
+                  {{- include "muster.crd.conditions" . | nindent 18 }}
