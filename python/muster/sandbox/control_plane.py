@@ -1,0 +1,188 @@
+"""Real etcd and kube-apiserver on loopback, and the Kubernetes programs that talk to them."""
+
+import json
+import secrets
+import subprocess
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import yaml
+
+from muster.sandbox import SandboxError, binaries
+from muster.sandbox.api import Api, ApiError, Object
+from muster.sandbox.polling import wait_for
+from muster.sandbox.processes import Process, ProcessGroup, free_ports, loopback_environment
+
+NAMESPACE = "muster-system"
+# In the repository this is a link to charts/muster, which the wheel and the sdist follow.
+CHART = (Path(__file__).parent / "chart").resolve()
+
+
+class ControlPlane:
+    """Use as a context manager: nothing that it started, or wrote to disk, outlives it."""
+
+    def __enter__(self) -> Self:
+        self.binaries = binaries.fetch()
+        with ExitStack() as stack:
+            self.processes = ProcessGroup()
+            stack.callback(self.processes.close)
+            self.folder = self.processes.folder
+            client_port, peer_port, api_port = free_ports(3)
+            self.server = f"https://127.0.0.1:{api_port}"
+            self.authority = self.folder / "apiserver.crt"
+            token = secrets.token_hex(16)
+            self.api = Api(self.server, self.authority, token)
+            stack.callback(self.api.close)
+
+            self.etcd = self._start_etcd(client_port, peer_port)
+            self.api_server = self._start_api_server(api_port, client_port, token)
+            self.api_server.wait_for(self._is_ready, "the API server to become ready", 120)
+            self.kubeconfig = self._write_kubeconfig("admin", token)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def token_for(self, account: str = "muster", namespace: str = NAMESPACE) -> str:
+        path = self.api.path("ServiceAccount", account, namespace) + "/token"
+        request = {"spec": {"expirationSeconds": 30 * 24 * 3600}}
+        return str(json.loads(self.api.request("POST", path, request))["status"]["token"])
+
+    def kubeconfig_for(self, account: str = "muster", namespace: str = NAMESPACE) -> Path:
+        """A kubeconfig with the rights of one ServiceAccount and no others."""
+        return self._write_kubeconfig(f"{namespace}.{account}", self.token_for(account, namespace))
+
+    def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
+        return self._run("kubectl", ["--cache-dir", self.folder / "kubectl", *arguments], stdin)
+
+    def helm(self, *arguments: str | Path, stdin: str = "") -> str:
+        return self._run("helm", arguments, stdin)
+
+    def install_chart(self, values: Object | None = None) -> None:
+        """Install or upgrade Muster's chart. Nothing runs its Deployment: see `Muster`."""
+        self.helm(
+            *("upgrade", "--install", "muster", CHART, "--namespace", NAMESPACE),
+            *("--create-namespace", "--values", "-"),
+            stdin=json.dumps(values or {}),
+        )
+        wait_for(self._definitions_are_established, "the chart's CRDs to be served")
+
+    def start_controller_manager(
+        self, controllers: Sequence[str] = ("job", "garbagecollector")
+    ) -> Process:
+        return self._start(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={','.join(controllers)}",
+            "--leader-elect=false",
+            "--secure-port=0",
+        )
+
+    def start_kube_scheduler(self, kubeconfig: Path | None = None) -> Process:
+        """Start kube-scheduler with its client's rate limit lifted."""
+        configuration = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": False},
+            "clientConnection": {"kubeconfig": str(kubeconfig or self.kubeconfig), "qps": -1},
+        }
+        file = self.folder / "kube-scheduler.yaml"
+        file.write_text(yaml.safe_dump(configuration))
+        return self._start("kube-scheduler", f"--config={file}", "--secure-port=0")
+
+    def _start_etcd(self, client_port: int, peer_port: int) -> Process:
+        client, peer = f"http://127.0.0.1:{client_port}", f"http://127.0.0.1:{peer_port}"
+        return self._start(
+            "etcd",
+            f"--data-dir={self.folder / 'etcd'}",
+            f"--listen-client-urls={client}",
+            f"--advertise-client-urls={client}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+            f"--quota-backend-bytes={8 << 30}",
+            "--unsafe-no-fsync",
+        )
+
+    def _start_api_server(self, port: int, etcd_port: int, token: str) -> Process:
+        tokens = self.folder / "tokens.csv"
+        tokens.write_text(f"{token},admin,admin,system:masters\n")
+        # The server makes its own certificate before it reads the key that signs tokens, so one
+        # key serves for both and the sandbox needs no cryptography library.
+        key = self.folder / "apiserver.key"
+        return self._start(
+            "kube-apiserver",
+            f"--etcd-servers=http://127.0.0.1:{etcd_port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={port}",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            f"--cert-dir={self.folder}",
+            f"--token-auth-file={tokens}",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            f"--service-account-key-file={key}",
+            f"--service-account-signing-key-file={key}",
+            # Each waits for a controller that does not run here: one to give a namespace its
+            # default ServiceAccount, the other to lift a new node's not-ready taint.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            "--delete-collection-workers=8",
+        )
+
+    def _is_ready(self) -> bool:
+        self.etcd.check()
+        try:
+            self.api.request("GET", "/readyz")
+            self.api.request("GET", "/api/v1/namespaces/default")
+        except ApiError:
+            return False
+        return True
+
+    def _definitions_are_established(self) -> bool:
+        return all(
+            any(
+                condition["type"] == "Established" and condition["status"] == "True"
+                for condition in definition["status"].get("conditions") or ()
+            )
+            for definition in self.api.list("CustomResourceDefinition")
+        )
+
+    def _write_kubeconfig(self, user: str, token: str) -> Path:
+        cluster = {"server": self.server, "certificate-authority": str(self.authority)}
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
+            "current-context": "sandbox",
+        }
+        # A new name each time, so that a process never finds its file half rewritten.
+        file = self.folder / f"{user}-{secrets.token_hex(3)}.kubeconfig"
+        file.touch(mode=0o600)
+        file.write_text(yaml.safe_dump(kubeconfig))
+        return file
+
+    def _start(self, program: str, *arguments: str) -> Process:
+        return self.processes.start(program, [self.binaries / program, *arguments])
+
+    def _run(self, program: str, arguments: Sequence[str | Path], stdin: str) -> str:
+        # Keeps the user's own plugins, preferences and caches out of it, and untouched.
+        private = {
+            name: str(self.folder / "home")
+            for name in ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
+        }
+        result = subprocess.run(
+            [self.binaries / program, "--kubeconfig", self.kubeconfig, *arguments],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            env=loopback_environment() | private,
+        )
+        if result.returncode:
+            raise SandboxError(f"{program} failed: {result.stderr.strip()}")
+        return result.stdout

@@ -1,0 +1,261 @@
+"""A strict stand-in for the kubelet of every node.
+
+It runs no containers. It admits or fails each bound pod as a kubelet would, hands out cards,
+reports status and finishes deletions. It sees every bind in order, so it also catches a mistake
+that has healed by the time an audit looks.
+"""
+
+import threading
+import uuid
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self
+
+from muster.sandbox import SandboxError, admission, pod_status, pods
+from muster.sandbox.amounts import Amounts, allocated, requested
+from muster.sandbox.api import STRATEGIC_PATCH, Api, ApiError, Object, Watch
+from muster.sandbox.manifests import GPU
+from muster.sandbox.polling import wait_for
+
+_BOUND = "spec.nodeName!="
+_LANES = 8
+_KILLED_BY_SIGTERM = 143
+
+
+def card_uuid(node: str, index: int) -> str:
+    return f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{index}.{node}')}"
+
+
+@dataclass
+class _Resident:
+    """An admitted pod that has not ended."""
+
+    pod: Object
+    granted: Amounts
+    cards: list[str]
+    started: bool
+
+
+class Kubelet:
+    """Works in background threads for as long as it is entered as a context manager."""
+
+    def __init__(self, api: Api) -> None:
+        self.faults: list[str] = []
+        """Every pod refused and every card given twice. A sound scheduler leaves it empty."""
+        self._api = api
+        self._never_starts: Callable[[Object], bool] = lambda _: False
+        self._frozen: set[str] = set()
+        self._ended: set[str] = set()
+        # A node's work always goes to the same lane, which keeps it in order and needs no lock.
+        self._lanes = [ThreadPoolExecutor(1) for _ in range(_LANES)]
+        self._residents: defaultdict[str, dict[str, _Resident]] = defaultdict(dict)
+        self._error: BaseException | None = None
+        self._stopping = threading.Event()
+        self._watch: Watch | None = None
+        self._thread = threading.Thread(target=self._follow, name="kubelet", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        self._stopping.set()
+        while self._thread.is_alive():
+            if self._watch:
+                self._watch.interrupt()
+            self._thread.join(0.02)
+        for lane in self._lanes:
+            lane.shutdown(cancel_futures=True)
+        if raised is None:
+            self.check()
+
+    def check(self) -> None:
+        """Raise if the stand-in itself has broken."""
+        if self._error:
+            raise SandboxError(f"the simulated kubelet failed: {self._error!r}") from self._error
+
+    def never_start(self, chosen: Callable[[Object], bool]) -> None:
+        """From now on, admit the chosen pods but leave them Pending, as a bad image would."""
+        self._never_starts = chosen
+
+    def freeze(self, name: str, namespace: str = "default") -> None:
+        """Stop acting on a running pod: deleted, it stays Terminating; resized, it stays as is."""
+        self._frozen.add(self._running(name, namespace)["metadata"]["uid"])
+
+    def thaw(self, name: str, namespace: str = "default") -> None:
+        pod = self._api.get("Pod", name, namespace)
+        self._frozen.remove(pod["metadata"]["uid"])
+        self._submit(pods.node_of(pod), self._sync, pod).result()
+
+    def finish(self, name: str, namespace: str = "default", exit_code: int = 0) -> None:
+        """End a pod once it runs: Succeeded, or Failed for an exit code other than 0."""
+        pod = self._running(name, namespace)
+        self._submit(pods.node_of(pod), self._end, pod, exit_code).result()
+
+    def _running(self, name: str, namespace: str) -> Object:
+        def probe() -> Object | None:
+            self.check()
+            pod = self._api.get("Pod", name, namespace)
+            return pod if pod["status"]["phase"] == "Running" else None
+
+        return wait_for(probe, f"pod {namespace}/{name} to run")
+
+    def _follow(self) -> None:
+        try:
+            version = None
+            while not self._stopping.is_set():
+                version = self._watch_from(version or self._list())
+        except Exception as error:
+            self._error = error
+
+    def _list(self) -> str:
+        bound, version = self._api.snapshot("Pod", fieldSelector=_BOUND)
+        present = {pod["metadata"]["uid"] for pod in bound}
+        for node in list(self._residents):
+            self._submit(node, self._keep_only, node, present)
+        # Pods that already run have their room before any newcomer is judged.
+        for pod in sorted(bound, key=lambda pod: pod["status"]["phase"] == "Pending"):
+            self._submit(pods.node_of(pod), self._sync, pod)
+        return version
+
+    def _watch_from(self, version: str) -> str | None:
+        """Return the version to resume from, or None if it is too old."""
+        self._watch = self._api.watch("Pod", version, fieldSelector=_BOUND)
+        for event in self._watch:
+            if event["type"] == "ERROR":
+                return None
+            pod = event["object"]
+            version = pod["metadata"]["resourceVersion"]
+            work = self._forget if event["type"] == "DELETED" else self._sync
+            self._submit(pods.node_of(pod), work, pod)
+        return version
+
+    def _submit(self, node: str, work: Callable[..., None], *arguments: object) -> Future[None]:
+        def guarded() -> None:
+            try:
+                work(*arguments)
+            except Exception as error:
+                self._error = self._error or error
+
+        return self._lanes[hash(node) % _LANES].submit(guarded)
+
+    def _keep_only(self, node: str, present: set[str]) -> None:
+        for uid in self._residents[node].keys() - present:
+            del self._residents[node][uid]
+
+    def _forget(self, pod: Object) -> None:
+        self._residents[pods.node_of(pod)].pop(pod["metadata"]["uid"], None)
+
+    def _sync(self, pod: Object) -> None:
+        uid = pod["metadata"]["uid"]
+        resident = self._residents[pods.node_of(pod)].get(uid)
+        if uid in self._frozen:
+            return
+        if pods.is_terminating(pod):
+            if not pods.has_ended(pod) and uid not in self._ended:
+                self._end(pod, _KILLED_BY_SIGTERM)
+            self._remove(pod)
+        elif pods.has_ended(pod) or uid in self._ended:
+            self._forget(pod)
+        elif resident is None:
+            self._admit(pod)
+        elif resident.started and pod["spec"] != resident.pod["spec"]:
+            self._resize(resident, pod)
+
+    def _admit(self, pod: Object) -> None:
+        name = pods.node_of(pod)
+        node = self._api.find("Node", name)
+        if node is None:
+            return
+        residents = self._residents[name]
+        started = pod["status"]["phase"] == "Running"
+        neighbours = [each.pod for each in residents.values()]
+        used = [each.granted for each in residents.values()]
+        if not started and (reason := admission.refusal(pod, node, neighbours, used)):
+            self.faults.append(f"node {name} refused pod {pods.title(pod)}: {reason}")
+            self._ended.add(pod["metadata"]["uid"])
+            self._report(pod, pod_status.refused(reason))
+            return
+        resident = _Resident(pod, allocated(pod), self._take_cards(pod), started)
+        residents[pod["metadata"]["uid"]] = resident
+        if started:
+            return
+        self._check_cards(resident)
+        if not self._never_starts(pod):
+            resident.started = True
+            message = ",".join(resident.cards) if pods.is_holder(pod) else ""
+            self._report(pod, pod_status.running(pod, message))
+
+    def _take_cards(self, pod: Object) -> list[str]:
+        """The lowest free cards, so that one just given up is the very next to be handed out."""
+        if pods.is_holder(pod) and (card := pods.held_card(pod)):
+            return [card]
+        node, wanted = pods.node_of(pod), int(requested(pod).get(GPU, 0))
+        taken = {card for each in self._residents[node].values() for card in each.cards}
+        cards = (card_uuid(node, index) for index in range(len(taken) + wanted))
+        return [card for card in cards if card not in taken][:wanted]
+
+    def _check_cards(self, newcomer: _Resident) -> None:
+        residents = self._residents[pods.node_of(newcomer.pod)].values()
+        shared = {card for each in residents for card in pods.shared_cards(each.pod)}
+        held = {
+            card
+            for each in residents
+            if each.started and pods.is_holder(each.pod)
+            for card in each.cards
+        }
+        who = f"pod {pods.title(newcomer.pod)}"
+        for card in shared.intersection(newcomer.cards):
+            self.faults.append(f"{who} was given card {card}, which still has sharers")
+        for card in set(pods.shared_cards(newcomer.pod)) - held:
+            self.faults.append(f"{who} was bound to card {card}, which no running holder keeps")
+
+    def _resize(self, resident: _Resident, pod: Object) -> None:
+        resident.pod, wanted = pod, requested(pod)
+        node = self._api.find("Node", pods.node_of(pod))
+        if node is None or wanted == resident.granted:
+            return
+        residents = self._residents[pods.node_of(pod)].values()
+        others = [each.granted for each in residents if each is not resident]
+        if admission.shortage(wanted, node, []):
+            self._report(pod, pod_status.resize_pending("Infeasible"))
+        elif admission.shortage(wanted, node, others):
+            self._report(pod, pod_status.resize_pending("Deferred"))
+        else:
+            resident.granted = wanted
+            self._report(pod, pod_status.resized(pod))
+
+    def _end(self, pod: Object, exit_code: int) -> None:
+        # Its room is freed when the watch shows the end, which is the soonest a scheduler may know.
+        self._ended.add(pod["metadata"]["uid"])
+        self._report(pod, pod_status.ended(pod, exit_code))
+
+    def _report(self, pod: Object, status: Object) -> None:
+        meta = pod["metadata"]
+        patch = {"metadata": {"uid": meta["uid"]}, "status": status}
+        try:
+            self._api.patch(
+                "Pod", meta["name"], patch, meta["namespace"], "status", STRATEGIC_PATCH
+            )
+        except ApiError:
+            current = self._api.find("Pod", meta["name"], meta["namespace"])
+            if current and current["metadata"]["uid"] == meta["uid"]:
+                raise
+
+    def _remove(self, pod: Object) -> None:
+        meta = pod["metadata"]
+        if pods.has_ended(pod):
+            self._forget(pod)
+        try:
+            self._api.delete(
+                "Pod",
+                meta["name"],
+                meta["namespace"],
+                gracePeriodSeconds=0,
+                preconditions={"uid": meta["uid"]},
+            )
+        except ApiError as error:
+            if error.status not in (404, 409):  # gone, or replaced by a namesake
+                raise

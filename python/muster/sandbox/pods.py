@@ -1,0 +1,65 @@
+"""What a pod's object says about it."""
+
+from muster.sandbox.api import Object
+from muster.sandbox.manifests import HOLDER, SHARE_DEVICES, SHARE_FRACTION, SHARE_MEMORY
+
+
+def title(item: Object) -> str:
+    return f"{item['metadata']['namespace']}/{item['metadata']['name']}"
+
+
+def labels(item: Object) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def annotations(item: Object) -> dict[str, str]:
+    return item["metadata"].get("annotations") or {}
+
+
+def condition(item: Object, kind: str) -> Object | None:
+    conditions: list[Object] = item.get("status", {}).get("conditions") or []
+    return next((each for each in conditions if each["type"] == kind), None)
+
+
+def node_of(pod: Object) -> str:
+    return str(pod["spec"].get("nodeName", ""))
+
+
+def has_ended(pod: Object) -> bool:
+    return pod["status"]["phase"] in ("Succeeded", "Failed")
+
+
+def is_terminating(pod: Object) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def takes_room(pod: Object) -> bool:
+    """A terminating pod does, until it has ended or is gone."""
+    return bool(node_of(pod)) and not has_ended(pod)
+
+
+def waiting_reason(pod: Object) -> tuple[str, str] | None:
+    """The reason and the message that a scheduler gave for not binding the pod."""
+    scheduled = condition(pod, "PodScheduled")
+    if scheduled is None or scheduled["status"] != "False":
+        return None
+    return scheduled.get("reason", ""), scheduled.get("message", "")
+
+
+def is_holder(pod: Object) -> bool:
+    return HOLDER in labels(pod)
+
+
+def held_card(holder: Object) -> str | None:
+    """The UUID that a holder's first init container reported, if it has."""
+    statuses = holder["status"].get("initContainerStatuses")
+    message = statuses and statuses[0]["state"].get("terminated", {}).get("message")
+    return message.strip() if message else None
+
+
+def is_sharer(pod: Object) -> bool:
+    return SHARE_FRACTION in annotations(pod) or SHARE_MEMORY in annotations(pod)
+
+
+def shared_cards(pod: Object) -> list[str]:
+    return [card for card in annotations(pod).get(SHARE_DEVICES, "").split(",") if card]

@@ -1,0 +1,133 @@
+"""Child processes that cannot outlive their parent."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self, TypeVar
+
+from muster.sandbox import SandboxError
+from muster.sandbox.polling import wait_for
+
+T = TypeVar("T")
+
+# Leads the children's process group. Its standard input closes however the parent ends, SIGKILL
+# included, and it then takes the folder and the whole group with it.
+_WARDEN = """
+import os, shutil, signal, sys
+sys.stdin.read()
+shutil.rmtree(sys.argv[1], ignore_errors=True)
+os.killpg(0, signal.SIGKILL)
+"""
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for each in sockets:
+            each.bind(("127.0.0.1", 0))
+        return [each.getsockname()[1] for each in sockets]
+
+
+class Process:
+    """A child whose output goes to a file. As a context manager, it is killed on leaving."""
+
+    def __init__(self, name: str, command: Sequence[str | Path], log: Path, group: int) -> None:
+        self.name = name
+        self._log = log
+        with log.open("wb") as output:
+            self._child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                process_group=group,
+                env=loopback_environment(),
+            )
+        self.pid = self._child.pid
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    @property
+    def returncode(self) -> int | None:
+        return self._child.poll()
+
+    def log(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def check(self) -> None:
+        """Raise, quoting the log, if the process has ended."""
+        if self.returncode is not None:
+            tail = "\n".join(self.log().splitlines()[-15:])
+            raise SandboxError(f"{self.name} ended with status {self.returncode}:\n{tail}")
+
+    def wait_for(self, probe: Callable[[], T | None], what: str, timeout: float = 60) -> T:
+        """Poll for something that this process brings about, and give up at once if it ends."""
+
+        def probe_while_alive() -> T | None:
+            self.check()
+            return probe()
+
+        return wait_for(probe_while_alive, what, timeout)
+
+    def stop(self, timeout: float = 30) -> int:
+        """Send SIGTERM and return the exit status, which is -9 if it had to be killed."""
+        self._child.send_signal(signal.SIGTERM)
+        try:
+            return self._child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return self.kill()
+
+    def kill(self) -> int:
+        self._child.kill()
+        return self._child.wait()
+
+
+class ProcessGroup:
+    """Children and a private scratch folder, all gone after `close` or the parent's death.
+
+    The group is not the terminal's, so Ctrl-C reaches only the parent, which ends them in order.
+    """
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="muster-sandbox-"))
+        self._children: list[Process] = []
+        self._warden = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _WARDEN, self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+
+    def start(self, name: str, command: Sequence[str | Path]) -> Process:
+        log = self.folder / f"{len(self._children)}-{name}.log"
+        child = Process(name, command, log, self._warden.pid)
+        self._children.append(child)
+        return child
+
+    def close(self) -> None:
+        # Nothing here is worth a graceful stop, and the API server's can take a minute.
+        for child in reversed(self._children):
+            child.kill()
+        self._warden.communicate()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def loopback_environment() -> dict[str, str]:
+    """The environment, less whatever could point a child at a proxy or at a real cluster."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().endswith("_PROXY") and not name.startswith(("KUBE", "HELM_", "ETCD_"))
+    }

@@ -1,0 +1,32 @@
+"""Empties a control plane, which is much quicker than starting another."""
+
+from functools import partial
+
+from muster.sandbox.api import Api, ApiError
+from muster.sandbox.polling import wait_for
+
+# Owners come before what they own.
+_WORKLOAD_KINDS = ("Job", "Pod", "PodGroup", "GangRecord", "Queue", "Event")
+
+
+def remove_workloads(api: Api) -> None:
+    """Remove all that users submit and schedulers write. Stop the scheduler first."""
+    for kind in _WORKLOAD_KINDS:
+        wait_for(partial(_sweep, api, kind), f"every {kind} to go", 300)
+
+
+def _sweep(api: Api, kind: str) -> bool:
+    if not (left := api.list(kind)):
+        return True
+    for item in left:
+        meta = item["metadata"]
+        if meta.get("finalizers"):
+            try:
+                patch = {"metadata": {"finalizers": None}}
+                api.patch(kind, meta["name"], patch, meta.get("namespace", ""))
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+    for namespace in {item["metadata"].get("namespace", "") for item in left}:
+        api.delete_all(kind, namespace)
+    return False

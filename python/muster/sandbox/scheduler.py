@@ -1,0 +1,58 @@
+"""`muster run` as a child process, with the rights that the chart gives it and no others."""
+
+import sys
+from pathlib import Path
+from typing import Self
+
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.processes import free_ports
+
+
+class Muster:
+    """Starts at once. As a context manager, it is killed on leaving."""
+
+    def __init__(
+        self, plane: ControlPlane, *arguments: str | Path, kubeconfig: Path | None = None
+    ) -> None:
+        (self.port,) = free_ports(1)
+        self.process = plane.processes.start(
+            "muster",
+            [
+                *(sys.executable, "-m", "muster", "run"),
+                *("--kubeconfig", kubeconfig or plane.kubeconfig_for()),
+                *("--listen", f"127.0.0.1:{self.port}"),
+                *arguments,
+            ],
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+
+    def get(self, path: str) -> tuple[int, str]:
+        """The status and body of one of its pages. The status is 0 if no answer came."""
+        with urllib3.HTTPConnectionPool("127.0.0.1", self.port, retries=False, timeout=30) as pool:
+            try:
+                response = pool.request("GET", path)
+            except urllib3.exceptions.HTTPError:
+                return 0, ""
+            return response.status, response.data.decode()
+
+    def wait_until_ready(self) -> Self:
+        self.process.wait_for(lambda: self.get("/readyz")[0] == 200, "Muster to become ready")
+        return self
+
+    def metric(self, name: str, **labels: str) -> float | None:
+        """The sum of the samples with this name and at least these labels, if there are any."""
+        values = [
+            sample.value
+            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        ]
+        return sum(values) if values else None
