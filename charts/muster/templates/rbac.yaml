@@ -1,0 +1,75 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "muster.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  # get settles a bind whose reply was lost; delete evicts.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding, events]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [muster.sh]
+    resources: [queues, podgroups]
+    verbs: [list, watch]
+  - apiGroups: [muster.sh]
+    resources: [queues/status, podgroups/status]
+    verbs: [patch]
+  - apiGroups: [muster.sh]
+    resources: [gangrecords]
+    verbs: [list, watch, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster}
+subjects:
+  - {kind: ServiceAccount, name: muster, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "muster.metadata" . | nindent 2 }}
+rules:
+  # Holder pods.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  # patch keeps a copy of the last good settings in an annotation.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [muster]
+    verbs: [list, watch, patch]
+  # The lease is created with a PUT, which lets create be limited by name too.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [muster]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "muster.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster}
+subjects:
+  - {kind: ServiceAccount, name: muster, namespace: {{ .Release.Namespace | quote }}}
