@@ -26,6 +26,10 @@ def quantity(text: str | float) -> Fraction:
     return Fraction(match[1]) * _SUFFIXES[match[2] or " "]
 
 
+def in_words(amount: Fraction) -> str:
+    return str(amount) if amount.denominator == 1 else f"{float(amount):.6f}".rstrip("0")
+
+
 def amounts(quantities: Mapping[str, str | float] | None) -> Amounts:
     return {name: quantity(text) for name, text in (quantities or {}).items()}
 

@@ -128,10 +128,12 @@ class Api:
         found = self._json("GET", f"{self.path(kind, namespace=namespace)}?{urlencode(query)}")
         return found["items"], found["metadata"]["resourceVersion"]
 
-    def watch(self, kind: str, version: str, **query: str) -> Watch:
+    def watch(
+        self, kind: str, version: str, accept: str = "application/json", **query: str
+    ) -> Watch:
         parameters = urlencode({"watch": "true", "resourceVersion": version, **query})
         path = f"{self.path(kind, namespace=None)}?{parameters}"
-        return Watch(self._open("GET", path, stream=True))
+        return Watch(self._open("GET", path, accept=accept, stream=True))
 
     def patch(
         self,

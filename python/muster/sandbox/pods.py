@@ -63,3 +63,7 @@ def is_sharer(pod: Object) -> bool:
 
 def shared_cards(pod: Object) -> list[str]:
     return [card for card in annotations(pod).get(SHARE_DEVICES, "").split(",") if card]
+
+
+def is_for_muster(pod: Object) -> bool:
+    return pod["spec"]["schedulerName"] == "muster" and not is_holder(pod)

@@ -80,9 +80,9 @@ class Process:
 
         return wait_for(probe_while_alive, what, timeout)
 
-    def stop(self, timeout: float = 30) -> int:
-        """Send SIGTERM and return the exit status, which is -9 if it had to be killed."""
-        self._child.send_signal(signal.SIGTERM)
+    def stop(self, timeout: float = 30, by: signal.Signals = signal.SIGTERM) -> int:
+        """Ask it to end and return the exit status, which is -9 if it had to be killed."""
+        self._child.send_signal(by)
         try:
             return self._child.wait(timeout)
         except subprocess.TimeoutExpired:

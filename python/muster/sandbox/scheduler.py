@@ -1,6 +1,7 @@
 """`muster run` as a child process, with the rights that the chart gives it and no others."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -15,12 +16,18 @@ class Muster:
     """Starts at once. As a context manager, it is killed on leaving."""
 
     def __init__(
-        self, plane: ControlPlane, *arguments: str | Path, kubeconfig: Path | None = None
+        self,
+        plane: ControlPlane,
+        *arguments: str | Path,
+        kubeconfig: Path | None = None,
+        under: Sequence[str | Path] = (),
     ) -> None:
+        """`under` is a command to run it with, such as a profiler."""
         (self.port,) = free_ports(1)
         self.process = plane.processes.start(
             "muster",
             [
+                *under,
                 *(sys.executable, "-m", "muster", "run"),
                 *("--kubeconfig", kubeconfig or plane.kubeconfig_for()),
                 *("--listen", f"127.0.0.1:{self.port}"),

@@ -1,0 +1,66 @@
+"""`muster demo`."""
+
+import signal
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+def demo(
+    nodes: Annotated[
+        Path | None,
+        typer.Option(metavar="CSV", help="An openb node list, to use with --pods."),
+    ] = None,
+    pods: Annotated[
+        Path | None,
+        typer.Option(metavar="CSV", help="An openb pod list, to use with --nodes."),
+    ] = None,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Stay up until Ctrl-C, and print a kubeconfig.")
+    ] = False,
+    output: Annotated[
+        Output, typer.Option("--output", "-o", help="How to show the outcome.")
+    ] = Output.TABLE,
+) -> None:
+    """Watch Muster schedule simulated GPU nodes on a real control plane, on this machine only."""
+    from muster.sandbox import SandboxError, openb, teams
+    from muster.sandbox.api import Objects
+    from muster.sandbox.csv_table import InputError
+    from muster.sandbox.demo import Demo
+
+    objects: tuple[Objects, Objects, Objects]
+
+    try:
+        if nodes and pods:
+            objects = openb.read_nodes(nodes), [], openb.read_pods(pods)
+        elif nodes or pods:
+            raise InputError("--nodes and --pods go together: give both or neither")
+        else:
+            objects = teams.nodes(), teams.queues(), teams.jobs()
+    except InputError as error:
+        _fail(error, 2)
+
+    # Unwind as on Ctrl-C, so that every server has ended by the time this process does.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    try:
+        clean = Demo(*objects, in_full=not nodes, as_json=output is Output.JSON, keep=keep).run()
+    except SandboxError as error:
+        _fail(error, 1)
+    if not clean:
+        raise typer.Exit(1)
+
+
+def _fail(error: Exception, status: int) -> NoReturn:
+    from muster.sandbox.report import plain
+
+    typer.echo(plain(f"muster demo: {error}").plain, err=True)
+    raise typer.Exit(status)

@@ -1,0 +1,108 @@
+"""Checks Muster's promises from the outside, knowing only what the API shows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from fractions import Fraction
+
+from muster.sandbox import admission, pods
+from muster.sandbox.amounts import Amounts, allocated, amounts, in_words, total
+from muster.sandbox.api import Object
+from muster.sandbox.manifests import GROUP, MIN_MEMBER, SHARE_COUNT
+from muster.sandbox.snapshot import Snapshot
+
+
+def audit(cluster: Snapshot) -> list[str]:
+    """One line for each broken promise. Meant for a cluster at rest: a gang binds pod by pod."""
+    return [
+        *_overfilled_nodes(cluster),
+        *_refused_pods(cluster),
+        *_overfilled_cards(cluster),
+        *_unmatched_holders(cluster),
+        *_exceeded_limits(cluster),
+        *_partial_gangs(cluster),
+    ]
+
+
+def _overfilled_nodes(cluster: Snapshot) -> Iterator[str]:
+    used: defaultdict[str, list[Amounts]] = defaultdict(list)
+    for pod in filter(pods.takes_room, cluster.pods.values()):
+        used[pods.node_of(pod)].append(allocated(pod))
+    for name, node in cluster.nodes.items():
+        room = amounts(node["status"].get("allocatable"))
+        for resource, amount in total(used[name]).items():
+            if amount > (most := room.get(resource, Fraction())):
+                yield f"node {name} is overfilled: {_excess(resource, amount, most)}"
+
+
+def _refused_pods(cluster: Snapshot) -> Iterator[str]:
+    """A kubelet fails the pod that would overfill its node, and that is then the only trace."""
+    for title, pod in cluster.pods.items():
+        if admission.is_refusal(reason := pod["status"].get("reason", "")):
+            yield f"node {pods.node_of(pod)} refused pod {title}: {reason}"
+
+
+def _overfilled_cards(cluster: Snapshot) -> Iterator[str]:
+    used: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
+    for pod in _sharers(cluster):
+        cards, wanted = pods.shared_cards(pod), int(pods.annotations(pod).get(SHARE_COUNT, 1))
+        if not len(cards) == len(set(cards)) == wanted:
+            yield f"pod {pods.title(pod)} asked for {wanted} different cards and got {cards}"
+        for card in cards:
+            used[pods.node_of(pod), card] += cluster.share_of(pod)
+    for (node, card), amount in used.items():
+        if amount > 1:
+            yield f"card {card} of node {node} is overfilled: its shares are {in_words(amount)}"
+
+
+def _unmatched_holders(cluster: Snapshot) -> Iterator[str]:
+    holders = {
+        title: (pods.node_of(pod), pods.held_card(pod))
+        for title, pod in cluster.pods.items()
+        if pods.is_holder(pod) and pods.takes_room(pod)
+    }
+    held, shared = set(holders.values()), set()
+    for pod in _sharers(cluster):
+        for card in pods.shared_cards(pod):
+            shared.add((pods.node_of(pod), card))
+            if (pods.node_of(pod), card) not in held:
+                yield f"pod {pods.title(pod)} shares card {card}, which has no holder"
+    for title, place in holders.items():
+        if place not in shared:
+            yield f"holder {title} keeps a card that nobody shares"
+
+
+def _exceeded_limits(cluster: Snapshot) -> Iterator[str]:
+    used: defaultdict[str, list[Amounts]] = defaultdict(list)
+    for pod in filter(pods.takes_room, cluster.workload_pods()):
+        for queue in cluster.lineage(cluster.queue_of(pod)):
+            used[queue].append(cluster.charge(pod))
+    for queue, charges in used.items():
+        usage = total(charges)
+        for resource, most in amounts(cluster.queues[queue].get("spec", {}).get("limit")).items():
+            if (amount := usage.get(resource, Fraction())) > most:
+                yield f"queue {queue} is over its limit: {_excess(resource, amount, most)}"
+
+
+def _partial_gangs(cluster: Snapshot) -> Iterator[str]:
+    gangs: defaultdict[str, list[Object]] = defaultdict(list)
+    for pod in cluster.workload_pods():
+        if group := pods.labels(pod).get(GROUP):
+            gangs[f"{pod['metadata']['namespace']}/{group}"].append(pod)
+    for title, members in gangs.items():
+        live = [pod for pod in members if pods.takes_room(pod) and not pods.is_terminating(pod)]
+        if not live:
+            continue
+        minimum = cluster.group_spec(live[0]).get("minMember") or max(
+            int(pods.annotations(pod).get(MIN_MEMBER, 1)) for pod in live
+        )
+        present = len(live) + sum(pod["status"]["phase"] == "Succeeded" for pod in members)
+        if present < minimum:
+            yield f"gang {title} is partial: {present} of at least {minimum} members are bound"
+
+
+def _sharers(cluster: Snapshot) -> list[Object]:
+    return [pod for pod in cluster.workload_pods() if pods.is_sharer(pod) and pods.takes_room(pod)]
+
+
+def _excess(resource: str, amount: Fraction, most: Fraction) -> str:
+    return f"{resource} is at {in_words(amount)} of {in_words(most)}"

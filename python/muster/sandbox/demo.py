@@ -1,0 +1,103 @@
+"""The demo's course: start a cluster, let Muster schedule it, show the outcome and audit it."""
+
+import dataclasses
+import json
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from rich.console import Console
+
+from muster.sandbox import binaries, report
+from muster.sandbox.api import Object
+from muster.sandbox.audit import audit
+from muster.sandbox.control_plane import NAMESPACE, ControlPlane
+from muster.sandbox.kubelet import Kubelet
+from muster.sandbox.report import plain
+from muster.sandbox.scheduler import Muster
+from muster.sandbox.settling import settle
+from muster.sandbox.snapshot import Snapshot
+
+_MOST_FINDINGS_SHOWN = 20
+_CONTROLLERS = ("job", "deployment", "replicaset", "statefulset", "garbagecollector", "namespace")
+
+
+@dataclasses.dataclass(frozen=True)
+class Demo:
+    nodes: Sequence[Object]
+    queues: Sequence[Object]
+    pods: Sequence[Object]
+    in_full: bool
+    """Show every job and node, not a summary."""
+    as_json: bool
+    keep: bool
+
+    def run(self) -> bool:
+        """Return whether the audit was clean."""
+        notes = Console(stderr=True, highlight=False, soft_wrap=True)
+        binaries.fetch()
+        notes.print("Starting etcd and kube-apiserver on loopback")
+        with ControlPlane() as plane, Kubelet(plane.api) as kubelet:
+            notes.print("Installing Muster's chart with Helm")
+            plane.install_chart()
+            notes.print(f"Adding {len(self.nodes):,} simulated nodes and {len(self.pods):,} pods")
+            # Everything is there before Muster starts, so fair share decides and not who was first.
+            plane.api.create_all([*self.nodes, *self.queues, *self.pods])
+            notes.print("Running Muster")
+            with Muster(plane) as muster:
+
+                def check() -> None:
+                    for part in (plane.etcd, plane.api_server, muster.process, kubelet):
+                        part.check()
+
+                started = time.monotonic()
+                with notes.status("Scheduling") as status:
+                    for tally in settle(plane.api, check):
+                        status.update(f"{tally.bound:,} pods bound, {tally.explained:,} waiting")
+                notes.print(f"At rest after {time.monotonic() - started:.0f} s\n")
+
+                cluster = Snapshot.read(plane.api)
+                findings = list(dict.fromkeys([*audit(cluster), *kubelet.faults]))
+                self._show(cluster, findings)
+                if self.keep:
+                    _stay_up(plane, muster, notes, check)
+        return not findings
+
+    def _show(self, cluster: Snapshot, findings: list[str]) -> None:
+        summary = report.Summary.of(cluster)
+        if self.as_json:
+            print(json.dumps(dataclasses.asdict(summary) | {"findings": findings}), flush=True)
+            return
+        console = Console(highlight=False)
+        for table in (report.in_full if self.in_full else report.in_summary)(cluster):
+            console.print(table)
+        console.print(report.totals(summary))
+        if findings:
+            console.print(plain(f"Audit failed. Findings: {len(findings):,}.", "bold red"))
+            for finding in findings[:_MOST_FINDINGS_SHOWN]:
+                console.print(plain(f"  {finding}"))
+        else:
+            verdict = "Audit passed: no node, card or limit is overfilled, and no gang is partial."
+            console.print(plain(verdict, "green"))
+
+
+def _stay_up(
+    plane: ControlPlane, muster: Muster, notes: Console, check: Callable[[], None]
+) -> None:
+    # Muster runs beside this cluster, so the chart's Deployment must not make pods in it.
+    plane.api.patch("Deployment", "muster", {"spec": {"replicas": 0}}, NAMESPACE)
+    plane.start_controller_manager(_CONTROLLERS)
+    kubectl = shlex.quote(str(plane.binaries / "kubectl"))
+    with suppress(KeyboardInterrupt):
+        notes.print(
+            plain(
+                "\nThe cluster stays up until you press Ctrl-C. In another terminal:\n\n"
+                f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}\n"
+                f"  {kubectl} get queues,pods\n\n"
+                f"Muster's metrics are at http://127.0.0.1:{muster.port}/metrics"
+            )
+        )
+        while True:
+            check()
+            time.sleep(1)

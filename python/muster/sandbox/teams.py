@@ -1,0 +1,39 @@
+"""The demo's own cluster: four teams that together want more GPUs than there are."""
+
+from muster.sandbox.api import Object
+from muster.sandbox.manifests import GPU_MODEL, gang, node, pod, pods, queue
+
+_H100 = {GPU_MODEL: "NVIDIA-H100-80GB-HBM3"}
+_L40S = {GPU_MODEL: "NVIDIA-L40S"}
+
+
+def nodes() -> list[Object]:
+    return [
+        *(node(f"h100-{index}", 8, labels=_H100, gpu_memory_mib=81920) for index in range(4)),
+        *(node(f"l40s-{index}", 4, labels=_L40S, gpu_memory_mib=49152) for index in range(2)),
+    ]
+
+
+def queues() -> list[Object]:
+    return [
+        queue("research", guarantee=28),
+        queue("vision", parent="research", guarantee=16),
+        queue("language", parent="research", guarantee=8, limit=12),
+        queue("serving", guarantee=5),
+        queue("notebooks", guarantee=1, limit=2),
+    ]
+
+
+def jobs() -> list[Object]:
+    return [
+        *gang("detector", 2, 8, queue="vision", nodeSelector=_H100),
+        *gang("video-model", 4, 8, queue="vision", nodeSelector=_H100),
+        pod("giant", 16, queue="vision"),
+        pod("typo", 1, queue="visoin"),
+        *gang("finetune", 2, 4, queue="language", nodeSelector=_H100),
+        *pods("sweep", 6, 1, queue="language", nodeSelector=_H100),
+        *gang("half-submitted", 2, 1, minimum=4, queue="language"),
+        *gang("chat", 2, 2, queue="serving", preemptible=False, nodeSelector=_L40S),
+        *pods("embeddings", 3, gpu_memory="12Gi", queue="serving", nodeSelector=_L40S),
+        *pods("notebook", 10, fraction="0.25", queue="notebooks", nodeSelector=_L40S),
+    ]
