@@ -1,0 +1,184 @@
+"""Where the API server is and how to prove who we are, from a kubeconfig or from inside a pod.
+
+kubernetes-asyncio parses kubeconfigs and runs their plugins. Its loaders read a token once and keep
+a plugin's answer even after the server has refused it, so each `load` starts from a new loader.
+"""
+
+import functools
+import logging
+import os
+import ssl
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+import yaml
+from yarl import URL
+
+if TYPE_CHECKING:
+    from kubernetes_asyncio.client import Configuration
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+RELOAD_SECONDS = 60.0
+PLUGIN_SECONDS = 60.0
+
+
+class CredentialsError(Exception):
+    """Credentials could not be loaded. The message is one line that names the cause."""
+
+
+@dataclass(frozen=True)
+class Credentials:
+    server: str
+    tls: ssl.SSLContext
+    authorization: str | None = field(default=None, repr=False)
+    server_name: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+    reload_after: float = RELOAD_SECONDS
+
+
+class CredentialSource:
+    """The first of: `kubeconfig`, $KUBECONFIG, the pod's ServiceAccount, ~/.kube/config."""
+
+    def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
+        self._paths = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+        self._context = context
+        if not self._paths and (context or not os.environ.get("KUBERNETES_SERVICE_HOST")):
+            self._paths = "~/.kube/config"
+
+    async def load(self) -> Credentials:
+        # The library logs what it then raises, and would say it in a format of its own.
+        logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
+        try:
+            with anyio.fail_after(PLUGIN_SECONDS):
+                return await self._from_kubeconfig() if self._paths else _from_pod()
+        except Exception as error:
+            # The library validates little: a malformed file can raise nearly anything.
+            origin = f"kubeconfig {self._paths}" if self._paths else f"{SERVICE_ACCOUNT}"
+            raise CredentialsError(" ".join(f"{origin}: {_cause(error)}".split())) from error
+
+    async def _from_kubeconfig(self) -> Credentials:
+        # Imported late: the package takes a second to load, which `muster --help` should not pay.
+        from kubernetes_asyncio.client import Configuration
+        from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+        merger = KubeConfigMerger(self._paths)
+        if merger.config is None:
+            raise CredentialsError("no such file; name one with --kubeconfig or $KUBECONFIG")
+        # Fixed at the first load, so that `kubectl config use-context` cannot move us.
+        self._context = self._context or _current_context(merger.config_files)
+        user = _user_of(self._context, merger.config_files)
+
+        loader = KubeConfigLoader(merger.config, self._context, config_base_path=None)
+        configuration = Configuration(host="")
+        await loader.load_and_set(configuration)
+
+        reload_after = RELOAD_SECONDS
+        if expiry := getattr(loader, "exec_plugin_expiry", None):
+            left = (expiry - datetime.now(UTC)).total_seconds()
+            reload_after = max(left - RELOAD_SECONDS, left / 2, 1.0)
+        elif "exec" in user:
+            reload_after = float("inf")  # Such a credential is good until the server refuses it.
+        return _credentials(configuration, reload_after)
+
+
+def _from_pod() -> Credentials:
+    from kubernetes_asyncio.client import Configuration
+    from kubernetes_asyncio.config import load_incluster_config
+
+    configuration = Configuration()
+    load_incluster_config(
+        configuration,
+        try_refresh_token=False,
+        token_filename=str(SERVICE_ACCOUNT / "token"),
+        cert_filename=str(SERVICE_ACCOUNT / "ca.crt"),
+    )
+    return _credentials(configuration, RELOAD_SECONDS)
+
+
+def _current_context(files: dict[str, Any]) -> str:
+    """The first file's that has one, as kubectl chooses. The library would take the last."""
+    for file in files.values():
+        if name := file.get("current-context"):
+            return str(name)
+    raise CredentialsError("it has no current-context; choose one with --context")
+
+
+def _user_of(context: str, files: dict[str, Any]) -> dict[str, Any]:
+    """The context's user, refusing what the library would turn into another identity."""
+
+    def named(kind: str) -> dict[str, Any]:
+        entries = [entry for file in files.values() for entry in file.get(f"{kind}s") or []]
+        return {entry["name"]: entry.get(kind) or {} for entry in reversed(entries)}
+
+    contexts, users = named("context"), named("user")
+    if context not in contexts:
+        known = ", ".join(sorted(contexts)) or "none"
+        raise CredentialsError(f'context "{context}" not found; it has: {known}')
+    name = contexts[context].get("user")
+    if name and name not in users:
+        raise CredentialsError(f'context "{context}" names user "{name}", which is not defined')
+    user: dict[str, Any] = users.get(name, {})
+    if user.get("as"):
+        raise CredentialsError(f'user "{name}" impersonates with `as`, which is not supported')
+    return user
+
+
+def _credentials(configuration: "Configuration", reload_after: float) -> Credentials:
+    server = URL(configuration.host or "")
+    if server.scheme not in ("http", "https") or not server.host or server.user:
+        raise CredentialsError("the cluster's `server` is not a URL such as https://host:6443")
+    # A token file usually ends in a newline, which no header may hold.
+    authorization = configuration.api_key.get("BearerToken", "").strip()
+    if not authorization.isprintable():
+        raise CredentialsError("the token holds a line break or another control character")
+    files = (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)
+    contents = tuple(Path(file).read_bytes() for file in files if file)
+    return Credentials(
+        server=str(server).rstrip("/"),
+        tls=_tls(*files, verify=configuration.verify_ssl, _contents=contents),
+        authorization=authorization or None,
+        server_name=configuration.tls_server_name,
+        proxy=configuration.proxy,
+        reload_after=reload_after,
+    )
+
+
+@functools.lru_cache(maxsize=8)
+def _tls(
+    authority: str | None,
+    certificate: str | None,
+    key: str | None,
+    *,
+    verify: bool,
+    _contents: tuple[bytes, ...],
+) -> ssl.SSLContext:
+    """Cached by content: aiohttp pools connections per context, so a new one drops them all."""
+    context = ssl.create_default_context(cafile=authority)
+    # Python 3.13 demands certificate extensions that kubectl does not, and older clusters lack.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if certificate:
+        context.load_cert_chain(certificate, key, password="")
+    if not verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case yaml.MarkedYAMLError(problem_mark=mark) if mark:
+            # Not the error's own text, which may quote a line that holds a token.
+            return f"line {mark.line + 1} is not valid YAML: {error.problem}"
+        case TimeoutError():
+            return f"its credential plugin gave no answer in {PLUGIN_SECONDS:.0f} s"
+        case ssl.SSLError():
+            return f"a certificate or key in it cannot be read ({error.reason or 'not PEM'})"
+        case FileNotFoundError(filename=None):
+            return "its credential plugin is not installed; check the user's exec.command"
+        case TypeError() | AttributeError() | KeyError() | AssertionError():
+            return "not a kubeconfig; expected lists of named clusters, users and contexts"
+        case _:
+            return str(error)
