@@ -1,0 +1,98 @@
+"""`muster run`: reads the arguments, and turns how the scheduler ended into an exit status."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from muster.config import Settings
+
+BAD_INPUT = 2
+FAILURE = 1
+
+
+def run(
+    namespace: Annotated[
+        str,
+        typer.Option("--namespace", "-n", help="Where the settings, lease and holder pods live."),
+    ] = "muster-system",
+    listen: Annotated[
+        str,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Serve /metrics, /healthz and /readyz here. With no host, on every address.",
+        ),
+    ] = "127.0.0.1:8080",
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Read the settings once from here, not the ConfigMap."),
+    ] = None,
+    leader_election: Annotated[
+        bool, typer.Option(help="Turn this off only if no other Muster can be running.")
+    ] = True,
+    kubeconfig: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Default: $KUBECONFIG, then the pod's ServiceAccount, then ~/.kube/config.",
+        ),
+    ] = None,
+    context: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The kubeconfig context to use.")
+    ] = None,
+) -> None:
+    """Run the scheduler."""
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+        _exit(BAD_INPUT, f"--namespace {namespace!r}: use lower-case letters, digits and '-'")
+    address = _address(listen)
+    settings = _read_settings(config) if config else None
+
+    import anyio
+    import structlog
+
+    from muster.cli.scheduler import run_scheduler
+    from muster.cluster.credentials import CredentialsError, CredentialSource
+    from muster.config import SettingsError
+    from muster.logs import start_logging
+    from muster.server.endpoints import ListenError
+
+    start_logging()
+    arguments = (CredentialSource(kubeconfig, context), namespace, address, settings)
+    try:
+        anyio.run(run_scheduler, *arguments, leader_election, backend_options={"use_uvloop": True})
+    except (CredentialsError, SettingsError) as error:
+        _exit(BAD_INPUT, str(error))
+    except ListenError as error:
+        _exit(FAILURE, f"{error}; choose another address with --listen")
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # A panic in the engine is not an Exception.
+        structlog.get_logger().critical("stopped by a fault in Muster", exc_info=True)
+        raise typer.Exit(FAILURE) from None
+
+
+def _address(listen: str) -> tuple[str, int]:
+    parts = re.fullmatch(r"(\[[^\[\]]+\]|[^:\[\]]*):([0-9]{1,5})", listen)
+    if not parts or int(parts[2]) > 65535:
+        _exit(
+            BAD_INPUT, f"--listen {listen!r}: write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080"
+        )
+    return parts[1].strip("[]"), int(parts[2])
+
+
+def _read_settings(file: Path) -> "Settings":
+    from muster.config import SettingsError, parse_settings
+
+    try:
+        return parse_settings(file.read_bytes())
+    except OSError as error:
+        _exit(BAD_INPUT, f"--config {file}: {error.strerror}")
+    except SettingsError as error:
+        _exit(BAD_INPUT, f"--config {file}: {error}")
+
+
+def _exit(status: int, message: str) -> NoReturn:
+    typer.echo(f"muster: {message}", err=True)
+    raise typer.Exit(status)

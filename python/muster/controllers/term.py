@@ -1,0 +1,124 @@
+"""One unbroken spell of leading: a new engine, fed by new lists, stepped whenever it may have work.
+
+Nothing outlives a term, because whatever another leader did in between would make it wrong.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import structlog
+from anyio.abc import TaskGroup
+
+from muster import _native
+from muster.cluster.client import Client
+from muster.cluster.sender import Sender
+from muster.cluster.watch import Source, Watch
+from muster.config import Settings
+
+log = structlog.get_logger()
+
+
+class Term:
+    """Runs in `tasks` from `start` until they are cancelled. It is the sink of its own watches."""
+
+    def __init__(
+        self,
+        client: Client,
+        engine: _native.Engine,
+        settings: Settings,
+        tasks: TaskGroup,
+        may_send: Callable[[], bool],
+    ) -> None:
+        self._engine = engine
+        self._tasks = tasks
+        # However many inputs set this in one turn of the event loop, they share one step.
+        self._stirred = asyncio.Event()
+        self._sender = Sender(client, tasks, may_send, self._stirred.set)
+        self._watches = {
+            kind: Watch(client, Source(kind, path, optional), self)
+            for kind, path, optional in _native.sources()
+        }
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at: int | None = None
+        self._listed: set[str] = set()
+        self._draining = False
+        self._panic: BaseException | None = None
+        self.configure(settings)
+
+    def start(self) -> None:
+        self._tasks.start_soon(self._schedule)
+        for watch in self._watches.values():
+            self._tasks.start_soon(watch.run)
+
+    def configure(self, settings: Settings) -> None:
+        self._engine.configure(settings.to_json())
+        self._concurrency = settings.api.concurrency
+        self._stirred.set()
+
+    async def drain(self) -> None:
+        """Decide and send nothing more, and wait for the writes in flight."""
+        self._draining = True
+        await self._sender.drain()
+
+    def unsynced(self) -> list[str]:
+        return [kind for kind in self._watches if kind not in self._listed]
+
+    def metrics(self) -> str:
+        try:
+            return self._engine.query("metrics")
+        except BaseException as panic:
+            # The web server would only log it, and a broken engine must not go on deciding.
+            self._panic = panic
+            self._stirred.set()
+            raise
+
+    def begin_sync(self, kind: str) -> None:
+        self._listed.discard(kind)
+        self._engine.begin_sync(kind)
+
+    def sync(self, kind: str, page: bytes | None) -> tuple[str, str]:
+        version, token = self._engine.sync(kind, page)
+        if not token:
+            self._listed.add(kind)
+            self._stirred.set()
+            if not self.unsynced():
+                log.info("in sync with the cluster; scheduling")
+        return version, token
+
+    def ingest(self, kind: str, lines: bytes) -> tuple[str | None, tuple[int, str] | None]:
+        self._stirred.set()
+        return self._engine.ingest(kind, lines)
+
+    async def _schedule(self) -> None:
+        while not self._draining:
+            if self._panic:
+                raise self._panic
+            self._stirred.clear()
+            self._step()
+            await self._stirred.wait()
+
+    def _step(self) -> None:
+        now = time.time_ns() // 1_000_000
+        requests, wake_at, lines = self._engine.step(
+            now, self._sender.take_replies(), self._sender.room(self._concurrency)
+        )
+        self._sender.submit(requests)
+        if wake_at != self._alarm_at:
+            self._set_alarm(wake_at, now)
+        if lines:
+            logger = log.bind()
+            for level, event, fields in lines:
+                getattr(logger, level)(event, **dict(fields))
+
+    def _set_alarm(self, wake_at: int | None, now: int) -> None:
+        """Even a time that has come goes through the event loop, so that the lease gets a turn."""
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm_at = wake_at
+        if wake_at is not None:
+            self._alarm = asyncio.get_running_loop().call_later((wake_at - now) / 1000, self._ring)
+
+    def _ring(self) -> None:
+        self._alarm = self._alarm_at = None
+        self._stirred.set()
