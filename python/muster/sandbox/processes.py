@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from muster.sandbox import SandboxError
+from muster.sandbox.binaries import cache_folder
 from muster.sandbox.polling import wait_for
 
 T = TypeVar("T")
@@ -48,7 +49,7 @@ class Process:
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 process_group=group,
-                env=loopback_environment(),
+                env=_with_bytecode(loopback_environment()),
             )
         self.pid = self._child.pid
 
@@ -131,3 +132,13 @@ def loopback_environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.upper().endswith("_PROXY") and not name.startswith(("KUBE", "HELM_", "ETCD_"))
     }
+
+
+def _with_bytecode(environment: dict[str, str]) -> dict[str, str]:
+    """Where bytecode may not be written beside the sources, keep it in the cache folder.
+
+    Compiling every import on each start takes seconds, which an installed Muster never spends.
+    """
+    if environment.pop("PYTHONDONTWRITEBYTECODE", None):
+        environment["PYTHONPYCACHEPREFIX"] = str(cache_folder() / "bytecode")
+    return environment

@@ -1,0 +1,1 @@
+"""Measures Muster beside its peers on a real API server. See README.md."""
