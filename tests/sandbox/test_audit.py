@@ -1,0 +1,99 @@
+"""Each check of the audit passes a cluster that is exactly full, and fails one just beyond."""
+
+from muster.sandbox.audit import audit
+from muster.sandbox.manifests import (
+    HOLDER,
+    QUEUE,
+    SHARE_DEVICES,
+    namespace,
+    node,
+    pod,
+    pod_group,
+    queue,
+)
+from muster.sandbox.pods import title
+from muster.sandbox.snapshot import Snapshot
+
+
+def findings(*objects):
+    cluster = Snapshot()
+    by_name = {"Node": cluster.nodes, "Queue": cluster.queues, "Namespace": cluster.namespaces}
+    for each in (namespace("default"), node("n1", 4, gpu_memory_mib=1000), *objects):
+        if each["kind"] in by_name:
+            by_name[each["kind"]][each["metadata"]["name"]] = each
+        else:
+            (cluster.pods if each["kind"] == "Pod" else cluster.groups)[title(each)] = each
+    return audit(cluster)
+
+
+def bound(name, gpus=0, status=None, **fields):
+    return pod(name, gpus, nodeName="n1", **fields) | {"status": status or {"phase": "Running"}}
+
+
+def sharer(name, devices="GPU-a", **fields):
+    return bound(name, annotations={SHARE_DEVICES: devices}, **fields)
+
+
+def holder(card="GPU-a"):
+    init = {"name": "read", "state": {"terminated": {"message": card}}}
+    status = {"phase": "Running", "initContainerStatuses": [init]}
+    return bound("holder", 1, status, labels={HOLDER: ""})
+
+
+def test_an_overfilled_node():
+    full = [bound("ours", 3), bound("theirs", 1, schedulerName="other")]
+    assert findings(*full, bound("done", 4, {"phase": "Succeeded"})) == []
+    leaving = bound("leaving", 1)
+    leaving["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+    assert findings(*full, leaving) == ["node n1 is overfilled: nvidia.com/gpu is at 5 of 4"]
+
+
+def test_a_pod_that_the_kubelet_refused():
+    refused = bound("p", status={"phase": "Failed", "reason": "OutOfcpu"})
+    assert findings(refused) == ["node n1 refused pod default/p: OutOfcpu"]
+
+
+def test_an_overfilled_card():
+    full = [holder(), sharer("a", fraction=0.1), sharer("b", fraction=0.2)]
+    assert findings(*full, sharer("c", gpu_memory="700Mi")) == []
+    assert findings(*full, sharer("c", gpu_memory="701Mi")) == [
+        "card GPU-a of node n1 is overfilled: its shares are 1.001"
+    ]
+
+
+def test_a_sharer_without_its_number_of_different_cards():
+    (twice,) = findings(holder(), sharer("p", "GPU-a,GPU-a", fraction=0.5, cards=2))
+    assert twice.startswith("pod default/p asked for 2 different cards")
+    assert findings(bound("p", fraction=0.5)) == [
+        "pod default/p asked for 1 different cards and got []"
+    ]
+
+
+def test_a_sharer_without_a_holder_and_a_holder_without_a_sharer():
+    assert findings(holder("GPU-b"), sharer("p", fraction=0.5)) == [
+        "pod default/p shares card GPU-a, which has no holder",
+        "holder default/holder keeps a card that nobody shares",
+    ]
+
+
+def test_a_limit_exceeded_however_the_pods_came_to_the_queue():
+    objects = [
+        *(queue("x", parent="lab"), queue("y", parent="lab")),
+        *(namespace("team", {QUEUE: "x"}), bound("a", 1, namespace="team")),
+        *(pod_group("g", queue="y"), bound("b", 1, group="g", queue="elsewhere")),
+        *(holder(), sharer("c", fraction=0.5, queue="y")),
+    ]
+    assert findings(queue("lab", limit=2.5), *objects) == []
+    assert findings(queue("lab", limit="2499m"), *objects) == [
+        "queue lab is over its limit: nvidia.com/gpu is at 2.5 of 2.499"
+    ]
+
+
+def test_a_partial_gang():
+    def member(name, phase):
+        return bound(name, status={"phase": phase}, group="g", min_member=2)
+
+    partial = ["gang default/g is partial: 1 of at least 2 members are bound"]
+    assert findings(member("a", "Running"), member("b", "Succeeded")) == []
+    assert findings(member("a", "Running"), member("b", "Failed")) == partial
+    assert findings(pod_group("g", minMember=2), bound("a", group="g")) == partial
