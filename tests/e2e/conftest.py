@@ -1,0 +1,32 @@
+import pytest
+
+from muster.sandbox.manifests import QUEUE, namespace
+
+pytest.register_assert_rewrite("scene")
+
+from scene import Scene  # noqa: E402
+
+
+@pytest.fixture
+def cluster(plane, kubelet, start_muster):
+    scene = Scene(plane, kubelet, start_muster)
+    yield scene
+    scene.clean_up()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Audit after each test that has passed, as a part of that test."""
+    result = yield
+    if scene := pyfuncitem.funcargs.get("cluster"):
+        scene.expect_promises_kept()
+    return result
+
+
+@pytest.fixture
+def other_namespace(api):
+    """Kept for the whole run, because only a controller could finish deleting it."""
+    if not api.find("Namespace", "other"):
+        api.create(namespace("other"))
+    yield "other"
+    api.patch("Namespace", "other", {"metadata": {"labels": {QUEUE: None}}})
