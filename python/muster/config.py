@@ -124,7 +124,7 @@ class Placement(Section):
 
 
 class Topology(Section):
-    levels: list[LabelKey] = []
+    levels: list[LabelKey] = Field(default=[], json_schema_extra={"uniqueItems": True})
     """Node label keys of the network's levels, widest first. Checked, but not yet used."""
 
     @field_validator("levels")
@@ -162,7 +162,9 @@ class Holders(Section):
     runtime_class_name: ObjectName | None = None
     """The holders' RuntimeClass, where the NVIDIA runtime is not the nodes' default."""
 
-    start_timeout: Duration = "2m"
+    start_timeout: Duration = Field(
+        default="2m", json_schema_extra={"type": "string", "pattern": "[1-9]"}
+    )
     """A holder that has not started after this long is given up. Must be above zero."""
 
     @field_validator("start_timeout")
