@@ -1,53 +1,25 @@
 """Plain HTTP requests to the API server: bytes in, bytes out, and always a time limit."""
 
-import json
 import socket
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 
 import aiohttp
 import anyio
 import structlog
-from multidict import CIMultiDict
 from yarl import URL
 
 from muster.cluster.credentials import Credentials, CredentialsError, CredentialSource
+from muster.cluster.pool import ANSWER_SECONDS, CONNECT_SECONDS, IDLE_SECONDS, Pool
+from muster.cluster.response import NOT_SENT, Response
 
 log = structlog.get_logger()
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
-NO_ANSWER = 0
-"""The status of a request that timed out or lost its connection. It may have been carried out."""
 
-NETWORK_ERRORS = (aiohttp.ClientError, OSError)
-
-# A little over the API server's own limit of a minute, so that its answer usually comes first.
-_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)
-_LONGEST_RETRY_AFTER = 60
-
-
-class Response(NamedTuple):
-    status: int
-    body: bytes
-    retry_after: int = 0
-
-    @property
-    def ok(self) -> bool:
-        return 200 <= self.status < 300
-
-    def json(self) -> Any:
-        return json.loads(self.body)
-
-    @property
-    def message(self) -> str:
-        """Why the request failed, in the server's words if it has any."""
-        try:
-            return str(self.json()["message"])
-        except (ValueError, KeyError, TypeError):
-            return self.body[:300].decode(errors="replace").strip() or f"HTTP {self.status}"
+_NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
 
 class ApiError(Exception):
@@ -65,7 +37,7 @@ class Client:
         self._session = session
         self._source = source
         self._credentials = credentials
-        self._headers: dict[str, CIMultiDict[str]] = {}
+        self._pool = Pool(credentials, _headers(credentials))
         self._reloading = anyio.Lock()
         self._reloaded_at = float("-inf")
 
@@ -73,48 +45,47 @@ class Client:
     def server(self) -> str:
         return self._credentials.server
 
-    async def send(
-        self,
-        method: str,
-        path: str,
-        body: bytes = b"",
-        content_type: str = JSON,
-        limit: aiohttp.ClientTimeout = _TIMEOUT,
-    ) -> Response:
-        """Send once, whatever happens. A network failure is a response with status `NO_ANSWER`."""
-        try:
-            async with self._open(method, path, body, content_type, limit) as reply:
-                return _response(reply, await reply.read())
-        except NETWORK_ERRORS as error:
-            return self._no_answer(error)
-
     async def request(
         self,
         method: str,
         path: str,
         body: bytes = b"",
         content_type: str = JSON,
-        limit: aiohttp.ClientTimeout = _TIMEOUT,
+        seconds: float = ANSWER_SECONDS,
     ) -> Response:
-        """Like `send`, but a 401 is tried once more with reloaded credentials."""
-        response = await self.send(method, path, body, content_type, limit)
+        """A network failure is a response too. A 401 is tried once more with new credentials."""
+        response = await self._attempt(method, path, body, content_type, seconds)
         if response.status == 401:
             await self.reload_credentials()
-            response = await self.send(method, path, body, content_type, limit)
+            response = await self._attempt(method, path, body, content_type, seconds)
         return response
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: bytes = b"",
+        content_type: str = JSON,
+        may_send: Callable[[], bool] = lambda: True,
+    ) -> Response:
+        """One attempt at a small request, at the least cost in CPU."""
+        if not may_send():
+            return NOT_SENT
+        if self._credentials.proxy:
+            return await self._attempt(method, path, body, content_type, ANSWER_SECONDS)
+        return await self._pool.send(method, path, body, content_type or JSON, may_send)
 
     @asynccontextmanager
     async def stream(self, path: str, seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
         """The body of a long GET. Raises `ApiError` if refused, broken or past `seconds`."""
-        limit = aiohttp.ClientTimeout(total=seconds, sock_connect=_TIMEOUT.sock_connect)
         try:
-            async with self._open("GET", path, b"", JSON, limit) as reply:
+            async with self._open("GET", path, b"", JSON, seconds) as reply:
                 if reply.status == 200:
                     yield reply.content
                     return
-                refusal = _response(reply, await reply.read())
-        except NETWORK_ERRORS as error:
-            raise ApiError(self._no_answer(error)) from error
+                refusal = await _read(reply)
+        except _NETWORK_ERRORS as error:
+            raise ApiError(Response.unanswered(self.server, error)) from error
         if refusal.status == 401:
             await self.reload_credentials()
         raise ApiError(refusal)
@@ -127,10 +98,9 @@ class Client:
             try:
                 fresh = await self._source.load()
                 if fresh.server != self.server:
-                    raise CredentialsError(
-                        f"they are now for {fresh.server}; restart to move there"
-                    )
-                self._credentials, self._headers = fresh, {}
+                    raise CredentialsError(f"they are now for {fresh.server}; restart to use it")
+                self._credentials = fresh
+                self._pool.use(fresh, _headers(fresh))
             except CredentialsError as error:
                 log.warning("cannot reload credentials", cause=str(error))
             self._reloaded_at = time.monotonic()
@@ -141,60 +111,61 @@ class Client:
             await anyio.sleep(self._credentials.reload_after)
             await self.reload_credentials()
 
+    def close(self) -> None:
+        self._pool.close()
+
+    async def _attempt(
+        self, method: str, path: str, body: bytes, content_type: str, seconds: float
+    ) -> Response:
+        try:
+            async with self._open(method, path, body, content_type, seconds) as reply:
+                return await _read(reply)
+        except _NETWORK_ERRORS as error:
+            return Response.unanswered(self.server, error)
+
     def _open(
-        self, method: str, path: str, body: bytes, content_type: str, limit: aiohttp.ClientTimeout
-    ) -> "aiohttp.client._RequestContextManager":
+        self, method: str, path: str, body: bytes, content_type: str, seconds: float
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         credentials = self._credentials
         return self._session.request(
             method,
             URL(credentials.server + path, encoded=True),
             data=body or None,
-            headers=self._headers.get(content_type) or self._make_headers(content_type),
-            timeout=limit,
+            headers={**_headers(credentials), "Content-Type": content_type or JSON},
+            timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS),
             allow_redirects=False,
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
             proxy=credentials.proxy,
-            middlewares=(_never_resend,) if method in ("PUT", "DELETE") else (),
+            middlewares=() if method == "GET" else (_never_resend,),
         )
-
-    def _make_headers(self, content_type: str) -> CIMultiDict[str]:
-        # Compression would cost the API server CPU, and that is what limits the rate of binds.
-        headers = CIMultiDict({"Accept": JSON, "Accept-Encoding": "identity"})
-        headers["User-Agent"] = "muster"
-        headers["Content-Type"] = content_type or JSON
-        if self._credentials.authorization:
-            headers["Authorization"] = self._credentials.authorization
-        self._headers[content_type] = headers
-        return headers
-
-    def _no_answer(self, error: Exception) -> Response:
-        cause = "timed out" if isinstance(error, TimeoutError) else str(error) or repr(error)
-        if isinstance(error, aiohttp.ClientConnectorCertificateError):
-            cause = f"its certificate is not trusted: {error.certificate_error}"
-        elif isinstance(error, aiohttp.ClientConnectorError):
-            cause = error.os_error.strerror or cause
-        return Response(NO_ANSWER, f"no answer from {self.server}: {cause}".encode())
 
 
 @asynccontextmanager
 async def connect(source: CredentialSource) -> AsyncIterator[Client]:
     """Raises `CredentialsError`. The server is not contacted until the first request."""
     credentials = await source.load()
-    # No limit on connections: callers bound their own, and the lease must never queue behind binds.
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30, socket_factory=_probed_socket)
+    # No limit on connections: callers bound their own, and the lease must never wait for one.
+    connector = aiohttp.TCPConnector(
+        limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=_probed_socket
+    )
     async with aiohttp.ClientSession(
         connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=1 << 20
     ) as session:
-        yield Client(session, source, credentials)
+        with closing(Client(session, source, credentials)) as client:
+            yield client
 
 
-def _response(reply: aiohttp.ClientResponse, body: bytes) -> Response:
-    if reply.status < 400:
-        return Response(reply.status, body)
-    seconds = reply.headers.get("Retry-After", "")
-    retry_after = min(int(seconds), _LONGEST_RETRY_AFTER) if seconds.isdecimal() else 0
-    return Response(reply.status, body, retry_after)
+def _headers(credentials: Credentials) -> dict[str, str]:
+    # Compression would cost the API server CPU, and that is what limits the rate of binds.
+    headers = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "muster"}
+    if credentials.authorization:
+        headers["Authorization"] = credentials.authorization
+    return headers
+
+
+async def _read(reply: aiohttp.ClientResponse) -> Response:
+    return Response.received(reply.status, await reply.read(), reply.headers.get("Retry-After", ""))
 
 
 async def _never_resend(

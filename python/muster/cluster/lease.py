@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import aiohttp
 import anyio
 import structlog
 
-from muster.cluster.client import Client, Response
+from muster.cluster.client import Client
+from muster.cluster.response import Response
 from muster.cluster.tally import count_request
 
 log = structlog.get_logger()
@@ -43,7 +43,6 @@ class Lease:
         self._path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{NAME}"
         self._identity = identity
         self._timing = timing or Timing()
-        self._limit = aiohttp.ClientTimeout(total=self._timing.request)
         self._stored: dict[str, Any] | None = None
         self._taken_until = 0.0
         self._held_until = 0.0
@@ -129,7 +128,9 @@ class Lease:
         return not outrun and self._accept(response)
 
     async def _request(self, method: str, body: bytes = b"") -> Response:
-        response = await self._client.request(method, self._path, body, limit=self._limit)
+        response = await self._client.request(
+            method, self._path, body, seconds=self._timing.request
+        )
         count_request("lease", response.status)
         return response
 

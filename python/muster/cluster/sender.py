@@ -15,7 +15,8 @@ import structlog
 from anyio.abc import TaskGroup
 from prometheus_client import Counter
 
-from muster.cluster.client import NO_ANSWER, Client, Response
+from muster.cluster.client import Client
+from muster.cluster.response import NOT_SENT, Response
 from muster.cluster.tally import count_request
 
 if TYPE_CHECKING:
@@ -29,8 +30,6 @@ THROTTLED = Counter(
 
 MOST_THROTTLED_TRIES = 10
 """Then the engine gets the 429, so that a request that always draws one cannot stall the rest."""
-
-_NOT_SENT = Response(NO_ANSWER, b"not sent: this replica has stopped leading")
 
 
 class Sender:
@@ -93,10 +92,10 @@ class Sender:
             # Another 429 may lengthen the pause during the sleep.
             while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
                 await anyio.sleep(pause)
-            if self._closed or not self._may_send():
-                return _NOT_SENT
+            if self._closed:
+                return NOT_SENT
             self._on_the_wire += 1
-            response = await self._client.send(method, path, body, content_type)
+            response = await self._client.send(method, path, body, content_type, self._may_send)
             self._on_the_wire -= 1
             count_request(purpose, response.status)
             if response.status == 429 and (throttled := throttled + 1) < MOST_THROTTLED_TRIES:

@@ -18,7 +18,8 @@ import anyio
 import structlog
 from prometheus_client import Counter
 
-from muster.cluster.client import NO_ANSWER, ApiError, Client, Response
+from muster.cluster.client import ApiError, Client
+from muster.cluster.response import NO_ANSWER, Response
 from muster.cluster.tally import count_request
 
 log = structlog.get_logger()
