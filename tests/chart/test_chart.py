@@ -1,0 +1,156 @@
+import json
+import re
+import tomllib
+
+import pytest
+import yaml
+from values_schema import CHART, SCHEMA_FILE, generate
+
+from muster.config import SettingsError, parse_settings
+from muster.sandbox import SandboxError
+from muster.sandbox.control_plane import NAMESPACE
+from muster.sandbox.polling import wait_for
+
+
+@pytest.fixture
+def render(plane):
+    """The chart's objects by kind and name, given values as YAML."""
+
+    def render(values=""):
+        arguments = ("template", "muster", CHART, "--namespace", NAMESPACE, "--values", "-")
+        objects = filter(None, yaml.safe_load_all(plane.helm(*arguments, stdin=values)))
+        return {(each["kind"], each["metadata"]["name"]): each for each in objects}
+
+    return render
+
+
+def test_the_values_schema_is_current():
+    assert SCHEMA_FILE.read_text() == generate(), "run: python tests/chart/values_schema.py"
+
+
+def test_the_chart_has_the_version_of_the_program():
+    cargo = tomllib.loads((CHART.parents[1] / "Cargo.toml").read_text())
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == cargo["workspace"]["package"]["version"]
+
+
+def test_the_manual_lists_every_value():
+    manual = (CHART.parents[1] / "docs" / "install.md").read_text()
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    assert [name for name in values if not re.search(rf"`{name}[`.]", manual)] == []
+
+
+def test_settings_reach_the_configmap_with_their_meaning(render):
+    config = """{
+      placement: {strategy: spread}, log: null, api: {concurrency: "8"}, takeOver: [],
+      gangs: {brokenTimeout: 0, holdAfter: 1h30m}, topology: {levels: [example.com/rack]},
+      flavors: {h100: {nodeSelector: {example.com/count: 8, example.com/present: true}}},
+      holders: {image: "example.com/holder:1", imagePullSecrets: [key], runtimeClassName: nvidia}
+    }"""
+    text = render(f"config: {config}")["ConfigMap", "muster"]["data"]["config.yaml"]
+    assert parse_settings(text) == parse_settings(config)
+
+
+@pytest.mark.parametrize(
+    ("config", "key"),
+    [
+        ("{placment: {}}", "placment"),
+        ("{placement: {strategy: tight}}", "strategy"),
+        ("{gangs: {brokenTimeout: 60}}", "brokenTimeout"),
+        ("{holders: {startTimeout: 0s}}", "startTimeout"),
+        ("{topology: {levels: [rack, rack]}}", "levels"),
+        ("{takeOver: [kai]}", "takeOver"),
+        ("{api: {concurrency: 0}}", "concurrency"),
+        ("{flavors: {a: {nodeSelector: {k: two words}}}}", "nodeSelector"),
+    ],
+)
+def test_helm_refuses_the_settings_that_muster_would(render, config, key):
+    with pytest.raises(SettingsError, match=key):
+        parse_settings(config)
+    with pytest.raises(SandboxError, match=key):
+        render(f"config: {config}")
+
+
+def test_helm_refuses_a_misspelt_value(render):
+    with pytest.raises(SandboxError, match="replica"):
+        render("replica: 3")
+
+
+def test_the_webhook_switch_changes_nothing_and_there_are_no_hooks(render):
+    objects = render("webhook: {enabled: true}")
+    assert objects == render("webhook: {enabled: false}")
+    assert "helm.sh/hook" not in json.dumps(list(objects.values()))
+
+
+def test_optional_objects_come_only_when_asked_for(plane, render):
+    objects = render("{serviceMonitor: {enabled: true}, criticalPodQuota: {enabled: true}}")
+    assert {kind for kind, _ in objects.keys() - render()} == {"ServiceMonitor", "ResourceQuota"}
+
+    monitor, service = objects["ServiceMonitor", "muster"]["spec"], objects["Service", "muster"]
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+    quota = json.dumps(objects["ResourceQuota", "muster"])
+    assert "created" in plane.kubectl("create", "--dry-run=server", "-f", "-", stdin=quota)
+
+
+def test_the_pods_meet_the_restricted_security_standard(api):
+    deployment = api.get("Deployment", "muster", NAMESPACE)["spec"]
+    spec = deployment["template"]["spec"]
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    api.create({"kind": "Namespace", "metadata": {"name": "restricted", "labels": labels}})
+    pod = {"metadata": {"name": "muster"}, "spec": spec}
+    api.request("POST", api.path("Pod", namespace="restricted") + "?dryRun=All", pod)
+    assert deployment["replicas"] == 2
+    assert spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+
+
+def may(api, user, verb, resource, namespace="default", name=""):
+    resource, _, subresource = resource.partition("/")
+    resource, _, group = resource.partition(".")
+    attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+    review = {
+        "user": user,
+        "resourceAttributes": {**attributes, "namespace": namespace, "name": name},
+    }
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    return json.loads(api.request("POST", path, {"spec": review}))["status"]["allowed"]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "request_"),
+    [
+        (True, ("create", "pods", NAMESPACE)),
+        (False, ("create", "pods")),
+        (True, ("create", "pods/binding")),
+        (False, ("patch", "pods")),
+        (False, ("create", "pods/exec", NAMESPACE)),
+        (False, ("patch", "nodes", "")),
+        (False, ("get", "secrets", NAMESPACE)),
+        (True, ("watch", "configmaps", NAMESPACE, "muster")),
+        (False, ("list", "configmaps", NAMESPACE)),
+        (True, ("update", "leases.coordination.k8s.io", NAMESPACE, "muster")),
+        (False, ("create", "leases.coordination.k8s.io", NAMESPACE, "other")),
+        (True, ("patch", "queues.muster.sh/status", "")),
+        (False, ("patch", "queues.muster.sh", "")),
+    ],
+)
+def test_the_service_account_has_no_more_rights_than_it_needs(plane, allowed, request_):
+    assert may(plane.api, f"system:serviceaccount:{NAMESPACE}:muster", *request_) == allowed
+
+
+def test_namespace_users_write_pod_groups_and_only_read_gang_records(plane):
+    api = plane.api
+    with plane.start_controller_manager(["clusterrole-aggregation"]) as controller:
+        for role in ("view", "edit"):
+            plane.kubectl("create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")
+        controller.wait_for(
+            lambda: all(
+                may(api, "edit", verb, "podgroups.muster.sh") for verb in ("list", "create")
+            ),
+            "the roles to be aggregated",
+        )
+    wait_for(lambda: may(api, "view", "list", "gangrecords.muster.sh"), "view to be granted")
+    assert not may(api, "view", "create", "podgroups.muster.sh")
+    assert not may(api, "edit", "patch", "podgroups.muster.sh/status")
+    assert not may(api, "edit", "patch", "gangrecords.muster.sh")
+    assert not may(api, "edit", "create", "queues.muster.sh", "")

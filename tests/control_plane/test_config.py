@@ -1,0 +1,167 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from muster.config import Section, Settings, SettingsError, parse_settings
+
+SAMPLE = """\
+placement:
+  strategy: spread
+topology:
+  levels: [topology.kubernetes.io/zone, example.com/rack]
+flavors:
+  h100:
+    nodeSelector: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}
+gangs:
+  brokenTimeout: 1h30m  # a comment
+takeOver: []
+api:
+  concurrency: 8
+"""
+
+
+def test_the_engine_gets_every_key_by_its_public_name():
+    assert json.loads(parse_settings(SAMPLE).to_json()) == {
+        "placement": {"strategy": "spread"},
+        "topology": {"levels": ["topology.kubernetes.io/zone", "example.com/rack"]},
+        "flavors": {"h100": {"nodeSelector": {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}}},
+        "gangs": {"brokenTimeout": "1h30m", "holdAfter": "10m"},
+        "takeOver": [],
+        "holders": {
+            "image": "ubuntu:24.04",
+            "imagePullSecrets": [],
+            "priorityClassName": "system-node-critical",
+            "runtimeClassName": None,
+            "startTimeout": "2m",
+        },
+        "api": {"concurrency": 8},
+        "log": {"level": "info"},
+    }
+
+
+@pytest.mark.parametrize(
+    "text", ["", "\n", "# nothing\n", "---\n", "{}", "gangs:\n", "log: {level: }"]
+)
+def test_what_is_blank_takes_its_default(text):
+    assert parse_settings(text) == Settings()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeff" + SAMPLE,
+        SAMPLE.encode("utf-8-sig"),
+        SAMPLE.encode("utf-16"),
+        SAMPLE.replace("\n", "\r\n").encode(),
+        SAMPLE.replace(": 8", ': "8"'),
+    ],
+    ids=["bom in text", "bom in bytes", "utf-16", "crlf", "quoted number"],
+)
+def test_how_a_file_was_saved_makes_no_difference(saved):
+    assert parse_settings(saved) == parse_settings(SAMPLE)
+
+
+def test_bare_values_mean_what_was_typed():
+    settings = parse_settings(
+        "gangs: {brokenTimeout: 0}\nflavors: {4090: {nodeSelector: {a: 12.10, b: no, c: 010}}}"
+    )
+    assert settings.gangs.broken_timeout == "0"
+    assert settings.flavors["4090"].node_selector == {"a": "12.10", "b": "no", "c": "010"}
+
+
+def test_a_merged_key_may_be_overridden():
+    text = "flavors: {a: {nodeSelector: &a {x: 1, y: 2}}, b: {nodeSelector: {<<: *a, y: 3}}}"
+    assert parse_settings(text).flavors["b"].node_selector == {"x": "1", "y": "3"}
+
+
+@pytest.mark.parametrize("duration", ["90s", "15m", "1h30m", "7d", "500ms", "0", "999999d"])
+def test_durations(duration):
+    assert parse_settings(f"gangs: {{holdAfter: {duration}}}").gangs.hold_after == duration
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "said"),
+    [
+        ("placment: {}", "placment", 'did you mean "placement"?'),
+        ("gangs: {broken_timeout: 1s}", "gangs.broken_timeout", 'did you mean "brokenTimeout"?'),
+        ("log: {colour: red}", "log.colour", "use one of level"),
+        ("flavors: {a: {selector: {}}}", "flavors.a.selector", 'did you mean "nodeSelector"?'),
+        ("placement: {strategy: Pack}", "placement.strategy", '"Pack" is not allowed; did you'),
+        ("placement: {strategy: 7}", "placement.strategy", "use one of pack, spread"),
+        ("placement: pack", "placement", '"pack" is not a mapping'),
+        ("gangs: {brokenTimeout: 60}", "gangs.brokenTimeout", '"60" is not a duration'),
+        ("gangs: {brokenTimeout: -5s}", "gangs.brokenTimeout", "as in 90s"),
+        ("gangs: {brokenTimeout: 1.5h}", "gangs.brokenTimeout", "whole numbers"),
+        ("gangs: {brokenTimeout: 1000000s}", "gangs.brokenTimeout", "up to 6 digits"),
+        ('gangs: {brokenTimeout: "5s\\n"}', "gangs.brokenTimeout", r'"5s\n"'),
+        ("gangs: {holdAfter: [1s]}", "gangs.holdAfter", "a list should be"),
+        ("holders: {startTimeout: 0m0s}", "holders.startTimeout", "no time to start"),
+        ("holders: {image: ''}", "holders.image", '"" is not an image'),
+        ("holders: {imagePullSecrets: key}", "holders.imagePullSecrets", "is not a list"),
+        ("holders: {imagePullSecrets: [a, B]}", "holders.imagePullSecrets[1]", '"B" is not'),
+        ("topology: {levels: [rack, rack]}", "topology.levels", '"rack" is listed twice'),
+        ("flavors: {a b: {}}", "flavors.a b", "is not a flavor's name"),
+        ("takeOver: [kai]", "takeOver", '"kai" is not supported by this version'),
+        ("api: {concurrency: 0}", "api.concurrency", "greater than or equal to 1"),
+        ("api: {concurrency: true}", "api.concurrency", '"true" should be a valid integer'),
+        ("log:\n  level: info\n  level: debug", "level", "on lines 2 and 3"),
+        ("log:\n\tlevel: info", "config.yaml", "line 2, column 1"),
+        ("log: {}\n---\napi: {}", "config.yaml", "a single document"),
+        ("- log", "config.yaml", "a list is not a mapping"),
+        ("log: !!python/name:os.getcwd", "config.yaml", "line 1"),
+        (b"log: {level: \xe9}", "config.yaml", "not UTF-8"),
+        pytest.param("[" * 1000, "config.yaml", "nested too deeply", id="deep"),
+    ],
+)
+def test_a_refusal_names_the_key_and_the_way_out(text, key, said):
+    with pytest.raises(SettingsError) as refusal:
+        parse_settings(text)
+    (problem,) = refusal.value.problems
+    assert problem.key == key
+    assert said in problem.complaint
+
+
+def test_every_bad_value_is_reported_at_once():
+    with pytest.raises(SettingsError) as refusal:
+        parse_settings("log: {level: loud}\napi: {concurrency: many}")
+    assert [problem.key for problem in refusal.value.problems] == ["api.concurrency", "log.level"]
+
+
+PIECES = [
+    *re.findall(r"\w+|\W", SAMPLE),
+    "&a ",
+    "*a",
+    "<<: ",
+    "!!int ",
+    "? ",
+    "~",
+    '"\\ud800"',
+    "\x1b",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join) | st.binary(max_size=20))
+def test_any_text_is_accepted_or_refused_in_one_printable_line(text):
+    try:
+        outcome = parse_settings(text).to_json()
+    except SettingsError as refusal:
+        outcome = str(refusal)
+    assert outcome.isprintable()
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    def rows(section, prefix=""):
+        for name, field in type(section).model_fields.items():
+            value = getattr(section, name)
+            if isinstance(value, Section):
+                yield from rows(value, f"{prefix}{field.alias}.")
+            else:
+                default = value if isinstance(value, str) else json.dumps(value)
+                yield f"| `{prefix}{field.alias}` | `{default}` |"
+
+    manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+    assert [row for row in rows(Settings()) if row not in manual] == []
