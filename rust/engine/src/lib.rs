@@ -1,1 +1,21 @@
+//! Muster's decisions. Facts and the time go in; writes, notices and the next wake-up come out.
+//!
+//! The engine does no I/O, reads no clock and knows no Kubernetes. Its layers, each of which uses
+//! only those before it:
+//!
+//! - [`model`]: amounts, pod shapes, workload trees, reasons.
+//! - `state`: who is where, and the ledgers of nodes, cards and queues.
+//! - `share` and `place`: whose turn it is, and where they fit.
+//! - `commit`: from a decision to writes, their retries, and recovery.
 
+mod commit;
+pub mod model;
+mod place;
+mod share;
+mod state;
+
+pub use commit::{
+    Census, Engine, Errand, GangEvent, GangPhase, GangStatus, HolderFault, Notice, Outcome,
+    QueueStatus, Write,
+};
+pub use state::WorkloadId;

@@ -1,1 +1,150 @@
+//! The Python extension: conversions, and the CPU time that each kind of call takes. The types and
+//! the contract are in `python/muster/_native.pyi`.
 
+use std::sync::Mutex;
+use std::time::Duration;
+
+use muster_kube::{BadInput, Family, Kind, Level, Request, Sample, Scheduler};
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use rustix::time::{ClockId, clock_gettime};
+
+type PyRequest = (u64, &'static str, &'static str, String, &'static str, Vec<u8>);
+type PyLogLine = (&'static str, &'static str, Vec<(&'static str, String)>);
+type PyProgress = (Option<String>, Option<(u16, String)>);
+
+#[derive(Default)]
+struct CpuTime {
+    read: Duration,
+    decide: Duration,
+    write: Duration,
+}
+
+/// Runs `work`, and adds the CPU time of this thread to `total`.
+fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
+    let clock = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let start = clock();
+    let result = work();
+    *total += clock().saturating_sub(start);
+    result
+}
+
+#[pyclass(frozen, module = "muster._native")]
+struct Engine(Mutex<(Scheduler, CpuTime)>);
+
+impl Engine {
+    /// Runs `work` without the GIL. After a panic the state may be half changed, so it is not used again.
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl Send + FnOnce(&mut Scheduler, &mut CpuTime) -> Result<T, BadInput>,
+    ) -> PyResult<T> {
+        py.detach(|| {
+            let mut state =
+                self.0.lock().map_err(|_| PyRuntimeError::new_err("the engine failed earlier"))?;
+            let (scheduler, cpu) = &mut *state;
+            work(scheduler, cpu).map_err(|error| PyValueError::new_err(error.to_string()))
+        })
+    }
+}
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(namespace: &str, instance: &str) -> Self {
+        Self(Mutex::new((Scheduler::new(namespace, instance), CpuTime::default())))
+    }
+
+    fn configure(&self, py: Python<'_>, settings: &str) -> PyResult<()> {
+        self.run(py, |scheduler, _| scheduler.configure(settings))
+    }
+
+    fn begin_sync(&self, py: Python<'_>, kind: &str) -> PyResult<()> {
+        let kind = find_kind(kind)?;
+        self.run(py, |scheduler, _| {
+            scheduler.begin_sync(kind);
+            Ok(())
+        })
+    }
+
+    #[pyo3(signature = (kind, page))]
+    fn sync(&self, py: Python<'_>, kind: &str, page: Option<&[u8]>) -> PyResult<(String, String)> {
+        let kind = find_kind(kind)?;
+        let page =
+            self.run(py, |scheduler, cpu| timed(&mut cpu.read, || scheduler.sync(kind, page)))?;
+        Ok((page.resource_version, page.next))
+    }
+
+    fn ingest(&self, py: Python<'_>, kind: &str, lines: &[u8]) -> PyResult<PyProgress> {
+        let kind = find_kind(kind)?;
+        let progress =
+            self.run(py, |scheduler, cpu| timed(&mut cpu.read, || scheduler.ingest(kind, lines)))?;
+        Ok((progress.resource_version.map(String::from), progress.error))
+    }
+
+    fn step(
+        &self,
+        py: Python<'_>,
+        now: i64,
+        replies: Vec<(u64, u16, PyBackedBytes)>,
+        room: usize,
+    ) -> PyResult<(Vec<PyRequest>, Option<i64>, Vec<PyLogLine>)> {
+        self.run(py, |scheduler, cpu| {
+            timed(&mut cpu.read, || {
+                replies
+                    .iter()
+                    .for_each(|(id, status, body)| scheduler.settle(now, *id, *status, body))
+            });
+            timed(&mut cpu.decide, || scheduler.decide(now));
+            let requests = timed(&mut cpu.write, || scheduler.requests(now, room)).into_iter();
+            let requests =
+                requests.map(|(id, Request { purpose, method, path, content_type, body })| {
+                    (id, purpose, method, path, content_type, body)
+                });
+            let log = scheduler.take_log().into_iter().map(|line| {
+                (
+                    if line.level == Level::Info { "info" } else { "warning" },
+                    line.event,
+                    line.fields,
+                )
+            });
+            Ok((requests.collect(), scheduler.next_wakeup(now), log.collect()))
+        })
+    }
+
+    fn query(&self, py: Python<'_>, question: &str) -> PyResult<String> {
+        if question != "metrics" {
+            return Err(PyValueError::new_err(format!("unknown question {question:?}")));
+        }
+        self.run(py, |scheduler, cpu| {
+            let phases = [("read", cpu.read), ("decide", cpu.decide), ("write", cpu.write)];
+            let samples =
+                phases.map(|(phase, time)| Sample::new([("phase", phase)], time.as_secs_f64()));
+            let mut families = scheduler.metrics();
+            families.push(Family::new(
+                "muster_engine_cpu_seconds_total",
+                "CPU time in the engine, by phase.",
+                samples,
+            ));
+            Ok(serde_json::to_string(&families).expect("every key is a string"))
+        })
+    }
+}
+
+fn find_kind(name: &str) -> PyResult<Kind> {
+    let kind = Kind::ALL.into_iter().find(|kind| kind.plural() == name);
+    kind.ok_or_else(|| PyValueError::new_err(format!("unknown kind {name:?}")))
+}
+
+#[pyfunction]
+fn sources() -> Vec<(&'static str, &'static str, bool)> {
+    Kind::ALL.map(|kind| (kind.plural(), kind.path(), kind.is_custom())).into()
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(sources, module)?)?;
+    module.add_class::<Engine>()
+}

@@ -1,0 +1,97 @@
+//! Facts about everything but pods. `None` means that the object is gone.
+
+use super::Engine;
+use crate::model::{
+    GroupSpec, Labels, Name, NodeSpec, QueueSpec, Record, Settings, Tree, WorkloadName,
+};
+use crate::state::{Namespace, Stage};
+
+impl Engine {
+    pub fn configure(&mut self, settings: Settings) {
+        if settings != self.settings {
+            self.placer.set_strategy(settings.strategy);
+            self.settings = settings;
+            self.roster.touch_where(|workload| workload.gang.is_some());
+            self.cards.touch_all();
+        }
+    }
+
+    pub fn observe_node(&mut self, name: &Name, spec: Option<NodeSpec>) {
+        if self.ledger.set_node(name, spec) {
+            self.repellers.mark_all();
+        }
+    }
+
+    pub fn observe_queue(&mut self, name: &Name, spec: Option<QueueSpec>) {
+        self.agenda.queues_changed |= self.catalog.queues.get(name) != spec.as_ref();
+        match spec {
+            Some(spec) => self.catalog.queues.insert(name.clone(), spec),
+            None => self.catalog.queues.remove(name),
+        };
+    }
+
+    /// `queue` is for the namespace's pods that name none.
+    pub fn observe_namespace(&mut self, name: &Name, labels: Option<Labels>, queue: Option<Name>) {
+        let after = labels.map(|labels| Namespace { labels, queue });
+        let before = match &after {
+            Some(namespace) => self.catalog.namespaces.insert(name.clone(), namespace.clone()),
+            None => self.catalog.namespaces.remove(name),
+        };
+        if before != after {
+            self.repellers.mark_all();
+        }
+        if self.agenda.begun
+            && before.and_then(|each| each.queue) != after.and_then(|each| each.queue)
+        {
+            self.roster.touch_where(|workload| workload.name.namespace == *name);
+        }
+    }
+
+    pub fn observe_priority_class(&mut self, name: &Name, value: Option<i32>) {
+        let before = match value {
+            Some(value) => self.catalog.priority_classes.insert(name.clone(), value),
+            None => self.catalog.priority_classes.remove(name),
+        };
+        if before != value {
+            self.roster.touch_where(|workload| {
+                workload.spec().is_some_and(|spec| spec.priority_class.is_some())
+            });
+        }
+    }
+
+    pub fn observe_group(&mut self, name: &WorkloadName, spec: Option<GroupSpec>) {
+        let id = self.roster.gang_id(name);
+        let gang = self.roster[id].gang_mut();
+        if gang.spec != spec {
+            gang.tree = spec.as_ref().filter(|spec| !spec.subgroups.is_empty()).map(Tree::nested);
+            gang.spec = spec;
+        }
+        self.roster.touch(id);
+    }
+
+    /// Before the first step a record is taken as memory. After it, memory is the truth, and a
+    /// record that differs is written again.
+    pub fn observe_record(&mut self, name: &WorkloadName, record: Option<Record>) {
+        let id = self.roster.gang_id(name);
+        let gang = self.roster[id].gang_mut();
+        if !self.agenda.begun {
+            let Record { broken_since, succeeded, .. } = record.clone().unwrap_or_default();
+            (gang.broken_since, gang.departed) = (broken_since, succeeded);
+            gang.bereaved = broken_since.is_some();
+            gang.restoring = true;
+        }
+        gang.stored = record;
+        self.roster.touch(id);
+    }
+
+    /// Queues change seldom, so any change builds the tree, its ledgers and its lines anew.
+    pub(super) fn rebuild_queues(&mut self) {
+        if !std::mem::take(&mut self.agenda.queues_changed) {
+            return;
+        }
+        self.ledger.set_queues(&self.catalog.queues);
+        self.lines.reset(self.ledger.queues.ids().len());
+        self.roster.workloads.values_mut().for_each(|workload| workload.tickets.clear());
+        self.roster.touch_where(|workload| workload.count(Stage::UNBOUND) > 0);
+    }
+}

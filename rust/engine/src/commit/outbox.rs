@@ -1,0 +1,131 @@
+//! What the engine means to write, in order of urgency.
+//!
+//! An intent names only what it is about. The write itself is made when its turn comes, from the
+//! state as it is then, so nothing stale is ever sent.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, VecDeque};
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Span, Time};
+use crate::state::{CardId, PodId, WorkloadId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Intent {
+    /// Not a write itself: a prepared plan's place in the order.
+    Launch(WorkloadId),
+    Bind(PodId),
+    /// A dry run of a bind.
+    Probe(PodId),
+    /// A read, to settle whether a bind with an unknown outcome took effect.
+    Verify(PodId),
+    Mark(PodId),
+    Delete(PodId),
+    CreateHolder(CardId),
+    DeleteHolder(CardId),
+    Record(WorkloadId),
+}
+
+impl Intent {
+    /// What finishes something begun goes before what begins something.
+    fn lane(self) -> usize {
+        match self {
+            Self::Bind(_) | Self::Verify(_) | Self::Mark(_) | Self::Delete(_) | Self::Record(_) => {
+                0
+            }
+            Self::Launch(_) | Self::Probe(_) | Self::CreateHolder(_) | Self::DeleteHolder(_) => 1,
+        }
+    }
+}
+
+/// An intent's history.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tries {
+    /// Tells this intent from an equal one that was cancelled, whose traces are still in the queues.
+    pub serial: u64,
+    sent: u32,
+    /// When a try last ended with an unknown outcome. It may have taken effect, or may yet.
+    pub in_doubt: Option<Time>,
+}
+
+#[derive(Default)]
+pub struct Outbox {
+    intents: FxHashMap<Intent, Tries>,
+    lanes: [VecDeque<(Intent, u64)>; 2],
+    later: BTreeSet<(Time, Intent, u64)>,
+    serials: u64,
+}
+
+impl Outbox {
+    /// Does nothing if the intent is there already; nor does [`Outbox::add_at`].
+    pub fn add(&mut self, intent: Intent) {
+        if let Some(serial) = self.register(intent) {
+            self.lanes[intent.lane()].push_back((intent, serial));
+        }
+    }
+
+    pub fn add_at(&mut self, intent: Intent, time: Time) {
+        if let Some(serial) = self.register(intent) {
+            self.later.insert((time, intent, serial));
+        }
+    }
+
+    /// Ends an intent, done or not. The outcome of a write that is in flight for it will be ignored.
+    pub fn cancel(&mut self, intent: Intent) {
+        self.intents.remove(&intent);
+    }
+
+    pub fn contains(&self, intent: Intent) -> bool {
+        self.intents.contains_key(&intent)
+    }
+
+    pub fn is_unsent(&self, intent: Intent) -> bool {
+        self.intents.get(&intent).is_some_and(|tries| tries.sent == 0)
+    }
+
+    /// The history of an intent, unless it has ended since it was handed out with this serial.
+    pub fn tries(&self, intent: Intent, serial: u64) -> Option<Tries> {
+        self.intents.get(&intent).copied().filter(|tries| tries.serial == serial)
+    }
+
+    /// The most urgent intent. It stays until it is cancelled, and comes again only after `retry`.
+    pub fn pop(&mut self) -> Option<(Intent, Tries)> {
+        loop {
+            let (intent, serial) = self.lanes.iter_mut().find_map(VecDeque::pop_front)?;
+            if let Some(tries) =
+                self.intents.get_mut(&intent).filter(|tries| tries.serial == serial)
+            {
+                tries.sent += 1;
+                return Some((intent, *tries));
+            }
+        }
+    }
+
+    pub fn retry(&mut self, intent: Intent, now: Time, in_doubt: bool) {
+        if let Some(tries) = self.intents.get_mut(&intent) {
+            tries.in_doubt = in_doubt.then_some(now).or(tries.in_doubt);
+            self.later.insert((now + Span::backoff(tries.sent), intent, tries.serial));
+        }
+    }
+
+    /// Queues the intents whose time has come.
+    pub fn ring(&mut self, now: Time) {
+        while let Some(&(time, intent, serial)) = self.later.first()
+            && time <= now
+        {
+            self.later.pop_first();
+            self.lanes[intent.lane()].push_back((intent, serial));
+        }
+    }
+
+    pub fn next_due(&self) -> Option<Time> {
+        self.later.first().map(|&(time, ..)| time)
+    }
+
+    fn register(&mut self, intent: Intent) -> Option<u64> {
+        let Entry::Vacant(entry) = self.intents.entry(intent) else { return None };
+        self.serials += 1;
+        Some(entry.insert(Tries { serial: self.serials, ..Tries::default() }).serial)
+    }
+}

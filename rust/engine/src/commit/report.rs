@@ -1,0 +1,258 @@
+//! Answers to questions about the state. Ask after a step.
+
+use super::Engine;
+use super::cards::CardState;
+use crate::model::{
+    Explanation, Figures, Name, PodRef, QueueSpec, Reason, Resources, Tree, WorkloadName,
+};
+use crate::place::diagnose;
+use crate::share::fair_shares;
+use crate::state::{LineId, PodId, Stage, Wait, WorkloadId};
+
+#[derive(Clone, Debug)]
+pub struct QueueStatus {
+    pub name: Name,
+    pub spec: QueueSpec,
+    pub allocated: Resources,
+    /// What is allocated, and what waiting pods ask for.
+    pub requested: Resources,
+    pub fair_share: Resources,
+    pub waiting: u32,
+    /// Why it starts no work.
+    pub problem: Option<Reason>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GangPhase {
+    Pending,
+    Running,
+    /// It runs below its minimum.
+    Degraded,
+    Finished,
+}
+
+#[derive(Clone, Debug)]
+pub struct GangStatus {
+    pub phase: GangPhase,
+    pub queue: Name,
+    pub minimum: u32,
+    pub bound: u32,
+    pub waiting: u32,
+    pub succeeded: u32,
+    /// Why it is pending or degraded, if that is known yet.
+    pub explanation: Option<Explanation>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    pub nodes: usize,
+    pub capacity: Resources,
+    /// Pods that have their room and are not bound yet.
+    pub placed: u32,
+    pub bound: u32,
+    /// Waiting pods; without a reason, they have not had their turn yet.
+    pub waiting: Vec<(Option<Reason>, u32)>,
+    pub broken_gangs: u32,
+    pub holds: usize,
+    pub cards_starting: u32,
+    pub cards_ready: u32,
+    pub cards_closing: u32,
+}
+
+impl Engine {
+    pub fn workload_of(&self, uid: &str) -> Option<WorkloadId> {
+        Some(self.roster.pods[self.roster.find_pod(uid)?].member.as_ref()?.workload)
+    }
+
+    /// The name of a workload that is a gang.
+    pub fn gang_name(&self, id: WorkloadId) -> Option<&WorkloadName> {
+        self.roster
+            .workloads
+            .get(id)
+            .filter(|workload| workload.gang.is_some())
+            .map(|workload| &workload.name)
+    }
+
+    pub fn unbound_members(&self, id: WorkloadId) -> impl Iterator<Item = &PodRef> {
+        let members =
+            self.roster.workloads.get(id).into_iter().flat_map(|workload| &workload.members);
+        let unbound =
+            members.filter(|&&pod| Stage::UNBOUND.contains(&self.roster.member(pod).stage));
+        unbound.map(|&pod| &self.roster.pods[pod].name)
+    }
+
+    /// A workload's oldest live pod, which stands for it where it has no object of its own.
+    pub fn spokesman(&self, id: WorkloadId) -> Option<PodRef> {
+        Some(self.roster.pods[self.oldest_at(id, Stage::LIVE)?].name.clone())
+    }
+
+    /// Why a pod waits. `None` if it does not, or is about to be bound, or has not had its turn yet.
+    pub fn explain(&mut self, uid: &str) -> Option<(PodRef, Explanation)> {
+        let pod = self.roster.find_pod(uid)?;
+        Some((self.roster.pods[pod].name.clone(), self.explain_pod(pod)?))
+    }
+
+    fn explain_pod(&mut self, pod: PodId) -> Option<Explanation> {
+        let member = self.roster.pods[pod].member.as_ref()?;
+        let id = member.workload;
+        match member.stage {
+            Stage::Resting => member.setback.as_ref()?.reason.clone().map(Explanation::from),
+            Stage::Waiting => match self.roster[id].cohort(&member.traits).wait.as_ref()? {
+                Wait::Barred(explanation) => Some(Explanation::clone(explanation)),
+                Wait::Line(line) => self.explain_line(*line),
+            },
+            Stage::Planned => {
+                let is_slow = self.is_slow(id);
+                let card = &self.cards[*self.unready_cards(id).first().filter(|_| is_slow)?];
+                Some(Explanation {
+                    reason: Reason::CardStarting { timeout: self.settings.holder_timeout },
+                    figures: Figures::Holder { node: self.ledger[card.node].name.clone() },
+                })
+            }
+            _ => None,
+        }
+    }
+
+    fn explain_line(&mut self, id: LineId) -> Option<Explanation> {
+        if let Some(known) = self.explained.get(&id) {
+            return Some(known.clone());
+        }
+        let line = &self.lines[id];
+        let (blocker, first) = (&line.verdict.as_ref()?.blocker, line.tickets.first()?);
+        // A gang's own holds are not in its way.
+        let mut txn = self.ledger.begin();
+        self.roster[first.workload]
+            .holds
+            .iter()
+            .filter(|_| first.repair.0)
+            .for_each(|&hold| txn.release(hold));
+        let explanation = diagnose(&mut self.placer, &txn, &line.ask.want, blocker);
+        self.explained.insert(id, explanation.clone());
+        Some(explanation)
+    }
+
+    pub fn gang_status(&mut self, name: &WorkloadName) -> Option<GangStatus> {
+        let id = self.roster.find_gang(name)?;
+        let workload = &self.roster[id];
+        let (gang, charter) = (workload.gang.as_ref()?, self.catalog.charter(workload));
+        let [bound, succeeded] =
+            [Stage::Bound, Stage::Succeeded].map(|stage| workload.count(&[stage]));
+        let waiting = workload.count(Stage::UNBOUND);
+        let phase = match () {
+            () if gang.broken_since.is_some() => GangPhase::Degraded,
+            () if bound > 0 && !gang.launching => GangPhase::Running,
+            () if succeeded > 0 && workload.count(Stage::LIVE) == 0 => GangPhase::Finished,
+            () => GangPhase::Pending,
+        };
+        let (minimum, succeeded) =
+            (charter.tree.fewest_pods(Tree::ROOT), succeeded + gang.departed.values().sum::<u32>());
+        let too_few = Explanation {
+            reason: Reason::TooFewMembers { gang: name.name.clone(), subgroup: None, minimum },
+            figures: Figures::Members {
+                present: bound,
+                gated: workload.count(&[Stage::Gated]),
+                invalid: 0,
+            },
+        };
+        let explanation = match (phase, self.oldest_at(id, Stage::UNBOUND)) {
+            (GangPhase::Running | GangPhase::Finished, _) => None,
+            (_, Some(pod)) => self.explain_pod(pod),
+            (_, None) => Some(charter.bar.map_or(too_few, Explanation::from)),
+        };
+        Some(GangStatus {
+            phase,
+            queue: charter.account.queue,
+            minimum,
+            bound,
+            waiting,
+            succeeded,
+            explanation,
+        })
+    }
+
+    pub fn queue_statuses(&self) -> Vec<QueueStatus> {
+        let (queues, waiting) = (&self.ledger.queues, self.backlog.by_queue(&self.ledger));
+        let statuses =
+            queues.ids().zip(fair_shares(&self.ledger, &waiting)).map(|(id, fair_share)| {
+                let queue = &queues[id];
+                let mut requested = queue.now().all.clone();
+                requested += &waiting[id.0].requests;
+                QueueStatus {
+                    name: queue.name.clone(),
+                    spec: queue.spec.clone(),
+                    allocated: queue.now().all.clone(),
+                    requested,
+                    fair_share,
+                    waiting: waiting[id.0].pods,
+                    problem: queues.defect(id).or_else(|| queues.closure(id)),
+                }
+            });
+        statuses.collect()
+    }
+
+    /// Counts of everything. It takes time in proportion to the number of workloads.
+    pub fn census(&self) -> Census {
+        let totals = self.ledger.totals();
+        let mut census =
+            Census { nodes: totals.nodes, capacity: totals.capacity.clone(), ..Census::default() };
+        for card in self.cards.all() {
+            *match card.state {
+                CardState::Starting { .. } => &mut census.cards_starting,
+                CardState::Ready => &mut census.cards_ready,
+                CardState::Closing(_) => &mut census.cards_closing,
+            } += 1;
+        }
+        for workload in self.roster.workloads.values() {
+            census.placed += workload.count(&[Stage::Planned, Stage::Binding]);
+            census.bound += workload.count(&[Stage::Bound]);
+            census.holds += workload.holds.len();
+            census.broken_gangs +=
+                u32::from(workload.gang.as_ref().is_some_and(|gang| gang.broken_since.is_some()));
+            for cohort in
+                workload.cohorts.iter().filter(|cohort| cohort.count(&[Stage::Waiting]) > 0)
+            {
+                let reason = match &cohort.wait {
+                    Some(Wait::Barred(explanation)) => Some(&explanation.reason),
+                    Some(Wait::Line(line)) => {
+                        self.lines.get(*line).and_then(|line| Some(&line.verdict.as_ref()?.reason))
+                    }
+                    None => None,
+                };
+                census.add_waiting(reason, cohort.count(&[Stage::Waiting]));
+            }
+            if workload.count(&[Stage::Resting]) > 0 {
+                let members = workload.members.iter().map(|&pod| self.roster.member(pod));
+                for member in members.filter(|member| member.stage == Stage::Resting) {
+                    census.add_waiting(
+                        member.setback.as_ref().and_then(|setback| setback.reason.as_ref()),
+                        1,
+                    );
+                }
+            }
+        }
+        census
+    }
+
+    fn oldest_at(&self, id: WorkloadId, stages: &[Stage]) -> Option<PodId> {
+        let members = self
+            .roster
+            .workloads
+            .get(id)?
+            .members
+            .iter()
+            .map(|&pod| (pod, self.roster.member(pod)));
+        members
+            .filter(|(_, member)| stages.contains(&member.stage))
+            .min_by_key(|(_, member)| member.age)
+            .map(|(pod, _)| pod)
+    }
+}
+
+impl Census {
+    fn add_waiting(&mut self, reason: Option<&Reason>, pods: u32) {
+        match self.waiting.last_mut() {
+            Some((last, count)) if last.as_ref() == reason => *count += pods,
+            _ => self.waiting.push((reason.cloned(), pods)),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Reviewing a workload that changed: what are its terms, and what does it ask for now?
+
+use std::cmp::Reverse;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{Engine, Notice};
+use crate::model::{Explanation, Figures, Flaw, PartId, Reason, Tree, Want};
+use crate::share::Ask;
+use crate::state::{
+    Charter, Cohort, QueueId, Stage, Tally, Ticket, Turn, Wait, Workload, WorkloadId, offer,
+};
+
+/// A placement to wait for, and the cohorts that wait on it.
+struct Request {
+    turn: Turn,
+    want: Want,
+    cohorts: SmallVec<[usize; 1]>,
+}
+
+impl Engine {
+    pub(super) fn review(&mut self, id: WorkloadId) {
+        let tickets = std::mem::take(&mut self.roster[id].tickets);
+        tickets.iter().for_each(|&(line, ticket)| self.lines.leave(&self.ledger, line, ticket));
+
+        let charter = self.catalog.charter(&self.roster[id]);
+        self.settle_accounts(id, &charter);
+        let workload = &mut self.roster[id];
+        workload.cohorts.retain(|cohort| !cohort.is_empty());
+        workload.cohorts.iter_mut().for_each(|cohort| cohort.wait = None);
+        if workload.count(Stage::LIVE) == 0 {
+            workload.age = None;
+        }
+
+        let tally = self.tally(id, &charter);
+        if self.roster[id].gang.is_some() {
+            self.review_gang(id, &charter, &tally);
+        }
+        if self.roster[id].count(&[Stage::Waiting, Stage::Resting, Stage::Planned]) > 0 {
+            self.file(id, &charter, &tally);
+        }
+        tickets.iter().for_each(|&(line, _)| self.lines.tidy(line));
+
+        if self.is_news(id) {
+            self.notices.push(Notice::Changed(id));
+        }
+        if self.roster[id].members.is_empty() && !self.has_paperwork(id) {
+            self.roster.remove_workload(id);
+        }
+    }
+
+    /// Moves cohorts whose queue changed, and brings the backlog up to date.
+    fn settle_accounts(&mut self, id: WorkloadId, charter: &Charter) {
+        let workload = &mut self.roster.workloads[id];
+        let mut moved = false;
+        for cohort in &mut workload.cohorts {
+            let (account, demand) = (charter.account_of(cohort), &cohort.traits.shape.demand);
+            if cohort.account.as_ref() != Some(&account) {
+                if let Some(old) = cohort.account.replace(account.clone()) {
+                    self.backlog.replace(
+                        &old.queue,
+                        demand,
+                        std::mem::take(&mut cohort.in_backlog),
+                        0,
+                    );
+                }
+                moved = true;
+            }
+            let waiting = cohort.count(Stage::UNPLACED);
+            self.backlog.replace(&account.queue, demand, cohort.in_backlog, waiting);
+            cohort.in_backlog = waiting;
+        }
+        for &hold in &workload.holds {
+            self.ledger.amend(hold, |hold| hold.account = Some(charter.account.clone()));
+        }
+        if moved && workload.count(Stage::PLACED) + workload.count(&[Stage::Leaving]) > 0 {
+            for pod in workload.members.clone() {
+                self.follow_account(pod);
+            }
+        }
+    }
+
+    /// Puts the workload in a line for each placement that it waits for, and gives every other
+    /// waiting cohort its reason.
+    fn file(&mut self, id: WorkloadId, charter: &Charter, tally: &Tally) {
+        let entrance = self.entrance(&self.roster[id], charter);
+        let workload = &mut self.roster.workloads[id];
+        for index in 0..workload.cohorts.len() {
+            let flaw = own_flaw(workload, &workload.cohorts[index], charter).map(Reason::Invalid);
+            let reason = flaw.or_else(|| entrance.clone().err());
+            workload.cohorts[index].wait = reason.map(|reason| barred(reason.into()));
+        }
+        let closure = entrance.as_ref().ok().and_then(|&queue| self.ledger.queues.closure(queue));
+
+        // A plan was made on terms that may no longer hold.
+        if workload.plan.is_some() {
+            let is_barred =
+                |cohort: &Cohort| cohort.wait.is_some() && cohort.count(&[Stage::Planned]) > 0;
+            let repairs = workload.gang.as_ref().is_some_and(|gang| gang.broken_since.is_some());
+            if (closure.is_some() && !repairs)
+                || workload.cohorts.iter().any(is_barred)
+                || !tally.partial(workload, Stage::PLACED, &[Stage::Planned]).is_empty()
+            {
+                return self.abandon_plan(id);
+            }
+        }
+        let (Ok(queue), Some(age)) = (entrance, workload.age) else { return };
+        if workload.count(Stage::UNPLACED) == 0 {
+            return;
+        }
+
+        for Request { turn, want, cohorts } in self.requests(id, tally) {
+            let workload = &mut self.roster.workloads[id];
+            let wait = match &closure {
+                // Completing a gang that runs starts nothing.
+                Some(closure) if turn != Turn::Repair => barred(closure.clone().into()),
+                _ => {
+                    let (repair, elastic) = (turn == Turn::Repair, turn == Turn::Grow);
+                    let only_for = (repair || !workload.avoid.is_empty()).then_some(id);
+                    let ask = Ask { account: charter.account.clone(), want, only_for };
+                    let priority = Reverse(charter.priority);
+                    let ticket =
+                        Ticket { repair: Reverse(repair), priority, elastic, age, workload: id };
+                    let line = self.lines.join(&self.ledger, queue, ask, ticket);
+                    workload.tickets.push((line, ticket));
+                    Wait::Line(line)
+                }
+            };
+            set_wait(workload, &cohorts, &wait);
+        }
+    }
+
+    /// The workload's queue, or why it may not use it.
+    fn entrance(&self, workload: &Workload, charter: &Charter) -> Result<QueueId, Reason> {
+        if let Some(reason) = &charter.bar {
+            return Err(reason.clone());
+        }
+        let id = self.ledger.queues.entrance(&charter.account.queue, &workload.name.namespace)?;
+        let queue = &self.ledger.queues[id];
+        let is_guaranteed = |cohort: &Cohort| {
+            let cost = cohort.traits.shape.demand.cost(None);
+            queue.spec.guarantee.keys().any(|resource| !cost.get(resource).is_zero())
+        };
+        if charter.account.protected && !workload.cohorts.iter().any(is_guaranteed) {
+            return Err(Reason::NotGuaranteed { queue: queue.name.clone() });
+        }
+        Ok(id)
+    }
+
+    /// Each unmet part asks for all that it lacks, and each pod beyond a minimum asks by itself.
+    fn requests(&mut self, id: WorkloadId, tally: &Tally) -> SmallVec<[Request; 1]> {
+        let mut requests = SmallVec::<[Request; 1]>::new();
+        let mut repairs = (Vec::new(), SmallVec::new());
+        let mut is_spare: SmallVec<[bool; 8]> = smallvec![true; self.roster[id].cohorts.len()];
+
+        for part in tally.unmet(&self.roster[id], Stage::PLACED) {
+            let (workload, cohorts) = (&self.roster[id], tally.cohorts(part));
+            cohorts.iter().for_each(|&index| is_spare[index] = false);
+            let Some(want) = tally.want(workload, part) else {
+                let wait = barred(self.shortage(workload, tally, part));
+                set_wait(&mut self.roster[id], &cohorts, &wait);
+                continue;
+            };
+            if tally.count(workload, part, Stage::SENT) > 0 {
+                repairs.0.push(want);
+                repairs.1.extend(cohorts);
+            } else {
+                let turn = if part == Tree::ROOT { Turn::Start } else { Turn::Grow };
+                requests.push(Request { turn, want, cohorts });
+            }
+        }
+        // The repairs go as one, because they draw on the same holds.
+        if let (parts @ [_, ..], cohorts) = (&repairs.0[..], repairs.1) {
+            let want = Want::Parts { need: parts.len() as u32, parts: parts.to_vec() };
+            requests.push(Request { turn: Turn::Repair, want, cohorts });
+        }
+
+        let cohorts = self.roster[id].cohorts.iter().enumerate();
+        let spare = cohorts
+            .filter(|&(index, _)| is_spare[index])
+            .filter_map(|(index, cohort)| offer(cohort, index, 1));
+        requests.extend(spare.map(|offer| Request {
+            turn: Turn::Grow,
+            cohorts: smallvec![offer.cohort],
+            want: Want::Pods { need: 1, offers: smallvec![offer] },
+        }));
+        requests
+    }
+
+    /// Why an unmet part has too few pods to offer.
+    fn shortage(&self, workload: &Workload, tally: &Tally, part: PartId) -> Explanation {
+        let leaf = tally.short_leaf(workload, part);
+        let cohorts = tally.cohorts(leaf);
+        let cohorts = || cohorts.iter().map(|&index| &workload.cohorts[index]);
+        let invalid = cohorts()
+            .filter(|cohort| cohort.wait.is_some())
+            .map(|cohort| cohort.count(Stage::UNPLACED))
+            .sum();
+        let gated = tally.count(workload, leaf, &[Stage::Gated]);
+        let present = tally.have(workload, leaf, Stage::LIVE) - gated - invalid;
+        let leaf = &tally.tree.parts[leaf];
+
+        // If the pods are all there, some are resting, and their setback is everyone's reason.
+        let members = workload.members.iter().map(|&pod| self.roster.member(pod));
+        let mut setbacks = members
+            .filter(|member| member.stage == Stage::Resting)
+            .filter_map(|member| member.setback.as_ref());
+        if present >= leaf.need
+            && let Some(reason) = setbacks.find_map(|setback| setback.reason.clone())
+        {
+            return reason.into();
+        }
+        let gang = workload.name.name.clone();
+        Explanation {
+            reason: Reason::TooFewMembers { gang, subgroup: leaf.name.clone(), minimum: leaf.need },
+            figures: Figures::Members { present, gated, invalid },
+        }
+    }
+
+    /// Whether there may be something to report. Work that has only just joined a line is not worth
+    /// a notice: it is placed at once, or the line's verdict brings one.
+    fn is_news(&mut self, id: WorkloadId) -> bool {
+        let is_slow = self.is_slow(id);
+        let workload = &self.roster[id];
+        let has_reason = |cohort: &Cohort| match &cohort.wait {
+            Some(Wait::Line(line)) => self.lines[*line].verdict.is_some(),
+            wait => wait.is_some(),
+        };
+        is_slow
+            || workload.spec().is_some()
+            || workload.count(&[Stage::Resting]) > 0
+            || workload.cohorts.iter().any(has_reason)
+    }
+}
+
+/// What is wrong with these pods alone.
+fn own_flaw(workload: &Workload, cohort: &Cohort, charter: &Charter) -> Option<Flaw> {
+    let terms = &cohort.traits.terms;
+    if let Some(flaw) = &terms.flaw {
+        return Some(Flaw::Unreadable(flaw.clone()));
+    }
+    if charter.bar.is_some() {
+        return None;
+    }
+    let (gangs, own) = (&charter.account.queue, &cohort.account.as_ref()?.queue);
+    if gangs != own {
+        return Some(Flaw::MixedQueues(gangs.clone(), own.clone()));
+    }
+    let (tree, subgroup) = (&charter.tree, terms.subgroup.as_ref());
+    let known = if tree.is_flat() {
+        subgroup.is_none() || workload.spec().is_none()
+    } else {
+        tree.leaf(subgroup).is_some()
+    };
+    (!known).then(|| Flaw::UnknownSubgroup {
+        subgroup: subgroup.cloned(),
+        closest: subgroup.and_then(|name| tree.closest_leaf(name)),
+    })
+}
+
+fn barred(explanation: Explanation) -> Wait {
+    Wait::Barred(Box::new(explanation))
+}
+
+/// Cohorts that have a reason of their own keep it.
+fn set_wait(workload: &mut Workload, cohorts: &[usize], wait: &Wait) {
+    for &index in cohorts {
+        workload.cohorts[index].wait.get_or_insert_with(|| wait.clone());
+    }
+}

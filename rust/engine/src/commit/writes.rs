@@ -1,0 +1,232 @@
+//! Handing out writes, and taking in how they ended.
+
+use super::cards::Presence;
+use super::outbox::{Intent, Tries};
+use super::{Engine, HolderFault};
+use crate::model::{Eviction, Name, PodRef, Reason, Record, Span, Text, Time, WorkloadName};
+use crate::state::{CardId, PodId, Stage, WorkloadId};
+
+/// How long a request whose answer was lost may still take effect: the API server ends any request
+/// after a minute.
+const DOUBT: Span = Span::seconds(65);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Write {
+    Bind {
+        pod: PodRef,
+        node: Name,
+        devices: Vec<Name>,
+        gang_start: Option<Time>,
+        dry_run: bool,
+    },
+    /// A read. It counts as accepted if the pod is bound, and as refused if it is not.
+    Verify {
+        pod: PodRef,
+    },
+    MarkDisrupted {
+        pod: PodRef,
+        why: Eviction,
+    },
+    Delete {
+        pod: PodRef,
+    },
+    CreateHolder {
+        name: Name,
+        node: Name,
+    },
+    DeleteHolder {
+        name: Name,
+    },
+    /// `None` removes the record.
+    Record {
+        gang: WorkloadName,
+        record: Option<Record>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It took effect, or something else has made it moot and the facts will show what.
+    Accepted,
+    /// It certainly did not take effect.
+    Refused(Text),
+    /// Refused because the object does not exist.
+    Absent,
+    /// It may have taken effect, and may yet.
+    Unknown,
+}
+
+/// A write on its way. It must come back through [`Engine::settle`].
+#[derive(Debug)]
+pub struct Errand {
+    pub write: Write,
+    intent: Intent,
+    serial: u64,
+}
+
+impl Engine {
+    /// The most urgent write, if any is due.
+    pub fn next_errand(&mut self) -> Option<Errand> {
+        loop {
+            let (intent, tries) = self.outbox.pop()?;
+            match self.compose(intent, tries) {
+                Some(write) => return Some(Errand { write, intent, serial: tries.serial }),
+                None => self.outbox.cancel(intent),
+            }
+        }
+    }
+
+    fn compose(&mut self, intent: Intent, tries: Tries) -> Option<Write> {
+        let name = |engine: &Self, pod: PodId| engine.roster.pods[pod].name.clone();
+        match intent {
+            Intent::Launch(id) => {
+                self.launch(id);
+                None
+            }
+            Intent::Bind(pod) if !self.is_sound(pod) => {
+                match tries.in_doubt {
+                    Some(since) => self.outbox.add_at(Intent::Verify(pod), since + DOUBT),
+                    None => self.move_to(pod, Stage::Waiting),
+                }
+                None
+            }
+            Intent::Bind(pod) => self.bind(pod, false),
+            Intent::Probe(pod) => self.bind(pod, true),
+            Intent::Verify(pod) => Some(Write::Verify { pod: name(self, pod) }),
+            Intent::Mark(pod) => {
+                let why = self.roster.member(pod).eviction.as_deref()?.clone();
+                Some(Write::MarkDisrupted { pod: name(self, pod), why })
+            }
+            Intent::Delete(pod) => Some(Write::Delete { pod: name(self, pod) }),
+            Intent::CreateHolder(id) => {
+                self.cards.advance_holder(id, Presence::Requested);
+                let card = &self.cards[id];
+                Some(Write::CreateHolder {
+                    name: card.holder.as_ref()?.name.clone(),
+                    node: self.ledger[card.node].name.clone(),
+                })
+            }
+            Intent::DeleteHolder(id) => {
+                Some(Write::DeleteHolder { name: self.cards[id].holder.as_ref()?.name.clone() })
+            }
+            Intent::Record(id) => {
+                self.roster.touch(id);
+                Some(Write::Record {
+                    record: self.record_to_store(id)?,
+                    gang: self.roster[id].name.clone(),
+                })
+            }
+        }
+    }
+
+    fn bind(&self, pod: PodId, dry_run: bool) -> Option<Write> {
+        let seat = &self.ledger[self.roster.pods[pod].allocation?];
+        Some(Write::Bind {
+            pod: self.roster.pods[pod].name.clone(),
+            node: self.ledger[seat.node].name.clone(),
+            devices: seat
+                .cards
+                .iter()
+                .filter_map(|&card| self.cards[card].device.clone())
+                .collect(),
+            gang_start: self.roster[self.roster.member(pod).workload]
+                .gang
+                .as_ref()
+                .and_then(|gang| gang.started),
+            dry_run,
+        })
+    }
+
+    pub fn settle(&mut self, errand: Errand, outcome: Outcome, now: Time) {
+        self.now = now;
+        let Errand { write, intent, serial } = errand;
+        let Some(tries) = self.outbox.tries(intent, serial) else { return };
+        let is_done = match (intent, outcome) {
+            (_, Outcome::Unknown) => return self.outbox.retry(intent, now, true),
+            (Intent::Bind(pod) | Intent::Probe(pod) | Intent::Verify(pod), outcome) => {
+                self.settle_bind(pod, intent, outcome, tries);
+                true
+            }
+            // The mark is a courtesy, and the eviction goes on without it.
+            (Intent::Mark(pod), _) => {
+                self.outbox.add(Intent::Delete(pod));
+                true
+            }
+            (Intent::Delete(_), outcome) => !matches!(outcome, Outcome::Refused(_)),
+            (Intent::CreateHolder(id), outcome) => {
+                self.settle_holder_creation(id, outcome, tries);
+                true
+            }
+            (Intent::DeleteHolder(id), outcome) => self.settle_holder_deletion(id, &outcome),
+            (Intent::Record(id), outcome) => self.settle_record(id, write, &outcome),
+            (Intent::Launch(_), _) => unreachable!("a launch is never handed out"),
+        };
+        if is_done { self.outbox.cancel(intent) } else { self.outbox.retry(intent, now, false) }
+    }
+
+    fn settle_bind(&mut self, pod: PodId, intent: Intent, outcome: Outcome, tries: Tries) {
+        let refusal = match outcome {
+            Outcome::Refused(answer) => {
+                Some(Reason::BindRefused { pod: self.roster.pods[pod].name.name.clone(), answer })
+            }
+            _ => None,
+        };
+        let member = self.roster.member_mut(pod);
+        match (intent, refusal, tries.in_doubt) {
+            (Intent::Probe(_), None, _) => {
+                member.setback.iter_mut().for_each(|setback| setback.unproven = false);
+                self.agenda.preparing.push(member.workload);
+            }
+            // If the pod is gone or bound elsewhere, its room stays charged until the facts say so.
+            (_, None, _) => self.move_to(pod, Stage::Bound),
+            (Intent::Verify(_), Some(_), _) => {
+                match member.setback.as_ref().and_then(|each| each.reason.clone()) {
+                    Some(earlier) => self.set_back(pod, earlier),
+                    None => self.move_to(pod, Stage::Waiting),
+                }
+            }
+            // This try was refused, but an earlier one may have gone through.
+            (Intent::Bind(_), Some(refusal), Some(since)) => {
+                member.setback.get_or_insert_default().reason = Some(refusal);
+                self.outbox.add_at(Intent::Verify(pod), since + DOUBT);
+            }
+            (_, Some(refusal), _) => self.set_back(pod, refusal),
+        }
+    }
+
+    fn settle_holder_creation(&mut self, id: CardId, outcome: Outcome, tries: Tries) {
+        let refused = matches!(outcome, Outcome::Refused(_));
+        if let Outcome::Refused(answer) = outcome {
+            self.close_card(id, Some(HolderFault::Refused(answer)));
+        }
+        if refused && tries.in_doubt.is_none() {
+            self.drop_holder(id);
+        } else {
+            self.cards.advance_holder(id, Presence::Exists);
+        }
+    }
+
+    /// A holder that has been seen will be seen to go. One that has not may never be, if it came
+    /// and went in a gap of the watch, so it is deleted until it is found absent.
+    fn settle_holder_deletion(&mut self, id: CardId, outcome: &Outcome) -> bool {
+        let seen = self.cards[id].holder.as_ref().is_some_and(|holder| holder.uid.is_some());
+        match outcome {
+            Outcome::Accepted | Outcome::Absent if seen => {
+                self.cards.advance_holder(id, Presence::Terminating)
+            }
+            Outcome::Absent => self.drop_holder(id),
+            _ => return false,
+        }
+        true
+    }
+
+    fn settle_record(&mut self, id: WorkloadId, write: Write, outcome: &Outcome) -> bool {
+        let (Write::Record { record, .. }, Outcome::Accepted | Outcome::Absent) = (write, outcome)
+        else {
+            return false;
+        };
+        self.roster[id].gang_mut().stored = record;
+        self.roster.touch(id);
+        true
+    }
+}

@@ -1,0 +1,246 @@
+//! Exact amounts of resources.
+
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+
+use super::Name;
+
+/// Billionths of a resource's unit: a core, a byte, a card. No Kubernetes quantity is finer.
+///
+/// Whatever comes from outside is capped at [`Amount::MAX`], so a total of up to 300 million such
+/// amounts fits in the 128 bits, and adding and subtracting are exact inverses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Amount(u128);
+
+impl Amount {
+    pub const ZERO: Self = Self(0);
+    pub const MILLI: Self = Self(1_000_000);
+    pub const ONE: Self = Self(1_000_000_000);
+    /// 10²¹ units, a hundred times what Kubernetes itself can count.
+    pub const MAX: Self = Self(10u128.pow(30));
+
+    pub fn from_nanos(nanos: u128) -> Self {
+        Self(nanos).min(Self::MAX)
+    }
+
+    pub fn units(units: u64) -> Self {
+        Self(u128::from(units) * Self::ONE.0)
+    }
+
+    pub fn nanos(self) -> u128 {
+        self.0
+    }
+
+    /// In units, for scores and metrics. Never for deciding whether something fits.
+    pub fn approximate(self) -> f64 {
+        // Two native conversions are several times faster than one of 128 bits.
+        let (high, low) = ((self.0 >> 64) as u64, self.0 as u64);
+        (high as f64 * 2f64.powi(64) + low as f64) / 1e9
+    }
+
+    pub fn is_zero(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn round_up_to(self, step: Self) -> Self {
+        Self(self.0.div_ceil(step.0) * step.0)
+    }
+
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
+    pub fn times(self, count: u32) -> Self {
+        Self(self.0 * u128::from(count))
+    }
+
+    /// How many of `each` fit in this.
+    pub fn copies_of(self, each: Self) -> u32 {
+        self.0.checked_div(each.0).and_then(|copies| copies.try_into().ok()).unwrap_or(u32::MAX)
+    }
+}
+
+impl Add for Amount {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl Sub for Amount {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 - other.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Resource {
+    Gpu,
+    Cpu,
+    Memory,
+    Pods,
+    Other(Name),
+}
+
+impl Resource {
+    const COMMON: [Self; 4] = [Self::Gpu, Self::Cpu, Self::Memory, Self::Pods];
+
+    fn slot(&self) -> Result<usize, &Name> {
+        match self {
+            Self::Gpu => Ok(0),
+            Self::Cpu => Ok(1),
+            Self::Memory => Ok(2),
+            Self::Pods => Ok(3),
+            Self::Other(name) => Err(name),
+        }
+    }
+}
+
+/// An amount of every resource. One that is not mentioned is zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources {
+    common: [Amount; 4],
+    /// Sorted by name, without zeros.
+    other: Vec<(Name, Amount)>,
+}
+
+impl Resources {
+    pub fn get(&self, resource: &Resource) -> Amount {
+        match resource.slot() {
+            Ok(slot) => self.common[slot],
+            Err(name) => self.get_other(name),
+        }
+    }
+
+    pub fn set(&mut self, resource: &Resource, amount: Amount) {
+        match resource.slot() {
+            Ok(slot) => self.common[slot] = amount,
+            Err(name) => self.set_other(name, amount),
+        }
+    }
+
+    pub fn update(&mut self, resource: &Resource, change: impl FnOnce(Amount) -> Amount) {
+        self.set(resource, change(self.get(resource)));
+    }
+
+    /// The resources whose amount is not zero.
+    pub fn iter(&self) -> impl Iterator<Item = (Resource, Amount)> + '_ {
+        let common = Resource::COMMON.into_iter().zip(self.common);
+        let other =
+            self.other.iter().map(|(name, amount)| (Resource::Other(name.clone()), *amount));
+        common.filter(|(_, amount)| !amount.is_zero()).chain(other)
+    }
+
+    pub fn times(&self, count: u32) -> Self {
+        self.iter().map(|(resource, amount)| (resource, amount.times(count))).collect()
+    }
+
+    /// Raises each amount to at least that of `other`.
+    pub fn raise_to(&mut self, other: &Self) {
+        self.merge(other, Amount::max);
+    }
+
+    /// How many of these requests fit in what `used` leaves of `capacity`. A resource that is not
+    /// requested does not matter, even if it is overfilled.
+    pub fn copies_within(&self, capacity: &Self, used: &Self) -> u32 {
+        let common =
+            (0..4).map(|slot| (self.common[slot], capacity.common[slot], used.common[slot]));
+        let other = self
+            .other
+            .iter()
+            .map(|(name, each)| (*each, capacity.get_other(name), used.get_other(name)));
+        let mut copies = u32::MAX;
+        for (each, capacity, used) in common.chain(other) {
+            let free = capacity.saturating_sub(used);
+            if free < each {
+                return 0;
+            }
+            // Multiplying is much cheaper than dividing, and most resources are not the tightest.
+            if each.0.saturating_mul(copies.into()) > free.0 {
+                copies = free.copies_of(each);
+            }
+        }
+        copies
+    }
+
+    fn get_other(&self, name: &Name) -> Amount {
+        self.find(name).map_or(Amount::ZERO, |index| self.other[index].1)
+    }
+
+    fn set_other(&mut self, name: &Name, amount: Amount) {
+        match (self.find(name), amount.is_zero()) {
+            (Ok(index), true) => drop(self.other.remove(index)),
+            (Ok(index), false) => self.other[index].1 = amount,
+            (Err(index), false) => self.other.insert(index, (name.clone(), amount)),
+            (Err(_), true) => {}
+        }
+    }
+
+    fn find(&self, name: &Name) -> Result<usize, usize> {
+        self.other.binary_search_by(|(other, _)| other.cmp(name))
+    }
+
+    fn merge(&mut self, other: &Self, combine: impl Fn(Amount, Amount) -> Amount) {
+        for (mine, theirs) in self.common.iter_mut().zip(other.common) {
+            *mine = combine(*mine, theirs);
+        }
+        for (name, theirs) in &other.other {
+            self.set_other(name, combine(self.get_other(name), *theirs));
+        }
+    }
+}
+
+impl AddAssign<&Self> for Resources {
+    fn add_assign(&mut self, other: &Self) {
+        self.merge(other, Amount::add);
+    }
+}
+
+impl SubAssign<&Self> for Resources {
+    fn sub_assign(&mut self, other: &Self) {
+        self.merge(other, Amount::sub);
+    }
+}
+
+impl FromIterator<(Resource, Amount)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (Resource, Amount)>>(amounts: I) -> Self {
+        let mut resources = Self::default();
+        for (resource, amount) in amounts {
+            resources.set(&resource, amount);
+        }
+        resources
+    }
+}
+
+/// A guarantee or a limit. Unlike [`Resources`], naming a resource as zero says something.
+pub type Quota = std::collections::BTreeMap<Resource, Amount>;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(amounts: &[(Resource, u64)]) -> Resources {
+        amounts.iter().map(|(resource, units)| (resource.clone(), Amount::units(*units))).collect()
+    }
+
+    #[test]
+    fn subtracting_undoes_adding_even_at_the_cap() {
+        let rdma = Resource::Other("rdma".into());
+        let before = of(&[(Resource::Cpu, 3)]);
+        let huge: Resources =
+            [(Resource::Cpu, Amount::MAX), (rdma, Amount::MAX)].into_iter().collect();
+        let mut total = before.clone();
+        (0..1000).for_each(|_| total += &huge);
+        (0..1000).for_each(|_| total -= &huge);
+        assert_eq!(total, before);
+    }
+
+    #[test]
+    fn only_requested_resources_limit_copies() {
+        let capacity = of(&[(Resource::Cpu, 10), (Resource::Gpu, 3)]);
+        let used = of(&[(Resource::Cpu, 1), (Resource::Gpu, 4)]);
+        assert_eq!(of(&[(Resource::Cpu, 2)]).copies_within(&capacity, &used), 4);
+        assert_eq!(of(&[(Resource::Gpu, 1)]).copies_within(&capacity, &used), 0);
+        assert_eq!(of(&[(Resource::Other("rdma".into()), 1)]).copies_within(&capacity, &used), 0);
+    }
+}

@@ -1,0 +1,50 @@
+//! The words that every other layer uses. Nothing here changes after it is made.
+
+mod amount;
+mod facts;
+mod intern;
+mod reason;
+mod rules;
+mod settings;
+mod shape;
+mod time;
+mod tree;
+
+pub use amount::{Amount, Quota, Resource, Resources};
+pub use facts::{
+    HeldRoom, Life, MemberFacts, NodeSpec, PodFacts, PodRef, QueueSpec, QueueState, Record, Role,
+    Terms, WorkloadName,
+};
+pub use intern::Interned;
+pub(crate) use intern::Interner;
+pub(crate) use reason::Blocker;
+pub use reason::{
+    Ceiling, Eviction, Explanation, Figures, Flaw, Obstacle, Overrun, QueueFlaw, Reason, Scarcity,
+    Shortfall,
+};
+pub use rules::{
+    Labels, NodeTerm, Operator, Repulsion, Requirement, Rules, Taint, TaintEffect, Toleration,
+};
+pub use settings::{Settings, Strategy};
+pub use shape::{Demand, HostPort, Portion, Shape, Share};
+pub use time::{Span, Time};
+pub use tree::{GroupSpec, SubgroupSpec};
+pub(crate) use tree::{Offer, PartId, Tree, Want};
+
+/// A name, label or UID. Cheap to clone.
+pub type Name = smol_str::SmolStr;
+
+/// A sentence that was worded at the edge, and that the engine only carries.
+pub type Text = std::sync::Arc<str>;
+
+/// The queue of work that names none. It exists without an object.
+pub const DEFAULT_QUEUE: Name = Name::new_static("default");
+
+/// The candidate that `name` is most likely a misspelling of.
+pub(crate) fn closest<'a>(name: &str, candidates: impl Iterator<Item = &'a Name>) -> Option<Name> {
+    candidates
+        .map(|candidate| (strsim::damerau_levenshtein(name, candidate), candidate))
+        .filter(|&(distance, _)| distance > 0 && distance <= name.len() / 3)
+        .min()
+        .map(|(_, candidate)| candidate.clone())
+}

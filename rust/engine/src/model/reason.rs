@@ -1,0 +1,237 @@
+//! Why work waits, or is stopped. The edge puts these into words.
+
+use super::{Amount, Demand, Interned, Name, QueueState, Resource, Rules, Span, Taint, Text};
+
+/// A cause, and how things stood when it was asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Explanation {
+    pub reason: Reason,
+    pub figures: Figures,
+}
+
+impl From<Reason> for Explanation {
+    fn from(reason: Reason) -> Self {
+        Self { reason, figures: Figures::None }
+    }
+}
+
+/// A cause of waiting. It holds nothing that moves while the cause stays the same, so two reasons
+/// differ only when the pod's owner should be told again. What moves is in [`Figures`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Invalid(Flaw),
+    /// The gang has neither a description nor a stated minimum.
+    NoMinimum {
+        gang: Name,
+    },
+    TooFewMembers {
+        gang: Name,
+        subgroup: Option<Name>,
+        minimum: u32,
+    },
+    QueueNotFound {
+        queue: Name,
+        closest: Option<Name>,
+    },
+    /// `queue` is the pod's own or one above it; so in the two that follow.
+    QueueInvalid {
+        queue: Name,
+        flaw: QueueFlaw,
+    },
+    QueueClosed {
+        queue: Name,
+        state: QueueState,
+    },
+    QueueForbidden {
+        queue: Name,
+        namespace: Name,
+    },
+    Over(Overrun),
+    /// Protected work asks for nothing that its queue is guaranteed.
+    NotGuaranteed {
+        queue: Name,
+    },
+    NoNodes,
+    /// Rules keep the pod off every node. The obstacle is that of the nodes that got furthest.
+    NoNodeSuits {
+        rules: Interned<Rules>,
+        obstacle: Obstacle,
+    },
+    /// Even if it were empty. `short` is `None` if each thing that it asks for is on some node.
+    NoNodeLargeEnough {
+        demand: Interned<Demand>,
+        short: Option<Shortfall>,
+    },
+    /// Each pod fits some node, but the gang would not fit even if the nodes were empty.
+    GangTooLarge {
+        pods: u32,
+        demand: Interned<Demand>,
+    },
+    /// `demand` is given if the pods all ask for the same.
+    NoRoom {
+        pods: u32,
+        demand: Option<Interned<Demand>>,
+    },
+    /// The search for an arrangement ran out of budget.
+    TooIntricate {
+        pods: u32,
+    },
+    BindRefused {
+        pod: Name,
+        answer: Text,
+    },
+    /// Placed, but a holder has not reported its card yet.
+    CardStarting {
+        timeout: Span,
+    },
+    /// A holder could not be made.
+    CardRefused {
+        answer: Text,
+    },
+    /// A holder ended before the pod was bound.
+    CardFailed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Figures {
+    None,
+    Members {
+        present: u32,
+        gated: u32,
+        invalid: u32,
+    },
+    /// Of the resource in an [`Overrun`].
+    InUse(Amount),
+    Nodes(usize),
+    /// The most that a suitable node has of what is short.
+    Largest(Amount),
+    /// `fit` of the `of` pods that ask for `demand` could be placed.
+    Room {
+        demand: Interned<Demand>,
+        fit: u32,
+        of: u32,
+        scarcity: Option<Scarcity>,
+    },
+    Holder {
+        node: Name,
+    },
+}
+
+/// What no suitable node has enough of, even when empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shortfall {
+    Resource(Resource),
+    CardMemory,
+}
+
+/// What the suitable nodes lack for now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scarcity {
+    Resource {
+        resource: Resource,
+        most: Amount,
+        total: Amount,
+    },
+    HostPort,
+    /// There will be room once terminating pods are gone.
+    Clearing,
+    /// There is room, but it is held for another gang.
+    Held,
+}
+
+/// In the order in which they are tried.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle {
+    Selector,
+    Affinity,
+    Taint(Taint),
+    Repelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ceiling {
+    Limit,
+    /// Protected work may not go beyond it.
+    Guarantee,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Overrun {
+    pub queue: Name,
+    pub ceiling: Ceiling,
+    pub resource: Resource,
+    pub allowed: Amount,
+    pub wanted: Amount,
+}
+
+impl Overrun {
+    /// It would not fit even if the queue ran nothing else.
+    pub fn is_hopeless(&self) -> bool {
+        self.wanted > self.allowed
+    }
+}
+
+/// What an attempt to place ran into. It decides what is worth another attempt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    Quota(Overrun),
+    Room,
+    /// The search gave up.
+    Budget,
+}
+
+/// What is wrong with a pod or with its gang's description.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Unreadable(Text),
+    MixedQueues(Name, Name),
+    MixedMinimums(u32, u32),
+    UnknownPriorityClass {
+        class: Name,
+        closest: Option<Name>,
+    },
+    /// The pod's subgroup is no leaf of its gang.
+    UnknownSubgroup {
+        subgroup: Option<Name>,
+        closest: Option<Name>,
+    },
+    UnknownParent {
+        subgroup: Name,
+        parent: Name,
+        closest: Option<Name>,
+    },
+    SubgroupCycle {
+        subgroup: Name,
+    },
+    /// A subgroup, or the gang itself, needs more children than it has.
+    TooFewSubgroups {
+        subgroup: Option<Name>,
+        need: u32,
+        has: u32,
+    },
+    /// A minimum of pods on a part that has children.
+    MinimumOnParent {
+        subgroup: Option<Name>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum QueueFlaw {
+    Unreadable(Text),
+    Orphaned {
+        parent: Name,
+        closest: Option<Name>,
+    },
+    /// The queues of the cycle, each followed by its parent.
+    Cycle(Vec<Name>),
+    NotALeaf {
+        child: Name,
+    },
+}
+
+/// Why Muster stops a bound pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    GangBroken { gang: Name, timeout: Span },
+    CardLost { node: Name, device: Option<Name> },
+}

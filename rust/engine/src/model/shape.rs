@@ -1,0 +1,86 @@
+//! What a pod takes from a node.
+
+use std::borrow::Cow;
+
+use super::{Amount, Interned, Name, Resource, Resources, Rules};
+
+/// The part of one card that a sharing pod takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Portion {
+    Fraction(Amount),
+    Memory(Amount),
+}
+
+impl Portion {
+    /// As a fraction of a card with so much memory. Memory on a card of unknown size is all of it.
+    ///
+    /// This is what a queue is charged. It rounds down to a billionth, so that three thirds fit a
+    /// limit of one. Cards themselves keep fractions and bytes apart, and round nothing.
+    pub fn fraction_of(self, card: Option<Amount>) -> Amount {
+        match (self, card) {
+            (Self::Fraction(fraction), _) => fraction,
+            (Self::Memory(memory), Some(card)) if memory < card => {
+                Amount::from_nanos(memory.nanos() / (card.nanos() / Amount::ONE.nanos()))
+            }
+            (Self::Memory(_), _) => Amount::ONE,
+        }
+    }
+}
+
+/// The same portion of each of several cards of one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Share {
+    pub portion: Portion,
+    pub cards: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HostPort {
+    pub port: u16,
+    pub protocol: Name,
+    /// `None` is every address.
+    pub address: Option<Name>,
+}
+
+impl HostPort {
+    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
+        self.port == other.port
+            && self.protocol == other.protocol
+            && (self.address.is_none() || other.address.is_none() || self.address == other.address)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Demand {
+    /// As the kubelet computes them, with the pod's own slot.
+    pub requests: Resources,
+    pub ports: Vec<HostPort>,
+    pub share: Option<Share>,
+}
+
+impl Demand {
+    /// What a queue is charged for this on a node with cards of the given size.
+    pub fn cost(&self, card: Option<Amount>) -> Cow<'_, Resources> {
+        let Some(share) = self.share else { return Cow::Borrowed(&self.requests) };
+        let mut cost = self.requests.clone();
+        cost.update(&Resource::Gpu, |whole| {
+            whole + share.portion.fraction_of(card).times(share.cards)
+        });
+        Cow::Owned(cost)
+    }
+
+    pub(crate) fn wants_whole_gpus(&self) -> bool {
+        !self.requests.get(&Resource::Gpu).is_zero()
+    }
+
+    pub(crate) fn wants_gpus(&self) -> bool {
+        self.share.is_some() || self.wants_whole_gpus()
+    }
+}
+
+/// Everything that decides where a pod fits. Pods of one shape are interchangeable.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub demand: Interned<Demand>,
+    pub rules: Interned<Rules>,
+}

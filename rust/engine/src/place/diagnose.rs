@@ -1,0 +1,190 @@
+//! The one true cause of a failed attempt. This looks at every node, so it is done only when the
+//! cause may have changed or is about to be reported.
+
+use super::Placer;
+use crate::model::{
+    Amount, Blocker, Demand, Explanation, Figures, Offer, Portion, Reason, Resource, Scarcity,
+    Shape, Shortfall, Want,
+};
+use crate::state::{Ledger, Node, NodeId, Room, Tenure};
+
+pub fn diagnose(
+    placer: &mut Placer,
+    ledger: &Ledger,
+    want: &Want,
+    blocker: &Blocker,
+) -> Explanation {
+    let mut doctor = Doctor { placer, ledger };
+    let never = doctor.never(want);
+    match (blocker, never) {
+        // A pod that is too large for every node that has what it needs waits in vain for its
+        // queue. With no such node at all, the queue's answer comes first, so that an autoscaler
+        // does not start a pool for work that may not run.
+        (Blocker::Quota(overrun), Some(never)) if !overrun.is_hopeless() && is_outgrown(&never) => {
+            never
+        }
+        (Blocker::Quota(overrun), _) => {
+            let queue = ledger.queues.find(&overrun.queue).map(|id| &ledger.queues[id]);
+            let used = queue
+                .map(|queue| queue.in_use(overrun.ceiling, &overrun.resource, Tenure::Staying));
+            Explanation {
+                reason: Reason::Over(overrun.clone()),
+                figures: Figures::InUse(used.unwrap_or_default()),
+            }
+        }
+        (_, Some(never)) => never,
+        (Blocker::Budget, None) => Reason::TooIntricate { pods: want.fewest_pods() }.into(),
+        (Blocker::Room, None) => doctor.not_yet(want),
+    }
+}
+
+fn is_outgrown(never: &Explanation) -> bool {
+    matches!(never.figures, Figures::Largest(largest) if !largest.is_zero())
+}
+
+struct Doctor<'a> {
+    placer: &'a mut Placer,
+    ledger: &'a Ledger,
+}
+
+type View = for<'n> fn(&'n Node) -> Option<Room<'n>>;
+const EMPTY: View = Node::room_if_empty;
+const AS_IT_IS: View = |node| node.room(Tenure::Staying);
+const LATER: View = |node| node.room(Tenure::Held);
+const WITHOUT_HOLDS: View = |node| node.room(Tenure::Leaving);
+
+impl<'a> Doctor<'a> {
+    /// Why the pods would not fit these nodes even if nothing ran there.
+    fn never(&mut self, want: &Want) -> Option<Explanation> {
+        let (offer, fit) = self.culprit(want, EMPTY)?;
+        let (shape, totals) = (&offer.shape, self.ledger.totals());
+        let demand = shape.demand.clone();
+        if fit > 0 {
+            let reason = Reason::GangTooLarge { pods: want.fewest_pods(), demand: demand.clone() };
+            let figures = Figures::Room { demand, fit, of: offer.count, scarcity: None };
+            return Some(Explanation { reason, figures });
+        }
+        let rooms = self.rooms(shape, EMPTY);
+        if !rooms.is_empty() {
+            let (short, largest) = shortfall(&rooms, &demand).unzip();
+            let figures = largest.map_or(Figures::None, Figures::Largest);
+            return Some(Explanation {
+                reason: Reason::NoNodeLargeEnough { demand, short },
+                figures,
+            });
+        }
+        let nodes = self.ledger.node_ids().map(|id| &self.ledger[id]);
+        let furthest =
+            nodes.filter_map(|node| shape.rules.obstacle(&node.name, node.spec.as_ref()?)).max();
+        Some(furthest.map_or(Reason::NoNodes.into(), |obstacle| Explanation {
+            reason: Reason::NoNodeSuits { rules: shape.rules.clone(), obstacle },
+            figures: Figures::Nodes(totals.nodes),
+        }))
+    }
+
+    fn not_yet(&mut self, want: &Want) -> Explanation {
+        let offers = want.offers();
+        let demand = &offers[0].shape.demand;
+        let uniform = offers.iter().all(|offer| offer.shape.demand == *demand);
+        let reason =
+            Reason::NoRoom { pods: want.fewest_pods(), demand: uniform.then(|| demand.clone()) };
+        let Some((offer, fit)) = self.culprit(want, AS_IT_IS) else { return reason.into() };
+        let scarcity = if self.culprit(want, LATER).is_none() {
+            Some(Scarcity::Clearing)
+        } else if self.culprit(want, WITHOUT_HOLDS).is_none() {
+            Some(Scarcity::Held)
+        } else {
+            scarcity(&self.rooms(&offer.shape, AS_IT_IS), &offer.shape.demand)
+        };
+        let demand = offer.shape.demand.clone();
+        Explanation { reason, figures: Figures::Room { demand, fit, of: offer.count, scarcity } }
+    }
+
+    /// Pods of which too few fit even by themselves, and how many do.
+    fn culprit<'w>(&mut self, want: &'w Want, view: View) -> Option<(&'w Offer, u32)> {
+        match want {
+            Want::Pods { need, offers } => {
+                let fits: Vec<_> =
+                    offers.iter().map(|offer| (offer, self.fit(offer, view))).collect();
+                let too_few = fits.iter().map(|(_, fit)| fit).sum::<u32>() < *need;
+                fits.into_iter().find(|(offer, fit)| too_few && *fit < offer.count)
+            }
+            Want::Parts { need, parts } => {
+                let culprits: Vec<_> =
+                    parts.iter().filter_map(|part| self.culprit(part, view)).collect();
+                culprits.first().copied().filter(|_| parts.len() - culprits.len() < *need as usize)
+            }
+        }
+    }
+
+    fn fit(&mut self, offer: &Offer, view: View) -> u32 {
+        let mut fit = 0;
+        for index in self.placer.suitable(self.ledger, &offer.shape.rules).ones() {
+            let slots = view(&self.ledger[NodeId::new(index)])
+                .map_or(0, |room| room.slots(&offer.shape.demand));
+            fit = slots.saturating_add(fit).min(offer.count);
+            if fit == offer.count {
+                break;
+            }
+        }
+        fit
+    }
+
+    fn rooms(&mut self, shape: &Shape, view: View) -> Vec<Room<'a>> {
+        let suitable = self.placer.suitable(self.ledger, &shape.rules).ones();
+        suitable.filter_map(|index| view(&self.ledger[NodeId::new(index)])).collect()
+    }
+}
+
+/// What a pod asks for that no empty node has, with the most that one does.
+fn shortfall(rooms: &[Room<'_>], demand: &Demand) -> Option<(Shortfall, Amount)> {
+    let most = |resource: &Resource| {
+        rooms.iter().map(|room| room.free(resource)).max().unwrap_or_default()
+    };
+    if let Some(share) = demand.share {
+        let card = rooms.iter().filter_map(|room| room.spec.card_memory).max().unwrap_or_default();
+        if most(&Resource::Gpu) < Amount::units(share.cards.into()) {
+            return Some((Shortfall::Resource(Resource::Gpu), most(&Resource::Gpu)));
+        } else if matches!(share.portion, Portion::Memory(memory) if memory > card) {
+            return Some((Shortfall::CardMemory, card));
+        }
+    }
+    let mut largest =
+        demand.requests.iter().map(|(resource, wanted)| (most(&resource), wanted, resource));
+    largest
+        .find(|(most, wanted, _)| most < wanted)
+        .map(|(most, _, resource)| (Shortfall::Resource(resource), most))
+}
+
+/// What allows the fewest of these pods, if it were all that they needed.
+fn scarcity(rooms: &[Room<'_>], demand: &Demand) -> Option<Scarcity> {
+    let total = |copies: &dyn Fn(&Room<'_>) -> u32| {
+        rooms.iter().map(|room| u64::from(copies(room))).sum::<u64>()
+    };
+    let mut allowed: Vec<(u64, Option<Resource>)> = Vec::new();
+    if let Some(share) = demand.share {
+        let only_share = Demand { share: Some(share), ..Demand::default() };
+        allowed.push((total(&|room| room.slots(&only_share)), Some(Resource::Gpu)));
+    }
+    for (resource, each) in demand.requests.iter() {
+        allowed.push((total(&|room| room.free(&resource).copies_of(each)), Some(resource)));
+    }
+    if !demand.ports.is_empty() {
+        allowed.push((total(&|room| room.has_ports_for(demand).into()), None));
+    }
+    let Some(resource) = allowed.into_iter().min_by_key(|(copies, _)| *copies)?.1 else {
+        return Some(Scarcity::HostPort);
+    };
+
+    let mut free: Vec<Amount> = rooms.iter().map(|room| room.free(&resource)).collect();
+    if resource == Resource::Gpu && demand.share.is_some() {
+        let on_cards = rooms.iter().flat_map(|room| room.free_on_open_cards());
+        free.extend(on_cards.map(|part| Amount::MILLI.times((part * 1000.0 + 1e-6) as u32)));
+    }
+    let most = free.iter().copied().max()?;
+    Some(Scarcity::Resource {
+        resource,
+        most,
+        total: free.into_iter().fold(Amount::ZERO, |sum, each| sum + each),
+    })
+}

@@ -1,0 +1,173 @@
+//! Caches that follow the ledger: which nodes a set of rules allows, and which is best for a shape.
+
+use std::hash::Hash;
+
+use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashMap;
+
+use super::score::score;
+use crate::model::{Interned, Rules, Shape, Strategy};
+use crate::state::{Cursor, Ledger, NodeId, Tenure};
+
+/// The most node entries that all rankings together keep. One takes 20 bytes.
+const RANKED_NODES: usize = 2 << 20;
+const NO_FIT: u64 = u64::MAX;
+
+#[derive(Default)]
+pub struct Placer {
+    strategy: Strategy,
+    suitable: Cache<Interned<Rules>, Suitable>,
+    rankings: Cache<(Interned<Shape>, Tenure), Ranking>,
+}
+
+impl Placer {
+    pub fn set_strategy(&mut self, strategy: Strategy) {
+        if strategy != self.strategy {
+            *self = Self { strategy, ..Self::default() };
+        }
+    }
+
+    /// The nodes that these rules allow, by index.
+    pub fn suitable(&mut self, ledger: &Ledger, rules: &Interned<Rules>) -> &FixedBitSet {
+        self.suitable.get(rules, ledger).update(ledger, rules)
+    }
+
+    pub fn ranking(
+        &mut self,
+        ledger: &Ledger,
+        shape: &Interned<Shape>,
+        tenure: Tenure,
+    ) -> &Ranking {
+        let ranking = self.rankings.get(&(shape.clone(), tenure), ledger);
+        if ranking.cursor != ledger.touched.end() || ranking.scores.len() != ledger.span() {
+            let suitable = self.suitable.get(&shape.rules, ledger).update(ledger, &shape.rules);
+            ranking.update(ledger, |id| {
+                let node = &ledger[id];
+                let room = suitable.contains(id.index()).then(|| node.room(tenure))??;
+                let slots = room.slots(&shape.demand);
+                (slots > 0).then(|| (score(self.strategy, node, room, &shape.demand), slots))
+            });
+        }
+        ranking
+    }
+}
+
+/// Forgets the half that was used longest ago when it is full.
+struct Cache<K, V> {
+    entries: FxHashMap<K, (u64, V)>,
+    uses: u64,
+}
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self { entries: FxHashMap::default(), uses: 0 }
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Default> Cache<K, V> {
+    fn get(&mut self, key: &K, ledger: &Ledger) -> &mut V {
+        if self.entries.len() > (RANKED_NODES / ledger.span().max(1)).clamp(16, 1024) {
+            let mut uses: Vec<u64> = self.entries.values().map(|(used, _)| *used).collect();
+            let (_, &mut median, _) = uses.select_nth_unstable(self.entries.len() / 2);
+            self.entries.retain(|_, (used, _)| *used >= median);
+        }
+        self.uses += 1;
+        let (used, value) = self.entries.entry(key.clone()).or_default();
+        *used = self.uses;
+        value
+    }
+}
+
+#[derive(Default)]
+struct Suitable {
+    nodes: FixedBitSet,
+    cursor: Cursor,
+}
+
+impl Suitable {
+    fn update(&mut self, ledger: &Ledger, rules: &Rules) -> &FixedBitSet {
+        self.nodes.grow(ledger.span());
+        let judge = |id: NodeId| {
+            let node = &ledger[id];
+            let suits =
+                node.spec.as_ref().is_some_and(|spec| rules.obstacle(&node.name, spec).is_none());
+            self.nodes.set(id.index(), suits);
+        };
+        match ledger.reshaped.read(&mut self.cursor) {
+            Some(changed) => changed.iter().copied().for_each(judge),
+            None => ledger.node_ids().for_each(judge),
+        }
+        &self.nodes
+    }
+}
+
+/// The nodes that a shape fits, as a tournament: a change to one node replays only its matches.
+#[derive(Default)]
+pub struct Ranking {
+    scores: Vec<u64>,
+    slots: Vec<u32>,
+    total_slots: u64,
+    /// The winner at each position of a binary heap whose second half is the nodes themselves.
+    winners: Vec<NodeId>,
+    cursor: Cursor,
+}
+
+impl Ranking {
+    /// The best node; one to avoid only if there is no other.
+    pub fn best(&self, ledger: &Ledger, avoid: &[NodeId]) -> Option<NodeId> {
+        let best = self.winners.get(1).copied().filter(|&id| self.slots_on(id) > 0)?;
+        if !avoid.contains(&best) {
+            return Some(best);
+        }
+        let others = ledger.node_ids().filter(|&id| self.slots_on(id) > 0 && !avoid.contains(&id));
+        others.min_by_key(|&id| self.standing(ledger, id)).or(Some(best))
+    }
+
+    pub fn slots_on(&self, id: NodeId) -> u32 {
+        self.slots[id.index()]
+    }
+
+    /// No more pods of the shape fit the cluster than this.
+    pub fn total_slots(&self) -> u32 {
+        self.total_slots.try_into().unwrap_or(u32::MAX)
+    }
+
+    fn update(&mut self, ledger: &Ledger, judge: impl Fn(NodeId) -> Option<(u64, u32)>) {
+        let nodes = ledger.span();
+        let changed = ledger.touched.read(&mut self.cursor);
+        if let Some(changed) =
+            changed.filter(|changed| changed.len() <= nodes && self.scores.len() == nodes)
+        {
+            // A pod and its holder, or a run of pods, touch one node several times over.
+            for run in changed.chunk_by(|a, b| a == b) {
+                self.enter(run[0], judge(run[0]));
+                let mut position = (nodes + run[0].index()) / 2;
+                while position > 0 {
+                    self.play(ledger, position);
+                    position /= 2;
+                }
+            }
+            return;
+        }
+        self.scores.resize(nodes, NO_FIT);
+        self.slots.resize(nodes, 0);
+        self.winners = ledger.node_ids().chain(ledger.node_ids()).collect();
+        ledger.node_ids().for_each(|id| self.enter(id, judge(id)));
+        (1..nodes).rev().for_each(|position| self.play(ledger, position));
+    }
+
+    fn enter(&mut self, id: NodeId, fit: Option<(u64, u32)>) {
+        let (score, slots) = fit.unwrap_or((NO_FIT, 0));
+        self.total_slots = self.total_slots + u64::from(slots) - u64::from(self.slots[id.index()]);
+        (self.scores[id.index()], self.slots[id.index()]) = (score, slots);
+    }
+
+    fn play(&mut self, ledger: &Ledger, position: usize) {
+        let (left, right) = (self.winners[2 * position], self.winners[2 * position + 1]);
+        self.winners[position] = std::cmp::min_by_key(left, right, |&id| self.standing(ledger, id));
+    }
+
+    fn standing(&self, ledger: &Ledger, id: NodeId) -> (u64, u32) {
+        (self.scores[id.index()], ledger.name_order()[id.index()])
+    }
+}

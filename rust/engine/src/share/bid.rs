@@ -1,0 +1,70 @@
+//! How sibling queues compete for the next placement.
+
+use std::cmp::{Ordering, Reverse};
+
+use super::fair::Split;
+use crate::model::Resources;
+use crate::state::{Age, Ledger, LineId, QueueId, Ticket};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Tier {
+    Repair,
+    Guaranteed,
+    Surplus,
+}
+
+/// A queue's claim for the best work in or below it. The lowest bid wins.
+#[derive(Clone, Copy, Debug)]
+pub struct Bid {
+    tier: Tier,
+    priority: Reverse<i32>,
+    /// In the guaranteed tier, how full the guarantee is. Otherwise the dominant share of the
+    /// surplus, over the weight.
+    share: f64,
+    /// Tells apart queues of weight zero.
+    unweighted: f64,
+    age: Age,
+    pub line: LineId,
+}
+
+impl Bid {
+    /// The work at the head of a line, before any queue has bid for it.
+    pub fn opening(ticket: Ticket, line: LineId) -> Self {
+        let tier = if ticket.repair.0 { Tier::Repair } else { Tier::Surplus };
+        Self { tier, priority: Reverse(0), share: 0.0, unweighted: 0.0, age: ticket.age, line }
+    }
+
+    /// The bid that a queue makes among its siblings for the work that won below it.
+    pub fn raised_by(self, ledger: &Ledger, id: QueueId, cost: &Resources) -> Self {
+        let queue = &ledger.queues[id];
+        let usage = queue.later();
+        let mut asked =
+            queue.spec.guarantee.iter().filter(|(each, _)| !cost.get(each).is_zero()).peekable();
+        let tier = match self.tier {
+            Tier::Repair => return self,
+            // A guarantee that names nothing of this work leaves the matter to the queue below.
+            below if asked.peek().is_none() => below,
+            _ if asked.all(|(each, &owed)| usage.all.get(each) + cost.get(each) <= owed) => {
+                Tier::Guaranteed
+            }
+            _ => Tier::Surplus,
+        };
+        let split = Split::new(usage, &queue.owed);
+        let priority = Reverse(queue.spec.priority);
+        if tier == Tier::Guaranteed {
+            return Self { tier, priority, share: split.fill, unweighted: 0.0, ..self };
+        }
+        let unweighted = split.dominant_surplus(&ledger.totals().capacity);
+        let weight = queue.spec.weight;
+        let share = if weight > 0.0 { unweighted / weight } else { f64::INFINITY };
+        Self { tier, priority, share, unweighted, ..self }
+    }
+
+    pub fn compare(&self, other: &Self) -> Ordering {
+        (self.tier, self.priority)
+            .cmp(&(other.tier, other.priority))
+            .then(self.share.total_cmp(&other.share))
+            .then(self.unweighted.total_cmp(&other.unweighted))
+            .then(self.age.cmp(&other.age))
+    }
+}

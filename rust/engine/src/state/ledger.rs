@@ -1,0 +1,292 @@
+//! Who has what room. There are two mutations, [`Ledger::charge`] and [`Ledger::release`], and they
+//! are exact inverses. Pods, holders and holds are all allocations.
+
+use std::collections::BTreeMap;
+use std::ops::Index;
+
+use rustc_hash::FxHashMap;
+use slotmap::SlotMap;
+use smallvec::SmallVec;
+
+use super::changes::Changes;
+use super::sign::Sign;
+use super::{CardAccess, CardId, Node, NodeId, PodId, Queues, Tenure, Transaction};
+use crate::model::{
+    Amount, Demand, Interned, Name, NodeSpec, Overrun, QueueSpec, Resource, Resources,
+};
+
+slotmap::new_key_type! { pub struct AllocationId; }
+
+/// Whose quota an allocation comes out of.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Account {
+    pub queue: Name,
+    /// Not preemptible.
+    pub protected: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    pub node: NodeId,
+    pub demand: Interned<Demand>,
+    /// A sharer's cards, or a holder's card.
+    pub cards: SmallVec<[CardId; 2]>,
+    pub account: Option<Account>,
+    pub tenure: Tenure,
+    pub pod: Option<PodId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    Node,
+    Queue(Overrun),
+}
+
+/// Totals over the nodes that exist.
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub nodes: usize,
+    pub capacity: Resources,
+    /// Of each resource, the most that one node has.
+    pub largest: Resources,
+    pub largest_card: Option<Amount>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    nodes: Vec<Node>,
+    by_name: FxHashMap<Name, NodeId>,
+    vacant: Vec<NodeId>,
+    /// Each node's place in the order of names, which breaks ties.
+    name_order: Vec<u32>,
+    totals: Totals,
+    surveyed: bool,
+    pub queues: Queues,
+    /// What is taken by pods that belong to no queue, and will stay so.
+    unaccounted: Resources,
+    pub(super) allocations: SlotMap<AllocationId, Allocation>,
+    cards_opened: u64,
+    /// Nodes that changed in any way.
+    pub touched: Changes,
+    /// Nodes whose spec changed.
+    pub reshaped: Changes,
+    /// Nodes that may have more room than before.
+    pub eased: Changes,
+}
+
+impl Index<NodeId> for Ledger {
+    type Output = Node;
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+}
+
+impl Index<AllocationId> for Ledger {
+    type Output = Allocation;
+    fn index(&self, id: AllocationId) -> &Allocation {
+        &self.allocations[id]
+    }
+}
+
+impl Ledger {
+    /// Records what is so, whether or not it fits. Decisions go through [`Ledger::begin`].
+    pub fn charge(&mut self, allocation: Allocation) -> AllocationId {
+        let node = allocation.node;
+        let id = self.allocations.insert(allocation);
+        self.nodes[node.index()].allocations.push(id);
+        self.count(id, Sign::Charge);
+        id
+    }
+
+    pub fn release(&mut self, id: AllocationId) -> Allocation {
+        self.count(id, Sign::Release);
+        self.ease(self[id].node);
+        self.discard(id)
+    }
+
+    /// Releases an allocation and charges another in its place, under the same id.
+    pub fn amend(&mut self, id: AllocationId, change: impl FnOnce(&mut Allocation)) {
+        let mut amended = self[id].clone();
+        change(&mut amended);
+        debug_assert_eq!(amended.node, self[id].node);
+        if amended != self[id] {
+            self.count(id, Sign::Release);
+            self.ease(amended.node);
+            self.allocations[id] = amended;
+            self.count(id, Sign::Charge);
+        }
+    }
+
+    /// Notes whose an allocation is. That changes no total.
+    pub fn assign(&mut self, id: AllocationId, pod: PodId) {
+        self.allocations[id].pod = Some(pod);
+    }
+
+    pub fn begin(&mut self) -> Transaction<'_> {
+        Transaction::new(self)
+    }
+
+    /// Whether an allocation, already charged, overfills nothing that it touches. Since this reads
+    /// the totals that charging wrote, checking and charging cannot disagree.
+    pub fn check(&self, id: AllocationId) -> Result<(), Misfit> {
+        let allocation = &self[id];
+        let node = &self[allocation.node];
+        if !node.bears(allocation) {
+            return Err(Misfit::Node);
+        }
+        let Some(account) = &allocation.account else { return Ok(()) };
+        let cost = allocation.demand.cost(node.card_memory);
+        self.queues
+            .overrun(account, &cost, allocation.tenure)
+            .map(Misfit::Queue)
+            .map_or(Ok(()), Err)
+    }
+
+    pub fn new_card(&mut self) -> CardId {
+        self.cards_opened += 1;
+        CardId(self.cards_opened)
+    }
+
+    /// The pods that share a card.
+    pub fn sharers(&self, node: NodeId, card: CardId) -> impl Iterator<Item = PodId> {
+        let here = self[node].allocations.iter().map(|&id| &self[id]);
+        here.filter(move |each| each.cards.contains(&card)).filter_map(|each| each.pod)
+    }
+
+    /// One more than the highest node index.
+    pub fn span(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.span()).map(NodeId::new)
+    }
+
+    pub fn name_order(&self) -> &[u32] {
+        &self.name_order
+    }
+
+    pub fn totals(&self) -> &Totals {
+        &self.totals
+    }
+
+    /// What there is for the queues to divide.
+    pub fn divisible(&self, resource: &Resource) -> Amount {
+        self.totals.capacity.get(resource).saturating_sub(self.unaccounted.get(resource))
+    }
+
+    pub fn find_node(&self, name: &str) -> Option<NodeId> {
+        self.by_name.get(name).copied()
+    }
+
+    /// The node of this name. Pods may tell of a node before the node itself is seen.
+    pub fn node_id(&mut self, name: &Name) -> NodeId {
+        if let Some(&id) = self.by_name.get(name) {
+            return id;
+        }
+        let id = self.vacant.pop().unwrap_or_else(|| {
+            self.nodes.push(Node::default());
+            NodeId::new(self.nodes.len() - 1)
+        });
+        self.nodes[id.index()] = Node::default();
+        self.nodes[id.index()].name = name.clone();
+        self.by_name.insert(name.clone(), id);
+        self.surveyed = false;
+        id
+    }
+
+    /// Returns whether anything changed.
+    pub fn set_node(&mut self, name: &Name, spec: Option<NodeSpec>) -> bool {
+        let id = self.node_id(name);
+        if self[id].spec == spec {
+            return false;
+        }
+        let card_memory = spec.as_ref().map_or(self[id].card_memory, |spec| spec.card_memory);
+        if card_memory != self[id].card_memory {
+            // What a queue pays for a share of memory depends on the size of the card.
+            let here = self[id].allocations.clone();
+            here.iter().for_each(|&each| self.count(each, Sign::Release));
+            self.nodes[id.index()].card_memory = card_memory;
+            here.iter().for_each(|&each| self.count(each, Sign::Charge));
+        }
+        self.nodes[id.index()].spec = spec;
+        self.surveyed = false;
+        self.reshaped.push(id, self.nodes.len());
+        self.touched.push(id, self.nodes.len());
+        self.ease(id);
+        true
+    }
+
+    pub fn set_access(&mut self, id: NodeId, access: CardAccess) {
+        if self[id].access != access {
+            self.nodes[id.index()].access = access;
+            self.touched.push(id, self.nodes.len());
+            self.ease(id);
+        }
+    }
+
+    /// Builds the queue tree anew, and charges it with every allocation.
+    pub fn set_queues(&mut self, specs: &BTreeMap<Name, QueueSpec>) {
+        self.queues = Queues::new(specs);
+        for allocation in self.allocations.values() {
+            let node = &self.nodes[allocation.node.index()];
+            count_in_queues(&mut self.queues, node, allocation, Sign::Charge);
+        }
+    }
+
+    /// Brings the totals and the order of names up to date after nodes came or went, and frees the
+    /// ids of nodes that are gone and that nothing refers to.
+    pub fn survey(&mut self, in_use: impl Fn(NodeId) -> bool) {
+        if std::mem::replace(&mut self.surveyed, true) {
+            return;
+        }
+        let mut order: Vec<NodeId> = self.node_ids().collect();
+        order.sort_by_key(|&id| &self[id].name);
+        self.name_order.resize(order.len(), 0);
+        self.totals = Totals::default();
+        for (id, place) in order.into_iter().zip(0..) {
+            self.name_order[id.index()] = place;
+            let node = &self.nodes[id.index()];
+            if let Some(spec) = &node.spec {
+                self.totals.nodes += 1;
+                self.totals.capacity += &spec.capacity;
+                self.totals.largest.raise_to(&spec.capacity);
+                self.totals.largest_card = self.totals.largest_card.max(spec.card_memory);
+            } else if node.allocations.is_empty()
+                && !in_use(id)
+                && self.by_name.get(&node.name) == Some(&id)
+            {
+                self.by_name.remove(&node.name);
+                self.vacant.push(id);
+            }
+        }
+    }
+
+    pub(super) fn count(&mut self, id: AllocationId, sign: Sign) {
+        let allocation = &self.allocations[id];
+        let node = &mut self.nodes[allocation.node.index()];
+        node.count(allocation, sign);
+        count_in_queues(&mut self.queues, node, allocation, sign);
+        if allocation.account.is_none() && allocation.tenure != Tenure::Leaving {
+            sign.apply_all(&mut self.unaccounted, &allocation.demand.requests);
+        }
+        self.touched.push(allocation.node, self.nodes.len());
+    }
+
+    /// Forgets an allocation that no longer counts.
+    pub(super) fn discard(&mut self, id: AllocationId) -> Allocation {
+        let allocation = self.allocations.remove(id).expect("an allocation is released once");
+        self.nodes[allocation.node.index()].allocations.retain(|&other| other != id);
+        allocation
+    }
+
+    pub(super) fn ease(&mut self, node: NodeId) {
+        self.eased.push(node, self.nodes.len());
+    }
+}
+
+fn count_in_queues(queues: &mut Queues, node: &Node, allocation: &Allocation, sign: Sign) {
+    if let Some(account) = &allocation.account {
+        queues.count(account, &allocation.demand.cost(node.card_memory), allocation.tenure, sign);
+    }
+}

@@ -1,0 +1,169 @@
+//! One node's ledger, in two views.
+//!
+//! *Now* counts every pod that is bound, about to be, or terminating. *Later* leaves out the
+//! terminating and adds holds. A bind must fit both.
+
+use super::card::CardLoad;
+use super::sign::Sign;
+use super::{Allocation, AllocationId, CardId, Room};
+use crate::model::{Amount, Demand, HostPort, Name, NodeSpec, Resource, Resources};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(u32);
+
+impl NodeId {
+    pub fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// When an allocation takes up room, and so in which views it counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Tenure {
+    Staying,
+    /// Now only: the pod is terminating.
+    Leaving,
+    /// Later only: a hold, room promised to work that is not bound yet.
+    Held,
+}
+
+impl Tenure {
+    /// Indices into a pair of views, of which the first is now and the second later.
+    pub(super) fn views(self) -> std::ops::Range<usize> {
+        match self {
+            Self::Staying => NOW..LATER + 1,
+            Self::Leaving => NOW..LATER,
+            Self::Held => LATER..LATER + 1,
+        }
+    }
+}
+
+pub(super) const NOW: usize = 0;
+pub(super) const LATER: usize = 1;
+
+/// What is taken of a node, in one view.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    /// With one whole GPU for each open card.
+    pub used: Resources,
+    /// Sorted, with repeats.
+    pub ports: Vec<HostPort>,
+    /// Sorted by id.
+    pub cards: Vec<(CardId, CardLoad)>,
+}
+
+impl Load {
+    pub fn card(&self, id: CardId) -> Option<&CardLoad> {
+        self.cards.iter().find(|(other, _)| *other == id).map(|(_, load)| load)
+    }
+
+    fn count(&mut self, demand: &Demand, cards: &[CardId], sign: Sign) {
+        sign.apply_all(&mut self.used, &demand.requests);
+        for port in &demand.ports {
+            let index = self.ports.partition_point(|other| other < port);
+            match sign {
+                Sign::Charge => self.ports.insert(index, port.clone()),
+                Sign::Release => drop(self.ports.remove(index)),
+            }
+        }
+        for &id in cards {
+            let index = self.cards.partition_point(|(other, _)| *other < id);
+            if self.card(id).is_none() {
+                self.cards.insert(index, (id, CardLoad::default()));
+                self.used.update(&Resource::Gpu, |gpus| gpus + Amount::ONE);
+            }
+            let card = &mut self.cards[index].1;
+            card.count(demand.share.map(|share| share.portion), sign);
+            if card.users == 0 {
+                self.cards.remove(index);
+                self.used.update(&Resource::Gpu, |gpus| gpus - Amount::ONE);
+            }
+        }
+    }
+
+    /// Whether everything that `demand`, which is counted here, touches is within bounds.
+    fn bears(&self, spec: &NodeSpec, demand: &Demand, cards: &[CardId]) -> bool {
+        let within = |resource: &Resource| self.used.get(resource) <= spec.capacity.get(resource);
+        let clashes = |ports: &[HostPort], port| {
+            ports.iter().filter(|other| other.clashes_with(port)).count()
+        };
+        demand.requests.iter().all(|(resource, _)| within(&resource))
+            && demand
+                .ports
+                .iter()
+                .all(|port| clashes(&self.ports, port) == clashes(&demand.ports, port))
+            && (cards.is_empty() || within(&Resource::Gpu))
+            && cards
+                .iter()
+                .filter_map(|&id| self.card(id))
+                .all(|card| card.free(spec.card_memory).is_some())
+    }
+}
+
+/// What the state of a node's holders allows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CardAccess {
+    /// Cards that take no more sharers.
+    pub closed: Vec<CardId>,
+    /// A card has lost its holder and is still in use. The kubelet thinks it free and might hand
+    /// out that very card next, so the node must hand out none.
+    pub fenced: bool,
+    /// A holder failed to start here lately, so new cards are better opened elsewhere.
+    pub suspect: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub name: Name,
+    /// `None` while only pods tell of the node: it is not seen yet, or deleted.
+    pub spec: Option<NodeSpec>,
+    /// Outlives the spec, so that the queues' charges for the node's pods stay as they were.
+    pub(super) card_memory: Option<Amount>,
+    pub(super) access: CardAccess,
+    pub(super) loads: [Load; 2],
+    pub(super) allocations: Vec<AllocationId>,
+}
+
+impl Node {
+    /// The room for a new allocation of this tenure.
+    pub fn room(&self, tenure: Tenure) -> Option<Room<'_>> {
+        Some(Room {
+            spec: self.spec.as_ref()?,
+            loads: &self.loads[tenure.views()],
+            closed: &self.access.closed,
+            fenced: self.access.fenced && tenure != Tenure::Held,
+        })
+    }
+
+    /// The room that the node would have if nothing ran there.
+    pub fn room_if_empty(&self) -> Option<Room<'_>> {
+        Some(Room { spec: self.spec.as_ref()?, loads: &[], closed: &[], fenced: false })
+    }
+
+    pub fn is_suspect(&self) -> bool {
+        self.access.suspect
+    }
+
+    pub(super) fn count(&mut self, allocation: &Allocation, sign: Sign) {
+        for view in allocation.tenure.views() {
+            // A holder goes when its sharers have gone, so later it keeps no card open by itself.
+            let idle = view == LATER && allocation.demand.share.is_none();
+            let cards = if idle { &[][..] } else { &allocation.cards };
+            self.loads[view].count(&allocation.demand, cards, sign);
+        }
+    }
+
+    /// Whether the node is within bounds wherever an allocation, already charged, touches it.
+    pub(super) fn bears(&self, allocation: &Allocation) -> bool {
+        let Allocation { demand, cards, tenure, .. } = allocation;
+        self.room(*tenure).is_some_and(|room| {
+            !(room.fenced && demand.wants_whole_gpus())
+                && cards.iter().all(|card| !room.closed.contains(card))
+                && room.loads.iter().all(|load| load.bears(room.spec, demand, cards))
+        })
+    }
+}

@@ -1,0 +1,307 @@
+//! The tree of queues, and each queue's ledger in the same two views as a node's.
+
+use std::collections::BTreeMap;
+use std::ops::Index;
+
+use rustc_hash::FxHashMap;
+
+use super::node::{LATER, NOW};
+use super::sign::Sign;
+use super::{Account, Tenure};
+use crate::model::{
+    Amount, Ceiling, DEFAULT_QUEUE, Name, Overrun, QueueFlaw, QueueSpec, QueueState, Quota, Reason,
+    Resource, Resources, closest,
+};
+
+/// Valid until the tree is built anew. Ids are in the order of the queues' names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueId(pub usize);
+
+/// What the work of a queue and of all below it takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub all: Resources,
+    /// The part that is not preemptible.
+    pub protected: Resources,
+    /// The part that asks for nothing that the queue is owed. Kept only if it is owed something.
+    pub unowed: Resources,
+}
+
+impl Usage {
+    pub fn add(&mut self, owed: &Quota, cost: &Resources) {
+        self.count(owed, cost, false, Sign::Charge);
+    }
+
+    fn count(&mut self, owed: &Quota, cost: &Resources, protected: bool, sign: Sign) {
+        sign.apply_all(&mut self.all, cost);
+        if protected {
+            sign.apply_all(&mut self.protected, cost);
+        }
+        if !owed.is_empty() && owed.keys().all(|resource| cost.get(resource).is_zero()) {
+            sign.apply_all(&mut self.unowed, cost);
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Queue {
+    pub name: Name,
+    pub spec: QueueSpec,
+    /// `None` at the top, and for a queue that is orphaned or in a cycle.
+    pub parent: Option<QueueId>,
+    pub children: Vec<QueueId>,
+    pub flaw: Option<QueueFlaw>,
+    /// Its guarantee; and of a resource that this does not name, the sum of its children's.
+    pub owed: Quota,
+    usage: [Usage; 2],
+}
+
+impl Queue {
+    pub fn now(&self) -> &Usage {
+        &self.usage[NOW]
+    }
+
+    pub fn later(&self) -> &Usage {
+        &self.usage[LATER]
+    }
+
+    pub fn in_use(&self, ceiling: Ceiling, resource: &Resource, tenure: Tenure) -> Amount {
+        let of = |usage: &Usage| match ceiling {
+            Ceiling::Limit => usage.all.get(resource),
+            Ceiling::Guarantee => usage.protected.get(resource),
+        };
+        self.usage[tenure.views()].iter().map(of).max().unwrap_or_default()
+    }
+
+    /// Each ceiling that applies to work of this cost, as the overrun that passing it would be.
+    fn ceilings(&self, cost: &Resources, protected: bool) -> impl Iterator<Item = Overrun> {
+        let limits = self.spec.limit.iter().map(|each| (Ceiling::Limit, each));
+        let guarantees = self.spec.guarantee.iter().map(|each| (Ceiling::Guarantee, each));
+        limits.chain(guarantees.filter(move |_| protected)).filter_map(
+            |(ceiling, (resource, &allowed))| {
+                let wanted = cost.get(resource);
+                (!wanted.is_zero()).then(|| Overrun {
+                    queue: self.name.clone(),
+                    ceiling,
+                    resource: resource.clone(),
+                    allowed,
+                    wanted,
+                })
+            },
+        )
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Queues {
+    queues: Vec<Queue>,
+    by_name: FxHashMap<Name, QueueId>,
+    roots: Vec<QueueId>,
+}
+
+impl Default for Queues {
+    fn default() -> Self {
+        Self::new(&BTreeMap::new())
+    }
+}
+
+impl Index<QueueId> for Queues {
+    type Output = Queue;
+    fn index(&self, id: QueueId) -> &Queue {
+        &self.queues[id.0]
+    }
+}
+
+impl Queues {
+    /// A tree with nothing charged. A queue that is orphaned or in a cycle becomes a flawed root,
+    /// so that the work that it runs still counts.
+    pub fn new(specs: &BTreeMap<Name, QueueSpec>) -> Self {
+        let mut specs = specs.clone();
+        specs.entry(DEFAULT_QUEUE).or_default();
+        let by_name: FxHashMap<_, _> = specs.keys().cloned().zip((0..).map(QueueId)).collect();
+        let queues = specs.into_iter().map(|(name, spec)| {
+            let parent = spec.parent.as_ref().and_then(|parent| by_name.get(parent).copied());
+            let orphaned = spec.parent.clone().filter(|_| parent.is_none()).map(|parent| {
+                QueueFlaw::Orphaned { closest: closest(&parent, by_name.keys()), parent }
+            });
+            Queue {
+                name,
+                parent,
+                children: Vec::new(),
+                flaw: spec.flaw.clone().map(QueueFlaw::Unreadable).or(orphaned),
+                owed: spec.guarantee.clone(),
+                usage: Default::default(),
+                spec,
+            }
+        });
+        let mut tree = Self { queues: queues.collect(), by_name, roots: Vec::new() };
+        tree.cut_cycles();
+        for id in tree.ids() {
+            match tree[id].parent {
+                Some(parent) => tree.queues[parent.0].children.push(id),
+                None => tree.roots.push(id),
+            }
+        }
+        tree.inherit_guarantees();
+        tree
+    }
+
+    fn cut_cycles(&mut self) {
+        let mut visited_from = vec![None; self.queues.len()];
+        for start in self.ids() {
+            let mut path = Vec::new();
+            let mut next = Some(start);
+            while let Some(id) = next.filter(|id| visited_from[id.0].is_none()) {
+                visited_from[id.0] = Some(start);
+                path.push(id);
+                next = self[id].parent;
+            }
+            let Some(entry) = path.iter().position(|&id| Some(id) == next) else { continue };
+            let mut names: Vec<Name> =
+                path[entry..].iter().map(|&id| self[id].name.clone()).collect();
+            for &id in &path[entry..] {
+                self.queues[id.0].parent = None;
+                self.queues[id.0].flaw = Some(QueueFlaw::Cycle(names.clone()));
+                names.rotate_left(1);
+            }
+        }
+    }
+
+    fn inherit_guarantees(&mut self) {
+        for id in self.top_down().into_iter().rev() {
+            let Some(parent) = self[id].parent else { continue };
+            for (resource, amount) in self[id].owed.clone() {
+                let parent = &mut self.queues[parent.0];
+                if !parent.spec.guarantee.contains_key(&resource) {
+                    let owed = parent.owed.entry(resource).or_default();
+                    *owed = *owed + amount;
+                }
+            }
+        }
+    }
+
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = QueueId> + use<> {
+        (0..self.queues.len()).map(QueueId)
+    }
+
+    pub fn roots(&self) -> &[QueueId] {
+        &self.roots
+    }
+
+    /// Every queue, each after its parent.
+    pub fn top_down(&self) -> Vec<QueueId> {
+        let mut order = self.roots.clone();
+        let mut next = 0;
+        while let Some(&id) = order.get(next) {
+            order.extend(&self[id].children);
+            next += 1;
+        }
+        order
+    }
+
+    pub fn find(&self, name: &str) -> Option<QueueId> {
+        self.by_name.get(name).copied()
+    }
+
+    /// A queue and those above it.
+    pub fn lineage(&self, id: QueueId) -> impl Iterator<Item = QueueId> {
+        std::iter::successors(Some(id), |&id| self[id].parent)
+    }
+
+    /// What is wrong with a queue or one above it.
+    pub fn defect(&self, id: QueueId) -> Option<Reason> {
+        self.lineage(id).find_map(|id| {
+            let flaw = self[id].flaw.clone()?;
+            Some(Reason::QueueInvalid { queue: self[id].name.clone(), flaw })
+        })
+    }
+
+    /// The queue, itself or above, that keeps this one from starting work.
+    pub fn closure(&self, id: QueueId) -> Option<Reason> {
+        let closed = self
+            .lineage(id)
+            .map(|id| &self[id])
+            .find(|queue| queue.spec.state != QueueState::Open)?;
+        Some(Reason::QueueClosed { queue: closed.name.clone(), state: closed.spec.state })
+    }
+
+    /// The leaf of this name, if work of this namespace may join it.
+    pub fn entrance(&self, name: &Name, namespace: &Name) -> Result<QueueId, Reason> {
+        let id = self.find(name).ok_or_else(|| Reason::QueueNotFound {
+            queue: name.clone(),
+            closest: closest(name, self.by_name.keys()),
+        })?;
+        if let Some(defect) = self.defect(id) {
+            return Err(defect);
+        }
+        if let Some(&child) = self[id].children.first() {
+            let flaw = QueueFlaw::NotALeaf { child: self[child].name.clone() };
+            return Err(Reason::QueueInvalid { queue: name.clone(), flaw });
+        }
+        let refuses = |queue: &&Queue| {
+            queue.spec.namespaces.as_ref().is_some_and(|only| !only.contains(namespace))
+        };
+        match self.lineage(id).map(|id| &self[id]).find(refuses) {
+            Some(queue) => Err(Reason::QueueForbidden {
+                queue: queue.name.clone(),
+                namespace: namespace.clone(),
+            }),
+            None => Ok(id),
+        }
+    }
+
+    /// A ceiling that work of this cost would pass if it were charged. One that it passes all by
+    /// itself is preferred, since waiting will not help with that.
+    pub fn would_overrun(
+        &self,
+        account: &Account,
+        cost: &Resources,
+        tenure: Tenure,
+    ) -> Option<Overrun> {
+        self.overruns(account, cost, tenure, false).min_by_key(|overrun| !overrun.is_hopeless())
+    }
+
+    /// A ceiling that is passed on a resource of this cost, which is charged already.
+    pub(super) fn overrun(
+        &self,
+        account: &Account,
+        cost: &Resources,
+        tenure: Tenure,
+    ) -> Option<Overrun> {
+        self.overruns(account, cost, tenure, true).next()
+    }
+
+    fn overruns(
+        &self,
+        account: &Account,
+        cost: &Resources,
+        tenure: Tenure,
+        charged: bool,
+    ) -> impl Iterator<Item = Overrun> {
+        let lineage = self.find(&account.queue).into_iter().flat_map(|id| self.lineage(id));
+        lineage.flat_map(move |id| {
+            self[id].ceilings(cost, account.protected).filter(move |bound| {
+                let extra = if charged { Amount::ZERO } else { bound.wanted };
+                self[id].in_use(bound.ceiling, &bound.resource, tenure) + extra > bound.allowed
+            })
+        })
+    }
+
+    /// Work in a queue that does not exist counts nowhere until the queue does.
+    pub(super) fn count(
+        &mut self,
+        account: &Account,
+        cost: &Resources,
+        tenure: Tenure,
+        sign: Sign,
+    ) {
+        let mut next = self.find(&account.queue);
+        while let Some(id) = next {
+            let queue = &mut self.queues[id.0];
+            for usage in &mut queue.usage[tenure.views()] {
+                usage.count(&queue.owed, cost, account.protected, sign);
+            }
+            next = queue.parent;
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Running pods whose anti-affinity keeps other pods away.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::{Ledger, NodeId};
+use crate::model::{Interned, Labels, Name, Repulsion};
+
+#[derive(Default)]
+pub struct Repellers {
+    /// How many pods on each node have the repulsion.
+    nodes: FxHashMap<Interned<Repulsion>, BTreeMap<NodeId, u32>>,
+    /// Repulsions whose reach may have changed, so that waiting pods must be looked at again.
+    changed: Vec<Interned<Repulsion>>,
+}
+
+impl Repellers {
+    pub fn add(&mut self, repulsion: &Interned<Repulsion>, node: NodeId) {
+        *self.nodes.entry(repulsion.clone()).or_default().entry(node).or_default() += 1;
+        self.mark(repulsion);
+    }
+
+    pub fn remove(&mut self, repulsion: &Interned<Repulsion>, node: NodeId) {
+        let nodes = self.nodes.get_mut(repulsion).expect("it was added");
+        match nodes[&node] {
+            1 => nodes.remove(&node),
+            count => nodes.insert(node, count - 1),
+        };
+        if nodes.is_empty() {
+            self.nodes.remove(repulsion);
+        }
+        self.mark(repulsion);
+    }
+
+    /// For when the labels of a node or a namespace changed.
+    pub fn mark_all(&mut self) {
+        self.changed.retain(|repulsion| !self.nodes.contains_key(repulsion));
+        self.changed.extend(self.nodes.keys().cloned());
+    }
+
+    pub fn has_changed(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    pub fn take_changed(&mut self) -> Vec<Interned<Repulsion>> {
+        std::mem::take(&mut self.changed)
+    }
+
+    /// The node labels that a pod must stay away from, sorted.
+    pub fn domains(
+        &self,
+        ledger: &Ledger,
+        pod: &Labels,
+        namespace: &Name,
+        namespace_labels: &Labels,
+    ) -> Vec<(Name, Name)> {
+        let mut domains = Vec::new();
+        for (repulsion, nodes) in &self.nodes {
+            if repulsion.repels(pod, namespace, namespace_labels) {
+                let key = &repulsion.topology_key;
+                let values =
+                    nodes.keys().filter_map(|&node| ledger[node].spec.as_ref()?.labels.get(key));
+                domains.extend(values.map(|value| (key.clone(), value.clone())));
+            }
+        }
+        domains.sort();
+        domains.dedup();
+        domains
+    }
+
+    fn mark(&mut self, repulsion: &Interned<Repulsion>) {
+        if !self.changed.contains(repulsion) {
+            self.changed.push(repulsion.clone());
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Every pod that takes room or asks for some, and the workloads that Muster's own belong to.
+
+use std::ops::{Index, IndexMut};
+
+use rustc_hash::FxHashMap;
+use slotmap::SlotMap;
+
+use super::{Account, Age, AllocationId, Workload, WorkloadId};
+use crate::model::{
+    Eviction, Interned, Labels, Name, PodRef, Reason, Repulsion, Shape, Terms, Time, WorkloadName,
+};
+
+slotmap::new_key_type! { pub struct PodId; }
+
+/// Where one of Muster's pods stands.
+///
+/// ```text
+/// Gated -> Waiting -> Planned -> Binding -> Bound -> Leaving -> Failed
+///           ^  ^________|  |        |         |
+///           |__ Resting <__|________|         '----> Succeeded
+/// ```
+///
+/// Room is charged on the way into `Planned`. From the moment that a bind has been sent, it is
+/// released only by a refusal or by what the cluster shows, never by a timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Gated,
+    Waiting,
+    /// Backing off after a setback.
+    Resting,
+    Planned,
+    Binding,
+    Bound,
+    /// Terminating, or being evicted.
+    Leaving,
+    Succeeded,
+    Failed,
+}
+
+impl Stage {
+    pub(super) const COUNT: usize = Self::Failed as usize + 1;
+    pub const UNPLACED: &[Self] = &[Self::Waiting, Self::Resting];
+    pub const UNBOUND: &[Self] = &[Self::Waiting, Self::Resting, Self::Planned, Self::Binding];
+    pub const PLACED: &[Self] = &[Self::Planned, Self::Binding, Self::Bound];
+    /// Bound, or past the point at which the bind could be called off.
+    pub const SENT: &[Self] = &[Self::Binding, Self::Bound];
+    pub const LIVE: &[Self] =
+        &[Self::Gated, Self::Waiting, Self::Resting, Self::Planned, Self::Binding, Self::Bound];
+}
+
+/// All that tells one member of a workload from another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Traits {
+    pub shape: Interned<Shape>,
+    pub terms: Terms,
+}
+
+/// An attempt to bind a pod that came to nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Setback {
+    pub count: u32,
+    /// Unknown if it happened before a restart.
+    pub reason: Option<Reason>,
+    /// A bind was refused, so a dry run must pass before any of its gang is bound again.
+    pub unproven: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub workload: WorkloadId,
+    pub age: Age,
+    pub traits: Interned<Traits>,
+    pub stage: Stage,
+    pub owner: Option<Name>,
+    /// Kept only until the pod is bound.
+    pub labels: Labels,
+    /// The cluster has shown it on a node.
+    pub seen_bound: bool,
+    pub succeeded_at: Option<Time>,
+    /// It succeeded as part of the gang's present run, and so is not missing.
+    pub credited: bool,
+    pub setback: Option<Box<Setback>>,
+    pub eviction: Option<Box<Eviction>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub name: PodRef,
+    pub allocation: Option<AllocationId>,
+    /// In force on the allocation's node.
+    pub repulsions: Vec<Interned<Repulsion>>,
+    /// `None` for another scheduler's pod.
+    pub member: Option<Member>,
+}
+
+#[derive(Default)]
+pub struct Roster {
+    pub pods: SlotMap<PodId, Pod>,
+    by_uid: FxHashMap<Name, PodId>,
+    pub workloads: SlotMap<WorkloadId, Workload>,
+    gangs: FxHashMap<WorkloadName, WorkloadId>,
+    /// Workloads that changed since they were last reviewed.
+    stale: Vec<WorkloadId>,
+    pods_seen: u64,
+}
+
+impl Index<WorkloadId> for Roster {
+    type Output = Workload;
+    fn index(&self, id: WorkloadId) -> &Workload {
+        &self.workloads[id]
+    }
+}
+
+impl IndexMut<WorkloadId> for Roster {
+    fn index_mut(&mut self, id: WorkloadId) -> &mut Workload {
+        &mut self.workloads[id]
+    }
+}
+
+impl Roster {
+    pub fn find_pod(&self, uid: &str) -> Option<PodId> {
+        self.by_uid.get(uid).copied()
+    }
+
+    pub fn add_pod(&mut self, name: PodRef) -> PodId {
+        let uid = name.uid.clone();
+        let id =
+            self.pods.insert(Pod { name, allocation: None, repulsions: Vec::new(), member: None });
+        self.by_uid.insert(uid, id);
+        id
+    }
+
+    pub fn remove_pod(&mut self, id: PodId) {
+        self.leave(id);
+        let pod = self.pods.remove(id).expect("a pod is removed once");
+        self.by_uid.remove(&pod.name.uid);
+    }
+
+    pub fn member(&self, id: PodId) -> &Member {
+        self.pods[id].member.as_ref().expect("the pod is Muster's")
+    }
+
+    /// For the fields that no count depends on; the others change through the methods below.
+    pub fn member_mut(&mut self, id: PodId) -> &mut Member {
+        self.pods[id].member.as_mut().expect("the pod is Muster's")
+    }
+
+    pub fn stage(&self, id: PodId) -> Option<Stage> {
+        Some(self.pods.get(id)?.member.as_ref()?.stage)
+    }
+
+    /// The account of a pod's cohort. A new cohort has none until its workload is reviewed.
+    pub fn account(&self, id: PodId) -> Option<Account> {
+        let member = self.pods[id].member.as_ref()?;
+        self[member.workload].cohort(&member.traits).account.clone()
+    }
+
+    pub fn next_age(&mut self, created: Time) -> Age {
+        self.pods_seen += 1;
+        Age { created, seen: self.pods_seen }
+    }
+
+    pub fn join(&mut self, id: PodId, member: Member) {
+        let workload = &mut self.workloads[member.workload];
+        workload.members.insert(id);
+        workload.enter(id, member.age, &member.traits, member.stage);
+        self.touch(member.workload);
+        self.pods[id].member = Some(member);
+    }
+
+    pub fn leave(&mut self, id: PodId) -> Option<Member> {
+        let member = self.pods[id].member.take()?;
+        let workload = &mut self.workloads[member.workload];
+        workload.members.remove(&id);
+        workload.exit(member.age, &member.traits, member.stage);
+        self.touch(member.workload);
+        Some(member)
+    }
+
+    pub fn set_stage(&mut self, id: PodId, stage: Stage) {
+        self.recount(id, |member| member.stage = stage);
+    }
+
+    pub fn set_traits(&mut self, id: PodId, traits: Interned<Traits>) {
+        self.recount(id, |member| member.traits = traits);
+    }
+
+    fn recount(&mut self, id: PodId, change: impl FnOnce(&mut Member)) {
+        let member = self.pods[id].member.as_mut().expect("the pod is Muster's");
+        let workload = &mut self.workloads[member.workload];
+        workload.exit(member.age, &member.traits, member.stage);
+        change(member);
+        workload.enter(id, member.age, &member.traits, member.stage);
+        let workload = member.workload;
+        self.touch(workload);
+    }
+
+    pub fn find_gang(&self, name: &WorkloadName) -> Option<WorkloadId> {
+        self.gangs.get(name).copied()
+    }
+
+    /// The gang of this name. Its pods, description and record may come in any order.
+    pub fn gang_id(&mut self, name: &WorkloadName) -> WorkloadId {
+        self.find_gang(name).unwrap_or_else(|| {
+            let id = self.workloads.insert(Workload::new(name.clone(), Some(Box::default())));
+            self.gangs.insert(name.clone(), id);
+            id
+        })
+    }
+
+    pub fn add_lone(&mut self, name: WorkloadName) -> WorkloadId {
+        self.workloads.insert(Workload::new(name, None))
+    }
+
+    pub fn remove_workload(&mut self, id: WorkloadId) {
+        if let Some(workload) = self.workloads.remove(id).filter(|workload| workload.gang.is_some())
+        {
+            self.gangs.remove(&workload.name);
+        }
+    }
+
+    /// Asks for a workload, if it still exists, to be reviewed.
+    pub fn touch(&mut self, id: WorkloadId) {
+        if self
+            .workloads
+            .get_mut(id)
+            .is_some_and(|workload| !std::mem::replace(&mut workload.stale, true))
+        {
+            self.stale.push(id);
+        }
+    }
+
+    pub fn touch_where(&mut self, affected: impl Fn(&Workload) -> bool) {
+        let ids: Vec<_> =
+            self.workloads.iter().filter(|(_, each)| affected(each)).map(|(id, _)| id).collect();
+        ids.into_iter().for_each(|id| self.touch(id));
+    }
+
+    pub fn has_stale(&self) -> bool {
+        !self.stale.is_empty()
+    }
+
+    pub fn next_stale(&mut self) -> Option<WorkloadId> {
+        loop {
+            let id = self.stale.pop()?;
+            if let Some(workload) = self.workloads.get_mut(id) {
+                workload.stale = false;
+                return Some(id);
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! A workload: a gang, or a lone pod.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use smallvec::SmallVec;
+
+use super::{Account, AllocationId, NodeId, PodId, Stage, Traits};
+use crate::model::{
+    Explanation, Flaw, GroupSpec, Interned, Name, Record, Time, Tree, WorkloadName,
+};
+
+slotmap::new_key_type! {
+    pub struct WorkloadId;
+    pub struct LineId;
+}
+
+/// Creation time comes in whole seconds, so pods of one second go by when they were first seen. In
+/// a list, that is by name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Age {
+    pub created: Time,
+    pub seen: u64,
+}
+
+/// What a workload's next placement is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Turn {
+    /// To complete a gang that runs below its minimum.
+    Repair,
+    Start,
+    /// To go beyond the minimum.
+    Grow,
+}
+
+/// A place in a queue. The fields are in the order in which they count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    pub repair: Reverse<bool>,
+    pub priority: Reverse<i32>,
+    pub elastic: bool,
+    pub age: Age,
+    pub workload: WorkloadId,
+}
+
+/// Why a cohort's waiting pods are not placed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// No amount of room would help.
+    Barred(Box<Explanation>),
+    Line(LineId),
+}
+
+/// The members of a workload that have the same traits. A workload is judged by its cohorts, so
+/// the cost does not grow with the number of pods.
+#[derive(Clone, Debug)]
+pub struct Cohort {
+    pub traits: Interned<Traits>,
+    counts: [u32; Stage::COUNT],
+    /// The members in [`Stage::Waiting`], oldest first.
+    waiting: VecDeque<(Age, PodId)>,
+    pub account: Option<Account>,
+    pub wait: Option<Wait>,
+    /// How many of its pods are counted in the backlog of `account`.
+    pub in_backlog: u32,
+}
+
+impl Cohort {
+    pub fn count(&self, stages: &[Stage]) -> u32 {
+        stages.iter().map(|&stage| self.counts[stage as usize]).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.counts == [0; Stage::COUNT]
+    }
+
+    pub fn oldest_waiting(&self) -> Option<(Age, PodId)> {
+        self.waiting.front().copied()
+    }
+}
+
+/// Pods that have their room and are not bound yet. They are bound together, once all are prepared.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub pods: SmallVec<[PodId; 1]>,
+    pub since: Time,
+}
+
+/// What a gang has that a lone pod does not.
+#[derive(Clone, Debug, Default)]
+pub struct Gang {
+    pub spec: Option<GroupSpec>,
+    /// Compiled from a spec that has subgroups.
+    pub tree: Option<Result<Tree, Flaw>>,
+    /// When Muster started it.
+    pub started: Option<Time>,
+    /// Binds are on their way that will make it whole, which is worth a notice.
+    pub launching: bool,
+    pub broken_since: Option<Time>,
+    /// A member was seen to go without succeeding, and the gang has not been whole since.
+    pub bereaved: bool,
+    /// Members that succeeded and whose pods are gone, by subgroup.
+    pub departed: BTreeMap<Option<Name>, u32>,
+    /// The record as the cluster has it.
+    pub stored: Option<Record>,
+    /// A record was found at start-up, and its holds have yet to be charged.
+    pub restoring: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub name: WorkloadName,
+    pub members: BTreeSet<PodId>,
+    pub cohorts: SmallVec<[Cohort; 1]>,
+    /// That of its oldest member since it last had no live one.
+    pub age: Option<Age>,
+    pub gang: Option<Box<Gang>>,
+    pub plan: Option<Plan>,
+    pub holds: Vec<AllocationId>,
+    /// Nodes on which a bind was refused. They are tried last.
+    pub avoid: Vec<NodeId>,
+    pub tickets: SmallVec<[(LineId, Ticket); 1]>,
+    pub(super) stale: bool,
+}
+
+impl Workload {
+    pub(super) fn new(name: WorkloadName, gang: Option<Box<Gang>>) -> Self {
+        Self {
+            name,
+            members: BTreeSet::new(),
+            cohorts: SmallVec::new(),
+            age: None,
+            gang,
+            plan: None,
+            holds: Vec::new(),
+            avoid: Vec::new(),
+            tickets: SmallVec::new(),
+            stale: false,
+        }
+    }
+
+    pub fn count(&self, stages: &[Stage]) -> u32 {
+        self.cohorts.iter().map(|cohort| cohort.count(stages)).sum()
+    }
+
+    pub fn spec(&self) -> Option<&GroupSpec> {
+        self.gang.as_ref()?.spec.as_ref()
+    }
+
+    pub fn gang_mut(&mut self) -> &mut Gang {
+        self.gang.as_mut().expect("the workload is a gang")
+    }
+
+    pub fn cohort(&self, traits: &Interned<Traits>) -> &Cohort {
+        self.cohorts.iter().find(|cohort| cohort.traits == *traits).expect("a member has a cohort")
+    }
+
+    pub(super) fn enter(&mut self, pod: PodId, age: Age, traits: &Interned<Traits>, stage: Stage) {
+        if Stage::LIVE.contains(&stage) {
+            self.age = Some(self.age.map_or(age, |oldest| oldest.min(age)));
+        }
+        let cohort = self.cohort_mut(traits);
+        cohort.counts[stage as usize] += 1;
+        if stage == Stage::Waiting {
+            let place = cohort.waiting.partition_point(|&(other, _)| other < age);
+            cohort.waiting.insert(place, (age, pod));
+        }
+    }
+
+    pub(super) fn exit(&mut self, age: Age, traits: &Interned<Traits>, stage: Stage) {
+        let cohort = self.cohort_mut(traits);
+        cohort.counts[stage as usize] -= 1;
+        if stage == Stage::Waiting {
+            cohort.waiting.remove(cohort.waiting.partition_point(|&(other, _)| other < age));
+        }
+    }
+
+    fn cohort_mut(&mut self, traits: &Interned<Traits>) -> &mut Cohort {
+        let index =
+            self.cohorts.iter().position(|cohort| cohort.traits == *traits).unwrap_or_else(|| {
+                self.cohorts.push(Cohort {
+                    traits: traits.clone(),
+                    counts: [0; Stage::COUNT],
+                    waiting: VecDeque::new(),
+                    account: None,
+                    wait: None,
+                    in_backlog: 0,
+                });
+                self.cohorts.len() - 1
+            });
+        &mut self.cohorts[index]
+    }
+}

@@ -1,0 +1,80 @@
+//! Timestamps and durations as text.
+
+use jiff::Timestamp;
+use muster_engine::model::{Span, Time};
+
+const UNITS: [(&str, u64); 5] =
+    [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
+
+pub fn parse_time(text: &str) -> Option<Time> {
+    text.parse::<Timestamp>().ok().map(|time| Time(time.as_millisecond()))
+}
+
+/// To the millisecond, so that it reads back the same.
+pub fn format_time(time: Time) -> String {
+    Timestamp::from_millisecond(time.0).unwrap_or(Timestamp::MAX).to_string()
+}
+
+/// To the second, as Kubernetes keeps its own timestamps.
+pub fn format_second(time: Time) -> String {
+    format_time(Time(time.0 - time.0.rem_euclid(1000)))
+}
+
+/// Reads `90s`, `1h30m`, `7d`, `500ms` or `0`.
+pub fn parse_span(mut text: &str) -> Option<Span> {
+    if text == "0" {
+        return Some(Span(0));
+    }
+    let mut total = 0u64;
+    loop {
+        let (count, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+        let (unit, rest) =
+            rest.split_at(rest.find(|c: char| c.is_ascii_digit()).unwrap_or(rest.len()));
+        let (_, length) = UNITS.iter().find(|(name, _)| *name == unit)?;
+        total = total.checked_add(count.parse::<u64>().ok()?.checked_mul(*length)?)?;
+        if rest.is_empty() {
+            return Some(Span(total));
+        }
+        text = rest;
+    }
+}
+
+pub fn format_span(Span(mut left): Span) -> String {
+    let mut text = String::new();
+    for (unit, length) in UNITS {
+        if left >= length {
+            text += &format!("{}{unit}", left / length);
+            left %= length;
+        }
+    }
+    if text.is_empty() { "0s".to_owned() } else { text }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_read_and_write() {
+        for (text, millis) in [
+            ("0s", 0),
+            ("500ms", 500),
+            ("1m30s", 90_000),
+            ("1h30m", 5_400_000),
+            ("7d", 604_800_000),
+        ] {
+            assert_eq!(parse_span(text), Some(Span(millis)));
+            assert_eq!(format_span(Span(millis)), text);
+        }
+        for text in ["", "60", "-5s", "s", "1.5h", "1h 30m", "5x", "99999999999999999999d"] {
+            assert_eq!(parse_span(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn times_read_back() {
+        let time = Time(1_798_000_000_123);
+        assert_eq!(parse_time(&format_time(time)), Some(time));
+        assert_eq!(format_second(time), "2026-12-23T04:26:40Z");
+    }
+}

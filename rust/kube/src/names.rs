@@ -1,0 +1,61 @@
+//! The names that Muster reads and writes.
+
+use muster_engine::model::Resource;
+
+pub const SCHEDULER: &str = "muster";
+pub const API_VERSION: &str = "muster.sh/v1alpha1";
+
+pub const QUEUE: &str = "muster.sh/queue";
+pub const GROUP: &str = "muster.sh/group";
+pub const SUBGROUP: &str = "muster.sh/subgroup";
+pub const PREEMPTIBLE: &str = "muster.sh/preemptible";
+pub const HOLDER: &str = "muster.sh/holder";
+
+pub const MIN_MEMBER: &str = "muster.sh/min-member";
+pub const GPU_FRACTION: &str = "muster.sh/gpu-fraction";
+pub const GPU_MEMORY: &str = "muster.sh/gpu-memory";
+pub const GPU_COUNT: &str = "muster.sh/gpu-count";
+pub const GPU_DEVICES: &str = "muster.sh/gpu-devices";
+pub const GANG_START: &str = "muster.sh/gang-start";
+pub const TOPOLOGY_REQUIRED: &str = "muster.sh/topology-required";
+pub const MAX_RUNTIME: &str = "muster.sh/max-runtime";
+
+pub const GPU: &str = "nvidia.com/gpu";
+/// A node label, in MiB.
+pub const CARD_MEMORY: &str = "nvidia.com/gpu.memory";
+
+pub const CORDONED: &str = "node.kubernetes.io/unschedulable";
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+
+pub fn resource(name: &str) -> Resource {
+    match name {
+        GPU => Resource::Gpu,
+        "cpu" => Resource::Cpu,
+        "memory" => Resource::Memory,
+        "pods" => Resource::Pods,
+        other => Resource::Other(other.into()),
+    }
+}
+
+pub fn resource_name(resource: &Resource) -> &str {
+    match resource {
+        Resource::Gpu => GPU,
+        Resource::Cpu => "cpu",
+        Resource::Memory => "memory",
+        Resource::Pods => "pods",
+        Resource::Other(name) => name,
+    }
+}
+
+/// Someone else's text, in quotes, with control characters escaped and no longer than a line.
+pub fn quoted(text: &str) -> String {
+    format!("{:?}", shortened(text, 100))
+}
+
+pub fn shortened(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}

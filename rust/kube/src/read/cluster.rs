@@ -1,0 +1,141 @@
+//! The built-in objects that describe the cluster: nodes, namespaces and priority classes.
+
+use muster_engine::model::{Amount, Name, NodeSpec, Taint, TaintEffect};
+use serde::Deserialize;
+
+use super::fit::{ResourceList, round_as_the_kubelet_does};
+use super::meta::{Key, Meta};
+use super::rules::taint_effect;
+use super::{Audience, Object};
+use crate::names;
+
+#[derive(Deserialize)]
+pub struct Node {
+    metadata: Meta,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    unschedulable: bool,
+    taints: Vec<RawTaint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawTaint {
+    key: Name,
+    value: Name,
+    effect: Name,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    allocatable: ResourceList,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: Name,
+    status: Name,
+}
+
+impl Node {
+    /// The node controller adds the taints for a cordon and for a node that is not ready, but only
+    /// after a while.
+    fn taints(&self) -> Vec<Taint> {
+        let ready = self.status.conditions.iter().find(|condition| condition.kind == "Ready");
+        let unready = match ready.map(|condition| condition.status.as_str()) {
+            None | Some("True") => None,
+            Some("False") => Some(names::NOT_READY),
+            Some(_) => Some(names::UNREACHABLE),
+        };
+        let implied = self.spec.unschedulable.then_some(names::CORDONED).into_iter().chain(unready);
+        let implied = implied.map(|key| Taint {
+            key: key.into(),
+            value: Name::default(),
+            effect: TaintEffect::NoSchedule,
+        });
+        let stated = self.spec.taints.iter().filter_map(|RawTaint { key, value, effect }| {
+            Some(Taint { key: key.clone(), value: value.clone(), effect: taint_effect(effect)? })
+        });
+        let mut taints: Vec<_> = implied.chain(stated).collect();
+        taints.sort();
+        taints.dedup();
+        taints
+    }
+}
+
+impl Object for Node {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn observe(mut self, to: &mut Audience<'_>) {
+        let mebibytes =
+            self.metadata.label(names::CARD_MEMORY).and_then(|value| value.parse::<u32>().ok());
+        let spec = NodeSpec {
+            taints: self.taints(),
+            capacity: round_as_the_kubelet_does(&self.status.allocatable.amounts().collect()),
+            card_memory: mebibytes
+                .filter(|&size| size > 0)
+                .map(|size| Amount::units(u64::from(size) << 20)),
+            labels: self.metadata.take_labels(),
+        };
+        to.engine.observe_node(&self.metadata.name, Some(spec));
+    }
+
+    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.engine.observe_node(&key.name, None);
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Namespace {
+    metadata: Meta,
+}
+
+impl Object for Namespace {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn observe(mut self, to: &mut Audience<'_>) {
+        let (queue, labels) =
+            (self.metadata.label(names::QUEUE).cloned(), self.metadata.take_labels());
+        to.engine.observe_namespace(&self.metadata.name, Some(labels), queue);
+    }
+
+    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.engine.observe_namespace(&key.name, None, None);
+    }
+}
+
+#[derive(Deserialize)]
+pub struct PriorityClass {
+    metadata: Meta,
+    #[serde(default)]
+    value: i32,
+}
+
+impl Object for PriorityClass {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn observe(self, to: &mut Audience<'_>) {
+        to.engine.observe_priority_class(&self.metadata.name, Some(self.value));
+    }
+
+    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.engine.observe_priority_class(&key.name, None);
+    }
+}

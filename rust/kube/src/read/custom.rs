@@ -1,0 +1,197 @@
+//! Queues and PodGroups.
+
+use std::collections::BTreeMap;
+
+use muster_engine::model::{GroupSpec, Name, QueueSpec, QueueState, Quota, SubgroupSpec};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::meta::{Key, Meta};
+use super::{Audience, Object};
+use crate::names::{self, quoted};
+use crate::quantity;
+use crate::report::Shown;
+
+const UNSUPPORTED: &str = "is not supported by this version of Muster; remove it";
+
+/// A field that takes a bare number as well as a string. The schema cannot give it a type, so it
+/// may hold anything.
+#[derive(Deserialize)]
+struct Scalar(Box<RawValue>);
+
+impl Scalar {
+    fn text(&self) -> String {
+        serde_json::from_str(self.0.get()).unwrap_or_else(|_| self.0.get().to_owned())
+    }
+}
+
+type RawQuota = BTreeMap<Name, Scalar>;
+
+#[derive(Deserialize)]
+pub struct Queue {
+    metadata: Meta,
+    #[serde(default)]
+    spec: RawQueue,
+    #[serde(default)]
+    status: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawQueue {
+    parent: Name,
+    guarantee: RawQuota,
+    limit: RawQuota,
+    weight: Option<Scalar>,
+    priority: i32,
+    namespaces: Option<Vec<Name>>,
+    state: Name,
+    flavors: BTreeMap<Name, serde::de::IgnoredAny>,
+    default_runtime: Option<Scalar>,
+    max_runtime: Option<Scalar>,
+}
+
+impl RawQueue {
+    /// Reads all that can be read, and keeps the first flaw.
+    fn read(self) -> QueueSpec {
+        let mut flaws = Vec::new();
+        let mut quota = |field: &str, raw: &RawQuota| -> Quota {
+            let read = |(name, value): (&Name, &Scalar)| {
+                let amount = quantity::parse(&value.text());
+                let problem = || {
+                    format!(
+                        "spec.{field} has {name}: {}, which is not a quantity from 0 up",
+                        quoted(&value.text())
+                    )
+                };
+                flaws.extend(amount.is_none().then(problem));
+                Some((names::resource(name), amount?))
+            };
+            raw.iter().filter_map(read).collect()
+        };
+        let (guarantee, limit) = (quota("guarantee", &self.guarantee), quota("limit", &self.limit));
+
+        let weight = self.weight.as_ref().map_or("1".to_owned(), Scalar::text);
+        let weight =
+            quantity::parse(&weight).map(|weight| weight.approximate()).unwrap_or_else(|| {
+                flaws.push(format!("spec.weight {} is not a number from 0 up", quoted(&weight)));
+                1.0
+            });
+        flaws.extend(
+            self.flavors
+                .keys()
+                .map(|flavor| format!("spec.flavors {} {UNSUPPORTED}", quoted(flavor))),
+        );
+        for (field, value) in
+            [("defaultRuntime", &self.default_runtime), ("maxRuntime", &self.max_runtime)]
+        {
+            flaws.extend(
+                value
+                    .as_ref()
+                    .map(|value| format!("spec.{field} {} {UNSUPPORTED}", quoted(&value.text()))),
+            );
+        }
+        QueueSpec {
+            parent: Some(self.parent).filter(|parent| !parent.is_empty()),
+            guarantee,
+            limit,
+            weight,
+            priority: self.priority,
+            namespaces: self.namespaces,
+            state: match self.state.as_str() {
+                "Hold" => QueueState::Hold,
+                "Drain" => QueueState::Drain,
+                _ => QueueState::Open,
+            },
+            flaw: flaws.into_iter().next().map(Into::into),
+        }
+    }
+}
+
+impl Object for Queue {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn observe(self, to: &mut Audience<'_>) {
+        let Meta { name, uid, generation, .. } = self.metadata;
+        to.engine.observe_queue(&name, Some(self.spec.read()));
+        to.reporter.saw_queue(&name, Some(Shown { uid, generation, status: self.status }));
+    }
+
+    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.engine.observe_queue(&key.name, None);
+        to.reporter.saw_queue(&key.name, None);
+    }
+}
+
+#[derive(Deserialize)]
+pub struct PodGroup {
+    metadata: Meta,
+    #[serde(default)]
+    spec: RawGroup,
+    #[serde(default)]
+    status: Value,
+}
+
+/// A PodGroup's spec, or one of its subgroups.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawGroup {
+    name: Name,
+    parent: Name,
+    queue: Name,
+    priority_class_name: Name,
+    preemptible: Option<bool>,
+    min_member: Option<u32>,
+    min_sub_groups: Option<u32>,
+    topology: Topology,
+    sub_groups: Vec<RawGroup>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Topology {
+    required: Name,
+}
+
+impl Object for PodGroup {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn observe(self, to: &mut Audience<'_>) {
+        let (key, meta, raw) = (Self::key(&self.metadata), self.metadata, self.spec);
+        let given = |name: &Name| Some(name.clone()).filter(|name| !name.is_empty());
+        let required =
+            raw.sub_groups.iter().chain([&raw]).find_map(|part| given(&part.topology.required));
+        let subgroups = raw.sub_groups.iter().map(|each| SubgroupSpec {
+            name: each.name.clone(),
+            parent: given(&each.parent),
+            min_member: each.min_member,
+            min_subgroups: each.min_sub_groups,
+        });
+        let spec = GroupSpec {
+            queue: given(&raw.queue).or_else(|| meta.label(names::QUEUE).cloned()),
+            priority_class: given(&raw.priority_class_name),
+            protected: raw.preemptible.map(|preemptible| !preemptible),
+            min_member: raw.min_member,
+            min_subgroups: raw.min_sub_groups,
+            subgroups: subgroups.collect(),
+            flaw: required.map(|level| {
+                format!("the PodGroup's topology.required {} {UNSUPPORTED}", quoted(&level)).into()
+            }),
+        };
+        to.engine.observe_group(&key, Some(spec));
+        to.reporter.saw_group(
+            &key,
+            Some(Shown { uid: meta.uid, generation: meta.generation, status: self.status }),
+        );
+    }
+
+    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.engine.observe_group(key, None);
+        to.reporter.saw_group(key, None);
+    }
+}

@@ -1,0 +1,171 @@
+//! What a pod takes from its node, as the kubelet computes it.
+
+use std::collections::BTreeMap;
+
+use muster_engine::model::{Amount, HostPort, Name, Resource, Resources};
+use serde::Deserialize;
+
+use super::pod::{PodSpec, PodStatus};
+use crate::names::{self, quoted};
+use crate::quantity;
+
+/// Quantities by resource name. The API server has checked that they are quantities.
+#[derive(Default, Deserialize)]
+pub struct ResourceList(BTreeMap<Name, Name>);
+
+impl ResourceList {
+    pub fn amounts(&self) -> impl Iterator<Item = (Resource, Amount)> {
+        self.0
+            .iter()
+            .map(|(name, text)| (names::resource(name), quantity::parse(text).unwrap_or_default()))
+    }
+
+    fn resources(&self) -> Resources {
+        self.amounts().collect()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    requests: ResourceList,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: Name,
+    resources: Requirements,
+    restart_policy: Name,
+    ports: Vec<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    host_port: u16,
+    protocol: Option<Name>,
+    #[serde(rename = "hostIP")]
+    host_ip: Option<Name>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub name: Name,
+    pub state: ContainerState,
+    pub last_state: ContainerState,
+    resources: Option<Requirements>,
+    allocated_resources: ResourceList,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerState {
+    pub terminated: Option<Termination>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Termination {
+    pub exit_code: i64,
+    pub message: Name,
+    pub finished_at: Option<Name>,
+}
+
+impl Container {
+    /// Only an init container can be one.
+    fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+
+    /// During a resize the container may have the old or the new size, so the larger counts. A
+    /// resize that the kubelet has found infeasible will not happen.
+    fn running_requests(&self, statuses: &[ContainerStatus], infeasible: bool) -> Resources {
+        let status = statuses.iter().find(|status| status.name == self.name);
+        let Some((status, actual)) =
+            status.and_then(|status| Some((status, status.resources.as_ref()?)))
+        else {
+            return self.resources.requests.resources();
+        };
+        let mut requests = actual.requests.resources();
+        requests.raise_to(&status.allocated_resources.resources());
+        if !infeasible {
+            requests.raise_to(&self.resources.requests.resources());
+        }
+        requests
+    }
+}
+
+pub fn requests(spec: &PodSpec, status: &PodStatus) -> Resources {
+    let infeasible =
+        status.condition("PodResizePending").is_some_and(|resize| resize.reason == "Infeasible");
+
+    // An init container runs beside the sidecars declared before it, and the rest beside them all.
+    let (mut total, mut peak) = (Resources::default(), Resources::default());
+    for container in &spec.init_containers {
+        if container.is_sidecar() {
+            total += &container.running_requests(&status.init_container_statuses, infeasible);
+        } else {
+            let mut during = container.resources.requests.resources();
+            during += &total;
+            peak.raise_to(&during);
+        }
+    }
+    for container in spec.containers.iter().flatten() {
+        total += &container.running_requests(&status.container_statuses, infeasible);
+    }
+    total.raise_to(&peak);
+
+    // The API server admits only CPU, memory and huge pages here, and they replace the containers'.
+    spec.resources.requests.amounts().for_each(|(resource, amount)| total.set(&resource, amount));
+    total += &spec.overhead.resources();
+    total.set(&Resource::Pods, Amount::ONE);
+    round_as_the_kubelet_does(&total)
+}
+
+/// CPU goes in thousandths and all else in whole units, rounded up.
+pub fn round_as_the_kubelet_does(resources: &Resources) -> Resources {
+    let round = |(resource, amount): (Resource, Amount)| {
+        let step = if resource == Resource::Cpu { Amount::MILLI } else { Amount::ONE };
+        (resource, amount.round_up_to(step).min(Amount::MAX))
+    };
+    resources.iter().map(round).collect()
+}
+
+/// A request that reaches the cap can no longer be counted exactly.
+pub fn check_countable(spec: &PodSpec, total: &Resources) -> Result<(), String> {
+    let Some((resource, _)) = total.iter().find(|&(_, amount)| amount == Amount::MAX) else {
+        return Ok(());
+    };
+    let name = names::resource_name(&resource);
+    let containers = spec.containers.iter().flatten().chain(&spec.init_containers);
+    let lists = containers
+        .map(|container| &container.resources.requests)
+        .chain([&spec.resources.requests, &spec.overhead]);
+    let largest =
+        lists.filter_map(|list| list.0.get(name)).max_by_key(|text| quantity::parse(text));
+    Err(format!(
+        "the request for {name}, {}, is more than any node can have; correct the quantity",
+        quoted(largest.map_or("", Name::as_str))
+    ))
+}
+
+pub fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
+    let sidecars = spec.init_containers.iter().filter(|container| container.is_sidecar());
+    let ports =
+        sidecars.chain(spec.containers.iter().flatten()).flat_map(|container| &container.ports);
+    let mut ports: Vec<_> = (ports.filter(|port| port.host_port != 0))
+        .map(|port| HostPort {
+            port: port.host_port,
+            protocol: port.protocol.clone().unwrap_or(Name::new_static("TCP")),
+            address: port
+                .host_ip
+                .clone()
+                .filter(|address| !address.is_empty() && address != "0.0.0.0"),
+        })
+        .collect();
+    ports.sort();
+    ports.dedup();
+    ports
+}

@@ -1,0 +1,294 @@
+//! Lists and watches, turned into facts.
+//!
+//! Objects are decoded into partial structs, so what Muster does not use, such as environment
+//! values, is skipped and never kept. An object that cannot be decoded is left out by itself.
+
+mod cluster;
+mod custom;
+mod fit;
+mod keys;
+mod meta;
+
+mod pod;
+mod record;
+mod rules;
+
+use muster_engine::Engine;
+use muster_engine::model::Name;
+use rustc_hash::FxHashSet;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use self::meta::{Key, Meta};
+pub use self::record::{StoredRecord, record_name};
+use crate::names::shortened;
+use crate::report::Reporter;
+use crate::scheduler::{Level, Log};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Pod,
+    Node,
+    Namespace,
+    PriorityClass,
+    Queue,
+    PodGroup,
+    GangRecord,
+}
+
+impl Kind {
+    pub const ALL: [Self; 7] = [
+        Self::Pod,
+        Self::Node,
+        Self::Namespace,
+        Self::PriorityClass,
+        Self::Queue,
+        Self::PodGroup,
+        Self::GangRecord,
+    ];
+
+    /// The path of its collection, in all namespaces.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Pod => "/api/v1/pods",
+            Self::Node => "/api/v1/nodes",
+            Self::Namespace => "/api/v1/namespaces",
+            Self::PriorityClass => "/apis/scheduling.k8s.io/v1/priorityclasses",
+            Self::Queue => "/apis/muster.sh/v1alpha1/queues",
+            Self::PodGroup => "/apis/muster.sh/v1alpha1/podgroups",
+            Self::GangRecord => "/apis/muster.sh/v1alpha1/gangrecords",
+        }
+    }
+
+    pub fn plural(self) -> &'static str {
+        self.path().rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether the cluster may lack it.
+    pub fn is_custom(self) -> bool {
+        self >= Self::Queue
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{what} cannot be read: {cause}")]
+pub struct BadInput {
+    pub(crate) what: &'static str,
+    pub(crate) cause: serde_json::Error,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Page {
+    pub resource_version: String,
+    /// Empty on the last page.
+    #[serde(rename = "continue")]
+    pub next: String,
+}
+
+#[derive(Debug, Default)]
+pub struct WatchProgress {
+    pub resource_version: Option<Name>,
+    /// The code and message of the error that ended the watch.
+    pub error: Option<(u16, String)>,
+}
+
+/// Those who are told what is read.
+pub struct Audience<'a> {
+    pub engine: &'a mut Engine,
+    pub reporter: &'a mut Reporter,
+    pub log: &'a mut Log,
+    /// Where holders live.
+    pub namespace: &'a str,
+}
+
+trait Object: DeserializeOwned {
+    fn meta(&self) -> &Meta;
+    fn key(meta: &Meta) -> Key {
+        Key { namespace: meta.namespace.clone(), name: meta.name.clone() }
+    }
+    fn observe(self, to: &mut Audience<'_>);
+    /// `witnessed` is false for an object that was only found missing from a list.
+    fn forget(key: &Key, witnessed: bool, to: &mut Audience<'_>);
+}
+
+macro_rules! for_kind {
+    ($feed:ident.$method:ident($($argument:expr),*)) => {
+        match $feed.kind {
+            Kind::Pod => $feed.$method::<pod::Pod>($($argument),*),
+            Kind::Node => $feed.$method::<cluster::Node>($($argument),*),
+            Kind::Namespace => $feed.$method::<cluster::Namespace>($($argument),*),
+            Kind::PriorityClass => $feed.$method::<cluster::PriorityClass>($($argument),*),
+            Kind::Queue => $feed.$method::<custom::Queue>($($argument),*),
+            Kind::PodGroup => $feed.$method::<custom::PodGroup>($($argument),*),
+            Kind::GangRecord => $feed.$method::<record::GangRecord>($($argument),*),
+        }
+    };
+}
+
+/// One kind's list and watch.
+pub struct Feed {
+    kind: Kind,
+    known: FxHashSet<Key>,
+    /// While a list is under way, what it has shown so far.
+    listed: Option<FxHashSet<Key>>,
+}
+
+#[derive(Deserialize)]
+struct List<'a> {
+    metadata: Page,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Event<T> {
+    #[serde(rename = "type")]
+    verb: Verb,
+    object: T,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum Verb {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+/// The least that can be read of any object, and of the Status in an error event.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outline {
+    metadata: Meta,
+    code: u16,
+    message: String,
+}
+
+impl Feed {
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, known: FxHashSet::default(), listed: Some(FxHashSet::default()) }
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.listed.is_none()
+    }
+
+    pub fn begin_sync(&mut self) {
+        self.listed = Some(FxHashSet::default());
+    }
+
+    /// `None` stands for a kind that the cluster does not serve.
+    pub fn sync(&mut self, page: Option<&[u8]>, to: &mut Audience<'_>) -> Result<Page, BadInput> {
+        let list = match page {
+            Some(page) => {
+                serde_json::from_slice(page).map_err(|cause| BadInput { what: "a list", cause })?
+            }
+            None => List { metadata: Page::default(), items: None },
+        };
+        for_kind!(self.read_page(&list, to));
+        Ok(list.metadata)
+    }
+
+    pub fn ingest(
+        &mut self,
+        lines: &[u8],
+        to: &mut Audience<'_>,
+    ) -> Result<WatchProgress, BadInput> {
+        for_kind!(self.read_events(lines, to))
+            .map_err(|cause| BadInput { what: "a watch event", cause })
+    }
+
+    fn read_page<T: Object>(&mut self, list: &List<'_>, to: &mut Audience<'_>) {
+        let mut listed = self.listed.take().unwrap_or_default();
+        for item in list.items.iter().flatten() {
+            match serde_json::from_str::<T>(item.get()) {
+                Ok(object) => {
+                    listed.insert(T::key(object.meta()));
+                    self.observe(object, to);
+                }
+                Err(cause) => {
+                    let Outline { metadata, .. } =
+                        serde_json::from_str(item.get()).unwrap_or_default();
+                    listed.insert(T::key(&metadata));
+                    self.complain(&metadata, &cause, to);
+                }
+            }
+        }
+        if !list.metadata.next.is_empty() {
+            self.listed = Some(listed);
+            return;
+        }
+        let mut gone: Vec<Key> = self.known.difference(&listed).cloned().collect();
+        gone.sort();
+        gone.iter().for_each(|key| self.forget::<T>(key, false, to));
+    }
+
+    fn read_events<T: Object>(
+        &mut self,
+        lines: &[u8],
+        to: &mut Audience<'_>,
+    ) -> serde_json::Result<WatchProgress> {
+        let mut progress = WatchProgress::default();
+        let lines = String::from_utf8_lossy(lines);
+        for line in lines.lines().filter(|line| !line.trim_ascii().is_empty()) {
+            let (verb, meta) = match serde_json::from_str::<Event<T>>(line) {
+                // A deleted object's last state counts too: it may be the first to show a success.
+                Ok(Event {
+                    verb: verb @ (Verb::Added | Verb::Modified | Verb::Deleted),
+                    object,
+                }) => {
+                    let meta = object.meta().identity();
+                    self.observe(object, to);
+                    (verb, meta)
+                }
+                typed => {
+                    let Event { verb, object: Outline { metadata, code, message } } =
+                        serde_json::from_str(line)?;
+                    match (verb, typed) {
+                        (Verb::Error, _) => {
+                            return Ok(WatchProgress { error: Some((code, message)), ..progress });
+                        }
+                        (Verb::Added | Verb::Modified, Err(cause)) => {
+                            self.complain(&metadata, &cause, to)
+                        }
+                        _ => {}
+                    }
+                    (verb, metadata)
+                }
+            };
+            if verb == Verb::Deleted {
+                self.forget::<T>(&T::key(&meta), true, to);
+            }
+            progress.resource_version = Some(meta.resource_version);
+        }
+        Ok(progress)
+    }
+
+    fn observe<T: Object>(&mut self, object: T, to: &mut Audience<'_>) {
+        self.known.insert(T::key(object.meta()));
+        object.observe(to);
+    }
+
+    fn forget<T: Object>(&mut self, key: &Key, witnessed: bool, to: &mut Audience<'_>) {
+        self.known.remove(key);
+        T::forget(key, witnessed, to);
+    }
+
+    fn complain(&self, meta: &Meta, cause: &serde_json::Error, to: &mut Audience<'_>) {
+        let fields = [
+            ("kind", self.kind.plural().to_owned()),
+            ("namespace", meta.namespace.to_string()),
+            ("name", meta.name.to_string()),
+            ("cause", shortened(&cause.to_string(), 200)),
+        ];
+        to.log.push(
+            Level::Warning,
+            "object cannot be read and is left as it was last seen",
+            fields,
+        );
+    }
+}

@@ -1,0 +1,217 @@
+//! Pods: Muster's own, holders, and everyone else's.
+
+use std::collections::BTreeMap;
+
+use muster_engine::model::{
+    Amount, Demand, Life, MemberFacts, Name, PodFacts, PodRef, Portion, Resource, Role, Share,
+    Terms,
+};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::fit::{self, Container, ContainerStatus, Requirements, ResourceList};
+use super::meta::{Key, Meta};
+use super::rules::{self, Affinity, Claim, RawToleration, Spread, Volume};
+use super::{Audience, Object, keys};
+use crate::clock::parse_time;
+use crate::names;
+use crate::report::{BIND_REFUSED, Cause};
+
+#[derive(Deserialize)]
+pub struct Pod {
+    metadata: Meta,
+    #[serde(default)]
+    spec: PodSpec,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    scheduler_name: Name,
+    node_name: Name,
+    priority: i32,
+    scheduling_gates: Vec<IgnoredAny>,
+    pub containers: Option<Vec<Container>>,
+    pub init_containers: Vec<Container>,
+    pub resources: Requirements,
+    pub overhead: ResourceList,
+    pub node_selector: BTreeMap<Name, Name>,
+    pub affinity: Affinity,
+    pub tolerations: Vec<RawToleration>,
+    pub topology_spread_constraints: Vec<Spread>,
+    pub volumes: Vec<Volume>,
+    pub resource_claims: Vec<Claim>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    phase: Name,
+    conditions: Vec<Condition>,
+    pub container_statuses: Vec<ContainerStatus>,
+    pub init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    kind: Name,
+    status: Name,
+    pub reason: Name,
+    message: Name,
+}
+
+impl PodStatus {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    fn unscheduled(&self) -> Option<&Condition> {
+        self.condition("PodScheduled").filter(|condition| condition.status == "False")
+    }
+}
+
+impl Object for Pod {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn key(meta: &Meta) -> Key {
+        Key { namespace: meta.namespace.clone(), name: meta.uid.clone() }
+    }
+
+    fn observe(mut self, to: &mut Audience<'_>) {
+        let (meta, spec) = (&self.metadata, &self.spec);
+        let pod = PodRef {
+            uid: meta.uid.clone(),
+            namespace: meta.namespace.clone(),
+            name: meta.name.clone(),
+        };
+        let node = Some(spec.node_name.clone()).filter(|name| !name.is_empty());
+        let repulsions =
+            if node.is_some() { rules::repulsions(spec, &pod.namespace) } else { Vec::new() };
+        let mut demand = Demand {
+            requests: fit::requests(spec, &self.status),
+            ports: fit::host_ports(spec),
+            share: None,
+        };
+
+        let is_holder = pod.namespace == to.namespace && meta.labels.contains_key(names::HOLDER);
+        let role = if is_holder
+            && node.is_some()
+            && demand.requests.get(&Resource::Gpu) == Amount::ONE
+        {
+            Role::Holder { device: self.device() }
+        } else if spec.scheduler_name == names::SCHEDULER {
+            let cause = self
+                .status
+                .unscheduled()
+                .map(|condition| Cause::new(&condition.reason, &condition.message));
+            to.reporter
+                .saw_pod(&pod.uid, node.is_none().then(|| (meta.resource_version.clone(), cause)));
+            Role::Member(Box::new(self.member(&mut demand)))
+        } else {
+            Role::Foreign
+        };
+        let (created, life) = (self.metadata.created(), self.life());
+        to.engine.observe_pod(PodFacts { pod, created, node, life, demand, repulsions, role });
+    }
+
+    fn forget(key: &Key, witnessed: bool, to: &mut Audience<'_>) {
+        to.reporter.saw_pod(&key.name, None);
+        to.engine.forget_pod(&key.name, witnessed);
+    }
+}
+
+impl Pod {
+    fn life(&self) -> Life {
+        let was_disrupted =
+            self.status.condition("DisruptionTarget").is_some_and(|each| each.status == "True");
+        let is_deleted = self.metadata.deletion_timestamp.is_some();
+        match self.status.phase.as_str() {
+            "Succeeded" if was_disrupted && is_deleted => Life::Failed,
+            "Succeeded" => {
+                let ends = self
+                    .status
+                    .container_statuses
+                    .iter()
+                    .filter_map(|each| each.state.terminated.as_ref());
+                Life::Succeeded {
+                    at: ends.filter_map(|end| parse_time(end.finished_at.as_ref()?)).max(),
+                }
+            }
+            "Failed" => Life::Failed,
+            _ if is_deleted => Life::Terminating,
+            _ if !self.spec.scheduling_gates.is_empty() => Life::Gated,
+            _ => Life::Live,
+        }
+    }
+
+    /// The card that a holder's first init container reported; while that runs again, as it does
+    /// after a reboot, the card that it reported before.
+    fn device(&self) -> Option<Name> {
+        let first = &self.spec.init_containers.first()?.name;
+        let status =
+            self.status.init_container_statuses.iter().find(|status| status.name == *first)?;
+        let ends = [&status.state, &status.last_state]
+            .into_iter()
+            .filter_map(|state| state.terminated.as_ref());
+        let is_uuid = |text: &&str| {
+            text.starts_with("GPU-") && !text.contains(|c: char| c == ',' || !c.is_ascii_graphic())
+        };
+        ends.filter(|end| end.exit_code == 0)
+            .map(|end| end.message.trim())
+            .find(is_uuid)
+            .map(Name::from)
+    }
+
+    /// Reads all that can be read, and keeps the first flaw. A pod that runs counts even if flawed.
+    fn member(&mut self, demand: &mut Demand) -> MemberFacts {
+        let (meta, spec) = (&self.metadata, &self.spec);
+        let mut flaw = None;
+        let devices = keys::devices(meta);
+        let share = keys::share(meta, demand.requests.get(&Resource::Gpu));
+        // A bound sharer whose annotation was spoilt afterwards may be using all of its cards.
+        let assumed = (!devices.is_empty() && !spec.node_name.is_empty())
+            .then_some(Share { portion: Portion::Fraction(Amount::ONE), cards: 1 });
+        demand.share = or_note(share, &mut flaw).or(assumed);
+
+        let min_member = or_note(keys::min_member(meta), &mut flaw);
+        let protected = or_note(keys::is_protected(meta), &mut flaw);
+        let rules = or_note(rules::rules(spec), &mut flaw);
+        or_note(keys::check_placement(meta), &mut flaw);
+        or_note(keys::check_supported(meta), &mut flaw);
+        or_note(rules::check_supported(spec), &mut flaw);
+        or_note(fit::check_countable(spec, &demand.requests), &mut flaw);
+        MemberFacts {
+            gang: meta.label(names::GROUP).cloned(),
+            terms: Terms {
+                queue: meta.label(names::QUEUE).cloned(),
+                subgroup: meta.label(names::SUBGROUP).cloned(),
+                min_member,
+                priority: spec.priority,
+                protected,
+                flaw: flaw.map(Into::into),
+            },
+            rules,
+            owner: meta.controller().cloned(),
+            devices,
+            gang_start: meta.annotations.get(names::GANG_START).and_then(parse_time),
+            refused: self
+                .status
+                .unscheduled()
+                .is_some_and(|condition| condition.reason == BIND_REFUSED),
+            labels: self.metadata.take_labels(),
+        }
+    }
+}
+
+fn or_note<T: Default>(read: Result<T, String>, flaw: &mut Option<String>) -> T {
+    read.unwrap_or_else(|problem| {
+        flaw.get_or_insert(problem);
+        T::default()
+    })
+}

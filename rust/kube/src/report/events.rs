@@ -1,0 +1,84 @@
+//! Events. They are a courtesy: sent last, never retried, and dropped when there are too many.
+
+use std::collections::VecDeque;
+
+use muster_engine::model::{Name, PodRef, Time};
+use serde_json::json;
+
+use crate::clock::format_second;
+use crate::names;
+use crate::write::{JSON, Request};
+
+const MOST_QUEUED: usize = 2000;
+/// Events about single pods come in bursts of this many at most, and then one each `INTERVAL`. A
+/// sweep of thousands of waiting pods would otherwise double its writes.
+const BURST: i64 = 100;
+const INTERVAL: i64 = 200;
+
+pub struct Event {
+    /// `Pod` or `PodGroup`.
+    pub kind: &'static str,
+    pub about: PodRef,
+    pub is_warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+pub struct Events {
+    instance: Name,
+    queued: VecDeque<(Time, Event)>,
+    /// The time up to which the allowance for single pods is spent.
+    spent_until: i64,
+    sent: u64,
+}
+
+impl Events {
+    pub fn new(instance: Name) -> Self {
+        Self { instance, queued: VecDeque::new(), spent_until: i64::MIN, sent: 0 }
+    }
+
+    pub fn push(&mut self, event: Event, now: Time) {
+        if self.queued.len() < MOST_QUEUED {
+            self.queued.push_back((now, event));
+        }
+    }
+
+    pub fn push_if_allowed(&mut self, event: Event, now: Time) {
+        let spent_until = self.spent_until.max(now.0 - BURST * INTERVAL) + INTERVAL;
+        if spent_until <= now.0 {
+            self.spent_until = spent_until;
+            self.push(event, now);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queued.is_empty()
+    }
+
+    pub fn next(&mut self) -> Option<Request> {
+        let (time, Event { kind, about, is_warning, reason, message }) = self.queued.pop_front()?;
+        self.sent += 1;
+        let PodRef { uid, namespace, name } = about;
+        let stem = name.get(..name.len().min(200)).unwrap_or_default().trim_end_matches(['-', '.']);
+        let api_version = if kind == "Pod" { "v1" } else { names::API_VERSION };
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{stem}.{:x}{:x}", time.0, self.sent)},
+            "involvedObject": {"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
+            "type": if is_warning { "Warning" } else { "Normal" },
+            "reason": reason,
+            "message": message,
+            "count": 1,
+            "firstTimestamp": format_second(time),
+            "lastTimestamp": format_second(time),
+            "source": {"component": names::SCHEDULER},
+            "reportingComponent": names::SCHEDULER,
+            "reportingInstance": self.instance,
+        });
+        Some(
+            Request::new("event", "POST", format!("/api/v1/namespaces/{namespace}/events"))
+                .with(JSON, &event),
+        )
+    }
+}

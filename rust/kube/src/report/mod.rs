@@ -1,0 +1,358 @@
+//! Telling people how things stand: pods' conditions, the status of Queues and PodGroups, Events.
+//!
+//! A change only puts its subject on an agenda. When the subject is due and there is room to send,
+//! the engine is asked for the truth, and a write is made if that differs from what the cluster
+//! shows. So reports coalesce, are never stale, and cost nothing after a restart.
+
+mod agenda;
+mod events;
+mod status;
+mod words;
+
+use muster_engine::model::{Explanation, Name, PodRef, Reason, Time, WorkloadName};
+use muster_engine::{Engine, GangEvent, QueueStatus, WorkloadId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::{Value, json};
+
+use self::agenda::{Agenda, Subject};
+use self::events::{Event, Events};
+pub use self::status::Shown;
+use self::words::Wording;
+pub use self::words::{
+    BIND_REFUSED, Cause, REASON_NAMES, eviction_message, holder_fault, reason_name,
+};
+use crate::clock::{format_second, format_span};
+use crate::names::API_VERSION;
+use crate::read::Kind;
+use crate::write::{JSON_PATCH, Request, STRATEGIC_PATCH, pod_path};
+
+/// How many subjects one call may look at without finding anything to write.
+const LOOKS: usize = 256;
+
+/// What a report will have made true if it is accepted.
+pub enum Report {
+    Pod(Name, Cause),
+    Queue(Name, Value),
+    Group(WorkloadName, Value),
+    Event,
+}
+
+/// An unbound pod as the cluster shows it.
+struct ShownPod {
+    version: Name,
+    cause: Option<Cause>,
+}
+
+pub struct Reporter {
+    pods: FxHashMap<Name, ShownPod>,
+    queues: FxHashMap<Name, Shown>,
+    groups: FxHashMap<WorkloadName, Shown>,
+    /// Worked out for all queues at once, and kept until each has been looked at.
+    queue_statuses: FxHashMap<Name, QueueStatus>,
+    agenda: Agenda,
+    events: Events,
+    revision: u64,
+    /// Whether the cluster lacks the CRD, which is then the real cause of some reasons.
+    lacks_queues: bool,
+    lacks_groups: bool,
+}
+
+impl Reporter {
+    pub fn new(instance: Name) -> Self {
+        Self {
+            pods: FxHashMap::default(),
+            queues: FxHashMap::default(),
+            groups: FxHashMap::default(),
+            queue_statuses: FxHashMap::default(),
+            agenda: Agenda::default(),
+            events: Events::new(instance),
+            revision: 0,
+            lacks_queues: false,
+            lacks_groups: false,
+        }
+    }
+
+    /// `unbound` has the pod's resource version and the cause that it shows.
+    pub fn saw_pod(&mut self, uid: &Name, unbound: Option<(Name, Option<Cause>)>) {
+        let Some((version, cause)) = unbound else {
+            self.pods.remove(uid);
+            return;
+        };
+        if self
+            .pods
+            .insert(uid.clone(), ShownPod { version, cause })
+            .is_some_and(|before| before.cause != cause)
+        {
+            self.agenda.add(Subject::Pod(uid.clone()));
+        }
+    }
+
+    pub fn saw_queue(&mut self, name: &Name, shown: Option<Shown>) {
+        if replace(&mut self.queues, name, shown) {
+            self.agenda.add(Subject::Queues);
+        }
+    }
+
+    pub fn saw_group(&mut self, name: &WorkloadName, shown: Option<Shown>) {
+        if replace(&mut self.groups, name, shown) {
+            self.agenda.add(Subject::Group(name.clone()));
+        }
+    }
+
+    pub fn workload_changed(&mut self, id: WorkloadId) {
+        self.agenda.add(Subject::Workload(id));
+    }
+
+    pub fn set_served(&mut self, kind: Kind, is_served: bool) {
+        let lacks = match kind {
+            Kind::Queue => &mut self.lacks_queues,
+            Kind::PodGroup => &mut self.lacks_groups,
+            _ => return,
+        };
+        if std::mem::replace(lacks, !is_served) != is_served {
+            return;
+        }
+        let mut uids: Vec<_> = self.pods.keys().cloned().collect();
+        uids.sort();
+        uids.into_iter().for_each(|uid| self.agenda.add(Subject::Pod(uid)));
+    }
+
+    pub fn gang_event(
+        &mut self,
+        gang: &WorkloadName,
+        member: PodRef,
+        event: &GangEvent,
+        now: Time,
+    ) -> String {
+        let name = &gang.name;
+        let (is_warning, reason, message) = match *event {
+            GangEvent::Started { pods, nodes } => {
+                let nodes = if nodes == 1 { "1 node".to_owned() } else { format!("{nodes} nodes") };
+                (
+                    false,
+                    "Scheduled",
+                    format!("gang {name} is whole, with {} on {nodes}", words::pods(pods)),
+                )
+            }
+            GangEvent::Released { pods, timeout } => {
+                let (timeout, pods) = (format_span(timeout), words::pods(pods as u32));
+                (
+                    true,
+                    "GangReleased",
+                    format!("gang {name} was below its minimum for {timeout}; stopping {pods}"),
+                )
+            }
+        };
+        let (kind, about) = self.face(Some(gang), member);
+        // A gang of one costs one write, as a lone pod does.
+        if is_warning || kind != "Pod" || !matches!(event, GangEvent::Started { pods: 1, .. }) {
+            self.events
+                .push(Event { kind, about, is_warning, reason, message: message.clone() }, now);
+        }
+        message
+    }
+
+    pub fn pod_event(&mut self, about: PodRef, reason: &'static str, message: String, now: Time) {
+        self.events
+            .push_if_allowed(Event { kind: "Pod", about, is_warning: true, reason, message }, now);
+    }
+
+    /// Call after each step of the engine.
+    pub fn catch_up(&mut self, engine: &Engine, now: Time) {
+        if std::mem::replace(&mut self.revision, engine.revision()) != engine.revision()
+            && !self.queues.is_empty()
+        {
+            self.agenda.add(Subject::Queues);
+        }
+        self.agenda.start_clocks(now);
+    }
+
+    pub fn next_due(&self, now: Time) -> Option<Time> {
+        if self.events.is_empty() { self.agenda.next_due(now) } else { Some(now) }
+    }
+
+    pub fn next(&mut self, engine: &mut Engine, now: Time) -> Option<(Request, Report)> {
+        for _ in 0..LOOKS {
+            let Some(subject) = self.agenda.open(now) else {
+                return Some((self.events.next()?, Report::Event));
+            };
+            let write = match &subject {
+                Subject::Workload(id) => self.expand_workload(*id, engine, now),
+                Subject::Queues => self.expand_queues(engine, now),
+                Subject::Pod(uid) => self.report_pod(uid, engine, now),
+                Subject::Queue(name) => self.report_queue(name, now),
+                Subject::Group(name) => self.report_group(name, engine, now),
+            };
+            if write.is_some() {
+                return write;
+            }
+            self.agenda.close(subject, true, now);
+        }
+        None
+    }
+
+    pub fn settle(&mut self, report: Report, accepted: bool, now: Time) {
+        let subject = match report {
+            Report::Event => return,
+            Report::Pod(uid, cause) => {
+                self.pods
+                    .get_mut(&uid)
+                    .filter(|_| accepted)
+                    .into_iter()
+                    .for_each(|shown| shown.cause = Some(cause));
+                Subject::Pod(uid)
+            }
+            Report::Queue(name, status) => {
+                if let Some(shown) = self.queues.get_mut(&name).filter(|_| accepted) {
+                    shown.status = status;
+                }
+                Subject::Queue(name)
+            }
+            Report::Group(name, status) => {
+                if let Some(shown) = self.groups.get_mut(&name).filter(|_| accepted) {
+                    shown.status = status;
+                }
+                Subject::Group(name)
+            }
+        };
+        self.agenda.close(subject, accepted, now);
+    }
+
+    /// Puts the pods whose cause changed on the agenda, with one Event for each cause that is new.
+    fn expand_workload(
+        &mut self,
+        id: WorkloadId,
+        engine: &mut Engine,
+        now: Time,
+    ) -> Option<(Request, Report)> {
+        let gang = engine.gang_name(id).cloned();
+        gang.iter().for_each(|gang| self.agenda.add_due(Subject::Group(gang.clone()), now));
+        let uids: Vec<Name> = engine.unbound_members(id).map(|pod| pod.uid.clone()).collect();
+        let mut told: FxHashSet<Cause> =
+            uids.iter().filter_map(|uid| self.pods.get(uid)?.cause).collect();
+        for uid in uids {
+            let Some((pod, wording)) = self.news_of(&uid, engine) else { continue };
+            let subject = Subject::Pod(uid);
+            if told.insert(wording.cause()) && !self.agenda.contains(&subject) {
+                let (kind, about) = self.face(gang.as_ref(), pod);
+                let message = format!("{}: {}", wording.reason, wording.message);
+                let event =
+                    Event { kind, about, is_warning: true, reason: "FailedScheduling", message };
+                if gang.is_some() {
+                    self.events.push(event, now)
+                } else {
+                    self.events.push_if_allowed(event, now)
+                }
+            }
+            self.agenda.add_due(subject, now);
+        }
+        None
+    }
+
+    fn expand_queues(&mut self, engine: &Engine, now: Time) -> Option<(Request, Report)> {
+        self.queue_statuses.clear();
+        for status in engine.queue_statuses() {
+            self.agenda.add_due(Subject::Queue(status.name.clone()), now);
+            self.queue_statuses.insert(status.name.clone(), status);
+        }
+        None
+    }
+
+    /// Why a pod waits, if it does not show that already.
+    fn news_of(&self, uid: &Name, engine: &mut Engine) -> Option<(PodRef, Wording)> {
+        let shown = self.pods.get(uid)?;
+        let (pod, explanation) = engine.explain(uid)?;
+        Some((pod, self.word(&explanation)))
+            .filter(|(_, wording)| shown.cause != Some(wording.cause()))
+    }
+
+    fn report_pod(&self, uid: &Name, engine: &mut Engine, now: Time) -> Option<(Request, Report)> {
+        let (pod, wording) = self.news_of(uid, engine)?;
+        let shown = &self.pods[uid];
+        let mut condition = json!({"type": "PodScheduled", "status": "False", "reason": wording.reason, "message": wording.message});
+        if shown.cause.is_none() {
+            condition["lastTransitionTime"] = format_second(now).into();
+        }
+        // The version keeps the patch off a pod that has been bound meanwhile.
+        let patch = json!({"metadata": {"resourceVersion": shown.version}, "status": {"conditions": [condition]}});
+        let request = Request::new("pod-status", "PATCH", pod_path(&pod, "/status"))
+            .with(STRATEGIC_PATCH, &patch);
+        Some((request, Report::Pod(uid.clone(), wording.cause())))
+    }
+
+    fn report_queue(&self, name: &Name, now: Time) -> Option<(Request, Report)> {
+        let shown = self.queues.get(name)?;
+        let status = status::of_queue(self.queue_statuses.get(name)?, shown, now);
+        let request = replace_status("queue-status", &format!("queues/{name}"), shown, &status)?;
+        Some((request, Report::Queue(name.clone(), status)))
+    }
+
+    fn report_group(
+        &self,
+        name: &WorkloadName,
+        engine: &mut Engine,
+        now: Time,
+    ) -> Option<(Request, Report)> {
+        let (shown, gang) = (self.groups.get(name)?, engine.gang_status(name)?);
+        let status = status::of_group(
+            &gang,
+            gang.explanation.as_ref().map(|each| self.word(each)),
+            shown,
+            now,
+        );
+        let path = format!("namespaces/{}/podgroups/{}", name.namespace, name.name);
+        Some((
+            replace_status("group-status", &path, shown, &status)?,
+            Report::Group(name.clone(), status),
+        ))
+    }
+
+    fn word(&self, explanation: &Explanation) -> Wording {
+        let mut wording = Wording::new(explanation);
+        let missing = match explanation.reason {
+            Reason::QueueNotFound { .. } if self.lacks_queues => "queues",
+            Reason::NoMinimum { .. } if self.lacks_groups => "podgroups",
+            _ => return wording,
+        };
+        wording.message += &format!(
+            " The cluster lacks the CRD {missing}.muster.sh, which Muster's Helm chart installs."
+        );
+        wording
+    }
+
+    /// The object that an Event about a workload goes on: its PodGroup, or else this pod.
+    fn face(&self, gang: Option<&WorkloadName>, pod: PodRef) -> (&'static str, PodRef) {
+        match gang.and_then(|gang| Some((gang, self.groups.get(gang)?))) {
+            Some((gang, shown)) => {
+                ("PodGroup", PodRef { uid: shown.uid.clone(), name: gang.name.clone(), ..pod })
+            }
+            None => ("Pod", pod),
+        }
+    }
+}
+
+/// Returns whether the object is there and differs from what was known of it.
+fn replace<K: Clone + Eq + std::hash::Hash>(
+    known: &mut FxHashMap<K, Shown>,
+    key: &K,
+    shown: Option<Shown>,
+) -> bool {
+    let before = known.remove(key);
+    let differs = shown.is_some() && shown != before;
+    known.extend(shown.map(|shown| (key.clone(), shown)));
+    differs
+}
+
+fn replace_status(
+    purpose: &'static str,
+    path: &str,
+    shown: &Shown,
+    status: &Value,
+) -> Option<Request> {
+    // A merge would leave the resources that are no longer used.
+    let patch = json!([{"op": "add", "path": "/status", "value": status}]);
+    (*status != shown.status).then(|| {
+        Request::new(purpose, "PATCH", format!("/apis/{API_VERSION}/{path}/status"))
+            .with(JSON_PATCH, &patch)
+    })
+}

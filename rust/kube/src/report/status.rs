@@ -1,0 +1,88 @@
+//! The status of Queues and PodGroups.
+
+use muster_engine::model::{Amount, Name, Resource, Resources, Time};
+use muster_engine::{GangPhase, GangStatus, QueueStatus};
+use serde_json::{Map, Value, json};
+
+use super::words::{Cause, Wording, pods};
+use crate::clock::format_second;
+use crate::{names, quantity};
+
+/// An object as the cluster last showed it, or as it was last written.
+#[derive(PartialEq)]
+pub struct Shown {
+    pub uid: Name,
+    pub generation: i64,
+    pub status: Value,
+}
+
+pub fn of_queue(queue: &QueueStatus, shown: &Shown, now: Time) -> Value {
+    // Zeros are written where they say something: for GPUs, and for what the spec names.
+    let named =
+        || queue.spec.guarantee.keys().chain(queue.spec.limit.keys()).chain([&Resource::Gpu]);
+    let amounts = |resources: &Resources| -> Map<String, Value> {
+        let amounts =
+            named().map(|resource| (resource.clone(), Amount::ZERO)).chain(resources.iter());
+        let entry = |(resource, amount): (Resource, Amount)| {
+            let text = quantity::format(&resource, amount.round_up_to(Amount::MILLI));
+            (names::resource_name(&resource).to_owned(), text.into())
+        };
+        amounts.map(entry).collect()
+    };
+    let wording = match &queue.problem {
+        Some(reason) => Wording::new(&reason.clone().into()),
+        None => Wording { reason: "Open", message: "the queue starts work".to_owned() },
+    };
+    json!({
+        "allocated": amounts(&queue.allocated),
+        "requested": amounts(&queue.requested),
+        "fairShare": amounts(&queue.fair_share),
+        "waiting": queue.waiting,
+        "conditions": [condition("Ready", queue.problem.is_none(), wording, shown, now)],
+    })
+}
+
+pub fn of_group(gang: &GangStatus, wording: Option<Wording>, shown: &Shown, now: Time) -> Value {
+    let (phase, settled) = match gang.phase {
+        GangPhase::Pending => ("Pending", None),
+        GangPhase::Degraded => ("Degraded", None),
+        GangPhase::Running => (
+            "Running",
+            Some(("Scheduled", format!("its minimum of {} is met", pods(gang.minimum)))),
+        ),
+        GangPhase::Finished => ("Finished", Some(("Finished", "its pods have ended".to_owned()))),
+    };
+    let is_scheduled = settled.is_some();
+    let conditions = match settled.map(|(reason, message)| Wording { reason, message }).or(wording)
+    {
+        Some(wording) => json!([condition("Scheduled", is_scheduled, wording, shown, now)]),
+        // It is being placed at this moment.
+        None => json!([]),
+    };
+    json!({
+        "phase": phase,
+        "queue": gang.queue,
+        "minMember": gang.minimum,
+        "bound": gang.bound,
+        "waiting": gang.waiting,
+        "succeeded": gang.succeeded,
+        "conditions": conditions,
+    })
+}
+
+/// Keeps the message that is shown while its cause is the same, and the time while the status is.
+fn condition(kind: &str, holds: bool, wording: Wording, shown: &Shown, now: Time) -> Value {
+    let status = if holds { "True" } else { "False" };
+    let before = |field: &str| shown.status["conditions"][0][field].as_str().unwrap_or_default();
+    let same_cause = Cause::new(before("reason"), before("message")) == wording.cause();
+    let since = Some(before("lastTransitionTime"))
+        .filter(|since| !since.is_empty() && before("status") == status);
+    json!({
+        "type": kind,
+        "status": status,
+        "reason": wording.reason,
+        "message": if same_cause { before("message") } else { &wording.message },
+        "observedGeneration": shown.generation,
+        "lastTransitionTime": since.map_or_else(|| format_second(now), str::to_owned),
+    })
+}

@@ -1,0 +1,61 @@
+//! The settings, as the control plane hands them over: checked, and with every key present.
+
+use muster_engine::model::{self, Span, Strategy};
+use serde::{Deserialize, Deserializer, de::Error};
+
+use crate::clock::parse_span;
+use crate::names::quoted;
+
+#[derive(Deserialize)]
+pub struct Settings {
+    placement: Placement,
+    gangs: Gangs,
+    pub holders: Holders,
+}
+
+#[derive(Deserialize)]
+struct Placement {
+    #[serde(with = "StrategyName")]
+    strategy: Strategy,
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "Strategy", rename_all = "lowercase")]
+enum StrategyName {
+    Pack,
+    Spread,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Gangs {
+    #[serde(deserialize_with = "duration")]
+    broken_timeout: Span,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Holders {
+    pub image: String,
+    pub image_pull_secrets: Vec<String>,
+    pub priority_class_name: Option<String>,
+    pub runtime_class_name: Option<String>,
+    #[serde(deserialize_with = "duration")]
+    start_timeout: Span,
+}
+
+impl Settings {
+    pub fn for_engine(&self) -> model::Settings {
+        model::Settings {
+            strategy: self.placement.strategy,
+            broken_timeout: self.gangs.broken_timeout,
+            holder_timeout: self.holders.start_timeout,
+        }
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Span, D::Error> {
+    let text = String::deserialize(input)?;
+    parse_span(&text)
+        .ok_or_else(|| D::Error::custom(format!("{} is not a duration such as 90s", quoted(&text))))
+}

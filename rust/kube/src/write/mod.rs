@@ -1,0 +1,143 @@
+//! The engine's writes as API requests, and their answers as outcomes.
+
+mod holder;
+mod outcome;
+
+use std::collections::BTreeMap;
+
+use muster_engine::Write;
+use muster_engine::model::{PodRef, Time, WorkloadName};
+use serde::Serialize;
+use serde_json::json;
+
+pub use self::outcome::{message_of, outcome};
+use crate::clock::{format_second, format_time};
+use crate::names;
+use crate::read::{StoredRecord, record_name};
+use crate::report::eviction_message;
+use crate::settings::Holders;
+
+pub const JSON: &str = "application/json";
+pub const JSON_PATCH: &str = "application/json-patch+json";
+pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+const APPLY: &str = "application/apply-patch+yaml";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// What it is for, as a metric label.
+    pub purpose: &'static str,
+    pub method: &'static str,
+    pub path: String,
+    pub content_type: &'static str,
+    pub body: Vec<u8>,
+}
+
+impl Request {
+    pub(crate) fn new(purpose: &'static str, method: &'static str, path: String) -> Self {
+        Self { purpose, method, path, content_type: JSON, body: Vec::new() }
+    }
+
+    pub(crate) fn with(self, content_type: &'static str, body: &impl Serialize) -> Self {
+        Self {
+            content_type,
+            body: serde_json::to_vec(body).expect("every key is a string"),
+            ..self
+        }
+    }
+}
+
+/// The one request that is made for every pod, so it is not built as a tree of values.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Binding<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    metadata: BindingMeta<'a>,
+    target: Target<'a>,
+}
+
+#[derive(Serialize)]
+struct BindingMeta<'a> {
+    name: &'a str,
+    uid: &'a str,
+    /// The API server copies these to the pod in the same write.
+    annotations: BTreeMap<&'a str, String>,
+}
+
+#[derive(Serialize)]
+struct Target<'a> {
+    kind: &'a str,
+    name: &'a str,
+}
+
+/// The API server has checked every name that goes into a path.
+pub fn pod_path(pod: &PodRef, rest: &str) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}{rest}", pod.namespace, pod.name)
+}
+
+pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> Request {
+    match write {
+        Write::Bind { pod, node, devices, gang_start, dry_run } => {
+            let devices = (!devices.is_empty()).then(|| (names::GPU_DEVICES, devices.join(",")));
+            let start = gang_start.map(|start| (names::GANG_START, format_time(start)));
+            let binding = Binding {
+                api_version: "v1",
+                kind: "Binding",
+                metadata: BindingMeta {
+                    name: &pod.name,
+                    uid: &pod.uid,
+                    annotations: devices.into_iter().chain(start).collect(),
+                },
+                target: Target { kind: "Node", name: node },
+            };
+            let (purpose, rest) = if *dry_run {
+                ("dry-run-bind", "/binding?dryRun=All")
+            } else {
+                ("bind", "/binding")
+            };
+            Request::new(purpose, "POST", pod_path(pod, rest)).with(JSON, &binding)
+        }
+        Write::Verify { pod } => Request::new("verify-bind", "GET", pod_path(pod, "")),
+        Write::MarkDisrupted { pod, why } => {
+            let condition = json!({
+                "type": "DisruptionTarget",
+                "status": "True",
+                "reason": "TerminationByScheduler",
+                "message": eviction_message(why),
+                "lastTransitionTime": format_second(now),
+            });
+            // A UID cannot be changed, so naming it keeps the patch off a namesake.
+            let patch =
+                json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});
+            Request::new("mark-disrupted", "PATCH", pod_path(pod, "/status"))
+                .with(STRATEGIC_PATCH, &patch)
+        }
+        Write::Delete { pod } => {
+            let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
+            Request::new("evict", "DELETE", pod_path(pod, "")).with(JSON, &options)
+        }
+        Write::CreateHolder { name, node } => {
+            Request::new("create-holder", "POST", format!("/api/v1/namespaces/{namespace}/pods"))
+                .with(JSON, &holder::pod(name, node, holders))
+        }
+        Write::DeleteHolder { name } => Request::new(
+            "delete-holder",
+            "DELETE",
+            format!("/api/v1/namespaces/{namespace}/pods/{name}"),
+        ),
+        Write::Record { gang: WorkloadName { namespace, name: gang }, record } => {
+            let name = record_name(gang);
+            let path =
+                format!("/apis/{}/namespaces/{namespace}/gangrecords/{name}", names::API_VERSION);
+            let Some(record) = record else { return Request::new("record", "DELETE", path) };
+            let object = json!({
+                "apiVersion": names::API_VERSION,
+                "kind": "GangRecord",
+                "metadata": {"name": name},
+                "spec": StoredRecord::new(gang, record),
+            });
+            Request::new("record", "PATCH", format!("{path}?fieldManager=muster&force=true"))
+                .with(APPLY, &object)
+        }
+    }
+}

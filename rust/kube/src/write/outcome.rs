@@ -1,0 +1,136 @@
+//! Whether a write was accepted, was refused, or may have been either.
+
+use muster_engine::{Outcome, Write};
+use serde::Deserialize;
+
+use crate::names::shortened;
+
+/// The API server's own answers of 409 to a Binding that has become moot. A webhook may answer 409
+/// as well, and that is a refusal.
+const MOOT: [&str; 3] = ["is already assigned to node", "is being deleted", "Precondition failed"];
+/// Answers of 500 that come from admission, and so before anything is stored.
+const NOT_ADMITTED: [&str; 2] = ["failed calling webhook", "denied the request"];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    message: String,
+    metadata: Identity,
+    spec: Placement,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Identity {
+    uid: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Placement {
+    node_name: String,
+}
+
+/// What the API server, or whatever stands in front of it, said about a failure.
+pub fn message_of(status: u16, body: &[u8]) -> String {
+    let message = serde_json::from_slice::<Answer>(body)
+        .map_or_else(|_| String::from_utf8_lossy(body).into_owned(), |answer| answer.message);
+    match message.trim() {
+        "" if status == 0 => "no answer".to_owned(),
+        "" => format!("HTTP status {status}"),
+        message => shortened(message, 500).replace(char::is_control, " "),
+    }
+}
+
+/// `status` is 0 if no answer came.
+pub fn outcome(write: &Write, status: u16, body: &[u8]) -> Outcome {
+    if (200..300).contains(&status) {
+        let Write::Verify { pod } = write else { return Outcome::Accepted };
+        return match serde_json::from_slice::<Answer>(body) {
+            Err(_) => Outcome::Unknown,
+            Ok(found) if found.metadata.uid != pod.uid => Outcome::Absent,
+            Ok(found) if found.spec.node_name.is_empty() => {
+                Outcome::Refused("it is not bound".into())
+            }
+            Ok(_) => Outcome::Accepted,
+        };
+    }
+    let message = message_of(status, body);
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    let creates =
+        matches!(write, Write::CreateHolder { .. } | Write::Record { record: Some(_), .. });
+    match (status, write) {
+        (_, _) if says(&NOT_ADMITTED) && !matches!(write, Write::Verify { .. }) => {
+            Outcome::Refused(message.into())
+        }
+        (404, _) if !creates => Outcome::Absent,
+        (_, Write::Verify { .. }) => Outcome::Unknown,
+        (409, Write::Bind { .. }) if says(&MOOT) => Outcome::Accepted,
+        // Holders' names are unique, so an earlier try made it.
+        (409, Write::CreateHolder { .. }) if says(&["already exists"]) => Outcome::Accepted,
+        (409, Write::Delete { .. }) if says(&["Precondition failed"]) => Outcome::Absent,
+        // These say nothing about the object, so they are tried again as they are.
+        (401 | 408 | 429, _) => Outcome::Unknown,
+        (400..500, _) => Outcome::Refused(message.into()),
+        _ => Outcome::Unknown,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_engine::model::PodRef;
+    use serde_json::json;
+
+    use super::*;
+
+    fn pod() -> PodRef {
+        PodRef { uid: "u1".into(), namespace: "team".into(), name: "p".into() }
+    }
+
+    fn bind_outcome(status: u16, message: &str) -> Outcome {
+        let bind = Write::Bind {
+            pod: pod(),
+            node: "n1".into(),
+            devices: Vec::new(),
+            gang_start: None,
+            dry_run: false,
+        };
+        outcome(&bind, status, json!({"kind": "Status", "message": message}).to_string().as_bytes())
+    }
+
+    #[test]
+    fn a_bind_that_is_moot_frees_nothing() {
+        assert_eq!(
+            bind_outcome(409, "pod p is already assigned to node \"n1\""),
+            Outcome::Accepted
+        );
+        assert_eq!(bind_outcome(404, "pods \"p\" not found"), Outcome::Absent);
+    }
+
+    #[test]
+    fn admission_refuses_under_any_status() {
+        for status in [400, 403, 404, 409, 500] {
+            let message = "admission webhook \"policy\" denied the request: no";
+            assert_eq!(bind_outcome(status, message), Outcome::Refused(message.into()));
+        }
+    }
+
+    #[test]
+    fn a_failure_on_the_way_is_unknown() {
+        for status in [0, 401, 429, 500, 502, 503, 504] {
+            assert_eq!(bind_outcome(status, "etcdserver: request timed out"), Outcome::Unknown);
+        }
+    }
+
+    #[test]
+    fn a_read_settles_a_bind_only_for_the_same_pod() {
+        let read = |uid: &str, node: &str| {
+            let found = json!({"metadata": {"uid": uid}, "spec": {"nodeName": node}});
+            outcome(&Write::Verify { pod: pod() }, 200, found.to_string().as_bytes())
+        };
+        assert_eq!(read("u1", "n1"), Outcome::Accepted);
+        assert!(matches!(read("u1", ""), Outcome::Refused(_)));
+        assert_eq!(read("u2", ""), Outcome::Absent);
+        assert_eq!(outcome(&Write::Verify { pod: pod() }, 403, b"{}"), Outcome::Unknown);
+    }
+}
