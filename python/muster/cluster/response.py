@@ -32,6 +32,8 @@ class Response(NamedTuple):
                 return cls.unanswered(server, cause)
             case ssl.SSLCertVerificationError():
                 why = f"its certificate is not trusted: {error.verify_message}"
+            case aiohttp.ClientPayloadError():
+                why = "the connection broke"
             case TimeoutError():
                 why = "timed out"
             case _:
