@@ -1,0 +1,51 @@
+# Needs Python 3.11 or later, Rust and make. Everything else is installed into .venv and target.
+PYTHON ?= python3
+BIN := .venv/bin
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+
+.PHONY: demo test lint test-rust test-python bench build lock clean
+
+demo: build
+	$(BIN)/muster demo
+
+test: lint test-rust test-python
+
+lint: build
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest muster._native
+	$(BIN)/lint-imports
+
+test-rust:
+	cargo test --locked --workspace --exclude muster-py
+
+test-python: build
+	$(BIN)/pytest
+
+bench: build
+	$(BIN)/python -m bench $(ARGS)
+
+build: .venv/built
+
+.venv/built: .venv/installed pyproject.toml Cargo.toml Cargo.lock $(shell find rust -type f)
+	$(BIN)/maturin develop --release --locked --uv
+	touch $@
+
+# Without bytecode, importing the Kubernetes client takes several seconds at every start.
+.venv/installed: requirements-dev.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Muster needs Python 3.11 or later; name one with PYTHON=")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint $< uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --requirement $<
+	touch $@
+
+lock: .venv/installed
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra demo --group dev pyproject.toml --output-file requirements-dev.txt
+
+clean:
+	rm -rf .venv target python/muster/_native*.so

@@ -1,0 +1,18 @@
+# A quarter of one card.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: notebook
+  annotations:
+    muster.sh/gpu-fraction: "0.25"
+spec:
+  schedulerName: muster
+  containers:
+    - name: notebook
+      image: ubuntu:24.04
+      command: [sleep, infinity]
+      env:
+        - name: NVIDIA_VISIBLE_DEVICES
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.annotations['muster.sh/gpu-devices']
