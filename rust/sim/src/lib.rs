@@ -1,1 +1,21 @@
+//! A simulated cluster around the real scheduler.
+//!
+//! The scheduler is driven as the control plane drives it: list pages and watch lines in, HTTP
+//! requests out, on a virtual clock. Between the two lies a network that loses, delays and crashes
+//! as a seed tells it. A checker that shares no code with the engine judges every write.
 
+mod api;
+mod checker;
+mod cluster;
+mod history;
+mod kubelet;
+mod objects;
+mod sim;
+
+pub use cluster::{Cluster, Phase, PodState};
+pub use history::run_history;
+pub use objects::{Node, Pod, Queue, Share, gang, node, pod, queue};
+pub use sim::{Faults, Sim};
+
+/// Times and durations are in milliseconds.
+pub const SECOND: i64 = 1000;

@@ -24,7 +24,7 @@ impl Engine {
     pub(super) fn tally(&mut self, id: WorkloadId, charter: &Charter) -> Tally {
         let workload = &self.roster[id];
         let mut tally = Tally::new(charter.tree.clone(), workload);
-        let (Some(gang), Some(age)) = (&workload.gang, workload.age) else { return tally };
+        let (Some(gang), Some(began)) = (&workload.gang, workload.began) else { return tally };
         if gang.departed.is_empty() && workload.count(&[Stage::Succeeded]) == 0 {
             return tally;
         }
@@ -45,7 +45,7 @@ impl Engine {
         let succeeded = members().filter(|(_, member)| member.stage == Stage::Succeeded);
         for pod in succeeded.map(|(pod, _)| pod).collect_vec() {
             let member = self.roster.member_mut(pod);
-            member.credited = member.succeeded_at.is_none_or(|ended| ended >= age.created)
+            member.credited = member.succeeded_at.is_none_or(|ended| ended >= began)
                 || member.owner.as_ref().is_some_and(|owner| owners.contains(owner));
             if member.credited && !afresh {
                 tally.credit(member.traits.terms.subgroup.as_ref(), 1);
@@ -60,6 +60,7 @@ impl Engine {
         let is_whole = tally.partial(workload, &[Stage::Bound], Stage::SENT).is_empty();
         let is_short = !tally.partial(workload, Stage::PLACED, Stage::SENT).is_empty();
         let [bound, binding] = [Stage::Bound, Stage::Binding].map(|stage| workload.count(&[stage]));
+        let is_underway = workload.count(&[Stage::Planned, Stage::Binding]) > 0;
         let is_troubled = workload.count(TROUBLED) > 0;
         let is_over = workload.count(Stage::LIVE) + workload.count(&[Stage::Leaving]) == 0;
         if is_whole && workload.count(Stage::UNBOUND) == 0 {
@@ -85,7 +86,7 @@ impl Engine {
         } else if is_broken && bound > 0 {
             gang.broken_since.get_or_insert(self.now);
         }
-        let launched = is_whole && binding == 0 && std::mem::take(&mut gang.launching);
+        let launched = is_whole && !is_underway && std::mem::take(&mut gang.launching);
         let (since, restoring) = (gang.broken_since, std::mem::take(&mut gang.restoring));
 
         if !is_broken {
@@ -193,6 +194,14 @@ impl Engine {
     pub(super) fn record_to_store(&self, id: WorkloadId) -> Option<Option<Record>> {
         let workload = self.roster.workloads.get(id)?;
         let gang = workload.gang.as_ref()?;
+        // Until a release is through, the record is what would tell a new engine to finish it.
+        let is_evicting = |&pod: &PodId| self.roster.member(pod).eviction.is_some();
+        if gang.broken_since.is_none()
+            && gang.stored.is_some()
+            && workload.members.iter().any(is_evicting)
+        {
+            return None;
+        }
         let holds = workload.holds.iter().filter(|_| gang.broken_since.is_some()).map(|&hold| {
             let Allocation { node, demand, .. } = &self.ledger[hold];
             HeldRoom {

@@ -21,7 +21,8 @@ pub enum CardState {
         since: Option<Time>,
     },
     Ready,
-    /// It takes no more sharers, and those that it has must go. With no fault, it was only idle.
+    /// It takes no more sharers, and those that it has must go. With no fault, it was idle, or
+    /// its GPU was taken before its holder was made.
     Closing(Option<HolderFault>),
 }
 

@@ -94,11 +94,12 @@ impl Engine {
                 )
             }
         };
-        self.cards.set_holder(
-            id,
-            Some(Holder { name: pod.name, uid: Some(pod.uid), allocation, presence }),
-        );
-        self.outbox.cancel(Intent::CreateHolder(id));
+        let holder = Holder { name: pod.name, uid: Some(pod.uid), allocation, presence };
+        if self.cards.set_holder(id, Some(holder)).is_some_and(|before| before.uid.is_none()) {
+            // It is no longer in doubt, so a deletion need not wait.
+            self.outbox.cancel(Intent::CreateHolder(id));
+            self.outbox.cancel(Intent::DeleteHolder(id));
+        }
 
         match (&self.cards[id].device, device) {
             _ if has_ended => self.close_card(id, Some(HolderFault::Lost)),
@@ -212,8 +213,10 @@ impl Engine {
         };
         for &pod in sharers {
             match (self.roster.member(pod).stage, &fault) {
-                // Waiting for the timeout was backoff enough.
-                (Stage::Planned, Some(HolderFault::TimedOut)) => self.move_to(pod, Stage::Waiting),
+                // Neither can come round again quickly, so there is no need to back off.
+                (Stage::Planned, None | Some(HolderFault::TimedOut)) => {
+                    self.move_to(pod, Stage::Waiting)
+                }
                 (Stage::Planned, Some(HolderFault::Refused(answer))) => {
                     self.set_back(pod, Reason::CardRefused { answer: answer.clone() });
                 }

@@ -21,7 +21,7 @@ impl Engine {
     pub(super) fn plan(&mut self, ticket: Ticket, placed: &[Placed]) {
         let id = ticket.workload;
         for Placed { cohort, allocation, opened } in placed {
-            let (_, pod) =
+            let &(_, pod) =
                 self.roster[id].cohorts[*cohort].oldest_waiting().expect("it was offered");
             self.roster.set_stage(pod, Stage::Planned);
             self.roster.pods[pod].allocation = Some(*allocation);

@@ -8,7 +8,9 @@ use crate::model::{
     Demand, Eviction, Interned, Labels, Life, MemberFacts, Name, PodFacts, Repulsion, Role, Rules,
     Shape, Share, Terms, WorkloadName,
 };
-use crate::state::{Allocation, CardId, Member, NodeId, PodId, Setback, Stage, Tenure, Traits};
+use crate::state::{
+    Age, Allocation, CardId, Member, NodeId, PodId, Setback, Stage, Tenure, Traits,
+};
 
 impl Engine {
     pub fn observe_pod(&mut self, mut facts: PodFacts) {
@@ -81,11 +83,14 @@ impl Engine {
         self.enrol(id, &facts, &member, &traits);
         self.change_traits(id, traits);
 
-        let before = self.roster.member(id).stage;
+        let known = self.roster.member(id);
+        let (before, eviction_is_pending) = (known.stage, known.eviction.is_some());
         let stage = match (facts.life, facts.node.is_some(), before) {
             // Exiting cleanly when told to stop is not finishing the work.
-            (Life::Succeeded { .. }, _, Stage::Leaving | Stage::Failed) => Stage::Failed,
-            (Life::Succeeded { .. }, ..) => Stage::Succeeded,
+            (Life::Succeeded { .. }, _, Stage::Leaving | Stage::Failed) if !eviction_is_pending => {
+                Stage::Failed
+            }
+            (Life::Succeeded { .. }, ..) | (Life::Failed, _, Stage::Succeeded) => Stage::Succeeded,
             (Life::Failed, ..) | (Life::Terminating, false, _) => Stage::Failed,
             (Life::Terminating, true, _) | (_, _, Stage::Leaving) => Stage::Leaving,
             (_, true, _) => Stage::Bound,
@@ -141,7 +146,7 @@ impl Engine {
         }
         let known = self.roster.leave(id).unwrap_or_else(|| Member {
             workload,
-            age: self.roster.next_age(facts.created),
+            age: Age { created: facts.created, name: facts.pod.name.clone() },
             traits: traits.clone(),
             stage: Stage::Gated,
             owner: None,

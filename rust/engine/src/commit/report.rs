@@ -243,7 +243,7 @@ impl Engine {
             .map(|&pod| (pod, self.roster.member(pod)));
         members
             .filter(|(_, member)| stages.contains(&member.stage))
-            .min_by_key(|(_, member)| member.age)
+            .min_by_key(|&(_, member)| &member.age)
             .map(|(pod, _)| pod)
     }
 }

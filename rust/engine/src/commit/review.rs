@@ -29,7 +29,7 @@ impl Engine {
         workload.cohorts.retain(|cohort| !cohort.is_empty());
         workload.cohorts.iter_mut().for_each(|cohort| cohort.wait = None);
         if workload.count(Stage::LIVE) == 0 {
-            workload.age = None;
+            workload.began = None;
         }
 
         let tally = self.tally(id, &charter);
@@ -104,7 +104,7 @@ impl Engine {
                 return self.abandon_plan(id);
             }
         }
-        let (Ok(queue), Some(age)) = (entrance, workload.age) else { return };
+        let (Ok(queue), Some(seniority)) = (entrance, workload.seniority()) else { return };
         if workload.count(Stage::UNPLACED) == 0 {
             return;
         }
@@ -119,8 +119,13 @@ impl Engine {
                     let only_for = (repair || !workload.avoid.is_empty()).then_some(id);
                     let ask = Ask { account: charter.account.clone(), want, only_for };
                     let priority = Reverse(charter.priority);
-                    let ticket =
-                        Ticket { repair: Reverse(repair), priority, elastic, age, workload: id };
+                    let ticket = Ticket {
+                        repair: Reverse(repair),
+                        priority,
+                        elastic,
+                        seniority,
+                        workload: id,
+                    };
                     let line = self.lines.join(&self.ledger, queue, ask, ticket);
                     workload.tickets.push((line, ticket));
                     Wait::Line(line)

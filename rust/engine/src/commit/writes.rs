@@ -98,6 +98,13 @@ impl Engine {
                 Some(Write::MarkDisrupted { pod: name(self, pod), why })
             }
             Intent::Delete(pod) => Some(Write::Delete { pod: name(self, pod) }),
+            Intent::CreateHolder(id)
+                if self.ledger.check(self.cards[id].holder.as_ref()?.allocation).is_err() =>
+            {
+                self.close_card(id, None);
+                self.give_up_creation(id, tries);
+                None
+            }
             Intent::CreateHolder(id) => {
                 self.cards.advance_holder(id, Presence::Requested);
                 let card = &self.cards[id];
@@ -195,15 +202,19 @@ impl Engine {
     }
 
     fn settle_holder_creation(&mut self, id: CardId, outcome: Outcome, tries: Tries) {
-        let refused = matches!(outcome, Outcome::Refused(_));
-        if let Outcome::Refused(answer) = outcome {
-            self.close_card(id, Some(HolderFault::Refused(answer)));
-        }
-        if refused && tries.in_doubt.is_none() {
-            self.drop_holder(id);
-        } else {
-            self.cards.advance_holder(id, Presence::Exists);
-        }
+        let Outcome::Refused(answer) = outcome else {
+            return self.cards.advance_holder(id, Presence::Exists);
+        };
+        self.close_card(id, Some(HolderFault::Refused(answer)));
+        self.give_up_creation(id, tries);
+    }
+
+    /// An earlier try may still make the holder. Its GPU then stays charged until the holder has been
+    /// seen and deleted, or is found absent once no try can land any more.
+    fn give_up_creation(&mut self, id: CardId, tries: Tries) {
+        let Some(since) = tries.in_doubt else { return self.drop_holder(id) };
+        self.cards.advance_holder(id, Presence::Exists);
+        self.outbox.add_at(Intent::DeleteHolder(id), since + DOUBT);
     }
 
     /// A holder that has been seen will be seen to go. One that has not may never be, if it came

@@ -4,7 +4,7 @@ use std::cmp::{Ordering, Reverse};
 
 use super::fair::Split;
 use crate::model::Resources;
-use crate::state::{Age, Ledger, LineId, QueueId, Ticket};
+use crate::state::{Ledger, LineId, QueueId, Seniority, Ticket};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Tier {
@@ -23,7 +23,7 @@ pub struct Bid {
     share: f64,
     /// Tells apart queues of weight zero.
     unweighted: f64,
-    age: Age,
+    seniority: Seniority,
     pub line: LineId,
 }
 
@@ -31,7 +31,14 @@ impl Bid {
     /// The work at the head of a line, before any queue has bid for it.
     pub fn opening(ticket: Ticket, line: LineId) -> Self {
         let tier = if ticket.repair.0 { Tier::Repair } else { Tier::Surplus };
-        Self { tier, priority: Reverse(0), share: 0.0, unweighted: 0.0, age: ticket.age, line }
+        Self {
+            tier,
+            priority: Reverse(0),
+            share: 0.0,
+            unweighted: 0.0,
+            seniority: ticket.seniority,
+            line,
+        }
     }
 
     /// The bid that a queue makes among its siblings for the work that won below it.
@@ -65,6 +72,6 @@ impl Bid {
             .cmp(&(other.tier, other.priority))
             .then(self.share.total_cmp(&other.share))
             .then(self.unweighted.total_cmp(&other.unweighted))
-            .then(self.age.cmp(&other.age))
+            .then(self.seniority.cmp(&other.seniority))
     }
 }

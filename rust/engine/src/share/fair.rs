@@ -85,7 +85,9 @@ pub fn fair_shares(ledger: &Ledger, waiting: &[Waiting]) -> Vec<Resources> {
             let mut left =
                 parent.map_or(ledger.divisible(&resource).approximate(), |id| given[id.0]);
             let owed = |id: QueueId| splits[id.0].owed_part(&resource).min(most[id.0]);
-            left = pour(left, siblings, owed, owed, &mut given);
+            // Guarantees that cannot all be met are cut in proportion to their size, not their use.
+            let size = |id: QueueId| splits[id.0].owed_part(&resource) / splits[id.0].fill.min(1.0);
+            left = pour(left, siblings, size, owed, &mut given);
 
             // A resource that is not a queue's dominant one grows in step with the one that is.
             let pace = |id: QueueId| splits[id.0].surplus(&resource) / dominant[id.0];

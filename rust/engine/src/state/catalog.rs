@@ -59,7 +59,7 @@ impl Catalog {
         if voters.is_empty() {
             voters.extend(&workload.cohorts);
         }
-        voters.sort_by_key(|cohort| cohort.count(Stage::SENT) == 0);
+        voters.sort_by_key(|cohort| (cohort.count(Stage::SENT) == 0, &cohort.traits.terms.queue));
         let running = workload.count(Stage::SENT) > 0;
         let terms = || voters.iter().map(|cohort| &cohort.traits.terms);
         let spec = workload.spec();
@@ -71,10 +71,7 @@ impl Catalog {
         if let Some(queue) = queue.filter(|_| described.is_none() && !running)
             && let Some(other) = labelled.find(|other| *other != queue)
         {
-            flaw.get_or_insert(Flaw::MixedQueues(
-                queue.min(other).clone(),
-                queue.max(other).clone(),
-            ));
+            flaw.get_or_insert(Flaw::MixedQueues(queue.clone(), other.clone()));
         }
         let queue = queue.or_else(|| self.namespaces.get(&workload.name.namespace)?.queue.as_ref());
 

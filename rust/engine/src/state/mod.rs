@@ -25,4 +25,6 @@ pub use room::Room;
 pub use roster::{Member, PodId, Roster, Setback, Stage, Traits};
 pub use tally::{Tally, offer};
 pub use transaction::{Savepoint, Transaction};
-pub use workload::{Age, Cohort, LineId, Plan, Ticket, Turn, Wait, Workload, WorkloadId};
+pub use workload::{
+    Age, Cohort, LineId, Plan, Seniority, Ticket, Turn, Wait, Workload, WorkloadId,
+};

@@ -160,8 +160,9 @@ impl Node {
     /// Whether the node is within bounds wherever an allocation, already charged, touches it.
     pub(super) fn bears(&self, allocation: &Allocation) -> bool {
         let Allocation { demand, cards, tenure, .. } = allocation;
+        let is_holder = demand.share.is_none() && !cards.is_empty();
         self.room(*tenure).is_some_and(|room| {
-            !(room.fenced && demand.wants_whole_gpus())
+            !(room.fenced && (is_holder || demand.wants_whole_gpus()))
                 && cards.iter().all(|card| !room.closed.contains(card))
                 && room.loads.iter().all(|load| load.bears(room.spec, demand, cards))
         })

@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 
+use super::workload::Gang;
 use super::{Account, Age, AllocationId, Workload, WorkloadId};
 use crate::model::{
     Eviction, Interned, Labels, Name, PodRef, Reason, Repulsion, Shape, Terms, Time, WorkloadName,
@@ -101,7 +102,7 @@ pub struct Roster {
     gangs: FxHashMap<WorkloadName, WorkloadId>,
     /// Workloads that changed since they were last reviewed.
     stale: Vec<WorkloadId>,
-    pods_seen: u64,
+    arrivals: u64,
 }
 
 impl Index<WorkloadId> for Roster {
@@ -155,15 +156,10 @@ impl Roster {
         self[member.workload].cohort(&member.traits).account.clone()
     }
 
-    pub fn next_age(&mut self, created: Time) -> Age {
-        self.pods_seen += 1;
-        Age { created, seen: self.pods_seen }
-    }
-
     pub fn join(&mut self, id: PodId, member: Member) {
         let workload = &mut self.workloads[member.workload];
         workload.members.insert(id);
-        workload.enter(id, member.age, &member.traits, member.stage);
+        workload.enter(id, &member.age, &member.traits, member.stage);
         self.touch(member.workload);
         self.pods[id].member = Some(member);
     }
@@ -172,7 +168,7 @@ impl Roster {
         let member = self.pods[id].member.take()?;
         let workload = &mut self.workloads[member.workload];
         workload.members.remove(&id);
-        workload.exit(member.age, &member.traits, member.stage);
+        workload.exit(id, &member.age, &member.traits, member.stage);
         self.touch(member.workload);
         Some(member)
     }
@@ -188,9 +184,9 @@ impl Roster {
     fn recount(&mut self, id: PodId, change: impl FnOnce(&mut Member)) {
         let member = self.pods[id].member.as_mut().expect("the pod is Muster's");
         let workload = &mut self.workloads[member.workload];
-        workload.exit(member.age, &member.traits, member.stage);
+        workload.exit(id, &member.age, &member.traits, member.stage);
         change(member);
-        workload.enter(id, member.age, &member.traits, member.stage);
+        workload.enter(id, &member.age, &member.traits, member.stage);
         let workload = member.workload;
         self.touch(workload);
     }
@@ -202,14 +198,19 @@ impl Roster {
     /// The gang of this name. Its pods, description and record may come in any order.
     pub fn gang_id(&mut self, name: &WorkloadName) -> WorkloadId {
         self.find_gang(name).unwrap_or_else(|| {
-            let id = self.workloads.insert(Workload::new(name.clone(), Some(Box::default())));
+            let id = self.add_workload(name.clone(), Some(Box::default()));
             self.gangs.insert(name.clone(), id);
             id
         })
     }
 
     pub fn add_lone(&mut self, name: WorkloadName) -> WorkloadId {
-        self.workloads.insert(Workload::new(name, None))
+        self.add_workload(name, None)
+    }
+
+    fn add_workload(&mut self, name: WorkloadName, gang: Option<Box<Gang>>) -> WorkloadId {
+        self.arrivals += 1;
+        self.workloads.insert(Workload::new(name, self.arrivals, gang))
     }
 
     pub fn remove_workload(&mut self, id: WorkloadId) {

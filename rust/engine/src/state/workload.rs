@@ -15,12 +15,19 @@ slotmap::new_key_type! {
     pub struct LineId;
 }
 
-/// Creation time comes in whole seconds, so pods of one second go by when they were first seen. In
-/// a list, that is by name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// A member's place in its workload. Creation time comes in whole seconds, and pods of one second go
+/// by name, so that a gang's pods and its reason are the same after a restart.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Age {
     pub created: Time,
-    pub seen: u64,
+    pub name: Name,
+}
+
+/// A workload's age. Those of one second go by when they were first seen, which in a list is by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seniority {
+    pub created: Time,
+    arrival: u64,
 }
 
 /// What a workload's next placement is for.
@@ -39,7 +46,7 @@ pub struct Ticket {
     pub repair: Reverse<bool>,
     pub priority: Reverse<i32>,
     pub elastic: bool,
-    pub age: Age,
+    pub seniority: Seniority,
     pub workload: WorkloadId,
 }
 
@@ -74,8 +81,12 @@ impl Cohort {
         self.counts == [0; Stage::COUNT]
     }
 
-    pub fn oldest_waiting(&self) -> Option<(Age, PodId)> {
-        self.waiting.front().copied()
+    pub fn oldest_waiting(&self) -> Option<&(Age, PodId)> {
+        self.waiting.front()
+    }
+
+    fn place_of(&self, age: &Age, pod: PodId) -> usize {
+        self.waiting.partition_point(|(other_age, other)| (other_age, *other) < (age, pod))
     }
 }
 
@@ -112,8 +123,9 @@ pub struct Workload {
     pub name: WorkloadName,
     pub members: BTreeSet<PodId>,
     pub cohorts: SmallVec<[Cohort; 1]>,
-    /// That of its oldest member since it last had no live one.
-    pub age: Option<Age>,
+    /// The creation time of its oldest member since it last had no live one.
+    pub began: Option<Time>,
+    arrival: u64,
     pub gang: Option<Box<Gang>>,
     pub plan: Option<Plan>,
     pub holds: Vec<AllocationId>,
@@ -124,12 +136,13 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub(super) fn new(name: WorkloadName, gang: Option<Box<Gang>>) -> Self {
+    pub(super) fn new(name: WorkloadName, arrival: u64, gang: Option<Box<Gang>>) -> Self {
         Self {
             name,
             members: BTreeSet::new(),
             cohorts: SmallVec::new(),
-            age: None,
+            began: None,
+            arrival,
             gang,
             plan: None,
             holds: Vec::new(),
@@ -141,6 +154,10 @@ impl Workload {
 
     pub fn count(&self, stages: &[Stage]) -> u32 {
         self.cohorts.iter().map(|cohort| cohort.count(stages)).sum()
+    }
+
+    pub fn seniority(&self) -> Option<Seniority> {
+        self.began.map(|created| Seniority { created, arrival: self.arrival })
     }
 
     pub fn spec(&self) -> Option<&GroupSpec> {
@@ -155,23 +172,22 @@ impl Workload {
         self.cohorts.iter().find(|cohort| cohort.traits == *traits).expect("a member has a cohort")
     }
 
-    pub(super) fn enter(&mut self, pod: PodId, age: Age, traits: &Interned<Traits>, stage: Stage) {
-        if Stage::LIVE.contains(&stage) {
-            self.age = Some(self.age.map_or(age, |oldest| oldest.min(age)));
+    pub(super) fn enter(&mut self, pod: PodId, age: &Age, traits: &Interned<Traits>, stage: Stage) {
+        if Stage::LIVE.contains(&stage) && self.began.is_none_or(|began| age.created < began) {
+            self.began = Some(age.created);
         }
         let cohort = self.cohort_mut(traits);
         cohort.counts[stage as usize] += 1;
         if stage == Stage::Waiting {
-            let place = cohort.waiting.partition_point(|&(other, _)| other < age);
-            cohort.waiting.insert(place, (age, pod));
+            cohort.waiting.insert(cohort.place_of(age, pod), (age.clone(), pod));
         }
     }
 
-    pub(super) fn exit(&mut self, age: Age, traits: &Interned<Traits>, stage: Stage) {
+    pub(super) fn exit(&mut self, pod: PodId, age: &Age, traits: &Interned<Traits>, stage: Stage) {
         let cohort = self.cohort_mut(traits);
         cohort.counts[stage as usize] -= 1;
         if stage == Stage::Waiting {
-            cohort.waiting.remove(cohort.waiting.partition_point(|&(other, _)| other < age));
+            cohort.waiting.remove(cohort.place_of(age, pod));
         }
     }
 

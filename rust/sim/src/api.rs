@@ -1,0 +1,146 @@
+//! The API server's answers to the scheduler's requests.
+
+use muster_kube::{Kind, Request};
+use serde_json::{Value, json};
+
+use crate::objects::{Pod, SYSTEM, pod};
+use crate::sim::Sim;
+
+pub(crate) type Answer = (u16, String);
+
+fn failure(status: u16, message: &str) -> Answer {
+    (status, json!({"kind": "Status", "message": message}).to_string())
+}
+
+fn success() -> Answer {
+    (200, "{}".to_owned())
+}
+
+impl Sim {
+    pub(crate) fn serve(&mut self, request: &Request) -> Answer {
+        let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
+        let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+        let segments: Vec<&str> =
+            path.split('/').skip(if path.starts_with("/api/") { 3 } else { 4 }).collect();
+        match (request.method, &segments[..]) {
+            ("POST", ["namespaces", _, "events"]) => {
+                self.cluster.events.push(body);
+                success()
+            }
+            ("POST", ["namespaces", SYSTEM, "pods"]) => self.create_holder(&body),
+            (_, ["namespaces", _, "pods", name, ..]) if !self.cluster.pods.contains_key(*name) => {
+                failure(404, &format!("pods \"{name}\" not found"))
+            }
+            ("POST", ["namespaces", _, "pods", name, "binding"]) => {
+                self.bind(name, &body, query == "dryRun=All")
+            }
+            ("PATCH", ["namespaces", _, "pods", name, "status"]) => self.patch_pod(name, &body),
+            ("GET", ["namespaces", _, "pods", name]) => {
+                (200, self.cluster.pods[*name].manifest().to_string())
+            }
+            ("DELETE", ["namespaces", _, "pods", name]) => self.evict(name, &body),
+            ("PATCH", ["queues", name, "status"]) => self.patch_status(Kind::Queue, name, &body),
+            ("PATCH", ["namespaces", _, "podgroups", name, "status"]) => {
+                self.patch_status(Kind::PodGroup, name, &body)
+            }
+            ("PATCH", ["namespaces", namespace, "gangrecords", _]) => {
+                let mut record = body;
+                record["metadata"]["namespace"] = (*namespace).into();
+                self.cluster.put(Kind::GangRecord, record);
+                success()
+            }
+            ("DELETE", ["namespaces", _, "gangrecords", name]) => {
+                match self.cluster.remove(Kind::GangRecord, name) {
+                    true => success(),
+                    false => failure(404, "not found"),
+                }
+            }
+            _ => panic!("the scheduler has no right to {} {path}", request.method),
+        }
+    }
+
+    /// Like the real one, this checks neither room nor rules. The checker does.
+    fn bind(&mut self, name: &str, binding: &Value, dry_run: bool) -> Answer {
+        let (pod, node) =
+            (&self.cluster.pods[name], binding["target"]["name"].as_str().expect("a node"));
+        // Admission comes before storage, so it refuses a repeat of a bind that went through, too.
+        if self.refused.iter().any(|refused| refused == name || refused == node) {
+            return failure(403, "denied by policy");
+        } else if binding["metadata"]["uid"] != pod.uid {
+            return failure(409, "Precondition failed: UID in precondition differs");
+        } else if let Some(node) = &pod.node {
+            return failure(409, &format!("pod {name} is already assigned to node \"{node}\""));
+        } else if dry_run {
+            return success();
+        }
+        let now = self.cluster.now;
+        self.cluster.change_pod(name, |pod| {
+            (pod.node, pod.bound_at) = (Some(node.to_owned()), Some(now));
+            pod.annotations = serde_json::from_value(binding["metadata"]["annotations"].clone())
+                .expect("strings");
+            pod.conditions.insert(
+                "PodScheduled".to_owned(),
+                json!({"type": "PodScheduled", "status": "True"}),
+            );
+        });
+        self.admit(name);
+        self.checker.judge_arrival(&self.cluster, name);
+        success()
+    }
+
+    fn create_holder(&mut self, manifest: &Value) -> Answer {
+        let name = manifest["metadata"]["name"].as_str().expect("a name");
+        if self.refused.iter().any(|refused| refused == "holders") {
+            return failure(403, &format!("pods \"{name}\" is forbidden: exceeded quota"));
+        } else if self.cluster.pods.contains_key(name) {
+            return failure(409, &format!("pods \"{name}\" already exists"));
+        }
+        let node = manifest["spec"]["nodeName"].as_str().expect("a node");
+        let spec = json!({"initContainers": manifest["spec"]["initContainers"], "containers": manifest["spec"]["containers"]});
+        let holder = pod(name, 1)
+            .foreign_on(node)
+            .with(json!({"metadata": manifest["metadata"], "spec": spec}));
+        self.cluster.create_pod(Pod { namespace: SYSTEM.to_owned(), ..holder }, true);
+        self.admit(name);
+        self.checker.judge_arrival(&self.cluster, name);
+        success()
+    }
+
+    fn patch_pod(&mut self, name: &str, patch: &Value) -> Answer {
+        let pod = &self.cluster.pods[name];
+        let version = patch["metadata"]["resourceVersion"].as_str();
+        if version.is_some_and(|version| version.parse() != Ok(pod.version)) {
+            return failure(409, "the object has been modified");
+        } else if patch["metadata"].get("uid").is_some_and(|uid| *uid != pod.uid) {
+            return failure(422, "metadata.uid: field is immutable");
+        }
+        let condition = &patch["status"]["conditions"][0];
+        let kind = condition["type"].as_str().expect("a type");
+        assert!(kind != "PodScheduled" || pod.node.is_none(), "bound pod {name} is said to wait");
+        self.cluster
+            .change_pod(name, |pod| _ = pod.conditions.insert(kind.to_owned(), condition.clone()));
+        success()
+    }
+
+    fn evict(&mut self, name: &str, options: &Value) -> Answer {
+        let pod = &self.cluster.pods[name];
+        if options["preconditions"].get("uid").is_some_and(|uid| *uid != pod.uid) {
+            return failure(409, "Precondition failed: UID in precondition differs");
+        }
+        if pod.deleted_at.is_none() && !pod.has_ended() {
+            self.checker.judge_eviction(&self.cluster, name);
+            self.evicted.extend((!pod.is_holder).then(|| name.to_owned()));
+        }
+        self.start_deletion(name);
+        success()
+    }
+
+    fn patch_status(&mut self, kind: Kind, name: &str, patch: &Value) -> Answer {
+        let Some(mut object) = self.cluster.object(kind, name).cloned() else {
+            return failure(404, "not found");
+        };
+        object["status"] = patch[0]["value"].clone();
+        self.cluster.put(kind, object);
+        success()
+    }
+}

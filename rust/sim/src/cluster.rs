@@ -1,0 +1,209 @@
+//! The truth: every object as the API server has it, and a journal of their changes.
+
+use std::collections::BTreeMap;
+
+use muster_kube::Kind;
+use serde_json::{Value, json};
+
+use crate::objects::{Node, Pod, Queue, merge};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Debug)]
+pub struct PodState {
+    pub spec: Pod,
+    pub uid: String,
+    pub created: i64,
+    pub node: Option<String>,
+    pub bound_at: Option<i64>,
+    pub phase: Phase,
+    pub ended_at: Option<i64>,
+    pub deleted_at: Option<i64>,
+    pub is_holder: bool,
+    /// The whole cards that the kubelet gave it.
+    pub devices: Vec<String>,
+    /// What a holder says its card is.
+    pub reported: Option<String>,
+    /// Those that its Binding carried.
+    pub annotations: BTreeMap<String, String>,
+    pub conditions: BTreeMap<String, Value>,
+    pub(crate) version: u64,
+}
+
+impl PodState {
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub fn takes_room(&self) -> bool {
+        self.node.is_some() && !self.has_ended()
+    }
+
+    /// Bound, and not on its way out.
+    pub fn runs(&self) -> bool {
+        self.takes_room() && self.deleted_at.is_none()
+    }
+
+    pub fn waits(&self) -> bool {
+        self.node.is_none() && !self.has_ended()
+    }
+
+    pub fn shared_cards(&self) -> Vec<&str> {
+        self.annotations
+            .get("muster.sh/gpu-devices")
+            .map_or(Vec::new(), |list| list.split(',').collect())
+    }
+
+    /// The reason and message that say why it waits.
+    pub fn why(&self) -> Option<(&str, &str)> {
+        let condition = self
+            .conditions
+            .get("PodScheduled")
+            .filter(|condition| condition["status"] == "False")?;
+        Some((condition["reason"].as_str()?, condition["message"].as_str()?))
+    }
+
+    pub(crate) fn manifest(&self) -> Value {
+        let mut manifest = self.spec.manifest();
+        let report = self.reported.as_ref().map(|card| json!({"name": "report", "state": {"terminated": {"exitCode": 0, "message": card}}}));
+        let state = json!({
+            "metadata": {
+                "uid": self.uid,
+                "resourceVersion": self.version.to_string(),
+                "creationTimestamp": timestamp(self.created),
+                "deletionTimestamp": self.deleted_at.map(timestamp),
+                "annotations": self.annotations,
+            },
+            "spec": {"nodeName": self.node.clone().unwrap_or_default()},
+            "status": {"phase": format!("{:?}", self.phase), "initContainerStatuses": Vec::from_iter(report)},
+        });
+        merge(&mut manifest, &state);
+        if let Some(ended) = self.ended_at {
+            manifest["status"]["containerStatuses"] = json!([{"name": "main", "state": {"terminated": {"finishedAt": timestamp(ended)}}}]);
+        }
+        let given = manifest["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        manifest["status"]["conditions"] =
+            given.into_iter().chain(self.conditions.values().cloned()).collect();
+        manifest
+    }
+}
+
+/// In whole seconds, as Kubernetes has them.
+fn timestamp(time: i64) -> String {
+    jiff::Timestamp::from_second(time / 1000).expect("the clock is in range").to_string()
+}
+
+#[derive(Default)]
+pub struct Cluster {
+    pub now: i64,
+    pub nodes: BTreeMap<String, Node>,
+    /// By name alone: a scenario uses each name once.
+    pub pods: BTreeMap<String, PodState>,
+    pub queues: BTreeMap<String, Queue>,
+    /// The manifests of every kind but pods, by name.
+    pub objects: BTreeMap<(Kind, String), Value>,
+    pub events: Vec<Value>,
+    /// Watch lines that have not been sent on their way yet.
+    pub(crate) journal: Vec<(Kind, String)>,
+    version: u64,
+}
+
+impl Cluster {
+    pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a PodState> {
+        self.pods.values().filter(move |pod| pod.takes_room() && pod.node.as_deref() == Some(node))
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = &PodState> {
+        self.pods.values().filter(|pod| pod.is_holder)
+    }
+
+    pub fn object(&self, kind: Kind, name: &str) -> Option<&Value> {
+        self.objects.get(&(kind, name.to_owned()))
+    }
+
+    /// Creates or replaces an object. Its status stays unless the manifest has one.
+    pub(crate) fn put(&mut self, kind: Kind, mut manifest: Value) {
+        self.version += 1;
+        let key = (kind, manifest["metadata"]["name"].as_str().expect("it has a name").to_owned());
+        let before = self.objects.get(&key);
+        if let Some(status) = before
+            .and_then(|before| before.get("status"))
+            .filter(|_| manifest.get("status").is_none())
+        {
+            manifest["status"] = status.clone();
+        }
+        manifest["metadata"]["resourceVersion"] = self.version.to_string().into();
+        self.note(kind, if before.is_some() { "MODIFIED" } else { "ADDED" }, &manifest);
+        self.objects.insert(key, manifest);
+    }
+
+    pub(crate) fn remove(&mut self, kind: Kind, name: &str) -> bool {
+        let removed = self.objects.remove(&(kind, name.to_owned()));
+        removed.inspect(|manifest| self.note(kind, "DELETED", manifest)).is_some()
+    }
+
+    pub(crate) fn create_pod(&mut self, spec: Pod, is_holder: bool) {
+        assert!(!self.pods.contains_key(&spec.name), "there is a pod {} already", spec.name);
+        self.version += 1;
+        let pod = PodState {
+            uid: format!("uid-{}", self.version),
+            created: self.now,
+            node: spec.node.clone(),
+            bound_at: spec.node.as_ref().map(|_| self.now),
+            phase: Phase::Pending,
+            ended_at: None,
+            deleted_at: None,
+            is_holder,
+            devices: Vec::new(),
+            reported: None,
+            annotations: BTreeMap::new(),
+            conditions: BTreeMap::new(),
+            version: self.version,
+            spec,
+        };
+        self.note(Kind::Pod, "ADDED", &pod.manifest());
+        self.pods.insert(pod.spec.name.clone(), pod);
+    }
+
+    pub(crate) fn change_pod(&mut self, name: &str, change: impl FnOnce(&mut PodState)) {
+        self.version += 1;
+        let pod = self.pods.get_mut(name).unwrap_or_else(|| panic!("there is no pod {name}"));
+        change(pod);
+        pod.version = self.version;
+        let manifest = pod.manifest();
+        self.note(Kind::Pod, "MODIFIED", &manifest);
+    }
+
+    pub(crate) fn remove_pod(&mut self, name: &str) -> PodState {
+        let pod = self.pods.remove(name).unwrap_or_else(|| panic!("there is no pod {name}"));
+        self.note(Kind::Pod, "DELETED", &pod.manifest());
+        pod
+    }
+
+    /// The pages of a list, in the order of names.
+    pub(crate) fn list(&self, kind: Kind, page_size: usize) -> Vec<String> {
+        let items: Vec<Value> = match kind {
+            Kind::Pod => self.pods.values().map(PodState::manifest).collect(),
+            _ => self
+                .objects
+                .iter()
+                .filter(|((other, _), _)| *other == kind)
+                .map(|(_, each)| each.clone())
+                .collect(),
+        };
+        let page = |items: &[Value], next: &str| {
+            json!({"metadata": {"resourceVersion": self.version.to_string(), "continue": next}, "items": items}).to_string()
+        };
+        items.chunks(page_size).map(|items| page(items, "more")).chain([page(&[], "")]).collect()
+    }
+
+    fn note(&mut self, kind: Kind, verb: &str, manifest: &Value) {
+        self.journal.push((kind, format!("{{\"type\":\"{verb}\",\"object\":{manifest}}}\n")));
+    }
+}

@@ -1,0 +1,416 @@
+//! The virtual clock, and the unreliable network between the scheduler and the cluster.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use muster_kube::{Kind, Request, Scheduler};
+use rand::rngs::ChaCha8Rng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::SECOND;
+use crate::api::Answer;
+use crate::checker::Checker;
+use crate::cluster::{Cluster, Phase};
+use crate::objects::{NAMESPACE, Node, Pod, Queue, SYSTEM, merge};
+
+/// 2027-01-15T08:00:00Z.
+const EPOCH: i64 = 1_800_000_000_000;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Faults {
+    /// The chance that a request is lost on its way; and again, that its answer is.
+    pub loss: f64,
+    /// The longest that a request, an answer or a watch event takes.
+    pub delay: i64,
+    /// The chance, with each request that lands, that the scheduler is killed.
+    pub crash: f64,
+    /// The chance, with each watch event, that the watch expires instead.
+    pub expiry: f64,
+}
+
+pub(crate) enum Action {
+    /// `id` is `None` if the scheduler has given up on the request.
+    Land {
+        id: Option<u64>,
+        request: Request,
+    },
+    Reply {
+        id: u64,
+        answer: Answer,
+    },
+    Deliver(Kind),
+    List(Kind),
+    Boot,
+    Start {
+        name: String,
+        uid: String,
+    },
+    Reject {
+        name: String,
+        uid: String,
+    },
+    Exit {
+        name: String,
+        uid: String,
+    },
+    Create(Box<Pod>),
+}
+
+/// A scheduler process.
+struct Process {
+    scheduler: Scheduler,
+    /// For each kind that it watches, the lines on their way.
+    watches: BTreeMap<Kind, VecDeque<String>>,
+    in_flight: usize,
+    wakeup: Option<i64>,
+}
+
+pub struct Sim {
+    pub cluster: Cluster,
+    /// Binds of these pods, or to these nodes, are refused. `holders` refuses every holder.
+    pub refused: Vec<String>,
+    /// How many requests may be in flight.
+    pub concurrency: usize,
+    /// Every request that has landed.
+    pub requests: Vec<Request>,
+    /// The pods, holders aside, that the scheduler has deleted.
+    pub evicted: Vec<String>,
+    pub(crate) checker: Checker,
+    pub(crate) random: ChaCha8Rng,
+    faults: Faults,
+    settings: Value,
+    process: Option<Process>,
+    actions: BTreeMap<(i64, u64), Action>,
+    actions_made: u64,
+    /// With `MUSTER_TRACE` set, every change and request is printed.
+    is_traced: bool,
+}
+
+impl Sim {
+    /// An empty cluster. The scheduler starts when time first passes.
+    pub fn new(seed: u64) -> Self {
+        let holders = json!({"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"});
+        let mut sim = Self {
+            cluster: Cluster::default(),
+            refused: Vec::new(),
+            concurrency: 32,
+            requests: Vec::new(),
+            evicted: Vec::new(),
+            checker: Checker::default(),
+            random: ChaCha8Rng::seed_from_u64(seed),
+            faults: Faults::default(),
+            settings: json!({"placement": {"strategy": "pack"}, "gangs": {"brokenTimeout": "60s"}, "holders": holders}),
+            process: None,
+            actions: BTreeMap::new(),
+            actions_made: 0,
+            is_traced: std::env::var_os("MUSTER_TRACE").is_some(),
+        };
+        sim.cluster.now = EPOCH;
+        sim.after(0, Action::Boot);
+        sim
+    }
+
+    pub fn configure(&mut self, settings: Value) {
+        merge(&mut self.settings, &settings);
+        if let Some(process) = &mut self.process {
+            process.scheduler.configure(&self.settings.to_string()).expect("the settings are good");
+        }
+    }
+
+    pub fn set_faults(&mut self, faults: Faults) {
+        self.faults = faults;
+        self.checker.allow_lag(2 * faults.delay);
+    }
+
+    /// Creates or replaces a node.
+    pub fn add_node(&mut self, node: Node) {
+        if self.cluster.nodes.contains_key(&node.name) {
+            self.checker.note_change(&node.name, self.cluster.now);
+        }
+        self.cluster.put(Kind::Node, node.manifest());
+        self.cluster.nodes.insert(node.name.clone(), node);
+    }
+
+    pub fn change_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
+        let mut node = self.cluster.nodes[name].clone();
+        change(&mut node);
+        self.add_node(node);
+    }
+
+    /// Creates or replaces a queue.
+    pub fn add_queue(&mut self, queue: Queue) {
+        self.checker.note_queue_change(self.cluster.now);
+        self.cluster.put(Kind::Queue, queue.manifest());
+        self.cluster.queues.insert(queue.name.clone(), queue);
+    }
+
+    pub fn add_group(&mut self, name: &str, spec: Value) {
+        self.apply(
+            Kind::PodGroup,
+            json!({"metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec}),
+        );
+    }
+
+    /// Creates or replaces an object that the checker need not know.
+    pub fn apply(&mut self, kind: Kind, manifest: Value) {
+        self.cluster.put(kind, manifest);
+    }
+
+    /// Removes an object that is no pod.
+    pub fn remove(&mut self, kind: Kind, name: &str) {
+        match kind {
+            Kind::Node => {
+                self.checker.note_change(name, self.cluster.now);
+                self.cluster.nodes.remove(name);
+            }
+            Kind::Queue => {
+                self.checker.note_queue_change(self.cluster.now);
+                self.cluster.queues.remove(name);
+            }
+            _ => {}
+        }
+        self.cluster.remove(kind, name);
+    }
+
+    pub fn submit(&mut self, pods: impl IntoIterator<Item = Pod>) {
+        for pod in pods {
+            let (name, node) = (pod.name.clone(), pod.node.clone());
+            self.cluster.create_pod(pod, false);
+            if let Some(node) = node {
+                self.checker.note_change(&node, self.cluster.now);
+                self.admit(&name);
+            }
+        }
+    }
+
+    pub fn change_pod(&mut self, name: &str, change: impl FnOnce(Pod) -> Pod) {
+        self.cluster.change_pod(name, |pod| pod.spec = change(pod.spec.clone()));
+    }
+
+    /// Makes a holder report another card.
+    pub fn swap_card(&mut self, holder: &str, card: &str) {
+        self.checker.note_loss(&self.cluster, holder);
+        self.cluster.change_pod(holder, |pod| {
+            (pod.reported, pod.devices) = (Some(card.to_owned()), vec![card.to_owned()])
+        });
+    }
+
+    /// Kills the scheduler, and starts another after `downtime`. Each request on its way lands or is
+    /// lost; the lease sees to it that none lands after the next leader has listed.
+    pub fn restart_after(&mut self, downtime: i64) {
+        self.trace(|| "the scheduler is killed".to_owned());
+        self.process = None;
+        let mut landing = Vec::new();
+        for (key, action) in std::mem::take(&mut self.actions) {
+            match action {
+                Action::Land { request, .. } => {
+                    landing.extend(self.random.random_bool(0.5).then_some(request))
+                }
+                Action::Reply { .. } | Action::Deliver(_) | Action::List(_) | Action::Boot => {}
+                _ => _ = self.actions.insert(key, action),
+            }
+        }
+        landing.into_iter().for_each(|request| _ = self.land(request));
+        self.checker.note_crash(&self.cluster);
+        self.after(downtime, Action::Boot);
+    }
+
+    pub fn run_for(&mut self, duration: i64) {
+        let end = self.cluster.now + duration;
+        while self.advance(end) {}
+        self.cluster.now = end;
+    }
+
+    /// Runs until `done`, which must be within an hour.
+    pub fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
+        let end = self.cluster.now + 3600 * SECOND;
+        while !done(self) {
+            assert!(self.advance(end), "it never happened");
+        }
+    }
+
+    /// Runs until nothing more will ever happen, and checks all that must hold then.
+    pub fn settle(&mut self) {
+        let end = self.cluster.now + 6 * 3600 * SECOND;
+        while self.advance(end) {}
+        assert_eq!(
+            self.next_time(),
+            None,
+            "the cluster never goes quiet; last request: {:?}",
+            self.requests.last().map(|last| &last.path)
+        );
+        self.checker.judge_rest(&self.cluster);
+    }
+
+    /// Settles, and checks that a new scheduler then finds nothing to write.
+    pub fn settle_and_restart(&mut self) {
+        self.settle();
+        let before = self.requests.len();
+        self.restart_after(SECOND);
+        self.settle();
+        let show = |request: &Request| {
+            format!(
+                "{} {} {}",
+                request.method,
+                request.path,
+                String::from_utf8_lossy(&request.body)
+            )
+        };
+        assert_eq!(
+            self.requests[before..].iter().map(show).collect::<Vec<_>>(),
+            [""; 0],
+            "a restart made writes"
+        );
+    }
+
+    pub(crate) fn after(&mut self, delay: i64, action: Action) {
+        self.actions_made += 1;
+        self.actions.insert((self.cluster.now + delay, self.actions_made), action);
+    }
+
+    fn next_time(&self) -> Option<i64> {
+        let wakeup = self.process.as_ref().and_then(|process| process.wakeup);
+        self.actions.keys().next().map(|&(time, _)| time).into_iter().chain(wakeup).min()
+    }
+
+    /// Does all that is due at the next moment, if that is no later than `end`.
+    fn advance(&mut self, end: i64) -> bool {
+        self.send_journal();
+        let Some(time) = self.next_time().filter(|&time| time <= end) else { return false };
+        self.checker.watch_gangs(&self.cluster);
+        self.cluster.now = time;
+        while let Some(entry) = self.actions.first_entry().filter(|entry| entry.key().0 <= time) {
+            let action = entry.remove();
+            self.act(action);
+            self.send_journal();
+        }
+        self.step();
+        true
+    }
+
+    fn step(&mut self) {
+        let (now, Some(process)) = (self.cluster.now, &mut self.process) else { return };
+        process.scheduler.decide(now);
+        let requests = process.scheduler.requests(now, self.concurrency - process.in_flight);
+        process.in_flight += requests.len();
+        // A step takes a moment, so a scheduler that spins is found never to go quiet.
+        process.wakeup = process.scheduler.next_wakeup(now).map(|time| time.max(now + 1));
+        process.scheduler.take_log();
+        for (id, request) in requests {
+            let (is_lost, is_unanswered) =
+                (self.chance(self.faults.loss), self.chance(self.faults.loss));
+            let (there, back) = (self.delay(), self.delay());
+            if is_lost || is_unanswered {
+                // The scheduler may give up before the request has even landed.
+                self.after(back, Action::Reply { id, answer: (0, String::new()) });
+            }
+            if !is_lost {
+                self.after(there, Action::Land { id: (!is_unanswered).then_some(id), request });
+            }
+        }
+    }
+
+    fn act(&mut self, action: Action) {
+        let now = self.cluster.now;
+        match action {
+            Action::Land { id, request } => {
+                let (answer, delay) = (self.land(request), self.delay());
+                id.into_iter()
+                    .for_each(|id| self.after(delay, Action::Reply { id, answer: answer.clone() }));
+                if self.chance(self.faults.crash) {
+                    let downtime = self.random.random_range(0..20 * SECOND);
+                    self.restart_after(downtime);
+                }
+            }
+            Action::Reply { id, answer: (status, body) } => {
+                let process = self.process.as_mut().expect("a crash drops its replies");
+                process.in_flight -= 1;
+                process.scheduler.settle(now, id, status, body.as_bytes());
+            }
+            Action::Deliver(kind) => self.deliver(kind),
+            Action::List(kind) => {
+                let process = self.process.as_mut().expect("a crash drops its lists");
+                for page in self.cluster.list(kind, 7) {
+                    process.scheduler.sync(kind, Some(page.as_bytes())).expect("it is a list");
+                }
+                process.watches.insert(kind, VecDeque::new());
+            }
+            Action::Boot => self.boot(),
+            Action::Create(pod) => self.submit([*pod]),
+            Action::Start { name, uid }
+            | Action::Reject { name, uid }
+            | Action::Exit { name, uid }
+                if self.cluster.pods.get(&name).is_none_or(|pod| pod.uid != uid) => {}
+            Action::Start { name, .. } => self.start(&name),
+            Action::Reject { name, .. } => self.finish(&name, Phase::Failed),
+            Action::Exit { name, .. } => _ = self.cluster.remove_pod(&name),
+        }
+    }
+
+    fn boot(&mut self) {
+        let mut scheduler = Scheduler::new(SYSTEM, "sim");
+        scheduler.configure(&self.settings.to_string()).expect("the settings are good");
+        self.process =
+            Some(Process { scheduler, watches: BTreeMap::new(), in_flight: 0, wakeup: None });
+        let mut kinds = Kind::ALL;
+        kinds.shuffle(&mut self.random);
+        for kind in kinds {
+            let delay = self.delay();
+            self.after(delay, Action::List(kind));
+        }
+    }
+
+    fn land(&mut self, request: Request) -> Answer {
+        let answer = self.serve(&request);
+        self.trace(|| {
+            let body = String::from_utf8_lossy(&request.body);
+            format!("{} {} -> {} {body}", request.purpose, request.path, answer.0)
+        });
+        self.requests.push(request);
+        answer
+    }
+
+    /// Each kind's lines keep their order, but the kinds overtake each other.
+    fn send_journal(&mut self) {
+        for (kind, line) in std::mem::take(&mut self.cluster.journal) {
+            self.trace(|| line.clone());
+            if let Some(watch) =
+                self.process.as_mut().and_then(|process| process.watches.get_mut(&kind))
+            {
+                watch.push_back(line);
+                let delay = self.delay();
+                self.after(delay, Action::Deliver(kind));
+            }
+        }
+    }
+
+    fn deliver(&mut self, kind: Kind) {
+        let (expires, delay) = (self.chance(self.faults.expiry), self.delay());
+        let process = self.process.as_mut().expect("a crash drops its watches");
+        let Some(line) = process.watches.get_mut(&kind).and_then(VecDeque::pop_front) else {
+            return;
+        };
+        if expires {
+            process.watches.remove(&kind);
+            process.scheduler.begin_sync(kind);
+            self.after(delay, Action::List(kind));
+        } else {
+            process.scheduler.ingest(kind, line.as_bytes()).expect("it is a watch event");
+        }
+    }
+
+    fn trace(&self, line: impl FnOnce() -> String) {
+        if self.is_traced {
+            println!("{:10.3} {}", (self.cluster.now - EPOCH) as f64 / 1000.0, line().trim_end());
+        }
+    }
+
+    fn chance(&mut self, probability: f64) -> bool {
+        self.random.random_bool(probability)
+    }
+
+    fn delay(&mut self) -> i64 {
+        self.random.random_range(1..=self.faults.delay.max(1))
+    }
+}

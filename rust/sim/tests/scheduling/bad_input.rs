@@ -1,0 +1,252 @@
+use muster_kube::{Kind, Scheduler};
+
+use crate::scene::*;
+
+#[track_caller]
+fn assert_invalid(bad: Pod, says: &str) {
+    let mut sim = cluster([node("n", 2)]);
+    sim.play([bad, pod("good", 1)]);
+    sim.assert_waits("bad", "InvalidRequest", says);
+    assert_eq!(sim.running(""), ["good"]);
+}
+
+#[test]
+fn an_unreadable_annotation_is_named_with_its_value() {
+    let cases = [
+        ("gpu-fraction", &["half", "0", "1", "1.5", "-0.5", "0,5", "", "NaN", "1e999"][..]),
+        ("gpu-memory", &["10 GB", "4096", "0Gi", "1e30"]),
+        ("min-member", &["0", "-1", "two", "2.5", "99999999999", "2"]),
+        ("gpu-count", &["2"]),
+        ("topology-required", &["rack"]),
+    ];
+    for (key, values) in cases {
+        for value in values {
+            assert_invalid(
+                pod("bad", 0).annotate(&format!("muster.sh/{key}"), value),
+                &format!("muster.sh/{key} \"{value}\""),
+            );
+        }
+    }
+}
+
+#[test]
+fn keys_that_contradict_or_are_misplaced_are_named() {
+    assert_invalid(pod("bad", 1).fraction(500), "also requests nvidia.com/gpu");
+    assert_invalid(
+        pod("bad", 0).fraction(500).annotate("muster.sh/gpu-memory", "1Gi"),
+        "both given",
+    );
+    assert_invalid(
+        pod("bad", 0).fraction(500).annotate("muster.sh/gpu-count", "0"),
+        "muster.sh/gpu-count \"0\"",
+    );
+    assert_invalid(pod("bad", 0).label("muster.sh/gpu-fraction", "0.5"), "make it an annotation");
+    assert_invalid(pod("bad", 0).annotate("muster.sh/queue", "a"), "make it a label");
+    assert_invalid(
+        pod("bad", 0).label("muster.sh/preemptible", "no"),
+        "muster.sh/preemptible \"no\"",
+    );
+}
+
+#[test]
+fn a_users_text_stays_one_short_line() {
+    let mut sim = cluster([node("n", 1)]);
+    sim.play([pod("bad", 0).annotate(
+        "muster.sh/gpu-fraction",
+        &format!("a\n\u{1b}[31m When written: {}", "é".repeat(9000)),
+    )]);
+    assert!(sim.message("bad").len() < 500 && !sim.message("bad").contains(char::is_control));
+}
+
+#[test]
+fn a_hard_rule_that_is_not_built_is_never_ignored() {
+    let required =
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone"}]});
+    let cases = [
+        (json!({"affinity": {"podAffinity": required}}), "podAffinity"),
+        (json!({"affinity": {"podAntiAffinity": required}}), "podAntiAffinity"),
+        (
+            json!({"topologySpreadConstraints": [{"topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]}),
+            "topologySpreadConstraints",
+        ),
+        (
+            json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "c"}}]}),
+            "persistentVolumeClaim",
+        ),
+        (json!({"volumes": [{"name": "data", "ephemeral": {}}]}), "ephemeral"),
+        (json!({"resourceClaims": [{"name": "gpu"}]}), "resourceClaims"),
+    ];
+    for (spec, says) in cases {
+        assert_invalid(pod("bad", 0).with(json!({"spec": spec})), says);
+    }
+}
+
+#[test]
+fn soft_rules_and_local_volumes_do_not_stop_a_pod() {
+    let spec = json!({
+        "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1}]}},
+        "topologySpreadConstraints": [{"topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}],
+        "volumes": [{"name": "tmp", "emptyDir": {}}, {"name": "token", "projected": {"sources": []}}],
+    });
+    let mut sim = cluster([node("n", 1)]);
+    sim.play([pod("p", 1)
+        .with(json!({"spec": spec}))
+        .annotate("muster.sh/topology-preferred", "rack")]);
+    assert_eq!(sim.running(""), ["p"]);
+}
+
+fn requesting(name: &str, requests: Value) -> Pod {
+    let container = json!({"resources": {"requests": requests}});
+    pod(name, 0).with(json!({"spec": {"containers": [container, container]}}))
+}
+
+#[test]
+fn a_huge_request_does_not_wrap() {
+    let mut sim = cluster([node("n", 0).host(64, 64)]);
+    sim.add_queue(queue("default").with(json!({"limit": {"memory": "8Gi", "cpu": "1E"}})));
+    sim.play(
+        [requesting("huge", json!({"memory": "5E"}))]
+            .into_iter()
+            .chain(pod("small", 0).host(1, 4).times(3)),
+    );
+    assert_eq!(sim.running(""), ["small-0", "small-1"]);
+    assert_eq!(sim.status(Kind::Queue, "default")["allocated"]["memory"], "8Gi");
+    sim.assert_waits("huge", "OverLimit", "10E");
+    assert_invalid(requesting("bad", json!({"cpu": "1e30"})), "cpu, \"1e30\"");
+}
+
+#[test]
+fn an_absurd_pod_on_a_node_leaves_the_totals_exact_when_it_goes() {
+    let mut sim = cluster([node("n", 0).host(4, 4)]);
+    sim.play([requesting("absurd", json!({"cpu": "1e30", "memory": "1500m"})).foreign_on("n")]);
+    sim.play(pod("p", 0).host(1, 1).times(5));
+    assert_eq!(sim.running("p"), NONE);
+    sim.delete("absurd");
+    sim.settle();
+    assert_eq!(sim.running("p").len(), 4);
+}
+
+#[test]
+fn a_deleted_or_cyclic_queue_stops_only_its_own_new_work() {
+    for (cyclic, reason, says) in
+        [(false, "QueueNotFound", "\"a\" not found"), (true, "QueueInvalid", "a -> c -> a")]
+    {
+        let mut sim = cluster([node("n", 8)]);
+        ["a", "b"].into_iter().for_each(|name| sim.add_queue(queue(name)));
+        sim.play([pod("old", 4).queue("a")]);
+        if cyclic {
+            sim.add_queue(queue("a").under("c"));
+            sim.add_queue(queue("c").under("a"));
+        } else {
+            sim.remove(Kind::Queue, "a");
+        }
+        sim.restart_after(SECOND);
+        sim.play([pod("new", 1).queue("a")].into_iter().chain(pod("b", 1).queue("b").times(5)));
+        assert_eq!((sim.running("old").len(), sim.running("b").len()), (1, 4));
+        sim.assert_waits("new", reason, says);
+    }
+}
+
+#[test]
+fn a_queues_flaw_is_named_on_it_and_on_its_pods() {
+    let cases = [
+        (queue("q").under("reserch"), "parent \"reserch\" not found; did you mean \"research\"?"),
+        (queue("q").with(json!({"limit": {"cpu": "lots"}})), "spec.limit has cpu: \"lots\""),
+        (queue("q").with(json!({"guarantee": {"cpu": {"a": [1]}}})), "spec.guarantee has cpu"),
+        (queue("q").with(json!({"weight": -1})), "spec.weight \"-1\""),
+        (
+            queue("q").with(json!({"flavors": {"h100": {"limit": {GPU: 1}}}})),
+            "spec.flavors \"h100\" is not supported",
+        ),
+    ];
+    for (bad, says) in cases {
+        let mut sim = cluster([node("n", 8)]);
+        [queue("research"), bad, queue("leaf").under("q")]
+            .into_iter()
+            .for_each(|queue| sim.add_queue(queue));
+        sim.play([pod("p", 1).queue("leaf"), pod("good", 1).queue("research")]);
+        sim.assert_waits("p", "QueueInvalid", says);
+        assert!(
+            sim.status(Kind::Queue, "q")["conditions"][0]["message"]
+                .as_str()
+                .unwrap()
+                .contains(says)
+        );
+        assert_eq!(sim.running(""), ["good"]);
+    }
+}
+
+#[test]
+fn a_pod_in_the_wrong_queue_is_shown_the_way() {
+    let mut sim = cluster([node("n", 8)]);
+    sim.add_queue(queue("research"));
+    sim.add_queue(queue("vision").under("research"));
+    sim.play([pod("parent", 1).queue("research"), pod("typo", 1).queue("vison")]);
+    sim.assert_waits("parent", "QueueInvalid", "such as vision");
+    sim.assert_waits("typo", "QueueNotFound", "did you mean \"vision\"?");
+}
+
+#[test]
+fn a_podgroups_flaw_is_named() {
+    let cases = [
+        (json!({"priorityClassName": "none"}), "priorityClassName \"none\" not found"),
+        (json!({"topology": {"required": "rack"}}), "topology.required \"rack\""),
+        (
+            json!({"subGroups": [{"name": "a", "parent": "b"}, {"name": "b", "parent": "a"}]}),
+            "cycle",
+        ),
+        (json!({"subGroups": [{"name": "a", "parent": "nobody"}]}), "parent \"nobody\" not found"),
+        (json!({"minSubGroups": 2, "subGroups": [{"name": "a"}]}), "only 1 children"),
+        (json!({"subGroups": [{"name": "b"}]}), "muster.sh/subgroup \"a\" names no leaf"),
+        (json!({"minMember": 1}), "muster.sh/subgroup \"a\" names no leaf"),
+    ];
+    for (spec, says) in cases {
+        let mut sim = cluster([node("n", 8)]);
+        sim.add_group("g", spec);
+        sim.play([pod("p", 1).group("g").label("muster.sh/subgroup", "a")]);
+        sim.assert_waits("p", "InvalidRequest", says);
+    }
+}
+
+#[test]
+fn members_that_disagree_do_not_start_but_a_stray_cannot_upset_a_running_gang() {
+    let mut sim = cluster([node("n", 8)]);
+    ["a", "b"].into_iter().for_each(|name| sim.add_queue(queue(name)));
+    sim.play([pod("x", 1).gang("queues", 2).queue("a"), pod("y", 1).gang("queues", 2).queue("b")]);
+    sim.play([pod("u", 1).gang("sizes", 1), pod("v", 1).gang("sizes", 2)]);
+    sim.assert_waits("x", "InvalidRequest", "differ in muster.sh/queue");
+    sim.assert_waits("u", "InvalidRequest", "differ in muster.sh/min-member");
+
+    sim.play(pod("g", 1).gang("g", 2).queue("a").recreated().times(2));
+    sim.play([pod("stray", 1).gang("g", 9).queue("b")]);
+    sim.delete("g-0");
+    sim.settle_and_restart();
+    assert_eq!(sim.running(""), ["g-0r", "g-1"]);
+}
+
+#[test]
+fn an_object_that_cannot_be_decoded_is_left_out_by_itself() {
+    let mut sim = cluster([node("n", 1)]);
+    let garbled = || json!({"spec": {"priority": "high"}});
+    sim.submit([pod("listed", 0).foreign_on("n").with(garbled())]);
+    sim.run_for(SECOND);
+    sim.play([pod("watched", 0).foreign_on("n").with(garbled()), pod("good", 1)]);
+    assert_eq!(sim.node_of("good"), Some("n"));
+}
+
+#[test]
+fn bookmarks_errors_and_garbage_are_told_apart() {
+    let mut scheduler = Scheduler::new("muster-system", "test");
+    let bookmark = r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"7"},"spec":{"containers":null},"status":{}}}"#;
+    let error = r#"{"type":"ERROR","object":{"kind":"Status","metadata":{},"status":"Failure","message":"too old","code":410}}"#;
+    for kind in Kind::ALL {
+        let progress = scheduler.ingest(kind, format!("{bookmark}\n{error}\n").as_bytes()).unwrap();
+        assert_eq!(
+            (progress.resource_version.as_deref(), progress.error),
+            (Some("7"), Some((410, "too old".into())))
+        );
+        assert!(scheduler.ingest(kind, b"<html>\n").is_err());
+        assert!(scheduler.sync(kind, Some(b"{}")).is_err());
+    }
+    assert_eq!(scheduler.take_log(), []);
+}
