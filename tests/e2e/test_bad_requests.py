@@ -29,6 +29,7 @@ def test_a_hard_rule_that_is_not_supported_is_named_and_never_ignored(cluster):
     cluster.add(
         pod(
             "wishes",
+            serviceAccountName="default",
             affinity={"podAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": PEERS}]}},
             topologySpreadConstraints=spread("ScheduleAnyway"),
             volumes=[

@@ -29,7 +29,7 @@ def test_a_new_node_does_not_rewrite_the_waiting_pods(cluster):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory use from /proc")
 def test_memory_does_not_grow_with_what_pods_carry(cluster, api):
-    count, each = 100, 400 * 1024
+    count, each = 50, 800 * 1024
 
     def memory(field):
         lines = Path(f"/proc/{cluster.muster.process.pid}/status").read_text().splitlines()
@@ -41,6 +41,7 @@ def test_memory_does_not_grow_with_what_pods_carry(cluster, api):
         api.create_all(pods(f"p{payload}", count, containers=[main]))
         cluster.eventually(lambda: cluster.muster.metric("muster_binds_total"), binds + count)
 
+    cluster.kubelet.never_start(lambda _: True)  # a report would send each payload once more
     cluster.add([node(f"n{index}") for index in range(10)])
     cluster.start()
     bind_pods_that_carry(0)

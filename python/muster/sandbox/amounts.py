@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from typing import TypeAlias
 
 from muster.sandbox import pods
@@ -19,6 +20,7 @@ _SUFFIXES = {
 }
 
 
+@lru_cache(maxsize=4096)
 def quantity(text: str | float) -> Fraction:
     match = _QUANTITY.fullmatch(str(text))
     if match is None:

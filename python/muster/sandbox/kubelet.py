@@ -36,6 +36,7 @@ class _Resident:
     granted: Amounts
     cards: list[str]
     started: bool
+    start_report: Future[None] | None = None
 
 
 class Kubelet:
@@ -50,6 +51,9 @@ class Kubelet:
         self._ended: set[str] = set()
         # A node's work always goes to the same lane, which keeps it in order and needs no lock.
         self._lanes = [ThreadPoolExecutor(1) for _ in range(_LANES)]
+        # No scheduler waits to hear that an ordinary pod runs. Were thousands of such reports in
+        # the lanes, holders would time out behind them, as they never would on nodes of their own.
+        self._unhurried = ThreadPoolExecutor(2)
         self._residents: defaultdict[str, dict[str, _Resident]] = defaultdict(dict)
         self._error: BaseException | None = None
         self._stopping = threading.Event()
@@ -66,8 +70,8 @@ class Kubelet:
             if self._watch:
                 self._watch.interrupt()
             self._thread.join(0.02)
-        for lane in self._lanes:
-            lane.shutdown(cancel_futures=True)
+        for pool in (*self._lanes, self._unhurried):
+            pool.shutdown(cancel_futures=True)
         if raised is None:
             self.check()
 
@@ -133,13 +137,13 @@ class Kubelet:
         return version
 
     def _submit(self, node: str, work: Callable[..., None], *arguments: object) -> Future[None]:
-        def guarded() -> None:
-            try:
-                work(*arguments)
-            except Exception as error:
-                self._error = self._error or error
+        return self._lanes[hash(node) % _LANES].submit(self._guarded, work, *arguments)
 
-        return self._lanes[hash(node) % _LANES].submit(guarded)
+    def _guarded(self, work: Callable[..., None], *arguments: object) -> None:
+        try:
+            work(*arguments)
+        except Exception as error:
+            self._error = self._error or error
 
     def _keep_only(self, node: str, present: set[str]) -> None:
         for uid in self._residents[node].keys() - present:
@@ -183,10 +187,14 @@ class Kubelet:
         if started:
             return
         self._check_cards(resident)
-        if not self._never_starts(pod):
-            resident.started = True
-            message = ",".join(resident.cards) if pods.is_holder(pod) else ""
-            self._report(pod, pod_status.running(pod, message))
+        if self._never_starts(pod):
+            return
+        resident.started = True
+        if pods.is_holder(pod):
+            self._report(pod, pod_status.running(pod, ",".join(resident.cards)))
+        else:
+            status = pod_status.running(pod)
+            resident.start_report = self._unhurried.submit(self._guarded, self._write, pod, status)
 
     def _take_cards(self, pod: Object) -> list[str]:
         """The lowest free cards, so that one just given up is the very next to be handed out."""
@@ -233,6 +241,12 @@ class Kubelet:
         self._report(pod, pod_status.ended(pod, exit_code))
 
     def _report(self, pod: Object, status: Object) -> None:
+        resident = self._residents[pods.node_of(pod)].get(pod["metadata"]["uid"])
+        if resident and resident.start_report:
+            resident.start_report.result()  # which must not land after this one
+        self._write(pod, status)
+
+    def _write(self, pod: Object, status: Object) -> None:
         meta = pod["metadata"]
         patch = {"metadata": {"uid": meta["uid"]}, "status": status}
         try:
