@@ -17,7 +17,7 @@ pub fn format_time(time: Time) -> String {
 
 /// To the second, as Kubernetes keeps its own timestamps.
 pub fn format_second(time: Time) -> String {
-    format_time(Time(time.0 - time.0.rem_euclid(1000)))
+    format_time(time.whole_second())
 }
 
 /// Reads `90s`, `1h30m`, `7d`, `500ms` or `0`.

@@ -9,7 +9,7 @@ use crate::sim::Sim;
 pub(crate) type Answer = (u16, String);
 
 fn failure(status: u16, message: &str) -> Answer {
-    (status, json!({"kind": "Status", "message": message}).to_string())
+    (status, json!({"kind": "Status", "message": message, "reason": if status == 404 { "NotFound" } else { "" }}).to_string())
 }
 
 fn success() -> Answer {
@@ -125,7 +125,7 @@ impl Sim {
     fn evict(&mut self, name: &str, options: &Value) -> Answer {
         let pod = &self.cluster.pods[name];
         if options["preconditions"].get("uid").is_some_and(|uid| *uid != pod.uid) {
-            return failure(409, "Precondition failed: UID in precondition differs");
+            return failure(409, "the UID in the precondition does not match the UID in record");
         }
         if pod.deleted_at.is_none() && !pod.has_ended() {
             self.checker.judge_eviction(&self.cluster, name);

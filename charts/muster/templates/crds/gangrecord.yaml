@@ -35,14 +35,17 @@ spec:
                   type: string
                   format: date-time
                 succeeded:
-                  description: Members that succeeded and whose pods are gone, by subgroup.
-                  type: array
-                  items:
-                    type: object
-                    required: [count]
-                    properties:
-                      subgroup: {type: string}
-                      count: {type: integer, format: int32, minimum: 0}
+                  description: Members that succeeded and whose pods are gone.
+                  type: object
+                  properties:
+                    firstEnded: {type: string, format: date-time}
+                    firstOwner:
+                      description: The UID of the first one's owner. With firstEnded, it tells which run they were part of.
+                      type: string
+                    members:
+                      description: By subgroup; under the empty name for members of none.
+                      type: object
+                      additionalProperties: {type: integer, format: int32, minimum: 0}
                 holds:
                   description: Room that is kept for members that are not bound yet, one entry a pod.
                   type: array
@@ -53,6 +56,14 @@ spec:
                       node: {type: string}
                       requests:
                         {{- include "muster.crd.amounts" . | nindent 24 }}
+                      ports:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            port: {type: integer, minimum: 1, maximum: 65535}
+                            protocol: {type: string}
+                            address: {type: string}
                       gpuFraction: {type: string}
                       gpuMemory: {type: string}
                       gpuCount: {type: integer, format: int32, minimum: 1}

@@ -17,7 +17,14 @@ use crate::state::{Allocation, AllocationId, CardAccess, CardId, NodeId, PodId, 
 /// How long new cards are rather opened elsewhere after a holder failed to start on a node.
 const SUSPICION: Span = Span::seconds(600);
 
+/// Holders that start sooner than this cost their pods no write to say that they wait.
+const SLOW: Span = Span::seconds(10);
+
 impl Engine {
+    pub(super) fn is_slow(&self, id: CardId) -> bool {
+        matches!(self.cards[id].state, CardState::Starting { since: Some(since) } if since + SLOW <= self.now)
+    }
+
     /// Registers a card that a placement has opened.
     pub(super) fn open_card(&mut self, id: CardId, allocation: AllocationId) {
         // Ids start again with each engine, and the time tells those apart.
@@ -126,7 +133,7 @@ impl Engine {
         self.cards[id].device = Some(device);
         self.cards[id].state = CardState::Ready;
         let sharers = self.ledger.sharers(node, id);
-        self.agenda.preparing.extend(sharers.map(|pod| self.roster.member(pod).workload));
+        self.agenda.preparing.extend(sharers.filter_map(|pod| self.roster.member(pod).plan));
     }
 
     pub(super) fn forget_holder(&mut self, uid: &str) {
@@ -185,9 +192,13 @@ impl Engine {
         } else if let CardState::Starting { since } = &mut card.state
             && presence >= Some(Presence::Exists)
         {
-            let deadline = *since.get_or_insert(now) + self.settings.holder_timeout;
-            if self.has_passed(deadline, Alarm::Card(id)) {
+            let since = *since.get_or_insert(now);
+            if self.passed_or_alarm(since + self.settings.holder_timeout, Alarm::Card(id)) {
                 self.close_card(id, Some(HolderFault::TimedOut));
+            } else if self.passed_or_alarm(since + SLOW, Alarm::Card(id)) {
+                let sharers = self.ledger.sharers(node, id);
+                self.notices
+                    .extend(sharers.map(|pod| Notice::Changed(self.roster.member(pod).workload)));
             }
         }
 
@@ -247,7 +258,7 @@ impl Engine {
         let now = self.now;
         let until =
             self.cards.suspects.get_mut(&node).map(|until| *until.get_or_insert(now + SUSPICION));
-        let suspect = until.is_some_and(|until| !self.has_passed(until, Alarm::Suspect(node)));
+        let suspect = until.is_some_and(|until| !self.passed_or_alarm(until, Alarm::Suspect(node)));
         if !suspect {
             self.cards.suspects.remove(&node);
         }

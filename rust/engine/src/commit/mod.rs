@@ -8,15 +8,19 @@
 
 mod broken;
 mod cards;
+mod credit;
 mod holders;
 mod notice;
 mod observe;
 mod outbox;
 mod plan;
 mod pods;
+mod record;
 mod report;
+mod repulsions;
 mod review;
 mod schedule;
+mod stages;
 mod writes;
 
 use std::collections::BTreeSet;
@@ -34,7 +38,8 @@ use crate::model::{
 use crate::place::{Placer, holder_requests};
 use crate::share::{Backlog, Lines};
 use crate::state::{
-    CardId, Catalog, Cursor, Ledger, LineId, NodeId, PodId, Repellers, Roster, Traits, WorkloadId,
+    CardId, Catalog, Cursor, Ledger, LineId, NodeId, PlanId, PodId, Repellers, Roster, Traits,
+    WorkloadId,
 };
 
 /// Something to look at again when its time has come. One that rings for nothing does no harm.
@@ -61,12 +66,12 @@ struct Agenda {
     /// The first step has been taken. Until then, stored records are taken in.
     begun: bool,
     queues_changed: bool,
-    /// How far the sleeping lines have been compared with the ledger's logs.
+    /// How far the sleeping lines have been compared with the ledger.
     eased: Cursor,
     reshaped: Cursor,
-    touched: Cursor,
-    /// Workloads whose plans may be able to move on.
-    preparing: Vec<WorkloadId>,
+    version: u64,
+    /// Plans that may be able to move on.
+    preparing: Vec<PlanId>,
     /// Broken gangs whose time is up, unless this step completes them.
     overdue: BTreeSet<WorkloadId>,
     alarms: BTreeSet<(Time, Alarm)>,
@@ -174,7 +179,7 @@ impl Engine {
             || self.cards.has_work()
             || self.repellers.has_changed()
             || self.lines.any_awake()
-            || self.agenda.touched != self.ledger.touched.end()
+            || self.agenda.version != self.ledger.version()
             || !self.agenda.preparing.is_empty()
             || !self.agenda.overdue.is_empty()
     }
@@ -191,8 +196,8 @@ impl Engine {
         }
     }
 
-    /// Sets an alarm if `time` is still to come, and returns whether it has passed instead.
-    fn has_passed(&mut self, time: Time, alarm: Alarm) -> bool {
+    /// Whether `time` has passed. If not, this sets an alarm for it.
+    fn passed_or_alarm(&mut self, time: Time, alarm: Alarm) -> bool {
         if time > self.now {
             self.agenda.alarms.insert((time, alarm));
         }

@@ -17,9 +17,9 @@ impl Engine {
     }
 
     pub fn observe_node(&mut self, name: &Name, spec: Option<NodeSpec>) {
-        if self.ledger.set_node(name, spec) {
-            self.repellers.mark_all();
-        }
+        let id = self.ledger.node_id(name);
+        self.repellers.relabel_node(&self.ledger, id, spec.as_ref().map(|spec| &spec.labels));
+        self.ledger.set_node(id, spec);
     }
 
     pub fn observe_queue(&mut self, name: &Name, spec: Option<QueueSpec>) {
@@ -38,7 +38,7 @@ impl Engine {
             None => self.catalog.namespaces.remove(name),
         };
         if before != after {
-            self.repellers.mark_all();
+            self.repellers.relabel_namespace();
         }
         if self.agenda.begun
             && before.and_then(|each| each.queue) != after.and_then(|each| each.queue)
@@ -63,6 +63,11 @@ impl Engine {
         let id = self.roster.gang_id(name);
         let gang = self.roster[id].gang_mut();
         if gang.spec != spec {
+            // A gang that is short because its minimum was raised is not finishing.
+            let minimum =
+                |spec: &GroupSpec| (spec.min_member, spec.min_subgroups, spec.subgroups.clone());
+            gang.bereaved |=
+                self.agenda.begun && gang.spec.as_ref().map(minimum) != spec.as_ref().map(minimum);
             gang.tree = spec.as_ref().filter(|spec| !spec.subgroups.is_empty()).map(Tree::nested);
             gang.spec = spec;
         }
@@ -75,8 +80,8 @@ impl Engine {
         let id = self.roster.gang_id(name);
         let gang = self.roster[id].gang_mut();
         if !self.agenda.begun {
-            let Record { broken_since, succeeded, .. } = record.clone().unwrap_or_default();
-            (gang.broken_since, gang.departed) = (broken_since, succeeded);
+            let Record { broken_since, departed, .. } = record.clone().unwrap_or_default();
+            (gang.broken_since, gang.departed) = (broken_since, departed);
             gang.bereaved = broken_since.is_some();
             gang.restoring = true;
         }

@@ -9,12 +9,12 @@ use std::collections::{BTreeSet, VecDeque};
 use rustc_hash::FxHashMap;
 
 use crate::model::{Span, Time};
-use crate::state::{CardId, PodId, WorkloadId};
+use crate::state::{CardId, PlanId, PodId, WorkloadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Intent {
     /// Not a write itself: a prepared plan's place in the order.
-    Launch(WorkloadId),
+    Launch(PlanId),
     Bind(PodId),
     /// A dry run of a bind.
     Probe(PodId),

@@ -1,84 +1,92 @@
 //! From a placement to binds.
 //!
-//! Placed pods have their room, and nothing has been sent for them. A plan is *prepared* when each
-//! pod that was refused before has passed a dry run and each card has a holder that knows it. It is
+//! A plan's pods have their room, and nothing has been sent for them. It is *prepared* when each pod
+//! that was refused before has passed a dry run and each card has a holder that knows it. It is
 //! *launched* when its turn in the outbox comes, if it is still sound by then. Up to that moment it
 //! can be abandoned at no cost.
+//!
+//! A workload has at most one *core* plan, for its minimum. Each placement beyond that is a plan of
+//! its own, which waits for the core and falls with it, but never holds it up.
+
+use itertools::Itertools;
 
 use super::outbox::Intent;
 use super::{Alarm, Engine};
 use crate::model::{Reason, Span};
 use crate::place::Placed;
-use crate::state::{CardId, Plan, PodId, Stage, Ticket, WorkloadId};
+use crate::state::{CardId, Plan, PlanId, PodId, Stage, Ticket, Turn, WorkloadId};
 
-/// Holders that start sooner than this cost their pods no write to say that they wait.
-const SLOW: Span = Span::seconds(5);
 /// How many nodes that refused a bind a workload remembers.
 const AVOIDED_NODES: usize = 16;
 
 impl Engine {
     /// Gives the room that was found to the oldest waiting pods.
     pub(super) fn plan(&mut self, ticket: Ticket, placed: &[Placed]) {
-        let id = ticket.workload;
+        let (workload, turn) = (ticket.workload, ticket.turn());
+        let core = self.roster[workload].core_plan.filter(|_| turn != Turn::Grow);
+        let id = core.unwrap_or_else(|| {
+            self.roster.plans.insert(Plan { workload, turn, pods: Default::default() })
+        });
+        if turn != Turn::Grow {
+            self.roster[workload].core_plan = Some(id);
+            self.roster[workload].gang.iter_mut().for_each(|gang| gang.launching = true);
+        }
         for Placed { cohort, allocation, opened } in placed {
             let &(_, pod) =
-                self.roster[id].cohorts[*cohort].oldest_waiting().expect("it was offered");
+                self.roster[workload].cohorts[*cohort].oldest_waiting().expect("it was offered");
             self.roster.set_stage(pod, Stage::Planned);
+            self.roster.member_mut(pod).plan = Some(id);
+            self.roster.plans[id].pods.push(pod);
             self.roster.pods[pod].allocation = Some(*allocation);
             self.ledger.assign(*allocation, pod);
             opened.iter().for_each(|&(card, holder)| self.open_card(card, holder));
-            let since = self.now;
-            self.roster[id]
-                .plan
-                .get_or_insert_with(|| Plan { pods: Default::default(), since })
-                .pods
-                .push(pod);
-        }
-        if let Some(gang) = &mut self.roster[id].gang {
-            gang.launching |= !ticket.elastic;
         }
         self.agenda.preparing.push(id);
     }
 
     pub(super) fn prepare_plans(&mut self) {
-        let mut preparing = std::mem::take(&mut self.agenda.preparing);
-        // An elastic gang comes once for each pod. Its first turn keeps the order of the decisions.
-        let mut seen = rustc_hash::FxHashSet::default();
-        preparing.retain(|&id| seen.insert(id));
-        for id in preparing {
+        for id in std::mem::take(&mut self.agenda.preparing).into_iter().dedup() {
             if let Some(pod) = self.unproven(id) {
                 self.outbox.add(Intent::Probe(pod));
-                continue;
-            }
-            let cards = self.unready_cards(id);
-            cards.iter().for_each(|&card| self.order_holder(card));
-            if cards.is_empty() && !self.planned(id).is_empty() {
+            } else if self.is_prepared(id) {
                 self.outbox.add(Intent::Launch(id));
+            } else {
+                self.unready_cards(id).into_iter().for_each(|card| self.order_holder(card));
             }
         }
     }
 
-    /// Turns a plan into binds, all of which go before any other plan's.
-    pub(super) fn launch(&mut self, id: WorkloadId) {
-        // Pods that joined the plan after it was prepared will bring it back here.
-        if self.unproven(id).is_some() || !self.unready_cards(id).is_empty() {
+    pub(super) fn is_prepared(&self, id: PlanId) -> bool {
+        self.roster.plans.contains_key(id)
+            && self.unproven(id).is_none()
+            && self.unready_cards(id).is_empty()
+    }
+
+    /// Turns a plan into binds, all of which go before any other plan's. One that has to wait after
+    /// all is brought back by what it waits for.
+    pub(super) fn launch(&mut self, id: PlanId) {
+        let Some(&Plan { workload, .. }) = self.roster.plans.get(id) else { return };
+        if !self.is_prepared(id) || self.roster[workload].core_plan.is_some_and(|core| core != id) {
             return;
         }
         if !(0..self.planned(id).len()).all(|index| self.is_sound(self.planned(id)[index])) {
-            return self.abandon_plan(id);
+            return self.abandon(id);
         }
-        let Some(plan) =
-            self.roster.workloads.get_mut(id).and_then(|workload| workload.plan.take())
-        else {
-            return;
-        };
-        if let Some(gang) = &mut self.roster[id].gang {
-            gang.started.get_or_insert(self.now);
-        }
-        for pod in plan.pods {
+        for pod in self.roster.plans.remove(id).into_iter().flat_map(|plan| plan.pods) {
             self.roster.set_stage(pod, Stage::Binding);
+            let account = self.roster.account(pod);
+            let member = self.roster.member_mut(pod);
+            (member.plan, member.charged_to) = (None, account.map(|account| account.queue));
+            let queue = member.charged_to.clone();
+            if let Some(gang) = &mut self.roster[workload].gang {
+                gang.started.get_or_insert(self.now);
+                gang.queue = queue;
+            }
             self.seat_cards(pod).for_each(|card| self.cards.note_use(card));
             self.outbox.add(Intent::Bind(pod));
+        }
+        if self.roster[workload].core_plan.take().is_some() {
+            self.agenda.preparing.extend(self.plans_of(workload));
         }
     }
 
@@ -95,16 +103,35 @@ impl Engine {
             && self.ledger.check(seat).is_ok()
     }
 
-    /// Puts a workload's planned pods back in their line.
-    pub(super) fn abandon_plan(&mut self, id: WorkloadId) {
-        let Some(plan) = self.roster[id].plan.take() else { return };
+    /// Abandons the plan that a pod is in, if any.
+    pub(super) fn abandon_plan_of(&mut self, pod: PodId) {
+        if let Some(id) = self.roster.member(pod).plan {
+            self.abandon(id);
+        }
+    }
+
+    /// Puts a plan's pods back in their line.
+    pub(super) fn abandon(&mut self, id: PlanId) {
+        let Some(plan) = self.roster.plans.remove(id) else { return };
         self.outbox.cancel(Intent::Launch(id));
         for pod in plan.pods {
             self.outbox.cancel(Intent::Probe(pod));
+            self.roster.member_mut(pod).plan = None;
             self.roster.set_stage(pod, Stage::Waiting);
             self.hold_place_of(pod);
             self.unseat(pod);
         }
+        if self.roster[plan.workload].core_plan.take_if(|core| *core == id).is_some() {
+            self.plans_of(plan.workload).into_iter().for_each(|id| self.abandon(id));
+        }
+    }
+
+    pub(super) fn plans_of(&self, id: WorkloadId) -> Vec<PlanId> {
+        self.roster
+            .members_at(id, &[Stage::Planned])
+            .filter_map(|pod| self.roster.member(pod).plan)
+            .unique()
+            .collect()
     }
 
     /// Frees a placed pod's room, and keeps the pod out of line for longer each time.
@@ -131,35 +158,24 @@ impl Engine {
         }
     }
 
-    /// Whether a plan has waited for holders long enough to say so.
-    pub(super) fn is_slow(&mut self, id: WorkloadId) -> bool {
-        let Some(since) = self.roster[id].plan.as_ref().map(|plan| plan.since) else {
-            return false;
-        };
-        let shares =
-            self.roster[id].cohorts.iter().any(|cohort| cohort.traits.shape.demand.share.is_some());
-        shares && self.has_passed(since + SLOW, Alarm::Workload(id))
-    }
-
-    pub(super) fn unready_cards(&self, id: WorkloadId) -> Vec<CardId> {
+    pub(super) fn unready_cards(&self, id: PlanId) -> Vec<CardId> {
         let cards = self.planned(id).iter().flat_map(|&pod| self.seat_cards(pod));
         cards.filter(|&card| !self.cards.is_ready(card)).collect()
     }
 
-    pub(super) fn seat_cards(&self, pod: PodId) -> impl Iterator<Item = CardId> + use<> {
+    fn seat_cards(&self, pod: PodId) -> impl Iterator<Item = CardId> + use<> {
         let cards = self.roster.pods[pod].allocation.map(|seat| self.ledger[seat].cards.clone());
         cards.into_iter().flatten()
     }
 
-    fn unproven(&self, id: WorkloadId) -> Option<PodId> {
+    fn unproven(&self, id: PlanId) -> Option<PodId> {
         let is_unproven = |&pod: &PodId| {
             self.roster.member(pod).setback.as_ref().is_some_and(|each| each.unproven)
         };
         self.planned(id).iter().copied().find(is_unproven)
     }
 
-    fn planned(&self, id: WorkloadId) -> &[PodId] {
-        let plan = self.roster.workloads.get(id).and_then(|workload| workload.plan.as_ref());
-        plan.map_or(&[], |plan| &plan.pods)
+    fn planned(&self, id: PlanId) -> &[PodId] {
+        self.roster.plans.get(id).map_or(&[], |plan| &plan.pods)
     }
 }

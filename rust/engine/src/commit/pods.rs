@@ -1,12 +1,11 @@
-//! Facts about pods, and what becomes of a pod's room as it moves from stage to stage.
+//! Facts about pods.
 
 use smallvec::SmallVec;
 
-use super::outbox::Intent;
-use super::{Engine, Notice};
+use super::Engine;
 use crate::model::{
-    Demand, Eviction, Interned, Labels, Life, MemberFacts, Name, PodFacts, Repulsion, Role, Rules,
-    Shape, Share, Terms, WorkloadName,
+    Demand, Interned, Labels, Life, MemberFacts, Name, PodFacts, Repulsion, Role, Rules, Shape,
+    Share, Terms, WorkloadName,
 };
 use crate::state::{
     Age, Allocation, CardId, Member, NodeId, PodId, Setback, Stage, Tenure, Traits,
@@ -51,15 +50,11 @@ impl Engine {
 
     fn forget_in_roster(&mut self, uid: &str, witnessed: bool) {
         let Some(id) = self.roster.find_pod(uid) else { return };
-        if let Some(member) = &self.roster.pods[id].member {
-            let (workload, stage, credited) = (member.workload, member.stage, member.credited);
-            let subgroup = member.traits.terms.subgroup.clone();
-            if let Some(gang) = &mut self.roster[workload].gang {
-                gang.bereaved |= witnessed && stage != Stage::Succeeded;
-                if credited {
-                    *gang.departed.entry(subgroup).or_default() += 1;
-                }
+        if let Some(&Member { workload, stage, .. }) = self.roster.pods[id].member.as_ref() {
+            if witnessed && stage != Stage::Succeeded {
+                self.roster[workload].bereave();
             }
+            self.note_departure(id);
             self.move_to(id, Stage::Failed);
         }
         self.unseat(id);
@@ -111,9 +106,14 @@ impl Engine {
             self.call_off_eviction(id);
         }
         if facts.node.is_some() && matches!(stage, Stage::Bound | Stage::Leaving) {
-            let workload = self.roster.member(id).workload;
+            let known = self.roster.member_mut(id);
+            if !known.seen_bound {
+                known.charged_to = member.charged_to;
+            }
+            let (workload, queue) = (known.workload, known.charged_to.clone());
             if let (Some(gang), Stage::Bound) = (&mut self.roster[workload].gang, stage) {
                 gang.started = gang.started.into_iter().chain(member.gang_start).min();
+                gang.queue = gang.queue.take().or(queue);
             }
             self.seat(id, facts, demand, &member.devices);
         }
@@ -141,8 +141,8 @@ impl Engine {
             return;
         }
         if let Some(before) = before {
-            self.abandon_plan(before);
-            self.roster[before].gang.iter_mut().for_each(|gang| gang.bereaved = true);
+            self.abandon_plan_of(id);
+            self.roster[before].bereave();
         }
         let known = self.roster.leave(id).unwrap_or_else(|| Member {
             workload,
@@ -151,6 +151,8 @@ impl Engine {
             stage: Stage::Gated,
             owner: None,
             labels: Labels::default(),
+            plan: None,
+            charged_to: None,
             seen_bound: false,
             succeeded_at: None,
             credited: false,
@@ -170,7 +172,7 @@ impl Engine {
         self.follow_account(id);
     }
 
-    fn intern_traits(
+    pub(super) fn intern_traits(
         &mut self,
         demand: Interned<Demand>,
         rules: Rules,
@@ -180,22 +182,16 @@ impl Engine {
         self.interners.traits.intern(Traits { shape: self.interners.shapes.intern(shape), terms })
     }
 
-    fn change_traits(&mut self, id: PodId, traits: Interned<Traits>) {
+    pub(super) fn change_traits(&mut self, id: PodId, traits: Interned<Traits>) {
         let member = self.roster.member(id);
         if member.traits != traits {
-            if member.stage == Stage::Planned {
-                self.abandon_plan(member.workload);
+            if member.traits.terms.min_member != traits.terms.min_member {
+                let workload = member.workload;
+                self.roster[workload].bereave();
             }
+            self.abandon_plan_of(id);
             self.roster.set_traits(id, traits);
             self.follow_account(id);
-        }
-    }
-
-    /// Charges a member's room to the account of its cohort.
-    pub(super) fn follow_account(&mut self, id: PodId) {
-        if let Some(allocation) = self.roster.pods[id].allocation {
-            let account = self.roster.account(id);
-            self.ledger.amend(allocation, |allocation| allocation.account = account);
         }
     }
 
@@ -258,105 +254,5 @@ impl Engine {
             return (demand, cards);
         }
         (self.interners.demands.intern(Demand { share, ..Demand::clone(&demand) }), cards)
-    }
-
-    /// Releases a pod's room, if it has any.
-    pub(super) fn unseat(&mut self, id: PodId) {
-        let pod = &mut self.roster.pods[id];
-        let Some(allocation) = pod.allocation.take() else { return };
-        let released = self.ledger.release(allocation);
-        pod.repulsions
-            .drain(..)
-            .for_each(|repulsion| self.repellers.remove(&repulsion, released.node));
-        released.cards.iter().for_each(|&card| self.cards.touch(card));
-    }
-
-    /// Takes a member to any stage but `Planned` and `Binding`, with all that follows for its room
-    /// and its errands. One that was `Planned` takes its whole plan with it.
-    pub(super) fn move_to(&mut self, id: PodId, stage: Stage) {
-        let member = self.roster.member(id);
-        if member.stage == Stage::Planned && stage != Stage::Planned {
-            self.abandon_plan(member.workload);
-        }
-        let before = self.roster.member(id).stage;
-        if before == stage {
-            return;
-        }
-        if before == Stage::Binding {
-            self.outbox.cancel(Intent::Bind(id));
-            self.outbox.cancel(Intent::Verify(id));
-            self.notices.extend((stage == Stage::Bound).then_some(Notice::Bound));
-        }
-        self.roster.set_stage(id, stage);
-
-        let was_placed = Stage::PLACED.contains(&before);
-        let allocation = self.roster.pods[id].allocation;
-        let member = self.roster.member_mut(id);
-        member.credited = stage == Stage::Succeeded && was_placed;
-        if stage == Stage::Bound {
-            member.setback = None;
-            return;
-        }
-        let keeps_room = stage == Stage::Leaving;
-        match allocation {
-            Some(allocation) if keeps_room => {
-                self.ledger.amend(allocation, |each| each.tenure = Tenure::Leaving)
-            }
-            _ => self.call_off_eviction(id),
-        }
-        if was_placed && stage != Stage::Succeeded {
-            self.hold_place_of(id);
-        }
-        if !keeps_room {
-            self.unseat(id);
-        }
-    }
-
-    /// Marks a pod as disrupted, then deletes it. Its room is free later, and now only once it is gone.
-    pub(super) fn evict(&mut self, id: PodId, why: Eviction) {
-        self.move_to(id, Stage::Leaving);
-        self.roster.member_mut(id).eviction = Some(Box::new(why.clone()));
-        self.outbox.add(Intent::Mark(id));
-        self.notices.push(Notice::Evicting { pod: self.roster.pods[id].name.clone(), why });
-    }
-
-    fn call_off_eviction(&mut self, id: PodId) {
-        if self.roster.member_mut(id).eviction.take().is_some() {
-            self.outbox.cancel(Intent::Mark(id));
-            self.outbox.cancel(Intent::Delete(id));
-        }
-    }
-
-    fn repelled_from(&self, namespace: &Name, labels: &Labels) -> Vec<(Name, Name)> {
-        self.repellers.domains(&self.ledger, labels, namespace, self.catalog.labels_of(namespace))
-    }
-
-    /// Brings the rules of unbound pods up to date with the repulsions that changed.
-    pub(super) fn apply_repulsions(&mut self) {
-        let changed = self.repellers.take_changed();
-        if changed.is_empty() {
-            return;
-        }
-        let affected = self.roster.pods.iter().filter(|(_, pod)| {
-            let namespace = &pod.name.namespace;
-            pod.member.as_ref().filter(|member| Stage::UNBOUND.contains(&member.stage)).is_some_and(
-                |member| {
-                    let repels = |each: &Interned<Repulsion>| {
-                        each.repels(&member.labels, namespace, self.catalog.labels_of(namespace))
-                    };
-                    !member.traits.shape.rules.repelled_from.is_empty()
-                        || changed.iter().any(repels)
-                },
-            )
-        });
-        for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
-            let member = self.roster.member(id);
-            let repelled_from =
-                self.repelled_from(&self.roster.pods[id].name.namespace, &member.labels);
-            let Traits { shape, terms } = Traits::clone(&member.traits);
-            let rules = Rules { repelled_from, ..Rules::clone(&shape.rules) };
-            let traits = self.intern_traits(shape.demand.clone(), rules, terms);
-            self.change_traits(id, traits);
-        }
     }
 }

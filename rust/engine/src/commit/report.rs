@@ -29,6 +29,8 @@ pub enum GangPhase {
     /// It runs below its minimum.
     Degraded,
     Finished,
+    /// It has no pods, whether not yet or no longer.
+    Empty,
 }
 
 #[derive(Clone, Debug)]
@@ -60,10 +62,6 @@ pub struct Census {
 }
 
 impl Engine {
-    pub fn workload_of(&self, uid: &str) -> Option<WorkloadId> {
-        Some(self.roster.pods[self.roster.find_pod(uid)?].member.as_ref()?.workload)
-    }
-
     /// The name of a workload that is a gang.
     pub fn gang_name(&self, id: WorkloadId) -> Option<&WorkloadName> {
         self.roster
@@ -82,7 +80,7 @@ impl Engine {
     }
 
     /// A workload's oldest live pod, which stands for it where it has no object of its own.
-    pub fn spokesman(&self, id: WorkloadId) -> Option<PodRef> {
+    pub(super) fn spokesman(&self, id: WorkloadId) -> Option<PodRef> {
         Some(self.roster.pods[self.oldest_at(id, Stage::LIVE)?].name.clone())
     }
 
@@ -102,8 +100,9 @@ impl Engine {
                 Wait::Line(line) => self.explain_line(*line),
             },
             Stage::Planned => {
-                let is_slow = self.is_slow(id);
-                let card = &self.cards[*self.unready_cards(id).first().filter(|_| is_slow)?];
+                let plans = member.plan.into_iter().chain(self.roster[id].core_plan);
+                let mut cards = plans.flat_map(|plan| self.unready_cards(plan));
+                let card = &self.cards[cards.find(|&card| self.is_slow(card))?];
                 Some(Explanation {
                     reason: Reason::CardStarting { timeout: self.settings.holder_timeout },
                     figures: Figures::Holder { node: self.ledger[card.node].name.clone() },
@@ -142,10 +141,14 @@ impl Engine {
             () if gang.broken_since.is_some() => GangPhase::Degraded,
             () if bound > 0 && !gang.launching => GangPhase::Running,
             () if succeeded > 0 && workload.count(Stage::LIVE) == 0 => GangPhase::Finished,
+            () if workload.members.is_empty() => GangPhase::Empty,
             () => GangPhase::Pending,
         };
-        let (minimum, succeeded) =
-            (charter.tree.fewest_pods(Tree::ROOT), succeeded + gang.departed.values().sum::<u32>());
+        let departed = gang.departed.iter().flat_map(|departed| departed.members.values());
+        let (minimum, succeeded) = (
+            charter.tree.fewest_pods(Tree::ROOT),
+            departed.fold(succeeded, |sum, &members| sum.saturating_add(members)),
+        );
         let too_few = Explanation {
             reason: Reason::TooFewMembers { gang: name.name.clone(), subgroup: None, minimum },
             figures: Figures::Members {
@@ -202,7 +205,7 @@ impl Engine {
                 CardState::Closing(_) => &mut census.cards_closing,
             } += 1;
         }
-        for workload in self.roster.workloads.values() {
+        for (id, workload) in &self.roster.workloads {
             census.placed += workload.count(&[Stage::Planned, Stage::Binding]);
             census.bound += workload.count(&[Stage::Bound]);
             census.holds += workload.holds.len();
@@ -221,8 +224,9 @@ impl Engine {
                 census.add_waiting(reason, cohort.count(&[Stage::Waiting]));
             }
             if workload.count(&[Stage::Resting]) > 0 {
-                let members = workload.members.iter().map(|&pod| self.roster.member(pod));
-                for member in members.filter(|member| member.stage == Stage::Resting) {
+                for member in
+                    self.roster.members_at(id, &[Stage::Resting]).map(|pod| self.roster.member(pod))
+                {
                     census.add_waiting(
                         member.setback.as_ref().and_then(|setback| setback.reason.as_ref()),
                         1,
@@ -234,17 +238,7 @@ impl Engine {
     }
 
     fn oldest_at(&self, id: WorkloadId, stages: &[Stage]) -> Option<PodId> {
-        let members = self
-            .roster
-            .workloads
-            .get(id)?
-            .members
-            .iter()
-            .map(|&pod| (pod, self.roster.member(pod)));
-        members
-            .filter(|(_, member)| stages.contains(&member.stage))
-            .min_by_key(|&(_, member)| &member.age)
-            .map(|(pod, _)| pod)
+        self.roster.members_at(id, stages).min_by_key(|&pod| &self.roster.member(pod).age)
     }
 }
 

@@ -23,14 +23,12 @@ impl Engine {
         let tickets = std::mem::take(&mut self.roster[id].tickets);
         tickets.iter().for_each(|&(line, ticket)| self.lines.leave(&self.ledger, line, ticket));
 
+        self.roster[id].end_idle_run();
         let charter = self.catalog.charter(&self.roster[id]);
         self.settle_accounts(id, &charter);
         let workload = &mut self.roster[id];
-        workload.cohorts.retain(|cohort| !cohort.is_empty());
+        workload.tidy();
         workload.cohorts.iter_mut().for_each(|cohort| cohort.wait = None);
-        if workload.count(Stage::LIVE) == 0 {
-            workload.began = None;
-        }
 
         let tally = self.tally(id, &charter);
         if self.roster[id].gang.is_some() {
@@ -83,7 +81,7 @@ impl Engine {
     /// Puts the workload in a line for each placement that it waits for, and gives every other
     /// waiting cohort its reason.
     fn file(&mut self, id: WorkloadId, charter: &Charter, tally: &Tally) {
-        let entrance = self.entrance(&self.roster[id], charter);
+        let entrance = self.entrance(id, charter);
         let workload = &mut self.roster.workloads[id];
         for index in 0..workload.cohorts.len() {
             let flaw = own_flaw(workload, &workload.cohorts[index], charter).map(Reason::Invalid);
@@ -92,18 +90,10 @@ impl Engine {
         }
         let closure = entrance.as_ref().ok().and_then(|&queue| self.ledger.queues.closure(queue));
 
-        // A plan was made on terms that may no longer hold.
-        if workload.plan.is_some() {
-            let is_barred =
-                |cohort: &Cohort| cohort.wait.is_some() && cohort.count(&[Stage::Planned]) > 0;
-            let repairs = workload.gang.as_ref().is_some_and(|gang| gang.broken_since.is_some());
-            if (closure.is_some() && !repairs)
-                || workload.cohorts.iter().any(is_barred)
-                || !tally.partial(workload, Stage::PLACED, &[Stage::Planned]).is_empty()
-            {
-                return self.abandon_plan(id);
-            }
+        if self.abandon_outdated_plans(id, tally, closure.is_some()) {
+            return;
         }
+        let workload = &self.roster[id];
         let (Ok(queue), Some(seniority)) = (entrance, workload.seniority()) else { return };
         if workload.count(Stage::UNPLACED) == 0 {
             return;
@@ -135,8 +125,23 @@ impl Engine {
         }
     }
 
+    /// Abandons the plans whose terms no longer hold, and returns whether there were any.
+    fn abandon_outdated_plans(&mut self, id: WorkloadId, tally: &Tally, is_closed: bool) -> bool {
+        let workload = &self.roster[id];
+        let is_barred =
+            |cohort: &Cohort| cohort.wait.is_some() && cohort.count(&[Stage::Planned]) > 0;
+        let are_unsound = workload.count(&[Stage::Planned]) > 0
+            && (workload.cohorts.iter().any(is_barred)
+                || !tally.partial(workload, Stage::PLACED, &[Stage::Planned]).is_empty());
+        let mut plans = if are_unsound || is_closed { self.plans_of(id) } else { Vec::new() };
+        plans.retain(|&plan| are_unsound || self.roster.plans[plan].turn != Turn::Repair);
+        plans.iter().for_each(|&plan| self.abandon(plan));
+        !plans.is_empty()
+    }
+
     /// The workload's queue, or why it may not use it.
-    fn entrance(&self, workload: &Workload, charter: &Charter) -> Result<QueueId, Reason> {
+    fn entrance(&mut self, id: WorkloadId, charter: &Charter) -> Result<QueueId, Reason> {
+        let workload = &self.roster[id];
         if let Some(reason) = &charter.bar {
             return Err(reason.clone());
         }
@@ -224,15 +229,13 @@ impl Engine {
 
     /// Whether there may be something to report. Work that has only just joined a line is not worth
     /// a notice: it is placed at once, or the line's verdict brings one.
-    fn is_news(&mut self, id: WorkloadId) -> bool {
-        let is_slow = self.is_slow(id);
+    fn is_news(&self, id: WorkloadId) -> bool {
         let workload = &self.roster[id];
         let has_reason = |cohort: &Cohort| match &cohort.wait {
             Some(Wait::Line(line)) => self.lines[*line].verdict.is_some(),
             wait => wait.is_some(),
         };
-        is_slow
-            || workload.spec().is_some()
+        workload.spec().is_some()
             || workload.count(&[Stage::Resting]) > 0
             || workload.cohorts.iter().any(has_reason)
     }

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{Engine, Notice};
-use crate::model::{Blocker, Want};
-use crate::place::{Attempt, Placer, diagnose};
+use crate::model::{Blocker, Offer, Want};
+use crate::place::{Attempt, Placer, cause};
 use crate::share::{Line, Verdict};
 use crate::state::{AllocationId, Ledger, LineId, NodeId, Tenure, Ticket};
 
@@ -30,6 +30,10 @@ impl Engine {
                 }
                 budget = budget.saturating_sub(self.attempt(line, ticket));
                 self.review_stale();
+                // A workload with many asks files them all again after each placement.
+                budget = budget.saturating_sub(
+                    self.roster.workloads.get(ticket.workload).map_or(0, |each| each.tickets.len()),
+                );
                 if self.agenda.eased != self.ledger.eased.end() {
                     // Holds moved, and lines that rank higher must have the first chance at the room.
                     break;
@@ -41,17 +45,24 @@ impl Engine {
     /// Wakes the lines that the changes to the ledger could help, or could give another reason.
     fn wake_lines(&mut self) {
         let Self { ledger, lines, placer, agenda, .. } = self;
-        if std::mem::replace(&mut agenda.touched, ledger.touched.end()) == agenda.touched {
+        if std::mem::replace(&mut agenda.version, ledger.version()) == agenda.version {
             return;
         }
-        let eased = ledger.eased.read(&mut agenda.eased);
+        let eased = match ledger.eased.read(&mut agenda.eased) {
+            Some(eased) => eased.iter().copied().sorted_unstable().dedup().collect_vec(),
+            None => ledger.node_ids().collect(),
+        };
         let reshaped =
             std::mem::replace(&mut agenda.reshaped, ledger.reshaped.end()) != agenda.reshaped;
-        let Some(eased) = eased.filter(|_| !reshaped) else { return lines.wake_all(ledger) };
-        let eased = eased.iter().copied().sorted_unstable().dedup().collect_vec();
-        let woken =
-            lines.sleeping().filter(|(_, line)| is_worth_waking(line, &eased, ledger, placer));
-        for id in woken.map(|(id, _)| id).collect_vec() {
+        if reshaped {
+            lines.reprice(ledger);
+        }
+        let woken = lines.sleeping().filter(|(_, line, verdict)| {
+            could_fare_otherwise(line, &verdict.blocker, &eased, ledger, placer)
+                || (reshaped
+                    && cause(placer, ledger, &line.ask.want, &verdict.blocker) != verdict.reason)
+        });
+        for id in woken.map(|(id, ..)| id).collect_vec() {
             lines.wake(ledger, id);
         }
     }
@@ -60,7 +71,7 @@ impl Engine {
     fn attempt(&mut self, id: LineId, ticket: Ticket) -> usize {
         let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
         let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
-        let (account, want, avoid) = (&line.ask.account, &line.ask.want, &workload.avoid[..]);
+        let (account, want, avoid) = (Some(&line.ask.account), &line.ask.want, &workload.avoid[..]);
         let is_repair = ticket.repair.0;
         let needs_holds = is_repair && !holds_suffice(&workload.holds, want, ledger, placer);
 
@@ -81,7 +92,7 @@ impl Engine {
         let as_of = txn.reshaped.end();
         let reason = match &line.verdict {
             Some(last) if last.blocker == blocker && last.as_of == as_of => last.reason.clone(),
-            _ => diagnose(placer, &txn, want, &blocker).reason,
+            _ => cause(placer, &txn, want, &blocker),
         };
         if line.verdict.as_ref().is_none_or(|last| last.reason != reason) {
             self.notices.extend(line.tickets.iter().map(|ticket| Notice::Changed(ticket.workload)));
@@ -103,25 +114,33 @@ impl Engine {
     }
 }
 
-fn is_worth_waking(line: &Line, eased: &[NodeId], ledger: &Ledger, placer: &mut Placer) -> bool {
+fn could_fare_otherwise(
+    line: &Line,
+    blocker: &Blocker,
+    eased: &[NodeId],
+    ledger: &Ledger,
+    placer: &mut Placer,
+) -> bool {
     if line.tickets.first().is_some_and(|ticket| ticket.repair.0) {
         // Its own holds are in the way of the tests below.
-        return !eased.is_empty();
+        return true;
     }
-    let overrun = ledger.queues.would_overrun(&line.ask.account, &line.cost, Tenure::Staying);
-    match (line.verdict.as_ref().map(|verdict| &verdict.blocker), &overrun) {
-        (Some(Blocker::Quota(before)), Some(now)) => before != now,
-        (Some(Blocker::Quota(_)), None) => !eased.is_empty(),
-        (_, Some(_)) => true,
+    let mut has_room_for = |offer: &Offer, node: NodeId| {
+        let room = ledger[node].room(Tenure::Staying);
+        room.is_some_and(|room| room.slots(&offer.shape.demand) > 0)
+            && placer.suitable(ledger, &offer.shape.rules).contains(node.index())
+    };
+    match (blocker, &ledger.queues.would_overrun(&line.ask.account, &line.cost, Tenure::Staying)) {
+        (Blocker::Quota(before), Some(now)) => before != now,
+        (Blocker::Quota(_), None) | (_, Some(_)) => true,
         (_, None) => {
             !eased.is_empty()
-                && line.ask.want.offers().iter().any(|offer| {
-                    eased.iter().any(|&node| {
-                        let room = ledger[node].room(Tenure::Staying);
-                        room.is_some_and(|room| room.slots(&offer.shape.demand) > 0)
-                            && placer.suitable(ledger, &offer.shape.rules).contains(node.index())
-                    })
-                })
+                && line
+                    .ask
+                    .want
+                    .offers()
+                    .iter()
+                    .any(|offer| eased.iter().any(|&node| has_room_for(offer, node)))
         }
     }
 }

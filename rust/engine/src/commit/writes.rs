@@ -15,6 +15,7 @@ pub enum Write {
     Bind {
         pod: PodRef,
         node: Name,
+        queue: Name,
         devices: Vec<Name>,
         gang_start: Option<Time>,
         dry_run: bool,
@@ -118,8 +119,8 @@ impl Engine {
             }
             Intent::Record(id) => {
                 self.roster.touch(id);
-                Some(Write::Record {
-                    record: self.record_to_store(id)?,
+                self.is_record_stale(id).then(|| Write::Record {
+                    record: self.record(id),
                     gang: self.roster[id].name.clone(),
                 })
             }
@@ -131,6 +132,10 @@ impl Engine {
         Some(Write::Bind {
             pod: self.roster.pods[pod].name.clone(),
             node: self.ledger[seat.node].name.clone(),
+            queue: seat
+                .account
+                .as_ref()
+                .map_or_else(Name::default, |account| account.queue.clone()),
             devices: seat
                 .cards
                 .iter()
@@ -182,7 +187,7 @@ impl Engine {
         match (intent, refusal, tries.in_doubt) {
             (Intent::Probe(_), None, _) => {
                 member.setback.iter_mut().for_each(|setback| setback.unproven = false);
-                self.agenda.preparing.push(member.workload);
+                self.agenda.preparing.extend(member.plan);
             }
             // If the pod is gone or bound elsewhere, its room stays charged until the facts say so.
             (_, None, _) => self.move_to(pod, Stage::Bound),

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    Amount, Demand, Labels, Name, Quota, Repulsion, Resources, Rules, Share, Taint, Text, Time,
-};
+use super::{Amount, Demand, Labels, Name, Quota, Repulsion, Resources, Rules, Taint, Text, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeSpec {
@@ -66,6 +64,8 @@ pub struct MemberFacts {
     pub owner: Option<Name>,
     /// The shared cards that it was bound with.
     pub devices: Vec<Name>,
+    /// The queue that it was bound in.
+    pub charged_to: Option<Name>,
     /// When Muster started its gang.
     pub gang_start: Option<Time>,
     /// Its last bind was refused.
@@ -133,15 +133,23 @@ impl Default for QueueSpec {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
     pub broken_since: Option<Time>,
-    /// Members that succeeded and whose pods are gone, by subgroup.
-    pub succeeded: BTreeMap<Option<Name>, u32>,
+    pub departed: Option<Departed>,
     pub holds: Vec<HeldRoom>,
+}
+
+/// Members that succeeded and whose pods are gone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Departed {
+    /// When the first of them ended, and its owner. These tell which run they were part of.
+    pub ended: Time,
+    pub owner: Option<Name>,
+    /// By subgroup.
+    pub members: BTreeMap<Option<Name>, u32>,
 }
 
 /// Room for one pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HeldRoom {
     pub node: Name,
-    pub requests: Resources,
-    pub share: Option<Share>,
+    pub demand: Demand,
 }

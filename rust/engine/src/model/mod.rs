@@ -12,8 +12,8 @@ mod tree;
 
 pub use amount::{Amount, Quota, Resource, Resources};
 pub use facts::{
-    HeldRoom, Life, MemberFacts, NodeSpec, PodFacts, PodRef, QueueSpec, QueueState, Record, Role,
-    Terms, WorkloadName,
+    Departed, HeldRoom, Life, MemberFacts, NodeSpec, PodFacts, PodRef, QueueSpec, QueueState,
+    Record, Role, Terms, WorkloadName,
 };
 pub use intern::Interned;
 pub(crate) use intern::Interner;

@@ -203,6 +203,9 @@ pub enum Flaw {
     SubgroupCycle {
         subgroup: Name,
     },
+    SubgroupsTooDeep {
+        most: usize,
+    },
     /// A subgroup, or the gang itself, needs more children than it has.
     TooFewSubgroups {
         subgroup: Option<Name>,

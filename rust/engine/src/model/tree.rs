@@ -27,6 +27,9 @@ pub struct SubgroupSpec {
     pub min_subgroups: Option<u32>,
 }
 
+/// The most levels of subgroups.
+const DEEPEST: usize = 8;
+
 pub type PartId = usize;
 
 #[derive(Clone, Debug)]
@@ -79,6 +82,14 @@ impl Tree {
         tree.descendants(Self::ROOT).into_iter().for_each(|part| reached[part] = true);
         if let Some(part) = reached.iter().position(|reached| !reached) {
             return Err(Flaw::SubgroupCycle { subgroup: spec.subgroups[part - 1].name.clone() });
+        }
+
+        let mut level = vec![Self::ROOT];
+        for _ in 0..=DEEPEST {
+            level = level.iter().flat_map(|&part| tree.parts[part].children.clone()).collect();
+        }
+        if !level.is_empty() {
+            return Err(Flaw::SubgroupsTooDeep { most: DEEPEST });
         }
 
         let below = spec.subgroups.iter().map(|each| (each.min_member, each.min_subgroups));

@@ -30,7 +30,8 @@ pub struct Placed {
 pub struct Attempt<'a, 'l> {
     pub placer: &'a mut Placer,
     pub txn: &'a mut Transaction<'l>,
-    pub account: &'a Account,
+    /// With none, only the nodes are judged.
+    pub account: Option<&'a Account>,
     pub tenure: Tenure,
     pub avoid: &'a [NodeId],
     pub holder: &'a Interned<Demand>,
@@ -69,7 +70,10 @@ impl<'w> From<&'w Want> for Choice<'w> {
 impl Attempt<'_, '_> {
     /// Charges all of `want` to the transaction, or nothing. `cost` is the least that it can cost.
     pub fn place(self, want: &Want, cost: &Resources) -> Result<SmallVec<[Placed; 1]>, Blocker> {
-        if let Some(overrun) = self.txn.queues.would_overrun(self.account, cost, self.tenure) {
+        if let Some(overrun) = self
+            .account
+            .and_then(|account| self.txn.queues.would_overrun(account, cost, self.tenure))
+        {
             return Err(Blocker::Quota(overrun));
         }
         let mut progress =
@@ -86,14 +90,19 @@ impl Attempt<'_, '_> {
         if progress.choose(&mut vec![Choice::from(&want)], &mut Vec::new()) {
             return Ok(progress.placed);
         }
-        Err(match progress.overrun {
-            _ if progress.budget == 0 => Blocker::Budget,
-            Some(overrun) => Blocker::Quota(Overrun {
-                wanted: cost.get(&overrun.resource).max(overrun.wanted),
-                ..overrun
-            }),
-            None => Blocker::Room,
-        })
+        let Some(overrun) = progress.overrun.filter(|_| progress.budget > 0) else {
+            return Err(if progress.budget == 0 { Blocker::Budget } else { Blocker::Room });
+        };
+        // The least cost was within the quota, but what there is room for costs more. That is the
+        // cause only if there is room.
+        let Attempt { placer, txn, tenure, avoid, holder, .. } = progress.on;
+        let start = txn.savepoint();
+        Attempt { placer, txn, account: None, tenure, avoid, holder }.place(&want, cost)?;
+        txn.roll_back(start);
+        Err(Blocker::Quota(Overrun {
+            wanted: cost.get(&overrun.resource).max(overrun.wanted),
+            ..overrun
+        }))
     }
 }
 
@@ -159,7 +168,7 @@ impl Progress<'_, '_> {
             node,
             demand: offer.shape.demand.clone(),
             cards,
-            account: Some(Account::clone(account)),
+            account: account.cloned(),
             tenure: *tenure,
             pod: None,
         });

@@ -8,6 +8,23 @@ use crate::model::{
 };
 use crate::state::{Ledger, Node, NodeId, Room, Tenure};
 
+/// As [`diagnose`], without the figures, which for want of room are the costly part.
+pub fn cause(placer: &mut Placer, ledger: &Ledger, want: &Want, blocker: &Blocker) -> Reason {
+    match blocker {
+        Blocker::Room => Doctor { placer, ledger }
+            .never(want)
+            .map_or_else(|| no_room(want), |never| never.reason),
+        _ => diagnose(placer, ledger, want, blocker).reason,
+    }
+}
+
+fn no_room(want: &Want) -> Reason {
+    let offers = want.offers();
+    let demand = &offers[0].shape.demand;
+    let uniform = offers.iter().all(|offer| offer.shape.demand == *demand);
+    Reason::NoRoom { pods: want.fewest_pods(), demand: uniform.then(|| demand.clone()) }
+}
+
 pub fn diagnose(
     placer: &mut Placer,
     ledger: &Ledger,
@@ -83,11 +100,7 @@ impl<'a> Doctor<'a> {
     }
 
     fn not_yet(&mut self, want: &Want) -> Explanation {
-        let offers = want.offers();
-        let demand = &offers[0].shape.demand;
-        let uniform = offers.iter().all(|offer| offer.shape.demand == *demand);
-        let reason =
-            Reason::NoRoom { pods: want.fewest_pods(), demand: uniform.then(|| demand.clone()) };
+        let reason = no_room(want);
         let Some((offer, fit)) = self.culprit(want, AS_IT_IS) else { return reason.into() };
         let scarcity = if self.culprit(want, LATER).is_none() {
             Some(Scarcity::Clearing)

@@ -11,5 +11,5 @@ mod score;
 mod search;
 
 pub use attempt::{Attempt, Placed, holder_requests};
-pub use diagnose::diagnose;
+pub use diagnose::{cause, diagnose};
 pub use ranking::Placer;

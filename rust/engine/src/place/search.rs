@@ -100,12 +100,19 @@ impl Progress<'_, '_> {
             .filter(|id| slots.iter().any(|slots| slots[id.index()] > 0))
             .filter_map(|id| Some((id, ledger[id].room(tenure)?)))
             .collect();
+        // Nodes that have given trouble go last.
         // The fullest first, which packs. But a share of memory costs a queue less on a larger
         // card, and only with those first is the first visit to a state also the cheapest.
         let shares = pods.iter().any(|offer| offer.shape.demand.share.is_some());
         rooms.sort_by_cached_key(|(id, room)| {
             let card = Reverse(room.spec.card_memory.filter(|_| shares));
-            (card, BOUNDED.map(|each| room.free(&each)), ledger.name_order()[id.index()])
+            let is_troubled = self.on.avoid.contains(id) || (shares && ledger[*id].is_suspect());
+            (
+                is_troubled,
+                card,
+                BOUNDED.map(|each| room.free(&each)),
+                ledger.name_order()[id.index()],
+            )
         });
 
         let mut field = Field {

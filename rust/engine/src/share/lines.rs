@@ -41,14 +41,21 @@ pub struct Line {
     awake: bool,
 }
 
+/// What is known of a queue's bid.
+#[derive(Clone, Copy)]
+enum Known {
+    Outdated,
+    Bid(Option<Bid>),
+}
+
 #[derive(Default)]
 pub struct Lines {
     lines: SlotMap<LineId, Line>,
     by_ask: FxHashMap<Ask, LineId>,
     /// For each queue, the first ticket of each of its lines that is awake.
     heads: Vec<BTreeSet<(Ticket, LineId)>>,
-    /// For each queue, its bid, where that is still known.
-    bids: Vec<Option<Option<Bid>>>,
+    /// By queue.
+    bids: Vec<Known>,
     awake: usize,
 }
 
@@ -64,7 +71,7 @@ impl Lines {
     pub fn reset(&mut self, queues: usize) {
         *self = Self {
             heads: vec![BTreeSet::new(); queues],
-            bids: vec![None; queues],
+            bids: vec![Known::Outdated; queues],
             ..Self::default()
         };
     }
@@ -114,17 +121,15 @@ impl Lines {
     }
 
     /// For when the nodes' specs changed, and with them perhaps the size of the largest card.
-    pub fn wake_all(&mut self, ledger: &Ledger) {
-        for id in self.lines.keys().collect::<Vec<_>>() {
-            self.change(ledger, id, |line| {
-                line.awake = true;
-                line.cost = line.ask.want.least_cost(ledger.totals().largest_card);
-            });
+    pub fn reprice(&mut self, ledger: &Ledger) {
+        for line in self.lines.values_mut() {
+            line.cost = line.ask.want.least_cost(ledger.totals().largest_card);
         }
     }
 
-    pub fn sleeping(&self) -> impl Iterator<Item = (LineId, &Line)> {
-        self.lines.iter().filter(|(_, line)| !line.awake)
+    pub fn sleeping(&self) -> impl Iterator<Item = (LineId, &Line, &Verdict)> {
+        let asleep = self.lines.iter().filter(|(_, line)| !line.awake);
+        asleep.filter_map(|(id, line)| Some((id, line, line.verdict.as_ref()?)))
     }
 
     pub fn any_awake(&self) -> bool {
@@ -133,7 +138,7 @@ impl Lines {
 
     /// For when usage changed other than by placing the head of a line.
     pub fn forget_bids(&mut self) {
-        self.bids.fill(None);
+        self.bids.fill(Known::Outdated);
     }
 
     /// The line whose turn it is, and its first ticket.
@@ -147,7 +152,7 @@ impl Lines {
     }
 
     fn bid(&mut self, ledger: &Ledger, id: QueueId) -> Option<Bid> {
-        if let Some(known) = self.bids[id.0] {
+        if let Known::Bid(known) = self.bids[id.0] {
             return known;
         }
         let below = match self.heads[id.0].first() {
@@ -155,7 +160,7 @@ impl Lines {
             None => self.best_of(ledger, &ledger.queues[id].children),
         };
         let bid = below.map(|bid| bid.raised_by(ledger, id, &self.lines[bid.line].cost));
-        self.bids[id.0] = Some(bid);
+        self.bids[id.0] = Known::Bid(bid);
         bid
     }
 
@@ -177,6 +182,6 @@ impl Lines {
             heads.insert((ticket, id));
             self.awake += 1;
         }
-        ledger.queues.lineage(line.queue).for_each(|queue| self.bids[queue.0] = None);
+        ledger.queues.lineage(line.queue).for_each(|queue| self.bids[queue.0] = Known::Outdated);
     }
 }

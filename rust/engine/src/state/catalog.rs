@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use itertools::{Itertools, MinMaxResult};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Account, Cohort, Stage, Workload};
-use crate::model::{DEFAULT_QUEUE, Flaw, Labels, Name, QueueSpec, Reason, Tree, closest};
+use crate::model::{DEFAULT_QUEUE, Flaw, Labels, Name, QueueSpec, Reason, Terms, Tree, closest};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Namespace {
@@ -52,30 +51,20 @@ impl Catalog {
     }
 
     pub fn charter(&self, workload: &Workload) -> Charter {
-        // Pods that run speak first, so that a stray newcomer cannot upset a running gang.
-        let sound =
-            |cohort: &&Cohort| cohort.count(Stage::LIVE) > 0 && cohort.traits.terms.flaw.is_none();
-        let mut voters: SmallVec<[&Cohort; 2]> = workload.cohorts.iter().filter(sound).collect();
-        if voters.is_empty() {
-            voters.extend(&workload.cohorts);
-        }
-        voters.sort_by_key(|cohort| (cohort.count(Stage::SENT) == 0, &cohort.traits.terms.queue));
-        let running = workload.count(Stage::SENT) > 0;
-        let terms = || voters.iter().map(|cohort| &cohort.traits.terms);
         let spec = workload.spec();
+        let running = workload.count(Stage::SENT) > 0;
         let mut flaw = spec.and_then(|spec| spec.flaw.clone()).map(Flaw::Unreadable);
 
         let described = spec.and_then(|spec| spec.queue.as_ref());
-        let mut labelled = terms().filter_map(|terms| terms.queue.as_ref());
-        let queue = described.or_else(|| labelled.next());
-        if let Some(queue) = queue.filter(|_| described.is_none() && !running)
-            && let Some(other) = labelled.find(|other| *other != queue)
-        {
-            flaw.get_or_insert(Flaw::MixedQueues(queue.clone(), other.clone()));
+        let labelled = votes(workload, |terms| terms.queue.as_ref());
+        if let (None, false, [one, other, ..]) = (described, running, &labelled[..]) {
+            flaw.get_or_insert(Flaw::MixedQueues(Name::clone(one), Name::clone(other)));
         }
+        let runs_in = workload.gang.as_ref().and_then(|gang| gang.queue.as_ref());
+        let queue = described.or(runs_in).or(labelled.first().copied());
         let queue = queue.or_else(|| self.namespaces.get(&workload.name.namespace)?.queue.as_ref());
 
-        let mut priority = terms().map(|terms| terms.priority).max().unwrap_or(0);
+        let mut priority = votes(workload, |terms| Some(terms.priority)).pop().unwrap_or(0);
         if let Some(class) = spec.and_then(|spec| spec.priority_class.as_ref()) {
             if let Some(&value) = self.priority_classes.get(class) {
                 priority = value;
@@ -86,24 +75,22 @@ impl Catalog {
         }
 
         let stated = spec.and_then(|spec| spec.min_member);
-        let annotated = terms().filter_map(|terms| terms.min_member).minmax();
-        let tree = match (workload.gang.as_ref().map(|gang| &gang.tree), stated, annotated) {
+        let annotated = votes(workload, |terms| terms.min_member);
+        let tree = match (workload.gang.as_ref().map(|gang| &gang.tree), stated, &annotated[..]) {
             (None, ..) => Some(Tree::flat(1)),
             (Some(Some(Ok(tree))), ..) => Some(tree.clone()),
             (Some(Some(Err(error))), ..) => {
                 flaw.get_or_insert(error.clone());
                 None
             }
-            (_, Some(minimum), _) | (_, _, MinMaxResult::OneElement(minimum)) => {
-                Some(Tree::flat(minimum))
-            }
-            (_, _, MinMaxResult::MinMax(least, most)) => {
-                if least != most && !running {
+            (_, Some(minimum), _) | (_, _, &[minimum]) => Some(Tree::flat(minimum)),
+            (_, _, &[least, .., most]) => {
+                if !running {
                     flaw.get_or_insert(Flaw::MixedMinimums(least, most));
                 }
                 Some(Tree::flat(least))
             }
-            (_, _, MinMaxResult::NoElements) => spec.map(|_| Tree::flat(1)),
+            (_, _, []) => spec.map(|_| Tree::flat(1)),
         };
 
         let unknown =
@@ -112,7 +99,9 @@ impl Catalog {
         Charter {
             account: Account {
                 queue: queue.cloned().unwrap_or(DEFAULT_QUEUE),
-                protected: protected.unwrap_or_else(|| terms().any(|terms| terms.protected)),
+                protected: protected.unwrap_or_else(|| {
+                    votes(workload, |terms| Some(terms.protected)).contains(&true)
+                }),
             },
             priority,
             bar: flaw.map(Reason::Invalid).or_else(unknown),
@@ -120,4 +109,31 @@ impl Catalog {
             described_queue: described.is_some(),
         }
     }
+}
+
+/// The different values that a workload's pods give for a term, sorted. If pods that run give any,
+/// only theirs count, so that a stray newcomer cannot upset a running gang; and so on down to pods
+/// that are flawed or have ended.
+fn votes<'a, T: Ord>(
+    workload: &'a Workload,
+    term: impl Fn(&'a Terms) -> Option<T>,
+) -> SmallVec<[T; 2]> {
+    let rank = |cohort: &Cohort| {
+        let is_sound = cohort.traits.terms.flaw.is_none();
+        [Stage::SENT, Stage::LIVE].map(|stages| is_sound && cohort.count(stages) > 0)
+    };
+    let voters =
+        || workload.cohorts.iter().filter_map(|cohort| Some((cohort, term(&cohort.traits.terms)?)));
+    let is_live = workload.count(Stage::LIVE) > 0;
+    let highest = voters()
+        .filter(|(cohort, _)| !is_live || cohort.count(Stage::LIVE) > 0)
+        .map(|(cohort, _)| rank(cohort))
+        .max();
+    let mut votes: SmallVec<[T; 2]> = voters()
+        .filter(|(cohort, _)| Some(rank(cohort)) == highest)
+        .map(|(_, vote)| vote)
+        .collect();
+    votes.sort_unstable();
+    votes.dedup();
+    votes
 }

@@ -66,6 +66,7 @@ pub struct Ledger {
     unaccounted: Resources,
     pub(super) allocations: SlotMap<AllocationId, Allocation>,
     cards_opened: u64,
+    version: u64,
     /// Nodes that changed in any way.
     pub touched: Changes,
     /// Nodes whose spec changed.
@@ -91,6 +92,11 @@ impl Index<AllocationId> for Ledger {
 impl Ledger {
     /// Records what is so, whether or not it fits. Decisions go through [`Ledger::begin`].
     pub fn charge(&mut self, allocation: Allocation) -> AllocationId {
+        self.note_change();
+        self.enter(allocation)
+    }
+
+    pub(super) fn enter(&mut self, allocation: Allocation) -> AllocationId {
         let node = allocation.node;
         let id = self.allocations.insert(allocation);
         self.nodes[node.index()].allocations.push(id);
@@ -120,6 +126,15 @@ impl Ledger {
     /// Notes whose an allocation is. That changes no total.
     pub fn assign(&mut self, id: AllocationId, pod: PodId) {
         self.allocations[id].pod = Some(pod);
+    }
+
+    /// Grows with every change that lasts, and not with transactions that are rolled back.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub(super) fn note_change(&mut self) {
+        self.version += 1;
     }
 
     pub fn begin(&mut self) -> Transaction<'_> {
@@ -195,11 +210,9 @@ impl Ledger {
         id
     }
 
-    /// Returns whether anything changed.
-    pub fn set_node(&mut self, name: &Name, spec: Option<NodeSpec>) -> bool {
-        let id = self.node_id(name);
+    pub fn set_node(&mut self, id: NodeId, spec: Option<NodeSpec>) {
         if self[id].spec == spec {
-            return false;
+            return;
         }
         let card_memory = spec.as_ref().map_or(self[id].card_memory, |spec| spec.card_memory);
         if card_memory != self[id].card_memory {
@@ -214,7 +227,6 @@ impl Ledger {
         self.reshaped.push(id, self.nodes.len());
         self.touched.push(id, self.nodes.len());
         self.ease(id);
-        true
     }
 
     pub fn set_access(&mut self, id: NodeId, access: CardAccess) {
@@ -281,6 +293,7 @@ impl Ledger {
     }
 
     pub(super) fn ease(&mut self, node: NodeId) {
+        self.note_change();
         self.eased.push(node, self.nodes.len());
     }
 }

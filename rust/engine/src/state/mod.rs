@@ -26,5 +26,5 @@ pub use roster::{Member, PodId, Roster, Setback, Stage, Traits};
 pub use tally::{Tally, offer};
 pub use transaction::{Savepoint, Transaction};
 pub use workload::{
-    Age, Cohort, LineId, Plan, Seniority, Ticket, Turn, Wait, Workload, WorkloadId,
+    Age, Cohort, LineId, Plan, PlanId, Seniority, Ticket, Turn, Wait, Workload, WorkloadId,
 };

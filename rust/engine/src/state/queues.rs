@@ -97,6 +97,8 @@ pub struct Queues {
     queues: Vec<Queue>,
     by_name: FxHashMap<Name, QueueId>,
     roots: Vec<QueueId>,
+    /// For names that were not found. Thousands of pods may have the same misspelling.
+    suggestions: FxHashMap<Name, Option<Name>>,
 }
 
 impl Default for Queues {
@@ -134,7 +136,12 @@ impl Queues {
                 spec,
             }
         });
-        let mut tree = Self { queues: queues.collect(), by_name, roots: Vec::new() };
+        let mut tree = Self {
+            queues: queues.collect(),
+            by_name,
+            roots: Vec::new(),
+            suggestions: FxHashMap::default(),
+        };
         tree.cut_cycles();
         for id in tree.ids() {
             match tree[id].parent {
@@ -225,12 +232,21 @@ impl Queues {
         Some(Reason::QueueClosed { queue: closed.name.clone(), state: closed.spec.state })
     }
 
+    fn suggest(&mut self, name: &Name) -> Option<Name> {
+        if self.suggestions.len() > 1024 {
+            self.suggestions.clear();
+        }
+        self.suggestions
+            .entry(name.clone())
+            .or_insert_with(|| closest(name, self.by_name.keys()))
+            .clone()
+    }
+
     /// The leaf of this name, if work of this namespace may join it.
-    pub fn entrance(&self, name: &Name, namespace: &Name) -> Result<QueueId, Reason> {
-        let id = self.find(name).ok_or_else(|| Reason::QueueNotFound {
-            queue: name.clone(),
-            closest: closest(name, self.by_name.keys()),
-        })?;
+    pub fn entrance(&mut self, name: &Name, namespace: &Name) -> Result<QueueId, Reason> {
+        let Some(id) = self.find(name) else {
+            return Err(Reason::QueueNotFound { queue: name.clone(), closest: self.suggest(name) });
+        };
         if let Some(defect) = self.defect(id) {
             return Err(defect);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Ledger, NodeId};
 use crate::model::{Interned, Labels, Name, Repulsion};
@@ -12,13 +12,13 @@ pub struct Repellers {
     /// How many pods on each node have the repulsion.
     nodes: FxHashMap<Interned<Repulsion>, BTreeMap<NodeId, u32>>,
     /// Repulsions whose reach may have changed, so that waiting pods must be looked at again.
-    changed: Vec<Interned<Repulsion>>,
+    changed: FxHashSet<Interned<Repulsion>>,
 }
 
 impl Repellers {
     pub fn add(&mut self, repulsion: &Interned<Repulsion>, node: NodeId) {
         *self.nodes.entry(repulsion.clone()).or_default().entry(node).or_default() += 1;
-        self.mark(repulsion);
+        self.changed.insert(repulsion.clone());
     }
 
     pub fn remove(&mut self, repulsion: &Interned<Repulsion>, node: NodeId) {
@@ -30,20 +30,34 @@ impl Repellers {
         if nodes.is_empty() {
             self.nodes.remove(repulsion);
         }
-        self.mark(repulsion);
+        self.changed.insert(repulsion.clone());
     }
 
-    /// For when the labels of a node or a namespace changed.
-    pub fn mark_all(&mut self) {
-        self.changed.retain(|repulsion| !self.nodes.contains_key(repulsion));
-        self.changed.extend(self.nodes.keys().cloned());
+    /// For when a node's labels are about to become `after`.
+    pub fn relabel_node(&mut self, ledger: &Ledger, node: NodeId, after: Option<&Labels>) {
+        let before = ledger[node].spec.as_ref().map(|spec| &spec.labels);
+        let moves = |key: &Name| {
+            before.and_then(|labels| labels.get(key)) != after.and_then(|labels| labels.get(key))
+        };
+        self.mark_where(|repulsion, nodes| {
+            nodes.contains_key(&node) && moves(&repulsion.topology_key)
+        });
+    }
+
+    pub fn relabel_namespace(&mut self) {
+        self.mark_where(|repulsion, _| repulsion.namespace_labels.is_some());
+    }
+
+    fn mark_where(&mut self, affected: impl Fn(&Repulsion, &BTreeMap<NodeId, u32>) -> bool) {
+        let affected = self.nodes.iter().filter(|(repulsion, nodes)| affected(repulsion, nodes));
+        self.changed.extend(affected.map(|(repulsion, _)| repulsion.clone()));
     }
 
     pub fn has_changed(&self) -> bool {
         !self.changed.is_empty()
     }
 
-    pub fn take_changed(&mut self) -> Vec<Interned<Repulsion>> {
+    pub fn take_changed(&mut self) -> FxHashSet<Interned<Repulsion>> {
         std::mem::take(&mut self.changed)
     }
 
@@ -67,11 +81,5 @@ impl Repellers {
         domains.sort();
         domains.dedup();
         domains
-    }
-
-    fn mark(&mut self, repulsion: &Interned<Repulsion>) {
-        if !self.changed.contains(repulsion) {
-            self.changed.push(repulsion.clone());
-        }
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 
 use super::workload::Gang;
-use super::{Account, Age, AllocationId, Workload, WorkloadId};
+use super::{Account, Age, AllocationId, Plan, PlanId, Workload, WorkloadId};
 use crate::model::{
     Eviction, Interned, Labels, Name, PodRef, Reason, Repulsion, Shape, Terms, Time, WorkloadName,
 };
@@ -72,6 +72,10 @@ pub struct Member {
     pub age: Age,
     pub traits: Interned<Traits>,
     pub stage: Stage,
+    /// Set while it is `Planned`.
+    pub plan: Option<PlanId>,
+    /// The queue that it was bound in. It counts there whatever becomes of its labels or its gang.
+    pub charged_to: Option<Name>,
     pub owner: Option<Name>,
     /// Kept only until the pod is bound.
     pub labels: Labels,
@@ -99,6 +103,7 @@ pub struct Roster {
     pub pods: SlotMap<PodId, Pod>,
     by_uid: FxHashMap<Name, PodId>,
     pub workloads: SlotMap<WorkloadId, Workload>,
+    pub plans: SlotMap<PlanId, Plan>,
     gangs: FxHashMap<WorkloadName, WorkloadId>,
     /// Workloads that changed since they were last reviewed.
     stale: Vec<WorkloadId>,
@@ -150,10 +155,20 @@ impl Roster {
         Some(self.pods.get(id)?.member.as_ref()?.stage)
     }
 
-    /// The account of a pod's cohort. A new cohort has none until its workload is reviewed.
+    /// A member's account. One in a new cohort has none until its workload is reviewed.
     pub fn account(&self, id: PodId) -> Option<Account> {
         let member = self.pods[id].member.as_ref()?;
-        self[member.workload].cohort(&member.traits).account.clone()
+        let account = self[member.workload].cohort(&member.traits).account.clone()?;
+        Some(Account { queue: member.charged_to.clone().unwrap_or(account.queue), ..account })
+    }
+
+    pub fn members_at(&self, id: WorkloadId, stages: &[Stage]) -> impl Iterator<Item = PodId> {
+        let members = self[id]
+            .members
+            .iter()
+            .copied()
+            .filter(|&pod| stages.contains(&self.member(pod).stage));
+        members.take(self[id].count(stages) as usize)
     }
 
     pub fn join(&mut self, id: PodId, member: Member) {

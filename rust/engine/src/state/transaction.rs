@@ -23,7 +23,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn charge(&mut self, allocation: Allocation) -> AllocationId {
-        let id = self.ledger.charge(allocation);
+        let id = self.ledger.enter(allocation);
         self.entries.push((id, Sign::Charge));
         id
     }
@@ -55,6 +55,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn commit(mut self) {
+        self.ledger.note_change();
         for (id, sign) in self.entries.drain(..) {
             if sign == Sign::Release {
                 let released = self.ledger.discard(id);

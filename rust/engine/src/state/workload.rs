@@ -1,18 +1,19 @@
 //! A workload: a gang, or a lone pod.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 use smallvec::SmallVec;
 
 use super::{Account, AllocationId, NodeId, PodId, Stage, Traits};
 use crate::model::{
-    Explanation, Flaw, GroupSpec, Interned, Name, Record, Time, Tree, WorkloadName,
+    Departed, Explanation, Flaw, GroupSpec, Interned, Name, Record, Time, Tree, WorkloadName,
 };
 
 slotmap::new_key_type! {
     pub struct WorkloadId;
     pub struct LineId;
+    pub struct PlanId;
 }
 
 /// A member's place in its workload. Creation time comes in whole seconds, and pods of one second go
@@ -48,6 +49,16 @@ pub struct Ticket {
     pub elastic: bool,
     pub seniority: Seniority,
     pub workload: WorkloadId,
+}
+
+impl Ticket {
+    pub fn turn(self) -> Turn {
+        match (self.repair.0, self.elastic) {
+            (true, _) => Turn::Repair,
+            (false, false) => Turn::Start,
+            (false, true) => Turn::Grow,
+        }
+    }
 }
 
 /// Why a cohort's waiting pods are not placed.
@@ -93,8 +104,9 @@ impl Cohort {
 /// Pods that have their room and are not bound yet. They are bound together, once all are prepared.
 #[derive(Clone, Debug)]
 pub struct Plan {
+    pub workload: WorkloadId,
+    pub turn: Turn,
     pub pods: SmallVec<[PodId; 1]>,
-    pub since: Time,
 }
 
 /// What a gang has that a lone pod does not.
@@ -105,13 +117,16 @@ pub struct Gang {
     pub tree: Option<Result<Tree, Flaw>>,
     /// When Muster started it.
     pub started: Option<Time>,
+    /// The queue that it runs in.
+    pub queue: Option<Name>,
     /// Binds are on their way that will make it whole, which is worth a notice.
     pub launching: bool,
     pub broken_since: Option<Time>,
-    /// A member was seen to go without succeeding, and the gang has not been whole since.
+    /// When this engine first found its time to be up.
+    pub overdue_since: Option<Time>,
+    /// Something other than a success was seen to leave it short, and it has not been whole since.
     pub bereaved: bool,
-    /// Members that succeeded and whose pods are gone, by subgroup.
-    pub departed: BTreeMap<Option<Name>, u32>,
+    pub departed: Option<Departed>,
     /// The record as the cluster has it.
     pub stored: Option<Record>,
     /// A record was found at start-up, and its holds have yet to be charged.
@@ -124,10 +139,11 @@ pub struct Workload {
     pub members: BTreeSet<PodId>,
     pub cohorts: SmallVec<[Cohort; 1]>,
     /// The creation time of its oldest member since it last had no live one.
-    pub began: Option<Time>,
+    began: Option<Time>,
     arrival: u64,
     pub gang: Option<Box<Gang>>,
-    pub plan: Option<Plan>,
+    /// The plan that is to meet its minimum.
+    pub core_plan: Option<PlanId>,
     pub holds: Vec<AllocationId>,
     /// Nodes on which a bind was refused. They are tried last.
     pub avoid: Vec<NodeId>,
@@ -144,7 +160,7 @@ impl Workload {
             began: None,
             arrival,
             gang,
-            plan: None,
+            core_plan: None,
             holds: Vec::new(),
             avoid: Vec::new(),
             tickets: SmallVec::new(),
@@ -162,6 +178,28 @@ impl Workload {
 
     pub fn spec(&self) -> Option<&GroupSpec> {
         self.gang.as_ref()?.spec.as_ref()
+    }
+
+    /// Notes that if it is short, that is not because members succeeded.
+    pub fn bereave(&mut self) {
+        self.gang.iter_mut().for_each(|gang| gang.bereaved = true);
+    }
+
+    /// Drops what only held while it had pods at some stage.
+    pub fn tidy(&mut self) {
+        self.cohorts.retain(|cohort| !cohort.is_empty());
+        if self.count(Stage::LIVE) == 0 {
+            self.began = None;
+        }
+    }
+
+    /// Ends its run, if nothing of it runs any more.
+    pub fn end_idle_run(&mut self) {
+        if self.count(Stage::SENT) == 0
+            && let Some(gang) = &mut self.gang
+        {
+            (gang.started, gang.queue) = (None, None);
+        }
     }
 
     pub fn gang_mut(&mut self) -> &mut Gang {

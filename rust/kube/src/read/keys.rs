@@ -108,7 +108,15 @@ pub fn share(meta: &Meta, whole_gpus: Amount) -> Result<Option<Share>, String> {
     let [fraction, memory, count] = [names::GPU_FRACTION, names::GPU_MEMORY, names::GPU_COUNT]
         .map(|key| meta.annotations.get(key));
     let (key, value, portion) = match (fraction, memory, count) {
-        (None, None, None) => return Ok(None),
+        (None, None, None) => {
+            // Left over from a copied manifest, it would give a container a card that is not its own.
+            let problem =
+                "is Muster's to write, and only for a pod that asks for a share; remove it";
+            return meta
+                .annotations
+                .get(names::GPU_DEVICES)
+                .map_or(Ok(None), |value| Err(annotation(names::GPU_DEVICES, value, problem)));
+        }
         (None, None, Some(count)) => {
             let problem = format!(
                 "needs {} or {}; for whole cards, request {}",

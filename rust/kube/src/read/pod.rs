@@ -175,9 +175,10 @@ impl Pod {
         let devices = keys::devices(meta);
         let share = keys::share(meta, demand.requests.get(&Resource::Gpu));
         // A bound sharer whose annotation was spoilt afterwards may be using all of its cards.
-        let assumed = (!devices.is_empty() && !spec.node_name.is_empty())
-            .then_some(Share { portion: Portion::Fraction(Amount::ONE), cards: 1 });
-        demand.share = or_note(share, &mut flaw).or(assumed);
+        let is_spoilt = share.is_err() && !spec.node_name.is_empty();
+        let whole_cards =
+            is_spoilt.then_some(Share { portion: Portion::Fraction(Amount::ONE), cards: 1 });
+        demand.share = or_note(share, &mut flaw).or(whole_cards);
 
         let min_member = or_note(keys::min_member(meta), &mut flaw);
         let protected = or_note(keys::is_protected(meta), &mut flaw);
@@ -199,6 +200,7 @@ impl Pod {
             rules,
             owner: meta.controller().cloned(),
             devices,
+            charged_to: meta.annotations.get(names::CHARGED_TO).map(Name::from),
             gang_start: meta.annotations.get(names::GANG_START).and_then(parse_time),
             refused: self
                 .status

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use muster_engine::model::{HeldRoom, Name, Portion, Record, Resource, Share};
+use muster_engine::model::{
+    Demand, Departed, HeldRoom, HostPort, Name, Portion, Record, Resource, Share,
+};
 use serde::{Deserialize, Serialize};
 
+use super::keys::MOST_CARDS;
 use super::meta::{Key, Meta};
 use super::{Audience, Object};
 use crate::clock::{format_time, parse_time};
@@ -23,15 +26,19 @@ pub struct StoredRecord {
     gang: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     broken_since: Option<String>,
-    succeeded: Vec<Succeeded>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    succeeded: Option<Succeeded>,
     holds: Vec<Hold>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Succeeded {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    subgroup: Option<Name>,
-    count: u32,
+    first_ended: String,
+    /// Empty for none.
+    first_owner: Name,
+    /// By subgroup; under the empty name for members of none.
+    members: BTreeMap<Name, u32>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -39,12 +46,22 @@ struct Succeeded {
 struct Hold {
     node: Name,
     requests: BTreeMap<Name, String>,
+    ports: Vec<Port>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gpu_fraction: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gpu_memory: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gpu_count: Option<u32>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Port {
+    port: u16,
+    protocol: Name,
+    /// Empty for every address.
+    address: Name,
 }
 
 /// A gang's name is a label value, which may have capitals, underscores and dots anywhere. An
@@ -56,62 +73,89 @@ pub fn record_name(gang: &str) -> String {
     gang.bytes().fold("hex.".to_owned(), |name, byte| format!("{name}{byte:02x}"))
 }
 
+fn unless_empty(name: Name) -> Option<Name> {
+    Some(name).filter(|name| !name.is_empty())
+}
+
 impl StoredRecord {
     pub fn new(gang: &Name, record: &Record) -> Self {
-        let hold = |HeldRoom { node, requests, share }: &HeldRoom| {
-            let requests = requests.iter().map(|(each, amount)| {
-                (names::resource_name(&each).into(), quantity::format(&each, amount))
-            });
-            let mut hold =
-                Hold { node: node.clone(), requests: requests.collect(), ..Hold::default() };
-            hold.gpu_count = share.map(|share| share.cards);
-            match share.map(|share| share.portion) {
-                Some(Portion::Fraction(part)) => {
-                    hold.gpu_fraction = Some(quantity::format(&Resource::Gpu, part))
-                }
-                Some(Portion::Memory(size)) => {
-                    hold.gpu_memory = Some(quantity::format(&Resource::Memory, size))
-                }
-                None => {}
-            }
-            hold
+        let succeeded = |Departed { ended, owner, members }: &Departed| Succeeded {
+            first_ended: format_time(*ended),
+            first_owner: owner.clone().unwrap_or_default(),
+            members: members
+                .iter()
+                .map(|(subgroup, &count)| (subgroup.clone().unwrap_or_default(), count))
+                .collect(),
         };
-        let succeeded = record
-            .succeeded
-            .iter()
-            .map(|(subgroup, &count)| Succeeded { subgroup: subgroup.clone(), count });
         Self {
             gang: gang.clone(),
             broken_since: record.broken_since.map(format_time),
-            succeeded: succeeded.collect(),
-            holds: record.holds.iter().map(hold).collect(),
+            succeeded: record.departed.as_ref().map(succeeded),
+            holds: record.holds.iter().map(Hold::new).collect(),
         }
     }
 
     fn read(self) -> Record {
-        let hold = |hold: Hold| {
-            let amount = |text: &Option<String>| text.as_deref().and_then(quantity::parse);
-            let portion = amount(&hold.gpu_fraction)
-                .map(Portion::Fraction)
-                .or(amount(&hold.gpu_memory).map(Portion::Memory));
-            let requests = hold
-                .requests
-                .iter()
-                .filter_map(|(name, text)| Some((names::resource(name), quantity::parse(text)?)));
-            HeldRoom {
-                requests: requests.collect(),
-                share: portion.map(|portion| Share {
-                    portion,
-                    cards: hold.gpu_count.unwrap_or(1).clamp(1, super::keys::MOST_CARDS),
-                }),
-                node: hold.node,
-            }
+        let departed = |Succeeded { first_ended, first_owner, members }| Departed {
+            ended: parse_time(&first_ended).unwrap_or_default(),
+            owner: unless_empty(first_owner),
+            members: members
+                .into_iter()
+                .map(|(subgroup, count)| (unless_empty(subgroup), count))
+                .collect(),
         };
         Record {
             broken_since: self.broken_since.as_deref().and_then(parse_time),
-            succeeded: self.succeeded.into_iter().map(|each| (each.subgroup, each.count)).collect(),
-            holds: self.holds.into_iter().map(hold).collect(),
+            departed: self.succeeded.map(departed),
+            holds: self.holds.into_iter().map(Hold::read).collect(),
         }
+    }
+}
+
+impl Hold {
+    fn new(HeldRoom { node, demand }: &HeldRoom) -> Self {
+        let request = |(resource, amount)| {
+            (names::resource_name(&resource).into(), quantity::format(&resource, amount))
+        };
+        let port = |each: &HostPort| Port {
+            port: each.port,
+            protocol: each.protocol.clone(),
+            address: each.address.clone().unwrap_or_default(),
+        };
+        let (gpu_fraction, gpu_memory) = match demand.share.map(|share| share.portion) {
+            Some(Portion::Fraction(part)) => (Some(quantity::format(&Resource::Gpu, part)), None),
+            Some(Portion::Memory(size)) => (None, Some(quantity::format(&Resource::Memory, size))),
+            None => (None, None),
+        };
+        Self {
+            node: node.clone(),
+            requests: demand.requests.iter().map(request).collect(),
+            ports: demand.ports.iter().map(port).collect(),
+            gpu_fraction,
+            gpu_memory,
+            gpu_count: demand.share.map(|share| share.cards),
+        }
+    }
+
+    fn read(self) -> HeldRoom {
+        let amount = |text: &Option<String>| text.as_deref().and_then(quantity::parse);
+        let portion = amount(&self.gpu_fraction)
+            .map(Portion::Fraction)
+            .or(amount(&self.gpu_memory).map(Portion::Memory));
+        let cards = self.gpu_count.unwrap_or(1).clamp(1, MOST_CARDS);
+        let request =
+            |(name, text): (&Name, &String)| Some((names::resource(name), quantity::parse(text)?));
+        let port = |Port { port, protocol, address }| HostPort {
+            port,
+            protocol,
+            address: unless_empty(address),
+        };
+        let demand = Demand {
+            requests: self.requests.iter().filter_map(request).collect(),
+            ports: self.ports.into_iter().map(port).collect(),
+            share: portion.map(|portion| Share { portion, cards }),
+        };
+        HeldRoom { node: self.node, demand }
     }
 }
 

@@ -1,12 +1,12 @@
 //! Telling people how things stand: pods' conditions, the status of Queues and PodGroups, Events.
 //!
-//! A change only puts its subject on an agenda. When the subject is due and there is room to send,
+//! A change only puts its subject on a timetable. When the subject is due and there is room to send,
 //! the engine is asked for the truth, and a write is made if that differs from what the cluster
 //! shows. So reports coalesce, are never stale, and cost nothing after a restart.
 
-mod agenda;
 mod events;
 mod status;
+mod timetable;
 mod words;
 
 use muster_engine::model::{Explanation, Name, PodRef, Reason, Time, WorkloadName};
@@ -14,9 +14,9 @@ use muster_engine::{Engine, GangEvent, QueueStatus, WorkloadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use self::agenda::{Agenda, Subject};
 use self::events::{Event, Events};
 pub use self::status::Shown;
+use self::timetable::{Subject, Timetable};
 use self::words::Wording;
 pub use self::words::{
     BIND_REFUSED, Cause, REASON_NAMES, eviction_message, holder_fault, reason_name,
@@ -49,7 +49,7 @@ pub struct Reporter {
     groups: FxHashMap<WorkloadName, Shown>,
     /// Worked out for all queues at once, and kept until each has been looked at.
     queue_statuses: FxHashMap<Name, QueueStatus>,
-    agenda: Agenda,
+    timetable: Timetable,
     events: Events,
     revision: u64,
     /// Whether the cluster lacks the CRD, which is then the real cause of some reasons.
@@ -64,7 +64,7 @@ impl Reporter {
             queues: FxHashMap::default(),
             groups: FxHashMap::default(),
             queue_statuses: FxHashMap::default(),
-            agenda: Agenda::default(),
+            timetable: Timetable::default(),
             events: Events::new(instance),
             revision: 0,
             lacks_queues: false,
@@ -83,24 +83,24 @@ impl Reporter {
             .insert(uid.clone(), ShownPod { version, cause })
             .is_some_and(|before| before.cause != cause)
         {
-            self.agenda.add(Subject::Pod(uid.clone()));
+            self.timetable.add(Subject::Pod(uid.clone()));
         }
     }
 
     pub fn saw_queue(&mut self, name: &Name, shown: Option<Shown>) {
         if replace(&mut self.queues, name, shown) {
-            self.agenda.add(Subject::Queues);
+            self.timetable.add(Subject::Queues);
         }
     }
 
     pub fn saw_group(&mut self, name: &WorkloadName, shown: Option<Shown>) {
         if replace(&mut self.groups, name, shown) {
-            self.agenda.add(Subject::Group(name.clone()));
+            self.timetable.add(Subject::Group(name.clone()));
         }
     }
 
     pub fn workload_changed(&mut self, id: WorkloadId) {
-        self.agenda.add(Subject::Workload(id));
+        self.timetable.add(Subject::Workload(id));
     }
 
     pub fn set_served(&mut self, kind: Kind, is_served: bool) {
@@ -114,7 +114,7 @@ impl Reporter {
         }
         let mut uids: Vec<_> = self.pods.keys().cloned().collect();
         uids.sort();
-        uids.into_iter().for_each(|uid| self.agenda.add(Subject::Pod(uid)));
+        uids.into_iter().for_each(|uid| self.timetable.add(Subject::Pod(uid)));
     }
 
     pub fn gang_event(
@@ -162,18 +162,18 @@ impl Reporter {
         if std::mem::replace(&mut self.revision, engine.revision()) != engine.revision()
             && !self.queues.is_empty()
         {
-            self.agenda.add(Subject::Queues);
+            self.timetable.add(Subject::Queues);
         }
-        self.agenda.start_clocks(now);
+        self.timetable.start_clocks(now);
     }
 
     pub fn next_due(&self, now: Time) -> Option<Time> {
-        if self.events.is_empty() { self.agenda.next_due(now) } else { Some(now) }
+        if self.events.is_empty() { self.timetable.next_due(now) } else { Some(now) }
     }
 
     pub fn next(&mut self, engine: &mut Engine, now: Time) -> Option<(Request, Report)> {
         for _ in 0..LOOKS {
-            let Some(subject) = self.agenda.open(now) else {
+            let Some(subject) = self.timetable.open(now) else {
                 return Some((self.events.next()?, Report::Event));
             };
             let write = match &subject {
@@ -186,7 +186,7 @@ impl Reporter {
             if write.is_some() {
                 return write;
             }
-            self.agenda.close(subject, true, now);
+            self.timetable.close(subject, true, now);
         }
         None
     }
@@ -215,10 +215,10 @@ impl Reporter {
                 Subject::Group(name)
             }
         };
-        self.agenda.close(subject, accepted, now);
+        self.timetable.close(subject, accepted, now);
     }
 
-    /// Puts the pods whose cause changed on the agenda, with one Event for each cause that is new.
+    /// Puts the pods whose cause changed on the timetable, with one Event for each cause that is new.
     fn expand_workload(
         &mut self,
         id: WorkloadId,
@@ -226,14 +226,14 @@ impl Reporter {
         now: Time,
     ) -> Option<(Request, Report)> {
         let gang = engine.gang_name(id).cloned();
-        gang.iter().for_each(|gang| self.agenda.add_due(Subject::Group(gang.clone()), now));
+        gang.iter().for_each(|gang| self.timetable.add_due(Subject::Group(gang.clone()), now));
         let uids: Vec<Name> = engine.unbound_members(id).map(|pod| pod.uid.clone()).collect();
         let mut told: FxHashSet<Cause> =
             uids.iter().filter_map(|uid| self.pods.get(uid)?.cause).collect();
         for uid in uids {
             let Some((pod, wording)) = self.news_of(&uid, engine) else { continue };
             let subject = Subject::Pod(uid);
-            if told.insert(wording.cause()) && !self.agenda.contains(&subject) {
+            if told.insert(wording.cause()) && !self.timetable.contains(&subject) {
                 let (kind, about) = self.face(gang.as_ref(), pod);
                 let message = format!("{}: {}", wording.reason, wording.message);
                 let event =
@@ -244,7 +244,7 @@ impl Reporter {
                     self.events.push_if_allowed(event, now)
                 }
             }
-            self.agenda.add_due(subject, now);
+            self.timetable.add_due(subject, now);
         }
         None
     }
@@ -252,7 +252,7 @@ impl Reporter {
     fn expand_queues(&mut self, engine: &Engine, now: Time) -> Option<(Request, Report)> {
         self.queue_statuses.clear();
         for status in engine.queue_statuses() {
-            self.agenda.add_due(Subject::Queue(status.name.clone()), now);
+            self.timetable.add_due(Subject::Queue(status.name.clone()), now);
             self.queue_statuses.insert(status.name.clone(), status);
         }
         None

@@ -4,7 +4,7 @@ use muster_engine::model::{Amount, Name, Resource, Resources, Time};
 use muster_engine::{GangPhase, GangStatus, QueueStatus};
 use serde_json::{Map, Value, json};
 
-use super::words::{Cause, Wording, pods};
+use super::words::{Cause, Wording};
 use crate::clock::format_second;
 use crate::{names, quantity};
 
@@ -44,12 +44,11 @@ pub fn of_queue(queue: &QueueStatus, shown: &Shown, now: Time) -> Value {
 
 pub fn of_group(gang: &GangStatus, wording: Option<Wording>, shown: &Shown, now: Time) -> Value {
     let (phase, settled) = match gang.phase {
-        GangPhase::Pending => ("Pending", None),
+        // Cleaning up its pods does not undo its having finished.
+        GangPhase::Empty if shown.status["phase"] == "Finished" => return shown.status.clone(),
+        GangPhase::Pending | GangPhase::Empty => ("Pending", None),
         GangPhase::Degraded => ("Degraded", None),
-        GangPhase::Running => (
-            "Running",
-            Some(("Scheduled", format!("its minimum of {} is met", pods(gang.minimum)))),
-        ),
+        GangPhase::Running => ("Running", Some(("Scheduled", "the gang has started".to_owned()))),
         GangPhase::Finished => ("Finished", Some(("Finished", "its pods have ended".to_owned()))),
     };
     let is_scheduled = settled.is_some();

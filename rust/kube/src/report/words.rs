@@ -215,7 +215,7 @@ fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
 fn scarcity_text(scarcity: &Scarcity, demand: &Demand, pods: u32) -> String {
     match scarcity {
         Scarcity::HostPort => "its host ports were taken".to_owned(),
-        Scarcity::Clearing => "there will be room once terminating pods are gone".to_owned(),
+        Scarcity::Clearing => "terminating pods still had the room".to_owned(),
         Scarcity::Held => "the free room was held for another gang".to_owned(),
         Scarcity::Resource { resource, most, total } => {
             let fragmented = *total >= demand.cost(None).get(resource).times(pods);
@@ -335,6 +335,9 @@ fn flaw_text(flaw: &Flaw) -> String {
                 quoted(parent),
                 suggest(closest)
             )
+        }
+        Flaw::SubgroupsTooDeep { most } => {
+            format!("the PodGroup has more than {most} levels of subgroups. Flatten it")
         }
         Flaw::SubgroupCycle { subgroup } => {
             format!(

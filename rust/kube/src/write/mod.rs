@@ -77,7 +77,7 @@ pub fn pod_path(pod: &PodRef, rest: &str) -> String {
 
 pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> Request {
     match write {
-        Write::Bind { pod, node, devices, gang_start, dry_run } => {
+        Write::Bind { pod, node, queue, devices, gang_start, dry_run } => {
             let devices = (!devices.is_empty()).then(|| (names::GPU_DEVICES, devices.join(",")));
             let start = gang_start.map(|start| (names::GANG_START, format_time(start)));
             let binding = Binding {
@@ -86,7 +86,11 @@ pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> 
                 metadata: BindingMeta {
                     name: &pod.name,
                     uid: &pod.uid,
-                    annotations: devices.into_iter().chain(start).collect(),
+                    annotations: devices
+                        .into_iter()
+                        .chain(start)
+                        .chain([(names::CHARGED_TO, queue.to_string())])
+                        .collect(),
                 },
                 target: Target { kind: "Node", name: node },
             };

@@ -15,6 +15,7 @@ const NOT_ADMITTED: [&str; 2] = ["failed calling webhook", "denied the request"]
 #[serde(default)]
 struct Answer {
     message: String,
+    reason: String,
     metadata: Identity,
     spec: Placement,
 }
@@ -63,12 +64,20 @@ pub fn outcome(write: &Write, status: u16, body: &[u8]) -> Outcome {
         (_, _) if says(&NOT_ADMITTED) && !matches!(write, Write::Verify { .. }) => {
             Outcome::Refused(message.into())
         }
-        (404, _) if !creates => Outcome::Absent,
+        // A 404 from something in front of the API server says nothing about the object.
+        (404, _) if !creates => match serde_json::from_slice::<Answer>(body) {
+            Ok(answer) if answer.reason == "NotFound" => Outcome::Absent,
+            _ => Outcome::Unknown,
+        },
         (_, Write::Verify { .. }) => Outcome::Unknown,
         (409, Write::Bind { .. }) if says(&MOOT) => Outcome::Accepted,
         // Holders' names are unique, so an earlier try made it.
         (409, Write::CreateHolder { .. }) if says(&["already exists"]) => Outcome::Accepted,
-        (409, Write::Delete { .. }) if says(&["Precondition failed"]) => Outcome::Absent,
+        (409, Write::Delete { .. })
+            if says(&["Precondition failed", "UID in the precondition"]) =>
+        {
+            Outcome::Absent
+        }
         // These say nothing about the object, so they are tried again as they are.
         (401 | 408 | 429, _) => Outcome::Unknown,
         (400..500, _) => Outcome::Refused(message.into()),
@@ -91,11 +100,12 @@ mod tests {
         let bind = Write::Bind {
             pod: pod(),
             node: "n1".into(),
+            queue: "default".into(),
             devices: Vec::new(),
             gang_start: None,
             dry_run: false,
         };
-        outcome(&bind, status, json!({"kind": "Status", "message": message}).to_string().as_bytes())
+        outcome(&bind, status, json!({"message": message, "reason": if message.ends_with("not found") { "NotFound" } else { "" }}).to_string().as_bytes())
     }
 
     #[test]
@@ -117,7 +127,7 @@ mod tests {
 
     #[test]
     fn a_failure_on_the_way_is_unknown() {
-        for status in [0, 401, 429, 500, 502, 503, 504] {
+        for status in [0, 401, 404, 429, 500, 502, 503, 504] {
             assert_eq!(bind_outcome(status, "etcdserver: request timed out"), Outcome::Unknown);
         }
     }

@@ -17,6 +17,7 @@ fn an_unreadable_annotation_is_named_with_its_value() {
         ("gpu-memory", &["10 GB", "4096", "0Gi", "1e30"]),
         ("min-member", &["0", "-1", "two", "2.5", "99999999999", "2"]),
         ("gpu-count", &["2"]),
+        ("gpu-devices", &["GPU-copied"]),
         ("topology-required", &["rack"]),
     ];
     for (key, values) in cases {
@@ -188,7 +189,9 @@ fn a_pod_in_the_wrong_queue_is_shown_the_way() {
 
 #[test]
 fn a_podgroups_flaw_is_named() {
+    let link = |depth: usize| json!({"name": "a".repeat(depth), "parent": "a".repeat(depth - 1)});
     let cases = [
+        (json!({"subGroups": (1..=9).map(link).collect::<Vec<_>>()}), "more than 8 levels"),
         (json!({"priorityClassName": "none"}), "priorityClassName \"none\" not found"),
         (json!({"topology": {"required": "rack"}}), "topology.required \"rack\""),
         (
@@ -218,7 +221,7 @@ fn members_that_disagree_do_not_start_but_a_stray_cannot_upset_a_running_gang() 
     sim.assert_waits("u", "InvalidRequest", "differ in muster.sh/min-member");
 
     sim.play(pod("g", 1).gang("g", 2).queue("a").recreated().times(2));
-    sim.play([pod("stray", 1).gang("g", 9).queue("b")]);
+    sim.play([pod("stray", 1).gang("g", 1).queue("b").protected()]);
     sim.delete("g-0");
     sim.settle_and_restart();
     assert_eq!(sim.running(""), ["g-0r", "g-1"]);
@@ -249,4 +252,14 @@ fn bookmarks_errors_and_garbage_are_told_apart() {
         assert!(scheduler.sync(kind, Some(b"{}")).is_err());
     }
     assert_eq!(scheduler.take_log(), []);
+}
+
+#[test]
+fn a_record_of_absurd_counts_harms_nothing() {
+    let mut sim = cluster([node("n", 1)]);
+    sim.add_group("g", json!({"minMember": i32::MAX}));
+    let succeeded = json!({"firstEnded": "2100-01-01T00:00:00Z", "members": {"a": i32::MAX, "b": i32::MAX, "c": i32::MAX}});
+    sim.apply(Kind::GangRecord, json!({"metadata": {"name": "g", "namespace": "team"}, "spec": {"gang": "g", "succeeded": succeeded}}));
+    sim.play([pod("member", 0).group("g"), pod("good", 1)]);
+    assert_eq!(sim.node_of("good"), Some("n"));
 }

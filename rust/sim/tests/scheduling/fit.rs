@@ -68,7 +68,7 @@ fn a_terminating_pods_memory_is_not_free() {
     sim.delete("old");
     sim.submit([pod("new", 0).fraction(250).host(0, 8)]);
     sim.run_for(4 * MINUTE);
-    sim.assert_waits("new", "Unschedulable", "once terminating pods are gone");
+    sim.assert_waits("new", "Unschedulable", "terminating pods still had the room");
     sim.settle_and_restart();
     assert_eq!(sim.running(""), ["new"]);
 }

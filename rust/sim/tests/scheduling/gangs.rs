@@ -196,3 +196,53 @@ fn a_job_that_partly_finished_and_shrank_leaks_no_quota() {
     assert_eq!(sim.running(""), ["job-6", "job-7", "six"]);
     sim.assert_waits("one", "OverLimit", "limit of 8 nvidia.com/gpu");
 }
+
+#[test]
+fn a_job_that_is_deleted_and_made_again_at_once_inherits_no_credit() {
+    for unseen in [false, true] {
+        let mut sim = cluster([node("n", 4)]);
+        sim.play(gang("g", &[1; 4]));
+        (0..3).for_each(|index| sim.finish(&format!("g-{index}"), Phase::Succeeded));
+        (0..2).for_each(|index| sim.delete(&format!("g-{index}")));
+        sim.run_for(MINUTE);
+        if unseen {
+            sim.restart_after(SECOND);
+        }
+        sim.finish("g-3", Phase::Succeeded);
+        sim.run_for(if unseen { 0 } else { MINUTE });
+        ["g-2", "g-3"].into_iter().for_each(|name| sim.delete(name));
+        sim.play([pod("again", 1).gang("g", 4)]);
+        sim.assert_waits("again", "WaitingForMembers", "1 of 4");
+    }
+}
+
+#[test]
+fn a_success_still_counts_after_every_other_member_has_been_replaced() {
+    let mut sim = cluster([node("n", 2)]);
+    sim.play([pod("a", 1).gang("g", 2), pod("b", 1).gang("g", 2), pod("c", 1).gang("g", 2)]);
+    sim.run_for(MINUTE);
+    sim.finish("a", Phase::Succeeded);
+    sim.run_for(MINUTE);
+    sim.finish("b", Phase::Failed);
+    sim.play([pod("d", 1).gang("g", 2)]);
+    sim.finish("c", Phase::Failed);
+    sim.settle_and_restart();
+    assert_eq!(sim.running(""), ["d"]);
+}
+
+#[test]
+fn an_elastic_pod_whose_holder_never_starts_does_not_hold_up_the_minimum() {
+    let mut sim = cluster([node("a", 1), Node { stalls_holders: true, ..node("b", 1) }]);
+    sim.submit(pod("g", 0).fraction(600).gang("g", 1).times(2));
+    sim.run_for(SECOND);
+    assert_eq!(sim.running(""), ["g-0"]);
+}
+
+#[test]
+fn an_elastic_pod_is_not_bound_before_the_minimum() {
+    let mut sim = cluster([Node { stalls_holders: true, ..node("n", 1) }]);
+    sim.submit([pod("a", 0).fraction(600).gang("g", 1), pod("b", 0).gang("g", 1)]);
+    sim.run_for(MINUTE);
+    assert_eq!(sim.running(""), NONE);
+    sim.assert_waits("b", "WaitingForCard", "");
+}

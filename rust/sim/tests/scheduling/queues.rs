@@ -170,12 +170,13 @@ fn work_over_its_limit_never_asks_for_nodes() {
 fn the_namespace_names_the_queue_unless_the_pod_does() {
     let mut sim = cluster([node("n", 8)]);
     ["a", "b"].into_iter().for_each(|name| sim.add_queue(queue(name)));
-    sim.play([pod("plain", 1), pod("own", 2).queue("b")]);
+    sim.play([pod("before", 4)]);
     sim.apply(
         Kind::Namespace,
         json!({"metadata": {"name": "team", "labels": {"muster.sh/queue": "a"}}}),
     );
-    sim.settle_and_restart();
+    sim.run_for(SECOND);
+    sim.play([pod("plain", 1), pod("own", 2).queue("b")]);
     assert_eq!(
         ["a", "b"].map(|name| sim.status(Kind::Queue, name)["allocated"][GPU].clone()),
         ["1", "2"]
@@ -206,4 +207,21 @@ fn a_tree_may_be_deep() {
     });
     sim.play(pod("p", 1).queue("q199").times(4));
     sim.assert_waits("p-3", "OverLimit", "queue q0");
+}
+
+#[test]
+fn a_running_pod_counts_in_the_queue_that_it_was_bound_in() {
+    let escapes: [fn(&mut Sim); 2] = [
+        |sim| sim.remove(Kind::PodGroup, "g"),
+        |sim| sim.add_group("g", json!({"queue": "missing"})),
+    ];
+    for escape in escapes {
+        let mut sim = cluster([node("n", 8)]);
+        sim.add_queue(queue("a").limit(4.0));
+        sim.add_group("g", json!({"queue": "a"}));
+        sim.play([pod("first", 4).group("g").label("note", "the checker cannot follow this")]);
+        escape(&mut sim);
+        sim.play([pod("second", 4).queue("a")]);
+        sim.assert_waits("second", "OverLimit", "4 in use");
+    }
 }

@@ -186,3 +186,57 @@ fn a_podgroup_shows_that_its_gang_is_degraded() {
     sim.settle_and_restart();
     assert_eq!(sim.evicted, ["g-1"]);
 }
+
+#[test]
+fn a_repair_whose_holder_never_starts_does_not_put_off_the_release_for_long() {
+    let mut sim = cluster(nodes(2, 1));
+    sim.play(pod("g", 0).fraction(600).gang("g", 2).recreated().times(2));
+    sim.change_node("n1", |node| node.stalls_holders = true);
+    let holder = sim.cluster.holders().find(|holder| holder.node.as_deref() == Some("n1"));
+    sim.delete(&holder.unwrap().spec.name.clone());
+    sim.run_for(91 * SECOND);
+    assert_eq!(sim.evicted, ["g-1", "g-0"]);
+}
+
+#[test]
+fn a_refusal_stops_the_binds_of_its_gang_that_have_not_been_sent() {
+    let mut sim = cluster([node("n", 50)]);
+    (sim.concurrency, sim.refused) = (4, vec!["g-0".into()]);
+    sim.submit(gang("g", &[1; 50]));
+    sim.run_for(5 * MINUTE);
+    assert_eq!((sim.count("bind"), sim.evicted.len()), (4, 3));
+}
+
+#[test]
+fn a_repair_goes_on_in_a_queue_that_is_held() {
+    let mut sim = cluster([node("n", 3)]);
+    sim.play(pod("g", 1).gang("g", 2).recreated().times(2));
+    sim.add_queue(queue("default").with(json!({"state": "Hold"})));
+    sim.finish("g-0", Phase::Failed);
+    sim.play([pod("other", 1)]);
+    assert_eq!(sim.running(""), ["g-0r", "g-1"]);
+}
+
+#[test]
+fn a_hold_keeps_its_host_port_across_a_restart() {
+    let listening =
+        |name| pod(name, 0).with(json!({"spec": {"containers": [{"ports": [{"hostPort": 80}]}]}}));
+    let mut sim = cluster(nodes(2, 0));
+    sim.play(listening("g").gang("g", 2).times(2));
+    sim.delete("g-1");
+    sim.run_for(SECOND);
+    sim.restart_after(SECOND);
+    sim.submit([listening("newcomer")]);
+    sim.run_for(10 * SECOND);
+    assert_eq!(sim.running(""), ["g-0"]);
+}
+
+#[test]
+fn a_gang_whose_minimum_is_raised_is_degraded() {
+    let mut sim = cluster([node("n", 4)]);
+    sim.add_group("g", json!({"minMember": 2}));
+    sim.play(pod("g", 1).group("g").times(2));
+    sim.add_group("g", json!({"minMember": 4}));
+    sim.run_for(10 * SECOND);
+    assert_eq!(sim.status(Kind::PodGroup, "g")["phase"], "Degraded");
+}

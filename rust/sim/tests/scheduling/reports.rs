@@ -99,4 +99,7 @@ fn a_podgroup_is_finished_when_its_pods_have_succeeded() {
     sim.settle_and_restart();
     let status = sim.status(Kind::PodGroup, "g");
     assert_eq!((&status["phase"], &status["succeeded"]), (&json!("Finished"), &json!(2)));
+    ["g-0", "g-1"].into_iter().for_each(|name| sim.delete(name));
+    sim.settle_and_restart();
+    assert_eq!(sim.status(Kind::PodGroup, "g")["phase"], "Finished");
 }

@@ -26,10 +26,10 @@ struct Entry {
     failures: u32,
 }
 
-/// A subject is on the agenda once, however often it is added. It is open from when it is taken
+/// A subject is on the timetable once, however often it is added. It is open from when it is taken
 /// until it is closed, so that it never has two writes in flight.
 #[derive(Default)]
-pub struct Agenda {
+pub struct Timetable {
     entries: FxHashMap<Subject, Entry>,
     timed: BTreeMap<(Time, u64), Subject>,
     /// There may be very many pods, so they wait behind all else that is due.
@@ -39,7 +39,7 @@ pub struct Agenda {
     added: u64,
 }
 
-impl Agenda {
+impl Timetable {
     /// Changes within this time are reported as one, and work that is placed within it gets no reason.
     const SETTLE: Span = Span::seconds(1);
 
