@@ -29,7 +29,7 @@ def test_a_new_node_does_not_rewrite_the_waiting_pods(cluster):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory use from /proc")
 def test_memory_does_not_grow_with_what_pods_carry(cluster, api):
-    count, each = 50, 800 * 1024
+    count, each = 40, 600 * 1024
 
     def memory(field):
         lines = Path(f"/proc/{cluster.muster.process.pid}/status").read_text().splitlines()

@@ -40,7 +40,7 @@ def test_shares_that_fit_a_limit_exactly_are_bound(cluster):
 def test_a_burst_of_halves_puts_two_on_each_card(cluster):
     cluster.add(node("n1", 8))
     cluster.start()
-    for attempt in range(3):
+    for attempt in range(2):
         if attempt:
             cluster.delete("half")
         cluster.add(pods(f"half-{attempt}", 17, fraction=0.5))

@@ -55,6 +55,7 @@ class Kubelet:
         # the lanes, holders would time out behind them, as they never would on nodes of their own.
         self._unhurried = ThreadPoolExecutor(2)
         self._residents: defaultdict[str, dict[str, _Resident]] = defaultdict(dict)
+        self._readings: dict[str, list[Object | None]] = {}
         self._error: BaseException | None = None
         self._stopping = threading.Event()
         self._watch: Watch | None = None
@@ -137,6 +138,7 @@ class Kubelet:
         return version
 
     def _submit(self, node: str, work: Callable[..., None], *arguments: object) -> Future[None]:
+        self._readings.pop(node, None)
         return self._lanes[hash(node) % _LANES].submit(self._guarded, work, *arguments)
 
     def _guarded(self, work: Callable[..., None], *arguments: object) -> None:
@@ -144,6 +146,14 @@ class Kubelet:
             work(*arguments)
         except Exception as error:
             self._error = self._error or error
+
+    def _node(self, name: str) -> Object | None:
+        """Read again after each event on the node, so a lane that is behind reads it only once."""
+        # The slot is taken before the read, so an event that comes during the read discards it.
+        slot = self._readings.setdefault(name, [])
+        if not slot:
+            slot.append(self._api.find("Node", name))
+        return slot[0]
 
     def _keep_only(self, node: str, present: set[str]) -> None:
         for uid in self._residents[node].keys() - present:
@@ -170,7 +180,7 @@ class Kubelet:
 
     def _admit(self, pod: Object) -> None:
         name = pods.node_of(pod)
-        node = self._api.find("Node", name)
+        node = self._node(name)
         if node is None:
             return
         residents = self._residents[name]
@@ -222,7 +232,7 @@ class Kubelet:
 
     def _resize(self, resident: _Resident, pod: Object) -> None:
         resident.pod, wanted = pod, requested(pod)
-        node = self._api.find("Node", pods.node_of(pod))
+        node = self._node(pods.node_of(pod))
         if node is None or wanted == resident.granted:
             return
         residents = self._residents[pods.node_of(pod)].values()
