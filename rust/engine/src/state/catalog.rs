@@ -118,6 +118,9 @@ fn votes<'a, T: Ord>(
     workload: &'a Workload,
     term: impl Fn(&'a Terms) -> Option<T>,
 ) -> SmallVec<[T; 2]> {
+    if let [only] = &workload.cohorts[..] {
+        return term(&only.traits.terms).into_iter().collect();
+    }
     let rank = |cohort: &Cohort| {
         let is_sound = cohort.traits.terms.flaw.is_none();
         [Stage::SENT, Stage::LIVE].map(|stages| is_sound && cohort.count(stages) > 0)

@@ -189,21 +189,26 @@ impl Roster {
     }
 
     pub fn set_stage(&mut self, id: PodId, stage: Stage) {
-        self.recount(id, |member| member.stage = stage);
+        let was_placed = Stage::PLACED.contains(&self.member(id).stage);
+        let workload = self.recount(id, |member| member.stage = stage);
+        // Nothing about a lone pod depends on how far its bind has come.
+        if !(was_placed && Stage::PLACED.contains(&stage) && self[workload].gang.is_none()) {
+            self.touch(workload);
+        }
     }
 
     pub fn set_traits(&mut self, id: PodId, traits: Interned<Traits>) {
-        self.recount(id, |member| member.traits = traits);
+        let workload = self.recount(id, |member| member.traits = traits);
+        self.touch(workload);
     }
 
-    fn recount(&mut self, id: PodId, change: impl FnOnce(&mut Member)) {
+    fn recount(&mut self, id: PodId, change: impl FnOnce(&mut Member)) -> WorkloadId {
         let member = self.pods[id].member.as_mut().expect("the pod is Muster's");
         let workload = &mut self.workloads[member.workload];
         workload.exit(id, &member.age, &member.traits, member.stage);
         change(member);
         workload.enter(id, &member.age, &member.traits, member.stage);
-        let workload = member.workload;
-        self.touch(workload);
+        member.workload
     }
 
     pub fn find_gang(&self, name: &WorkloadName) -> Option<WorkloadId> {

@@ -233,7 +233,9 @@ impl Feed {
         to: &mut Audience<'_>,
     ) -> serde_json::Result<WatchProgress> {
         let mut progress = WatchProgress::default();
-        let lines = String::from_utf8_lossy(lines);
+        // Checking first is several times faster than converting what needs no conversion.
+        let lines =
+            str::from_utf8(lines).map_or_else(|_| String::from_utf8_lossy(lines), Into::into);
         for line in lines.lines().filter(|line| !line.trim_ascii().is_empty()) {
             let (verb, meta) = match serde_json::from_str::<Event<T>>(line) {
                 // A deleted object's last state counts too: it may be the first to show a success.
