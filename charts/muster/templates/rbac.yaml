@@ -3,6 +3,16 @@ kind: ServiceAccount
 metadata:
   {{- include "muster.metadata" . | nindent 2 }}
 ---
+# For holder pods. It has no rights.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster-holder
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+automountServiceAccountToken: false
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -42,6 +42,7 @@ pub fn pod(name: &str, node: &str, settings: &Holders) -> Value {
             "runtimeClassName": settings.runtime_class_name,
             "imagePullSecrets": secrets,
             "tolerations": [{"operator": "Exists"}],
+            "serviceAccountName": "muster-holder",
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": 2,
