@@ -1,4 +1,8 @@
-"""Posts ready-made Bindings and does nothing else: the most that a scheduler could reach."""
+"""Posts ready-made Bindings and does nothing else: the most that a scheduler could reach.
+
+It uses Muster's own connection pool. A dearer client would take CPU from the API server, and so
+lower the mark that Muster is held to.
+"""
 
 import asyncio
 import json
@@ -7,27 +11,27 @@ import ssl
 import sys
 from pathlib import Path
 
-import aiohttp
 import uvloop
+
+from muster.cluster.credentials import Credentials
+from muster.cluster.pool import Pool
 
 IN_FLIGHT = 32
 
 
 async def _bind_all(plan_file: Path) -> None:
     plan = json.loads(await asyncio.to_thread(plan_file.read_text))
-    remaining = iter(plan["bindings"])
+    remaining = iter([(path, json.dumps(binding).encode()) for path, binding in plan["bindings"]])
     tls = ssl.create_default_context(cafile=plan["authority"])
-    headers = {"Authorization": f"Bearer {plan['token']}"}
+    pool = Pool(Credentials(plan["server"], tls), {"Authorization": f"Bearer {plan['token']}"})
 
-    async def keep_posting(session: aiohttp.ClientSession) -> None:
-        for path, binding in remaining:
-            async with session.post(path, json=binding, ssl=tls) as response:
-                await response.read()
+    async def keep_posting() -> None:
+        for path, body in remaining:
+            response = await pool.send("POST", path, body, "application/json", lambda: True)
+            if not response.ok:
+                raise RuntimeError(f"{path}: {response.message}")
 
-    async with aiohttp.ClientSession(
-        plan["server"], headers=headers, raise_for_status=True
-    ) as session:
-        await asyncio.gather(*(keep_posting(session) for _ in range(IN_FLIGHT)))
+    await asyncio.gather(*(keep_posting() for _ in range(IN_FLIGHT)))
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def _judge(target: Target, rounds: list[Round]) -> Json:
         if not all(theirs for _, theirs in pairs):
             return {"ratio": None, "met": None}
         ratio = median(ours / theirs for ours, theirs in pairs)
-        return {"ratio": ratio, "met": target.is_met_by(ratio)}
+        return {"ratio": ratio, "met": target.is_met_by(ratio) if span == target.span else None}
 
     return {
         "name": target.name,

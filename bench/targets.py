@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.contenders import BARE_CLIENT, KUBE_SCHEDULER, Contender
-from bench.trial import Trial
+from bench.trial import BINDING, FROM_START, Trial
 
 Figure = Callable[[Trial, str], float]
 """Picks one number from a trial, given the span."""
@@ -32,6 +32,8 @@ class Target:
     ours: Figure
     peer: Contender
     theirs: Figure
+    span: str
+    """The span that is judged. The other is only reported."""
     at_least: float | None = None
     at_most: float | None = None
 
@@ -44,10 +46,17 @@ class Target:
 
 TARGETS = {
     "single-pods": (
-        Target("rate", _rate, BARE_CLIENT, _rate, at_least=0.85),
-        Target("rate", _rate, KUBE_SCHEDULER, _rate, at_least=3),
-        Target("process CPU", _cpu, KUBE_SCHEDULER, _cpu, at_most=1 / 8),
-        Target("engine CPU, deciding", _decision_cpu, KUBE_SCHEDULER, _cpu, at_most=1 / 1000),
-        Target("engine CPU, all phases", _engine_cpu, KUBE_SCHEDULER, _cpu),
+        Target("rate", _rate, BARE_CLIENT, _rate, BINDING, at_least=0.85),
+        Target("rate", _rate, KUBE_SCHEDULER, _rate, BINDING, at_least=3),
+        Target("process CPU", _cpu, KUBE_SCHEDULER, _cpu, FROM_START, at_most=1 / 8),
+        Target(
+            "engine CPU, deciding",
+            _decision_cpu,
+            KUBE_SCHEDULER,
+            _cpu,
+            FROM_START,
+            at_most=1 / 1000,
+        ),
+        Target("engine CPU, all phases", _engine_cpu, KUBE_SCHEDULER, _cpu, FROM_START),
     )
 }
