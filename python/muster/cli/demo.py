@@ -8,6 +8,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
+_UNUSED = "Taken, as by every command, but not used: the demo makes its own cluster."
+
 
 class Output(StrEnum):
     TABLE = "table"
@@ -29,6 +31,8 @@ def demo(
     output: Annotated[
         Output, typer.Option("--output", "-o", help="How to show the outcome.")
     ] = Output.TABLE,
+    kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help=_UNUSED)] = None,
+    context: Annotated[str | None, typer.Option(metavar="NAME", help=_UNUSED)] = None,
 ) -> None:
     """Watch Muster schedule simulated GPU nodes on a real control plane, on this machine only."""
     from muster.sandbox import SandboxError, openb, teams
@@ -36,8 +40,10 @@ def demo(
     from muster.sandbox.csv_table import InputError
     from muster.sandbox.demo import Demo
 
-    objects: tuple[Objects, Objects, Objects]
+    if kubeconfig or context:
+        typer.echo("muster demo: makes its own cluster, and will not touch that one", err=True)
 
+    objects: tuple[Objects, Objects, Objects]
     try:
         if nodes and pods:
             objects = openb.read_nodes(nodes), [], openb.read_pods(pods)

@@ -182,6 +182,7 @@ class ControlPlane:
             capture_output=True,
             text=True,
             env=loopback_environment() | private,
+            process_group=self.processes.id,
         )
         if result.returncode:
             raise SandboxError(f"{program} failed: {result.stderr.strip()}")

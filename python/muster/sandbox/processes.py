@@ -19,12 +19,20 @@ from muster.sandbox.polling import wait_for
 T = TypeVar("T")
 
 # Leads the children's process group. Its standard input closes however the parent ends, SIGKILL
-# included, and it then takes the folder and the whole group with it.
+# included. The group then dies, all but a copy that has left it to remove the folder afterwards.
 _WARDEN = """
-import os, shutil, signal, sys
+import os, shutil, signal, sys, time
 sys.stdin.read()
-shutil.rmtree(sys.argv[1], ignore_errors=True)
-os.killpg(0, signal.SIGKILL)
+group = os.getpgrp()
+if os.fork():
+    signal.pause()
+os.setsid()
+os.killpg(group, signal.SIGKILL)
+for _ in range(50):
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    if not os.path.exists(sys.argv[1]):
+        break
+    time.sleep(0.1)
 """
 
 
@@ -106,14 +114,18 @@ class ProcessGroup:
         self._warden = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _WARDEN, self.folder],
             stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,  # so that `close` waits for the copy too
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
 
+    @property
+    def id(self) -> int:
+        return self._warden.pid
+
     def start(self, name: str, command: Sequence[str | Path]) -> Process:
         log = self.folder / f"{len(self._children)}-{name}.log"
-        child = Process(name, command, log, self._warden.pid)
+        child = Process(name, command, log, self.id)
         self._children.append(child)
         return child
 
