@@ -1,4 +1,4 @@
-"""The Rust engine. It does no I/O and never calls back: bytes and the time go in, requests come out.
+"""The Rust engine. It does no I/O and never calls back: bytes and the time in, requests out.
 
 Times are milliseconds since the Unix epoch. Every method releases the GIL, and one `Engine` takes
 one call at a time.
@@ -17,7 +17,7 @@ Request: TypeAlias = tuple[int, str, str, str, str, bytes]
 Reply: TypeAlias = tuple[int, int, bytes]
 """A request's id, the HTTP status (0 if no answer came), and the body."""
 
-LogLine: TypeAlias = tuple[Literal["debug", "info", "warning"], str, list[tuple[str, str]]]
+LogLine: TypeAlias = tuple[Literal["info", "warning"], str, list[tuple[str, str]]]
 """Level, what happened, and fields."""
 
 def sources() -> list[Source]:
@@ -53,9 +53,9 @@ class Engine:
     ) -> tuple[list[Request], int | None, list[LogLine]]:
         """Take replies, decide, and hand over at most `room` requests, the most urgent first.
 
-        Requests that did not fit stay inside, where they can still be merged or withdrawn. Each one
-        handed over must be answered exactly once; the engine does its own retrying. Call again after
-        any input, when there is room again, and at the returned time, which may be `now`.
+        Requests that did not fit stay inside, where they can still be merged or withdrawn. Each
+        one handed over must be answered exactly once; the engine does its own retrying. Call again
+        after any input, when there is room again, and at the returned time, which may be `now`.
         """
 
     def query(self, question: Literal["metrics"]) -> str:

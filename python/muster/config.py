@@ -93,7 +93,12 @@ Concurrency = Annotated[
     int,
     Field(ge=1, le=512),
     WithJsonSchema(
-        {"type": ["integer", "string"], "minimum": 1, "maximum": 512, "pattern": "^[1-9][0-9]*$"}
+        {
+            "type": ["integer", "string"],
+            "minimum": 1,
+            "maximum": 512,
+            "pattern": "^([1-9][0-9]?|[1-4][0-9]{2}|50[0-9]|51[0-2])$",
+        }
     ),
 ]
 LogLevel = Literal["debug", "info", "warning", "error"]
@@ -250,6 +255,17 @@ class _TextLoader(yaml.SafeLoader):
         for tag, constructor in yaml.SafeLoader.yaml_constructors.items()
         if tag is None or tag in _TEXT_TAGS
     }
+
+    def scan_flow_scalar(self, style: Any) -> yaml.ScalarToken:
+        """An escape can name what is no character. PyYAML lets that through, or fails untidily."""
+        mark = self.get_mark()
+        try:
+            token: yaml.ScalarToken = super().scan_flow_scalar(style)
+            token.value.encode()
+        except (OverflowError, ValueError):
+            problem = "a backslash escape in this text names no character"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark) from None
+        return token
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         mapping = super().compose_mapping_node(anchor)

@@ -165,3 +165,11 @@ def test_the_manual_lists_every_setting_with_its_default():
 
     manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
     assert [row for row in rows(Settings()) if row not in manual] == []
+
+
+@pytest.mark.parametrize(
+    "text", [r'a: "\UFFFFFFFF"', r'holders: {image: "\U00110000"}', r'"\ud800": 1']
+)
+def test_an_escape_that_names_no_character_is_refused(text):
+    with pytest.raises(SettingsError, match=r"line 1, column \d+ .* names no character"):
+        parse_settings(text)

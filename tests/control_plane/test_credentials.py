@@ -1,5 +1,6 @@
 import base64
 import json
+import subprocess
 import sys
 
 import anyio
@@ -191,3 +192,12 @@ async def test_a_bad_file_is_described_without_quoting_it(tmp_path, text, said):
     with pytest.raises(CredentialsError, match=said) as refusal:
         await CredentialSource(tmp_path / "kubeconfig").load()
     assert "hush" not in str(refusal.value)
+
+
+def test_the_library_is_loaded_without_its_generated_models_and_can_still_be_imported_whole():
+    program = """
+import muster.cluster.credentials
+assert "V1Pod" not in [each.__name__ for each in object.__subclasses__()]
+from kubernetes_asyncio.client import V1Pod
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -138,3 +138,15 @@ async def test_a_missing_right_is_named_once(client, more):
     (line,) = lines
     assert 'cannot get resource "leases"' in line["cause"]
     assert not elsewhere.in_touch
+
+
+async def test_a_replica_that_lost_its_term_does_not_lead_again_at_once(lease, proxy):
+    leader = lease("leader", Timing(duration=600, tenure=0.5, renew=0.05, poll=0.05))
+    await leader.acquire()
+    outage = answer(500)
+    proxy.on("leases", outage)
+    await leader.keep()
+    proxy.heal(outage)
+    with anyio.move_on_after(1):
+        await leader.acquire()
+    assert not leader.held()

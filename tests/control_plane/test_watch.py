@@ -96,6 +96,13 @@ async def test_an_expired_continue_token_starts_the_list_again(small_pages, mirr
     assert mirror.page_sizes == [12, 12, 10, 3]
 
 
+async def test_a_throttled_page_does_not_start_the_list_again(small_pages, mirrored, proxy):
+    proxy.on("continue=", answer(429), times=2)
+    async with mirrored() as mirror:
+        assert len(mirror.objects) == 25
+    assert mirror.page_sizes == [12, 10, 3]
+
+
 async def test_a_closed_watch_resumes_from_the_last_event(api, mirrored, proxy, until):
     async with mirrored() as mirror:
         version = api.create(node("first"))["metadata"]["resourceVersion"]

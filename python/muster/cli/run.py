@@ -1,6 +1,8 @@
 """`muster run`: reads the arguments, and turns how the scheduler ended into an exit status."""
 
+import os
 import re
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -47,6 +49,8 @@ def run(
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         _exit(BAD_INPUT, f"--namespace {namespace!r}: use lower-case letters, digits and '-'")
     address = _address(listen)
+    # Until the scheduler takes it over. As a container's first process, Muster would ignore it.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     settings = _read_settings(config) if config else None
 
     import anyio

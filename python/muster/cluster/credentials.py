@@ -11,14 +11,18 @@ import ssl
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import yaml
 from yarl import URL
 
-if TYPE_CHECKING:
-    from kubernetes_asyncio.client import Configuration
+from muster.cluster.kube_library import (
+    Configuration,
+    KubeConfigLoader,
+    KubeConfigMerger,
+    load_incluster_config,
+)
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 RELOAD_SECONDS = 60.0
@@ -60,10 +64,6 @@ class CredentialSource:
             raise CredentialsError(" ".join(f"{origin}: {_cause(error)}".split())) from error
 
     async def _from_kubeconfig(self) -> Credentials:
-        # Imported late: the package takes a second to load, which `muster --help` should not pay.
-        from kubernetes_asyncio.client import Configuration
-        from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
         merger = KubeConfigMerger(self._paths)
         if merger.config is None:
             raise CredentialsError("no such file; name one with --kubeconfig or $KUBECONFIG")
@@ -85,9 +85,6 @@ class CredentialSource:
 
 
 def _from_pod() -> Credentials:
-    from kubernetes_asyncio.client import Configuration
-    from kubernetes_asyncio.config import load_incluster_config
-
     configuration = Configuration()
     load_incluster_config(
         configuration,
@@ -126,7 +123,7 @@ def _user_of(context: str, files: dict[str, Any]) -> dict[str, Any]:
     return user
 
 
-def _credentials(configuration: "Configuration", reload_after: float) -> Credentials:
+def _credentials(configuration: Configuration, reload_after: float) -> Credentials:
     server = URL(configuration.host or "")
     if server.scheme not in ("http", "https") or not server.host or server.user:
         raise CredentialsError("the cluster's `server` is not a URL such as https://host:6443")

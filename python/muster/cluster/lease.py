@@ -46,6 +46,7 @@ class Lease:
         self._stored: dict[str, Any] | None = None
         self._taken_until = 0.0
         self._held_until = 0.0
+        self._has_led = False
         self._last_news: str | None = None
         self.in_touch = False
         """Whether the latest attempt to read or take the Lease got a proper answer."""
@@ -55,10 +56,15 @@ class Lease:
         return time.monotonic() < self._held_until
 
     async def acquire(self) -> None:
+        # Writes of a term that was lost may still land. Its own replica owes them the same margin
+        # that any other would give.
+        if self._has_led:
+            self.in_touch = False
+            await anyio.sleep(self._timing.duration - self._timing.tenure)
         while not await self._try_to_take():
             left = self._taken_until - time.monotonic()
             await anyio.sleep(left if 0 < left < self._timing.poll else self._timing.poll)
-        self._last_news = None
+        self._last_news, self._has_led = None, True
 
     async def keep(self) -> None:
         """Renew the Lease, and return as soon as it is lost."""

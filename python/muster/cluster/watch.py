@@ -100,6 +100,10 @@ class Watch:
         while True:
             response = await self._client.request("GET", self._path(query))
             count_request("list", response.status)
+            if response.status == 429 and "continue" in query:
+                # Starting over could keep a long list from ever finishing, and adds to the load.
+                await self._back_off(response.retry_after)
+                continue
             if not response.ok:
                 raise ApiError(response)
             if "continue" not in query:
