@@ -23,8 +23,9 @@ lint: build
 test-rust:
 	cargo test --locked --workspace --exclude muster-py
 
+# Each worker has a control plane of its own, and spends much of its time waiting on it.
 test-python: build
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 bench: build
 	$(BIN)/python -m bench $(ARGS)

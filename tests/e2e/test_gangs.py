@@ -25,7 +25,8 @@ def test_of_two_gangs_that_arrive_interleaved_one_runs_and_then_the_other(cluste
 
 def test_a_crash_after_the_first_bind_leaves_one_whole_gang(cluster, api):
     cluster.configure(api={"concurrency": 1})
-    cluster.add(FOUR_NODES, gang("a", 4, 8), gang("b", 4, 8))
+    # Many members, so that the kill comes well before the last of their binds.
+    cluster.add(FOUR_NODES, gang("a", 32, 1), gang("b", 32, 1))
     _, version = api.snapshot("Pod")
     binds = api.watch("Pod", version, fieldSelector="spec.nodeName!=", timeoutSeconds="60")
     cluster.start(wait=False)
