@@ -17,7 +17,7 @@ lint: build
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest muster._native
+	$(BIN)/python -m mypy.stubtest muster._native --allowlist tests/stub_only_names.txt
 	$(BIN)/lint-imports
 
 test-rust:

@@ -6,6 +6,8 @@ one call at a time.
 
 from typing import Literal, TypeAlias, final
 
+__all__ = ["Engine", "__version__", "sources"]
+
 __version__: str
 
 Source: TypeAlias = tuple[str, str, bool]
