@@ -48,6 +48,7 @@ def test_a_member_that_succeeded_is_not_missing_even_once_it_is_deleted(cluster,
     cluster.finish("kept-0", "pruned-0")
     cluster.delete("pruned-0")
     cluster.settle()
+    assert api.get("GangRecord", "pruned")["spec"]["succeeded"]["members"] == {"": 1}
     cluster.restart()
     time.sleep(3)
     cluster.add(pods("next", 2, 1))

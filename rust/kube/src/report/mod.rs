@@ -231,9 +231,14 @@ impl Reporter {
         let mut told: FxHashSet<Cause> =
             uids.iter().filter_map(|uid| self.pods.get(uid)?.cause).collect();
         for uid in uids {
+            let subject = Subject::Pod(uid.clone());
+            // A write on its way may be about to replace what the pod shows, even if that is true again.
+            if self.timetable.contains(&subject) {
+                self.timetable.add_due(subject, now);
+                continue;
+            }
             let Some((pod, wording)) = self.news_of(&uid, engine) else { continue };
-            let subject = Subject::Pod(uid);
-            if told.insert(wording.cause()) && !self.timetable.contains(&subject) {
+            if told.insert(wording.cause()) {
                 let (kind, about) = self.face(gang.as_ref(), pod);
                 let message = format!("{}: {}", wording.reason, wording.message);
                 let event =

@@ -196,13 +196,14 @@ fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
             }
         }
         (Figures::Room { demand, fit, of, scarcity }, _) => {
+            let fit = if *fit == 0 { "none".to_owned() } else { format!("only {fit}") };
             let members = match reason {
                 Reason::NoRoom { pods: 1, demand: Some(_) } => None,
                 Reason::NoRoom { demand: None, .. } => Some(format!(
-                    "only {fit} of {of} members that ask for {} could fit",
+                    "{fit} of {of} members that ask for {} could fit",
                     demand_text(demand)
                 )),
-                _ => Some(format!("only {fit} of {of} members could fit")),
+                _ => Some(format!("{fit} of {of} members could fit")),
             };
             let scarcity = scarcity.as_ref().map(|scarcity| scarcity_text(scarcity, demand, *of));
             Some(members.into_iter().chain(scarcity).join("; ")).filter(|text| !text.is_empty())?

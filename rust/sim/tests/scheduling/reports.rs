@@ -48,6 +48,22 @@ fn a_new_node_or_a_count_that_moves_rewrites_no_waiting_pod() {
 }
 
 #[test]
+fn a_cause_that_returns_while_another_is_being_written_is_shown_again() {
+    for seed in 0..40 {
+        let mut sim = Sim::new(seed);
+        sim.add_node(node("n", 1));
+        sim.play([pod("runs", 1), pod("waits", 1)]);
+        sim.set_faults(muster_sim::Faults { delay: 8 * SECOND, ..Default::default() });
+        for cordoned in [true, false] {
+            sim.change_node("n", |node| node.cordoned = cordoned);
+            sim.run_for(4 * SECOND);
+        }
+        sim.settle();
+        sim.assert_waits("waits", "Unschedulable", "no suitable node has room");
+    }
+}
+
+#[test]
 fn fragmentation_is_named() {
     let mut sim = cluster(nodes(2, 8));
     sim.play([pod("a", 4).on("n0"), pod("b", 4).on("n1"), pod("large", 8)]);
