@@ -140,6 +140,11 @@ impl Scheduler {
         }
     }
 
+    /// Most steps only pass on replies, and find nothing to decide.
+    pub fn has_decisions(&self, now: i64) -> bool {
+        self.is_synced() && self.engine.next_wakeup().is_some_and(|time| time.0 <= now)
+    }
+
     /// Lets the engine work on what changed.
     pub fn decide(&mut self, now: i64) {
         if self.is_synced() {

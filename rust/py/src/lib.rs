@@ -96,8 +96,19 @@ impl Engine {
                     .iter()
                     .for_each(|(id, status, body)| scheduler.settle(now, *id, *status, body))
             });
-            timed(&mut cpu.decide, || scheduler.decide(now));
-            let requests = timed(&mut cpu.write, || scheduler.requests(now, room)).into_iter();
+            // Reading the clock costs more than a step with nothing to decide, so that one is not
+            // timed by itself.
+            let has_decisions = scheduler.has_decisions(now);
+            if has_decisions {
+                timed(&mut cpu.decide, || scheduler.decide(now));
+            }
+            let requests = timed(&mut cpu.write, || {
+                if !has_decisions {
+                    scheduler.decide(now);
+                }
+                scheduler.requests(now, room)
+            })
+            .into_iter();
             let requests =
                 requests.map(|(id, Request { purpose, method, path, content_type, body })| {
                     (id, purpose, method, path, content_type, body)
