@@ -69,6 +69,19 @@ Duration = Annotated[
         bare={"const": 0},
     ),
 ]
+
+
+def _above_zero(duration: str) -> str:
+    if not re.search("[1-9]", duration):
+        raise ValueError(f"{_quote(duration)} is no time at all; write a duration above zero")
+    return duration
+
+
+PositiveDuration = Annotated[
+    Duration,
+    AfterValidator(_above_zero),
+    Field(json_schema_extra={"type": "string", "pattern": "[1-9]"}),
+]
 ObjectName = Annotated[
     str,
     _matching(
@@ -101,6 +114,19 @@ Concurrency = Annotated[
         }
     ),
 ]
+Strength = Annotated[
+    float,
+    Field(ge=0, le=100, allow_inf_nan=False),
+    WithJsonSchema(
+        {
+            "type": ["number", "string"],
+            "minimum": 0,
+            "maximum": 100,
+            "pattern": r"^(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)$",
+        }
+    ),
+]
+Switch = Annotated[bool, WithJsonSchema({"enum": [True, False, "true", "false"]})]
 LogLevel = Literal["debug", "info", "warning", "error"]
 
 
@@ -151,7 +177,37 @@ class Gangs(Section):
     """A gang that stays below its minimum this long is released whole."""
 
     hold_after: Duration = "10m"
-    """How long a gang is blocked before nodes are held for it. Checked, but not yet used."""
+    """How long a gang is blocked before nodes are held for it."""
+
+
+class Evictions(Section):
+    exit_timeout: PositiveDuration = "60s"
+    """How long past its grace period a terminating pod is counted on to go. Must be above zero."""
+
+    consolidate: Switch = True
+    """Whether running work is moved to bring free room together for waiting work."""
+
+    move_timeout: PositiveDuration = "10m"
+    """How long room is held for a moved pod's replacement. Must be above zero."""
+
+    keep_records: PositiveDuration = "7d"
+    """How long an EvictionRecord is kept. Must be above zero."""
+
+
+class TimeLimits(Section):
+    warn_before: Duration = "5m"
+    """How long before the end of its time limit work gets a warning Event."""
+
+
+class FairShare(Section):
+    strength: Strength = 0
+    """How much past usage counts beside present usage, from 0 to 100. With 0 it is not kept."""
+
+    half_life: PositiveDuration = "1d"
+    """Past usage counts half as much after this long. Must be above zero."""
+
+    least_turn: PositiveDuration = "30m"
+    """How long work runs before it can be evicted for another's turn. Must be above zero."""
 
 
 class Holders(Section):
@@ -167,17 +223,8 @@ class Holders(Section):
     runtime_class_name: ObjectName | None = None
     """The holders' RuntimeClass, where the NVIDIA runtime is not the nodes' default."""
 
-    start_timeout: Duration = Field(
-        default="2m", json_schema_extra={"type": "string", "pattern": "[1-9]"}
-    )
+    start_timeout: PositiveDuration = "2m"
     """A holder that has not started after this long is given up. Must be above zero."""
-
-    @field_validator("start_timeout")
-    @classmethod
-    def _above_zero(cls, duration: str) -> str:
-        if not re.search("[1-9]", duration):
-            raise ValueError(f"{_quote(duration)} leaves a holder no time to start; try 2m")
-        return duration
 
 
 class Api(Section):
@@ -202,6 +249,15 @@ class Settings(Section):
 
     gangs: Gangs = Gangs()
     """Timers for gangs."""
+
+    evictions: Evictions = Evictions()
+    """Reclaim, preemption and consolidation."""
+
+    time_limits: TimeLimits = TimeLimits()
+    """Work that has a time limit."""
+
+    fair_share: FairShare = FairShare()
+    """Fair share over time."""
 
     take_over: Annotated[list[str], WithJsonSchema({"type": "array", "maxItems": 0})] = []
     """Other schedulers to stand in for. This version supports none."""
@@ -300,6 +356,10 @@ def _problem(error: ErrorDetails) -> Problem:
             complaint = f"{_quote(value)} is not allowed; {_hint(str(value), choices)}"
         case "model_type" | "dict_type":
             complaint = f"{_quote(value)} is not a mapping; write `key: value` pairs"
+        case "bool_type" | "bool_parsing":
+            complaint = f"{_quote(value)} is not allowed; write true or false"
+        case "float_type" | "float_parsing":
+            complaint = f"{_quote(value)} is not a number; write one such as 0.5"
         case "list_type":
             complaint = f"{_quote(value)} is not a list; write one in [brackets]"
         case _:

@@ -1,6 +1,7 @@
 import json
 import re
 import tomllib
+from functools import reduce
 
 import pytest
 import yaml
@@ -8,7 +9,9 @@ from values_schema import CHART, SCHEMA_FILE, generate
 
 from muster.config import SettingsError, parse_settings
 from muster.sandbox import SandboxError
+from muster.sandbox.api import ApiError
 from muster.sandbox.control_plane import NAMESPACE
+from muster.sandbox.manifests import GPU, queue
 from muster.sandbox.polling import wait_for
 
 
@@ -44,6 +47,7 @@ def test_settings_reach_the_configmap_with_their_meaning(render):
     config = """{
       placement: {strategy: spread}, log: null, api: {concurrency: "8"}, takeOver: [],
       gangs: {brokenTimeout: 0, holdAfter: 1h30m}, topology: {levels: [example.com/rack]},
+      evictions: {consolidate: false, exitTimeout: 90s}, fairShare: {strength: 0.25},
       flavors: {h100: {nodeSelector: {example.com/count: 8, example.com/present: true}}},
       holders: {image: "example.com/holder:1", imagePullSecrets: [key], runtimeClassName: nvidia}
     }"""
@@ -51,24 +55,38 @@ def test_settings_reach_the_configmap_with_their_meaning(render):
     assert parse_settings(text) == parse_settings(config)
 
 
-@pytest.mark.parametrize(
-    ("config", "key"),
-    [
-        ("{placment: {}}", "placment"),
-        ("{placement: {strategy: tight}}", "strategy"),
-        ("{gangs: {brokenTimeout: 60}}", "brokenTimeout"),
-        ("{holders: {startTimeout: 0s}}", "startTimeout"),
-        ("{topology: {levels: [rack, rack]}}", "levels"),
-        ("{takeOver: [kai]}", "takeOver"),
-        ("{api: {concurrency: 0}}", "concurrency"),
-        ("{flavors: {a: {nodeSelector: {k: two words}}}}", "nodeSelector"),
-    ],
-)
-def test_helm_refuses_the_settings_that_muster_would(render, config, key):
-    with pytest.raises(SettingsError, match=key):
-        parse_settings(config)
-    with pytest.raises(SandboxError, match=key):
-        render(f"config: {config}")
+BAD_SETTINGS = {
+    "placment": {},
+    "placement.strategy": "tight",
+    "gangs.brokenTimeout": 60,
+    "holders.startTimeout": "0s",
+    "evictions.exitTimeout": 0,
+    "evictions.moveTimeout": "-1m",
+    "evictions.consolidate": "never",
+    "fairShare.strength": 101,
+    "fairShare.leastTurn": "0m",
+    "topology.levels": ["rack", "rack"],
+    "takeOver": ["kai"],
+    "api.concurrency": 0,
+    "flavors.a.nodeSelector": {"k": "two words"},
+}
+
+
+def nested(settings):
+    tree = {}
+    for key, value in settings.items():
+        *sections, last = key.split(".")
+        reduce(lambda above, name: above.setdefault(name, {}), sections, tree)[last] = value
+    return json.dumps(tree)
+
+
+def test_helm_refuses_the_settings_that_muster_would(render):
+    with pytest.raises(SandboxError) as refusal:
+        render(f"config: {nested(BAD_SETTINGS)}")
+    for key, value in BAD_SETTINGS.items():
+        assert key.replace(".", "/") in str(refusal.value)
+        with pytest.raises(SettingsError, match=key):
+            parse_settings(nested({key: value}))
 
 
 def test_helm_refuses_a_misspelt_value(render):
@@ -104,6 +122,40 @@ def test_the_pods_meet_the_restricted_security_standard(api):
     assert spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
 
 
+def try_queue(plane, **spec):
+    path = plane.api.path("Queue") + "?dryRun=All&fieldValidation=Strict"
+    return json.loads(plane.api.request("POST", path, queue("q", **spec)))["spec"]
+
+
+def test_a_queue_takes_every_field_with_bare_numbers(plane):
+    spec = {
+        "lendingLimit": {GPU: 0.5, "cpu": 0, "memory": "1Gi"},
+        "minRuntime": 0,
+        "defaultRuntime": "0h30m",
+        "maxRuntime": "7d",
+        "order": "StrictFIFO",
+        "shareBetween": "Users",
+    }
+    assert try_queue(plane, **spec) == spec
+
+
+@pytest.mark.parametrize(
+    ("field", "values"),
+    [
+        ("minRuntime", ["-5m", -5, 60, "soon"]),
+        ("defaultRuntime", ["-5m", "0", "0h0m", 0, 60]),
+        ("maxRuntime", ["-5m", "0s", 0, "1.5h"]),
+        ("lendingLimit", [{GPU: -1}, {GPU: "-1"}, {GPU: -0.5}, {GPU: "some"}]),
+        ("order", ["FIFO"]),
+        ("shareBetween", ["Teams"]),
+    ],
+)
+def test_a_bad_queue_is_refused_when_it_is_applied(plane, field, values):
+    for value in values:
+        with pytest.raises(ApiError, match=rf"422: .*spec\.{field}"):
+            try_queue(plane, **{field: value})
+
+
 def may(api, user, verb, resource, namespace="default", name=""):
     resource, _, subresource = resource.partition("/")
     resource, _, group = resource.partition(".")
@@ -132,13 +184,20 @@ def may(api, user, verb, resource, namespace="default", name=""):
         (False, ("create", "leases.coordination.k8s.io", NAMESPACE, "other")),
         (True, ("patch", "queues.muster.sh/status", "")),
         (False, ("patch", "queues.muster.sh", "")),
+        (True, ("watch", "jobs.batch")),
+        (False, ("patch", "jobs.batch")),
+        (False, ("delete", "poddisruptionbudgets.policy")),
+        (True, ("create", "evictionrecords.muster.sh")),
+        (False, ("patch", "evictionrecords.muster.sh")),
+        (True, ("patch", "usagerecords.muster.sh", "", "history")),
+        (False, ("create", "usagerecords.muster.sh", "", "other")),
     ],
 )
 def test_the_service_account_has_no_more_rights_than_it_needs(plane, allowed, request_):
     assert may(plane.api, f"system:serviceaccount:{NAMESPACE}:muster", *request_) == allowed
 
 
-def test_namespace_users_write_pod_groups_and_only_read_gang_records(plane):
+def test_namespace_users_write_pod_groups_and_only_read_records(plane):
     api = plane.api
     with plane.start_controller_manager(["clusterrole-aggregation"]) as controller:
         for role in ("view", "edit"):
@@ -152,5 +211,9 @@ def test_namespace_users_write_pod_groups_and_only_read_gang_records(plane):
     wait_for(lambda: may(api, "view", "list", "gangrecords.muster.sh"), "view to be granted")
     assert not may(api, "view", "create", "podgroups.muster.sh")
     assert not may(api, "edit", "patch", "podgroups.muster.sh/status")
-    assert not may(api, "edit", "patch", "gangrecords.muster.sh")
+    for records in ("gangrecords.muster.sh", "evictionrecords.muster.sh"):
+        assert may(api, "view", "get", records)
+        assert may(api, "edit", "list", records)
+        assert not may(api, "view", "list", records, "elsewhere")
+        assert not any(may(api, "edit", verb, records) for verb in ("create", "patch", "delete"))
     assert not may(api, "edit", "create", "queues.muster.sh", "")

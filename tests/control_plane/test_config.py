@@ -18,6 +18,8 @@ flavors:
     nodeSelector: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}
 gangs:
   brokenTimeout: 1h30m  # a comment
+fairShare: {strength: 0.5}
+evictions: {consolidate: false}
 takeOver: []
 api:
   concurrency: 8
@@ -30,6 +32,14 @@ def test_the_engine_gets_every_key_by_its_public_name():
         "topology": {"levels": ["topology.kubernetes.io/zone", "example.com/rack"]},
         "flavors": {"h100": {"nodeSelector": {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}}},
         "gangs": {"brokenTimeout": "1h30m", "holdAfter": "10m"},
+        "evictions": {
+            "exitTimeout": "60s",
+            "consolidate": False,
+            "moveTimeout": "10m",
+            "keepRecords": "7d",
+        },
+        "timeLimits": {"warnBefore": "5m"},
+        "fairShare": {"strength": 0.5, "halfLife": "1d", "leastTurn": "30m"},
         "takeOver": [],
         "holders": {
             "image": "ubuntu:24.04",
@@ -99,7 +109,18 @@ def test_durations(duration):
         ("gangs: {brokenTimeout: 1000000s}", "gangs.brokenTimeout", "up to 6 digits"),
         ('gangs: {brokenTimeout: "5s\\n"}', "gangs.brokenTimeout", r'"5s\n"'),
         ("gangs: {holdAfter: [1s]}", "gangs.holdAfter", "a list should be"),
-        ("holders: {startTimeout: 0m0s}", "holders.startTimeout", "no time to start"),
+        ("holders: {startTimeout: 0m0s}", "holders.startTimeout", "no time at all"),
+        ("evictions: {exitTimeout: 0}", "evictions.exitTimeout", "a duration above zero"),
+        ("evictions: {moveTimeout: 0s}", "evictions.moveTimeout", "a duration above zero"),
+        ("evictions: {keepRecords: 0d}", "evictions.keepRecords", "a duration above zero"),
+        ("evictions: {consolidate: never}", "evictions.consolidate", "write true or false"),
+        ("timeLimits: {warnBefore: -5m}", "timeLimits.warnBefore", "is not a duration"),
+        ("fairShare: {halfLife: 0}", "fairShare.halfLife", "a duration above zero"),
+        ("fairShare: {leastTurn: 0ms}", "fairShare.leastTurn", "a duration above zero"),
+        ("fairShare: {strength: -0.1}", "fairShare.strength", "greater than or equal to 0"),
+        ("fairShare: {strength: 100.5}", "fairShare.strength", "less than or equal to 100"),
+        ("fairShare: {strength: nan}", "fairShare.strength", "a finite number"),
+        ("fairShare: {strength: '0,5'}", "fairShare.strength", '"0,5" is not a number'),
         ("holders: {image: ''}", "holders.image", '"" is not an image'),
         ("holders: {imagePullSecrets: key}", "holders.imagePullSecrets", "is not a list"),
         ("holders: {imagePullSecrets: [a, B]}", "holders.imagePullSecrets[1]", '"B" is not'),

@@ -26,6 +26,13 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # A Job has its pods' deadline, and tells whether a moved pod will be made again.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
   # get settles a bind whose reply was lost; delete evicts.
   - apiGroups: [""]
     resources: [pods]
@@ -45,6 +52,17 @@ rules:
   - apiGroups: [muster.sh]
     resources: [gangrecords]
     verbs: [list, watch, create, patch, delete]
+  - apiGroups: [muster.sh]
+    resources: [evictionrecords]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [muster.sh]
+    resources: [usagerecords]
+    verbs: [list, watch]
+  # The record is created by applying it, which lets create be limited by name too.
+  - apiGroups: [muster.sh]
+    resources: [usagerecords]
+    resourceNames: [history]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

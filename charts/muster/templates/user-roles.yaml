@@ -1,4 +1,4 @@
-# Added to the built-in view, edit and admin roles. Only Muster writes GangRecords and status.
+# Added to the built-in view, edit and admin roles. Only Muster writes records and status.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [muster.sh]
-    resources: [podgroups, gangrecords]
+    resources: [podgroups, gangrecords, evictionrecords]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -6,7 +6,10 @@ from muster.sandbox.api import Api, ApiError
 from muster.sandbox.polling import wait_for
 
 # Owners come before what they own.
-_WORKLOAD_KINDS = ("Job", "Pod", "PodGroup", "GangRecord", "Queue", "Event")
+_WORKLOAD_KINDS = (
+    *("Job", "ReplicaSet", "Pod", "PodGroup", "Queue", "PodDisruptionBudget"),
+    *("GangRecord", "EvictionRecord", "UsageRecord", "Event"),
+)
 
 
 def remove_workloads(api: Api) -> None:
@@ -16,7 +19,8 @@ def remove_workloads(api: Api) -> None:
 
 
 def _sweep(api: Api, kind: str) -> bool:
-    if not (left := api.list(kind)):
+    # The chart's own objects stay.
+    if not (left := api.list(kind, labelSelector="app.kubernetes.io/managed-by!=Helm")):
         return True
     for item in left:
         meta = item["metadata"]

@@ -22,9 +22,39 @@ minimum: 0
 maximum: 0
 {{- end }}
 
+{{/* No bare number is a time limit, so this one has a type, and with it a readable refusal. */}}
+{{- define "muster.crd.timeLimit" -}}
+type: string
+maxLength: 40
+x-kubernetes-validations:
+  - rule: "self.matches('^([0-9]{1,6}(d|h|m|s|ms))+$') && self.matches('[1-9]')"
+    message: must be a duration above zero, such as 90s, 1h30m or 7d; omit it for no limit
+{{- end }}
+
 {{- define "muster.crd.amounts" -}}
 type: object
 additionalProperties: {type: string}
+{{- end }}
+
+{{/* The room that is kept for one pod. */}}
+{{- define "muster.crd.hold" -}}
+type: object
+required: [node]
+properties:
+  node: {type: string}
+  requests:
+    {{- include "muster.crd.amounts" . | nindent 4 }}
+  ports:
+    type: array
+    items:
+      type: object
+      properties:
+        port: {type: integer, minimum: 1, maximum: 65535}
+        protocol: {type: string}
+        address: {type: string}
+  gpuFraction: {type: string}
+  gpuMemory: {type: string}
+  gpuCount: {type: integer, format: int32, minimum: 1}
 {{- end }}
 
 {{- define "muster.crd.topology" -}}

@@ -14,21 +14,31 @@ spec:
       storage: true
       additionalPrinterColumns:
         - {name: Gang, type: string, jsonPath: .spec.gang}
+        - {name: Pod, type: string, jsonPath: .spec.pod}
+        - {name: Owner, type: string, jsonPath: .spec.owner}
+        - {name: Claim, type: string, jsonPath: .spec.claim.kind}
         - {name: Broken, type: date, jsonPath: .spec.brokenSince}
+        - {name: Expired, type: date, jsonPath: .spec.expired.at}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
           description: >-
-            What Muster must remember about a gang that its pods do not show. Muster makes one when
-            there is something to remember and removes it afterwards. Do not edit it.
+            What Muster must remember about a gang, a lone pod or an owner of pods, and the pods do
+            not show. Muster makes one when there is something to remember and removes it
+            afterwards. Do not edit it.
           type: object
           properties:
             spec:
               type: object
-              required: [gang]
               properties:
                 gang:
                   description: The gang's muster.sh/group label.
+                  type: string
+                pod:
+                  description: The name of the lone pod that the record is about.
+                  type: string
+                owner:
+                  description: The owner that the record is about, as Kind/name.
                   type: string
                 brokenSince:
                   description: When the gang fell below its minimum.
@@ -50,20 +60,42 @@ spec:
                   description: Room that is kept for members that are not bound yet, one entry a pod.
                   type: array
                   items:
+                    {{- include "muster.crd.hold" . | nindent 20 }}
+                claim:
+                  description: Room that is held for work that has not started.
+                  type: object
+                  properties:
+                    kind:
+                      description: Evicting waits for victims to go, and Gathering for running work to end.
+                      type: string
+                      enum: [Evicting, Gathering]
+                    holds:
+                      type: array
+                      items:
+                        {{- include "muster.crd.hold" . | nindent 24 }}
+                    stopping:
+                      description: The victims' UIDs, by cause.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          cause: {type: string}
+                          pods:
+                            type: array
+                            items: {type: string}
+                moves:
+                  description: Room that is held for the replacements of moved pods.
+                  type: array
+                  items:
                     type: object
-                    required: [node]
                     properties:
-                      node: {type: string}
-                      requests:
-                        {{- include "muster.crd.amounts" . | nindent 24 }}
-                      ports:
-                        type: array
-                        items:
-                          type: object
-                          properties:
-                            port: {type: integer, minimum: 1, maximum: 65535}
-                            protocol: {type: string}
-                            address: {type: string}
-                      gpuFraction: {type: string}
-                      gpuMemory: {type: string}
-                      gpuCount: {type: integer, format: int32, minimum: 1}
+                      until: {type: string, format: date-time}
+                      queue: {type: string}
+                      hold:
+                        {{- include "muster.crd.hold" . | nindent 24 }}
+                expired:
+                  description: The work ran past its time limit, and none of its pods starts again.
+                  type: object
+                  properties:
+                    at: {type: string, format: date-time}
+                    limit: {type: string}

@@ -22,9 +22,11 @@ spec:
         - {name: Fair-Share, type: string, jsonPath: '.status.fairShare.nvidia\.com/gpu', description: GPUs}
         - {name: Waiting, type: integer, jsonPath: .status.waiting, description: Pods}
         - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Consistency, type: string, jsonPath: '.status.conditions[?(@.type=="Consistent")].reason'}
         - {name: Weight, type: string, jsonPath: .spec.weight, priority: 1}
         - {name: Priority, type: integer, jsonPath: .spec.priority, priority: 1}
         - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message', priority: 1}
+        - {name: Consistency-Message, type: string, jsonPath: '.status.conditions[?(@.type=="Consistent")].message', priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -54,6 +56,9 @@ spec:
                 limit:
                   description: Never exceeded. A resource that is not named is unlimited.
                   {{- include "muster.crd.quantities" . | nindent 18 }}
+                lendingLimit:
+                  description: The most of the unused guarantee that is lent. A resource that is not named is lent freely.
+                  {{- include "muster.crd.quantities" . | nindent 18 }}
                 weight:
                   description: Share of the surplus among siblings. Default 1; 0 takes only what no sibling wants.
                   x-kubernetes-preserve-unknown-fields: true
@@ -63,6 +68,14 @@ spec:
                   description: Siblings with a higher priority get the surplus first. Default 0.
                   type: integer
                   format: int32
+                order:
+                  description: FirstFit passes over work that does not fit; StrictFIFO lets nothing pass it. Omitted, as in the parent, or FirstFit.
+                  type: string
+                  enum: [FirstFit, StrictFIFO]
+                shareBetween:
+                  description: Who takes turns within a leaf, among work of equal priority. Omitted, as in the parent, or None.
+                  type: string
+                  enum: [None, Namespaces, Users]
                 flavors:
                   description: Guarantee and limit per kind of node.
                   type: object
@@ -86,10 +99,10 @@ spec:
                   {{- include "muster.crd.duration" . | nindent 18 }}
                 defaultRuntime:
                   description: The time limit of work that states none, such as 12h.
-                  {{- include "muster.crd.duration" . | nindent 18 }}
+                  {{- include "muster.crd.timeLimit" . | nindent 18 }}
                 maxRuntime:
                   description: The longest time limit, such as 7d.
-                  {{- include "muster.crd.duration" . | nindent 18 }}
+                  {{- include "muster.crd.timeLimit" . | nindent 18 }}
                 state:
                   description: Open (the default), Hold (start nothing) or Drain (also evict).
                   type: string
