@@ -18,11 +18,16 @@ from muster.sandbox.snapshot import Snapshot
 def findings(*objects):
     cluster = Snapshot()
     by_name = {"Node": cluster.nodes, "Queue": cluster.queues, "Namespace": cluster.namespaces}
+    by_title = {
+        "Pod": cluster.pods,
+        "PodGroup": cluster.groups,
+        "EvictionRecord": cluster.evictions,
+    }
     for each in (namespace("default"), node("n1", 4, gpu_memory_mib=1000), *objects):
         if each["kind"] in by_name:
             by_name[each["kind"]][each["metadata"]["name"]] = each
         else:
-            (cluster.pods if each["kind"] == "Pod" else cluster.groups)[title(each)] = each
+            by_title[each["kind"]][title(each)] = each
     return audit(cluster)
 
 
@@ -97,3 +102,29 @@ def test_a_partial_gang():
     assert findings(member("a", "Running"), member("b", "Succeeded")) == []
     assert findings(member("a", "Running"), member("b", "Failed")) == partial
     assert findings(pod_group("g", minMember=2), bound("a", group="g")) == partial
+
+
+def test_an_eviction_without_its_record():
+    def record(uid):
+        meta = {"name": "r", "namespace": "default"}
+        return {"kind": "EvictionRecord", "metadata": meta, "spec": {"pods": [{"uid": uid}]}}
+
+    mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    victim = bound("victim", status={"phase": "Running", "conditions": [mark]})
+    victim["metadata"]["uid"] = "its-own"
+    assert findings(victim, record("its-own")) == []
+    assert findings(victim, record("a-namesake")) == [
+        "pod default/victim is being evicted, and no EvictionRecord says why"
+    ]
+
+
+def test_a_nomination_that_outlived_its_plan():
+    def nominated(reason):
+        why = {"type": "PodScheduled", "status": "False", "reason": reason}
+        status = {"phase": "Pending", "nominatedNodeName": "n1", "conditions": [why]}
+        return pod("p") | {"status": status}
+
+    assert findings(nominated("WaitingForRoom")) == []
+    assert findings(nominated("Unschedulable")) == [
+        "pod default/p is nominated to node n1, but waits for no victim"
+    ]

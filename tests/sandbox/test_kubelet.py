@@ -92,3 +92,12 @@ def test_a_card_that_is_shared_without_a_holder_is_a_fault(api, kubelet, run):
         f"pod default/late was bound to card {card}, which no running holder keeps",
         f"pod default/intruder was given card {card}, which still has sharers",
     ]
+
+
+def test_a_pod_is_failed_at_its_deadline_and_no_other_is(api, kubelet, run):
+    api.create(node("n1"))
+    run("ample", activeDeadlineSeconds=3600)
+    run("brief", activeDeadlineSeconds=1)
+    wait_for(lambda: facts.has_ended(api.get("Pod", "brief")), "the deadline to pass")
+    assert api.get("Pod", "brief")["status"]["reason"] == "DeadlineExceeded"
+    assert facts.condition(api.get("Pod", "ample"), "Ready")["status"] == "True"

@@ -20,6 +20,8 @@ def audit(cluster: Snapshot) -> list[str]:
         *_unmatched_holders(cluster),
         *_exceeded_limits(cluster),
         *_partial_gangs(cluster),
+        *_unrecorded_evictions(cluster),
+        *_stale_nominations(cluster),
     ]
 
 
@@ -98,6 +100,22 @@ def _partial_gangs(cluster: Snapshot) -> Iterator[str]:
         present = len(live) + sum(pod["status"]["phase"] == "Succeeded" for pod in members)
         if present < minimum:
             yield f"gang {title} is partial: {present} of at least {minimum} members are bound"
+
+
+def _unrecorded_evictions(cluster: Snapshot) -> Iterator[str]:
+    recorded = {victim["uid"] for victim, _ in cluster.victims()}
+    for pod in cluster.workload_pods():
+        mark = pods.condition(pod, "DisruptionTarget") or {}
+        if mark.get("reason") == "PreemptionByScheduler" and pod["metadata"]["uid"] not in recorded:
+            yield f"pod {pods.title(pod)} is being evicted, and no EvictionRecord says why"
+
+
+def _stale_nominations(cluster: Snapshot) -> Iterator[str]:
+    """Other schedulers and autoscalers keep room for a nominated pod."""
+    for pod in cluster.workload_pods():
+        node = pod["status"].get("nominatedNodeName")
+        if node and not pods.node_of(pod) and not pods.is_about_to_start(pod):
+            yield f"pod {pods.title(pod)} is nominated to node {node}, but waits for no victim"
 
 
 def _sharers(cluster: Snapshot) -> list[Object]:

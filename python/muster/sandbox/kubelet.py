@@ -1,11 +1,12 @@
 """A strict stand-in for the kubelet of every node.
 
 It runs no containers. It admits or fails each bound pod as a kubelet would, hands out cards,
-reports status and finishes deletions. It sees every bind in order, so it also catches a mistake
-that has healed by the time an audit looks.
+reports status, enforces deadlines and finishes deletions. It sees every bind in order, so it also
+catches a mistake that has healed by the time an audit looks.
 """
 
 import threading
+import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable
@@ -56,13 +57,16 @@ class Kubelet:
         self._unhurried = ThreadPoolExecutor(2)
         self._residents: defaultdict[str, dict[str, _Resident]] = defaultdict(dict)
         self._readings: dict[str, list[Object | None]] = {}
+        self._deadlines: dict[str, tuple[float, Object]] = {}
         self._error: BaseException | None = None
         self._stopping = threading.Event()
         self._watch: Watch | None = None
         self._thread = threading.Thread(target=self._follow, name="kubelet", daemon=True)
+        self._clock = threading.Thread(target=self._keep_time, name="kubelet-clock", daemon=True)
 
     def __enter__(self) -> Self:
         self._thread.start()
+        self._clock.start()
         return self
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
@@ -71,6 +75,7 @@ class Kubelet:
             if self._watch:
                 self._watch.interrupt()
             self._thread.join(0.02)
+        self._clock.join()
         for pool in (*self._lanes, self._unhurried):
             pool.shutdown(cancel_futures=True)
         if raised is None:
@@ -114,6 +119,13 @@ class Kubelet:
                 version = self._watch_from(version or self._list())
         except Exception as error:
             self._error = error
+
+    def _keep_time(self) -> None:
+        while not self._stopping.wait(0.2):
+            for uid, (end, pod) in self._deadlines.copy().items():
+                if time.monotonic() >= end:
+                    del self._deadlines[uid]
+                    self._submit(pods.node_of(pod), self._expire, pod)
 
     def _list(self) -> str:
         bound, version = self._api.snapshot("Pod", fieldSelector=_BOUND)
@@ -194,6 +206,8 @@ class Kubelet:
             return
         resident = _Resident(pod, allocated(pod), self._take_cards(pod), started)
         residents[pod["metadata"]["uid"]] = resident
+        if seconds := pod["spec"].get("activeDeadlineSeconds"):
+            self._deadlines[pod["metadata"]["uid"]] = (time.monotonic() + seconds, pod)
         if started:
             return
         self._check_cards(resident)
@@ -245,10 +259,15 @@ class Kubelet:
             resident.granted = wanted
             self._report(pod, pod_status.resized(pod))
 
-    def _end(self, pod: Object, exit_code: int) -> None:
+    def _expire(self, pod: Object) -> None:
+        uid = pod["metadata"]["uid"]
+        if uid in self._residents[pods.node_of(pod)] and uid not in self._frozen | self._ended:
+            self._end(pod, _KILLED_BY_SIGTERM, reason="DeadlineExceeded")
+
+    def _end(self, pod: Object, exit_code: int, **status: str) -> None:
         # Its room is freed when the watch shows the end, which is the soonest a scheduler may know.
         self._ended.add(pod["metadata"]["uid"])
-        self._report(pod, pod_status.ended(pod, exit_code))
+        self._report(pod, pod_status.ended(pod, exit_code) | status)
 
     def _report(self, pod: Object, status: Object) -> None:
         resident = self._residents[pods.node_of(pod)].get(pod["metadata"]["uid"])

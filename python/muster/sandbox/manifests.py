@@ -1,4 +1,4 @@
-"""Builders of nodes, pods, gangs and queues. Keywords that they do not name go into `spec`."""
+"""Builders of nodes, workloads and queues. Keywords that they do not name go into `spec`."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -13,6 +13,8 @@ QUEUE = "muster.sh/queue"
 GROUP = "muster.sh/group"
 MIN_MEMBER = "muster.sh/min-member"
 PREEMPTIBLE = "muster.sh/preemptible"
+MAX_RUNTIME = "muster.sh/max-runtime"
+USER = "muster.sh/user"
 HOLDER = "muster.sh/holder"
 SHARE_FRACTION = "muster.sh/gpu-fraction"
 SHARE_MEMORY = "muster.sh/gpu-memory"
@@ -86,6 +88,7 @@ def pod(
     group: str | None = None,
     min_member: int | None = None,
     preemptible: bool | None = None,
+    max_runtime: str | None = None,
     namespace: str = "default",
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str] | None = None,
@@ -103,6 +106,7 @@ def pod(
     }
     own_annotations = {
         MIN_MEMBER: min_member,
+        MAX_RUNTIME: max_runtime,
         SHARE_FRACTION: fraction,
         SHARE_MEMORY: gpu_memory,
         SHARE_COUNT: cards,
@@ -130,6 +134,31 @@ def gang(
 ) -> list[Object]:
     """The members of a gang that is described by labels alone."""
     return pods(name, size, gpus, group=name, min_member=minimum or size, **each)
+
+
+def job(member: Object, count: int = 1, **spec: Any) -> Object:
+    """A Job that runs so many pods like `member` at once. It has that pod's name."""
+    return _owner("batch/v1", "Job", member, {"completions": count, "parallelism": count, **spec})
+
+
+def replica_set(member: Object, count: int) -> Object:
+    """A ReplicaSet of pods like `member`. It has that pod's name, and so has their label `app`."""
+    selected = {"app": member["metadata"]["name"]}
+    member = member | {
+        "metadata": member["metadata"] | {"labels": member["metadata"]["labels"] | selected},
+        "spec": member["spec"] | {"restartPolicy": "Always"},
+    }
+    spec = {"replicas": count, "selector": {"matchLabels": selected}}
+    return _owner("apps/v1", "ReplicaSet", member, spec)
+
+
+def disruption_budget(name: str, labels: Mapping[str, str], **spec: Any) -> Object:
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"selector": {"matchLabels": dict(labels)}, **spec},
+    }
 
 
 def pod_group(name: str, namespace: str = "default", **spec: Any) -> Object:
@@ -179,6 +208,20 @@ def node_affinity(key: str, operator: str, *values: str) -> Object:
     term = {"matchExpressions": [{"key": key, "operator": operator, "values": list(values)}]}
     required = {"nodeSelectorTerms": [term]}
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+
+
+def _owner(version: str, kind: str, member: Object, spec: Object) -> Object:
+    meta = member["metadata"]
+    template = {
+        "metadata": {"labels": meta["labels"], "annotations": meta["annotations"]},
+        "spec": member["spec"],
+    }
+    return {
+        "apiVersion": version,
+        "kind": kind,
+        "metadata": {"name": meta["name"], "namespace": meta["namespace"]},
+        "spec": {**spec, "template": template},
+    }
 
 
 def _strings(values: Mapping[str, Quantity | None]) -> dict[str, str]:

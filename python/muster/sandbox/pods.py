@@ -46,6 +46,12 @@ def waiting_reason(pod: Object) -> tuple[str, str] | None:
     return scheduled.get("reason", ""), scheduled.get("message", "")
 
 
+def is_about_to_start(pod: Object) -> bool:
+    """It has its place, and waits only for victims to go or for a card's holder."""
+    why = waiting_reason(pod)
+    return why is not None and why[0] in ("WaitingForRoom", "WaitingForCard")
+
+
 def is_holder(pod: Object) -> bool:
     return HOLDER in labels(pod)
 

@@ -19,6 +19,7 @@ class Snapshot:
     groups: dict[str, Object] = field(default_factory=dict)
     queues: dict[str, Object] = field(default_factory=dict)
     namespaces: dict[str, Object] = field(default_factory=dict)
+    evictions: dict[str, Object] = field(default_factory=dict)
 
     @classmethod
     def read(cls, api: Api) -> Self:
@@ -34,11 +35,17 @@ class Snapshot:
             groups=by_title("PodGroup"),
             queues=by_name("Queue"),
             namespaces=by_name("Namespace"),
+            evictions=by_title("EvictionRecord"),
         )
 
     def workload_pods(self) -> list[Object]:
         """The pods that users have handed to Muster."""
         return [pod for pod in self.pods.values() if pods.is_for_muster(pod)]
+
+    def victims(self) -> list[tuple[Object, Object]]:
+        """Each pod that an EvictionRecord lists, with that record's spec."""
+        records = [record["spec"] for record in self.evictions.values()]
+        return [(victim, record) for record in records for victim in record.get("pods", ())]
 
     def group_spec(self, pod: Object) -> Object:
         key = f"{pod['metadata']['namespace']}/{pods.labels(pod).get(GROUP)}"
