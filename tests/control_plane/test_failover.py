@@ -38,8 +38,11 @@ def test_a_new_leader_does_not_hand_out_used_cards(api, kubelet, start_muster, s
         # Listed between the waiting pod and the ones that fill the cards.
         gone = {"nodeName": "elsewhere", "schedulerName": "default-scheduler"}
         api.create_all(pods("more", 2000, **gone))
-        api.delete("Lease", "muster", NAMESPACE)  # The other variant waits for it to run out.
+        api.delete("Lease", "muster", NAMESPACE)
         muster = start_muster()
+    else:
+        # The test of a paused leader waits out a lease of the full length.
+        api.patch("Lease", "muster", {"spec": {"leaseDurationSeconds": 1}}, NAMESPACE)
 
     assert wait_for_bind(muster, api, "small") == "gpu"
     assert wait_for_reason(muster, api, "large") == "Unschedulable"
