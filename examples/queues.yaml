@@ -4,6 +4,11 @@ kind: Queue
 metadata: {name: research}
 spec:
   guarantee: {nvidia.com/gpu: 48}
+  # These hold for both teams.
+  minRuntime: 10m
+  defaultRuntime: 12h
+  maxRuntime: 7d
+  shareBetween: Users
 ---
 apiVersion: muster.sh/v1alpha1
 kind: Queue
@@ -27,3 +32,5 @@ metadata: {name: serving}
 spec:
   guarantee: {nvidia.com/gpu: 16}
   priority: 1
+  # It lends at most 12, so 4 are there for it without an eviction.
+  lendingLimit: {nvidia.com/gpu: 12}
