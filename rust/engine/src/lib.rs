@@ -6,16 +6,18 @@
 //! - [`model`]: amounts, pod shapes, workload trees, reasons.
 //! - `state`: who is where, and the ledgers of nodes, cards and queues.
 //! - `share` and `place`: whose turn it is, and where they fit.
+//! - `evict`: who would have to make way.
 //! - `commit`: from a decision to writes, their retries, and recovery.
 
 mod commit;
+mod evict;
 pub mod model;
 mod place;
 mod share;
 mod state;
 
 pub use commit::{
-    Census, Engine, Errand, GangEvent, GangPhase, GangStatus, HolderFault, Notice, Outcome,
-    QueueStatus, Write,
+    Census, ClockEvent, Engine, Errand, Evicted, GangEvent, GangPhase, GangStatus, HolderFault,
+    Notice, Outcome, QueueStatus, Write,
 };
 pub use state::WorkloadId;

@@ -148,6 +148,11 @@ pub fn gauges(engine: &Engine) -> Vec<Family> {
             "Places held for pods that are not bound yet.",
             census.holds as f64,
         ),
+        Family::single(
+            "muster_stuck_pods",
+            "Terminating pods that are past the exit timeout.",
+            census.stuck.into(),
+        ),
         Family::by("muster_shared_cards", "Shared cards, by state.", "state", cards),
         per_queue("muster_queue_allocated", "What a queue's pods use.", &|queue| {
             known(&queue.allocated)
@@ -167,6 +172,11 @@ pub fn gauges(engine: &Engine) -> Vec<Family> {
         queue_gauge("muster_queue_waiting_pods", "Pods waiting in and below a queue.", &|queue| {
             queue.waiting
         }),
+        Family::new(
+            "muster_queue_past_share",
+            "A queue's past share of the surplus, as a mean that decays.",
+            queues.iter().map(|queue| Sample::new([("queue", &queue.name)], queue.past)),
+        ),
         queue_gauge("muster_queue_ready", "1 if a queue is sound and open.", &|queue| {
             queue.problem.is_none().into()
         }),

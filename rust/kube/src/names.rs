@@ -1,6 +1,6 @@
 //! The names that Muster reads and writes.
 
-use muster_engine::model::Resource;
+use muster_engine::model::{Owner, Resource};
 
 pub const SCHEDULER: &str = "muster";
 pub const API_VERSION: &str = "muster.sh/v1alpha1";
@@ -9,6 +9,7 @@ pub const QUEUE: &str = "muster.sh/queue";
 pub const GROUP: &str = "muster.sh/group";
 pub const SUBGROUP: &str = "muster.sh/subgroup";
 pub const PREEMPTIBLE: &str = "muster.sh/preemptible";
+pub const USER: &str = "muster.sh/user";
 pub const HOLDER: &str = "muster.sh/holder";
 
 pub const MIN_MEMBER: &str = "muster.sh/min-member";
@@ -20,6 +21,9 @@ pub const CHARGED_TO: &str = "muster.sh/charged-to";
 pub const GANG_START: &str = "muster.sh/gang-start";
 pub const TOPOLOGY_REQUIRED: &str = "muster.sh/topology-required";
 pub const MAX_RUNTIME: &str = "muster.sh/max-runtime";
+
+/// The one UsageRecord.
+pub const HISTORY: &str = "history";
 
 pub const GPU: &str = "nvidia.com/gpu";
 /// A node label, in MiB.
@@ -59,4 +63,13 @@ pub fn shortened(text: &str, chars: usize) -> String {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.to_owned(),
     }
+}
+
+/// As much of an object's name as leaves room for a suffix.
+pub fn stem(name: &str) -> &str {
+    name.get(..name.len().min(200)).unwrap_or_default().trim_end_matches(['-', '.'])
+}
+
+pub fn of_owner(owner: &Owner) -> String {
+    shortened(&format!("{}/{}", owner.kind, owner.name), 320)
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::metrics::{self, Counters, Family};
 use crate::read::{Audience, BadInput, Feed, Kind, Page, WatchProgress};
-use crate::report::{Report, Reporter, eviction_message, holder_fault};
+use crate::report::{Report, Reporter, cause_name, eviction_message, holder_fault};
 use crate::settings::{Holders, Settings};
 use crate::write::{self, Request, message_of};
 
@@ -89,6 +89,7 @@ impl Scheduler {
         let settings: Settings = serde_json::from_str(settings)
             .map_err(|cause| BadInput { what: "the settings", cause })?;
         self.engine.configure(settings.for_engine());
+        self.reporter.archive.keep_for = settings.evictions.keep_records;
         self.holders = settings.holders;
         Ok(())
     }
@@ -215,6 +216,10 @@ impl Scheduler {
         for notice in self.engine.take_notices() {
             match notice {
                 Notice::Changed(id) => self.reporter.workload_changed(id),
+                Notice::Nominated(id) => self.reporter.workload_nominated(id, now),
+                Notice::Clock { gang, member, event } => {
+                    self.reporter.clock_event(gang.as_ref(), member, &event, now)
+                }
                 Notice::Bound => self.counters.binds += 1.0,
                 Notice::Gang { gang, member, event } => {
                     let started = matches!(event, GangEvent::Started { .. });
@@ -237,14 +242,17 @@ impl Scheduler {
                 }
                 Notice::Evicting { pod, why } => {
                     let message = eviction_message(&why);
-                    let cause = match why {
-                        Eviction::GangBroken { .. } => "gang-broken",
-                        Eviction::CardLost { .. } => {
-                            self.reporter.pod_event(pod.clone(), "CardLost", message.clone(), now);
-                            "card-lost"
-                        }
+                    // The other causes have one Event for the whole workload.
+                    let reason = match *why {
+                        Eviction::CardLost { .. } => Some("CardLost"),
+                        Eviction::Displaced { .. } => Some("Preempted"),
+                        Eviction::Drained { .. } => Some("Drained"),
+                        Eviction::GangBroken { .. } | Eviction::TimeLimit { .. } => None,
                     };
-                    *self.counters.evictions.entry(cause).or_default() += 1.0;
+                    if let Some(reason) = reason {
+                        self.reporter.pod_event(pod.clone(), reason, message.clone(), now);
+                    }
+                    *self.counters.evictions.entry(cause_name(&why).1).or_default() += 1.0;
                     self.log.push(
                         Level::Info,
                         "evicting pod",

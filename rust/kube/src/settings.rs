@@ -7,9 +7,13 @@ use crate::clock::parse_span;
 use crate::names::quoted;
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Settings {
     placement: Placement,
     gangs: Gangs,
+    pub evictions: Evictions,
+    time_limits: TimeLimits,
+    fair_share: FairShare,
     pub holders: Holders,
 }
 
@@ -31,6 +35,37 @@ enum StrategyName {
 struct Gangs {
     #[serde(deserialize_with = "duration")]
     broken_timeout: Span,
+    #[serde(deserialize_with = "duration")]
+    hold_after: Span,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Evictions {
+    #[serde(deserialize_with = "duration")]
+    exit_timeout: Span,
+    consolidate: bool,
+    #[serde(deserialize_with = "duration")]
+    move_timeout: Span,
+    #[serde(deserialize_with = "duration")]
+    pub keep_records: Span,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TimeLimits {
+    #[serde(deserialize_with = "duration")]
+    warn_before: Span,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FairShare {
+    strength: f64,
+    #[serde(deserialize_with = "duration")]
+    half_life: Span,
+    #[serde(deserialize_with = "duration")]
+    least_turn: Span,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,6 +85,14 @@ impl Settings {
             strategy: self.placement.strategy,
             broken_timeout: self.gangs.broken_timeout,
             holder_timeout: self.holders.start_timeout,
+            hold_after: self.gangs.hold_after,
+            exit_timeout: self.evictions.exit_timeout,
+            consolidate: self.evictions.consolidate,
+            move_timeout: self.evictions.move_timeout,
+            warn_before: self.time_limits.warn_before,
+            history_strength: self.fair_share.strength,
+            half_life: self.fair_share.half_life,
+            least_turn: self.fair_share.least_turn,
         }
     }
 }

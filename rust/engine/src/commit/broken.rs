@@ -4,12 +4,14 @@
 //! lost members' room is then held, its repair goes before all other work, and if it is still partial
 //! after the timeout it is released whole.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::outbox::Intent;
 use super::{Alarm, Engine, GangEvent, Notice};
 use crate::model::{Eviction, PartId, Span, Tree};
-use crate::state::{Allocation, Charter, PodId, Stage, Tally, Tenure, WorkloadId};
+use crate::state::{Allocation, Charter, LineId, PodId, Stage, Tally, Tenure, Ticket, WorkloadId};
 
 /// The most that a repair which waits for holders or a dry run may take past the timeout. After a
 /// long outage the timeout has passed before the repair could even begin.
@@ -69,7 +71,6 @@ impl Engine {
             let nodes = seats.map(|seat| self.ledger[seat].node).unique().count();
             self.announce(id, GangEvent::Started { pods: bound, nodes });
         }
-        self.keep_record(id);
     }
 
     fn health(&mut self, id: WorkloadId, tally: &Tally) -> Health {
@@ -104,7 +105,7 @@ impl Engine {
             if !self.roster.workloads.contains_key(id) || self.is_about_to_mend(id) {
                 continue;
             }
-            let tally = self.tally(id, &self.catalog.charter(&self.roster[id]));
+            let tally = self.tally(id, &self.charter(id));
             let parts = tally.partial(&self.roster[id], Stage::SENT, Stage::SENT);
             let victims = self.members_in(id, &tally, &parts, Stage::Bound);
             if victims.is_empty() {
@@ -113,9 +114,7 @@ impl Engine {
             self.roster[id].core_plan.into_iter().for_each(|plan| self.abandon(plan));
             let (gang, timeout) = (self.roster[id].name.name.clone(), self.settings.broken_timeout);
             self.announce(id, GangEvent::Released { pods: victims.len(), timeout });
-            for pod in victims {
-                self.evict(pod, Eviction::GangBroken { gang: gang.clone(), timeout });
-            }
+            self.evict(victims, Arc::new(Eviction::GangBroken { gang, timeout }));
         }
     }
 
@@ -123,7 +122,13 @@ impl Engine {
     fn is_about_to_mend(&mut self, id: WorkloadId) -> bool {
         let since = *self.roster[id].gang_mut().overdue_since.get_or_insert(self.now);
         let grace = REPAIR_GRACE.min(self.settings.broken_timeout);
-        self.roster[id].count(&[Stage::Binding]) > 0
+        // Victims must not have gone for nothing.
+        let is_repair = |&(line, ticket): &(LineId, Ticket)| {
+            ticket.repair.0
+                && self.roster[id].claim_in(line).is_some_and(|claim| claim.doomed.is_empty())
+        };
+        self.roster[id].tickets.iter().any(is_repair)
+            || self.roster[id].count(&[Stage::Binding]) > 0
             || self.roster[id].core_plan.is_some_and(|plan| {
                 !self.passed_or_alarm(since + grace, Alarm::Workload(id)) || self.is_prepared(plan)
             })
@@ -158,7 +163,7 @@ impl Engine {
         }
     }
 
-    fn drop_holds(&mut self, id: WorkloadId) {
+    pub(super) fn drop_holds(&mut self, id: WorkloadId) {
         for hold in std::mem::take(&mut self.roster[id].holds) {
             self.ledger.release(hold);
         }

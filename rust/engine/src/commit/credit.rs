@@ -45,8 +45,10 @@ impl Engine {
         for pod in self.roster.members_at(id, &[Stage::Succeeded]).collect_vec() {
             let member = self.roster.member_mut(pod);
             // Where the cluster does not say when it ended, that is when it was first seen to.
-            member.credited =
-                counts(*member.succeeded_at.get_or_insert(self.now), member.owner.as_ref());
+            member.credited = counts(
+                *member.succeeded_at.get_or_insert(self.now),
+                member.owner.as_ref().map(|owner| &owner.uid),
+            );
             if member.credited && !starts_afresh {
                 tally.credit(member.traits.terms.subgroup.as_ref(), 1);
             }
@@ -69,7 +71,11 @@ impl Engine {
         let member = self.roster.member(pod).clone();
         if let Some(gang) = self.roster[member.workload].gang.as_mut().filter(|_| member.credited) {
             let ended = member.succeeded_at.unwrap_or(self.now);
-            let first = || Departed { ended, owner: member.owner, members: Default::default() };
+            let first = || Departed {
+                ended,
+                owner: member.owner.map(|owner| owner.uid.clone()),
+                members: Default::default(),
+            };
             let members = &mut gang.departed.get_or_insert_with(first).members;
             let members = members.entry(member.traits.terms.subgroup.clone()).or_default();
             *members = members.saturating_add(1);
@@ -81,7 +87,11 @@ impl Engine {
         let oldest = live().map(|member| member.age.created).min()?;
         // The first members may all have been replaced. Times in the cluster are whole seconds.
         let started = self.roster[id].gang.as_ref()?.started.map(Time::whole_second);
-        let owners = live().filter_map(|member| member.owner.clone()).dedup().unique().collect();
+        let owners = live()
+            .filter_map(|member| Some(member.owner.as_ref()?.uid.clone()))
+            .dedup()
+            .unique()
+            .collect();
         Some(Run { began: started.map_or(oldest, |started| started.min(oldest)), owners })
     }
 }

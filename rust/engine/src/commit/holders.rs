@@ -4,6 +4,8 @@
 //! from everyone else, and reports which card it got. Without its holder a card may be handed to
 //! anyone, so its sharers must go before it is counted as free.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use smallvec::smallvec;
 use smol_str::format_smolstr;
@@ -222,6 +224,7 @@ impl Engine {
             node: self.ledger[card.node].name.clone(),
             device: card.device.clone(),
         };
+        let mut victims = Vec::new();
         for &pod in sharers {
             match (self.roster.member(pod).stage, &fault) {
                 // Neither can come round again quickly, so there is no need to back off.
@@ -235,10 +238,11 @@ impl Engine {
                 (Stage::Binding, _) if self.outbox.is_unsent(Intent::Bind(pod)) => {
                     self.move_to(pod, Stage::Waiting)
                 }
-                (Stage::Binding | Stage::Bound, _) => self.evict(pod, why.clone()),
+                (Stage::Binding | Stage::Bound, _) => victims.push(pod),
                 _ => {}
             }
         }
+        self.evict(victims, Arc::new(why));
     }
 
     fn dismiss_holder(&mut self, id: CardId) {

@@ -3,16 +3,25 @@
 //! Facts only update the state and mark what they touch as stale ([`observe`], [`pods`], [`holders`]),
 //! so they may come in any order. A [`Engine::step`] then reviews what is stale ([`review`],
 //! [`broken`], [`cards`]) and places what it can ([`schedule`]). A placement becomes a plan, which is
-//! prepared and launched ([`plan`]). The writes that all this calls for wait in an outbox until the
+//! prepared and launched ([`plan`]). Work that finds no room looks for some among the running work
+//! ([`contend`]), and either evicts ([`claims`], [`evictions`]) or gathers ([`gathering`]). The writes that all this calls for wait in an outbox until the
 //! caller has room for them, and their outcomes come back ([`writes`]).
 
 mod broken;
 mod cards;
+mod churn;
+mod claims;
+mod clocks;
+mod contend;
 mod credit;
+mod evictions;
+mod gathering;
+mod history;
 mod holders;
 mod notice;
 mod observe;
 mod outbox;
+mod owners;
 mod plan;
 mod pods;
 mod record;
@@ -25,21 +34,30 @@ mod writes;
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use slotmap::SlotMap;
 
 use self::cards::Cards;
-pub use self::notice::{GangEvent, HolderFault, Notice};
+use self::churn::Churn;
+use self::contend::Effort;
+use self::evictions::Chronicle;
+pub use self::evictions::Evicted;
+use self::history::Sampling;
+pub use self::notice::{ClockEvent, GangEvent, HolderFault, Notice};
 use self::outbox::Outbox;
+use self::owners::{Estate, OwnerName};
+use self::record::Records;
 pub use self::report::{Census, GangPhase, GangStatus, QueueStatus};
 pub use self::writes::{Errand, Outcome, Write};
+use crate::evict::Field;
 use crate::model::{
-    Demand, Explanation, Interned, Interner, Repulsion, Rules, Settings, Shape, Time,
+    Demand, Explanation, Interned, Interner, Owner, Repulsion, Rules, Settings, Shape, Time,
 };
 use crate::place::{Placer, holder_requests};
 use crate::share::{Backlog, Lines};
 use crate::state::{
-    CardId, Catalog, Cursor, Ledger, LineId, NodeId, PlanId, PodId, Repellers, Roster, Traits,
-    WorkloadId,
+    Budgets, CardId, Catalog, Charter, ChronicleId, Cursor, Ledger, LineId, NodeId, PlanId, PodId,
+    QueueId, Repellers, Roster, Traits, WorkloadId,
 };
 
 /// Something to look at again when its time has come. One that rings for nothing does no harm.
@@ -49,6 +67,9 @@ enum Alarm {
     Rested(PodId),
     Card(CardId),
     Suspect(NodeId),
+    Clock(WorkloadId),
+    Berths,
+    Sample,
 }
 
 #[derive(Default)]
@@ -58,6 +79,7 @@ struct Interners {
     shapes: Interner<Shape>,
     traits: Interner<Traits>,
     repulsions: Interner<Repulsion>,
+    owners: Interner<Owner>,
 }
 
 /// What the next step has to do, besides reviewing stale workloads and cards.
@@ -75,6 +97,24 @@ struct Agenda {
     /// Broken gangs whose time is up, unless this step completes them.
     overdue: BTreeSet<WorkloadId>,
     alarms: BTreeSet<(Time, Alarm)>,
+    changed_owners: FxHashSet<OwnerName>,
+    /// Workloads whose claims have victims to evict, and those whose time is up.
+    claiming: BTreeSet<WorkloadId>,
+    expiring: BTreeSet<WorkloadId>,
+    /// Those of either kind that wait for an owner's record to be stored.
+    awaiting_owners: BTreeSet<WorkloadId>,
+    /// Terminating pods, by when they should be gone.
+    exits: BTreeSet<(Time, PodId)>,
+    /// Counts the changes that the ledger does not show, and how many the last step knew of.
+    stirs: u64,
+    stirs_seen: u64,
+    /// When time alone may change what a search finds.
+    recheck: Option<Time>,
+    /// When to search again.
+    reconsider: Option<Time>,
+    /// The queues that are being drained, and the state of affairs in which they last were.
+    draining: Vec<QueueId>,
+    drained: u64,
 }
 
 pub struct Engine {
@@ -88,6 +128,17 @@ pub struct Engine {
     lines: Lines,
     backlog: Backlog,
     placer: Placer,
+    budgets: Budgets,
+    estates: FxHashMap<OwnerName, Estate>,
+    /// The workloads for which room is being gathered.
+    gatherers: Vec<WorkloadId>,
+    /// Kept within a step, until a pod in it loses its room or is spared.
+    field: Option<Field>,
+    effort: Effort,
+    churn: Churn,
+    sampling: Sampling,
+    records: Records,
+    chronicles: SlotMap<ChronicleId, Chronicle>,
     outbox: Outbox,
     agenda: Agenda,
     interners: Interners,
@@ -113,6 +164,15 @@ impl Default for Engine {
             lines: Lines::default(),
             backlog: Backlog::default(),
             placer: Placer::default(),
+            budgets: Budgets::default(),
+            estates: FxHashMap::default(),
+            gatherers: Vec::new(),
+            field: None,
+            effort: Effort::default(),
+            churn: Churn::default(),
+            sampling: Sampling::default(),
+            records: Records::default(),
+            chronicles: SlotMap::default(),
             outbox: Outbox::default(),
             agenda: Agenda { queues_changed: true, ..Agenda::default() },
             holder_demand: interners.demands.intern(holder),
@@ -136,12 +196,20 @@ impl Engine {
         }
         self.revision += 1;
         self.explained.clear();
-        self.agenda.begun = true;
+        let is_first = !std::mem::replace(&mut self.agenda.begun, true);
 
         self.ledger.survey(|node| self.cards.any_on(node));
         self.rebuild_queues();
         self.apply_repulsions();
+        self.apply_inheritance();
         self.review_stale();
+        if is_first {
+            self.restore_records();
+        }
+        self.expire();
+        self.apply_inheritance();
+        self.review_stale();
+        self.sample_use();
         if self.cards.any_idle() && self.backlog.wants_whole_gpus() {
             // Otherwise a stream of sharers could keep a card from whole-GPU pods that rank higher.
             self.close_idle_cards(|card| card.was_used);
@@ -152,16 +220,29 @@ impl Engine {
             self.close_idle_cards(|_| true);
             self.review_stale();
         }
+        self.drain();
+        self.carry_out_claims();
+        self.review_stale();
         self.prepare_plans();
+        self.check_records();
+        self.sample_use();
+        self.adjourn();
+        self.agenda.stirs_seen = self.agenda.stirs;
     }
 
     /// When to step again if nothing else happens. Writes that are ready do not count.
     pub fn next_wakeup(&self) -> Option<Time> {
         let alarm = self.agenda.alarms.first().map(|&(time, _)| time);
-        [self.has_work().then_some(self.now), alarm, self.outbox.next_due()]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.has_work().then_some(self.now),
+            alarm,
+            self.outbox.next_due(),
+            self.next_stuck(),
+            self.agenda.reconsider,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// Grows whenever a step finds that something has changed.
@@ -182,6 +263,17 @@ impl Engine {
             || self.agenda.version != self.ledger.version()
             || !self.agenda.preparing.is_empty()
             || !self.agenda.overdue.is_empty()
+            || !self.agenda.changed_owners.is_empty()
+            || !self.agenda.claiming.is_empty()
+            || !self.agenda.expiring.is_empty()
+            || !self.records.unchecked.is_empty()
+            || self.lines.unblocked
+            || self.agenda.stirs != self.agenda.stirs_seen
+            || self.agenda.reconsider.is_some_and(|time| time <= self.now)
+    }
+
+    fn charter(&self, id: WorkloadId) -> Charter {
+        self.catalog.charter(&self.roster[id], &self.ledger.queues)
     }
 
     fn review_stale(&mut self) {
@@ -205,12 +297,18 @@ impl Engine {
     }
 
     fn ring_alarms(&mut self) {
+        self.give_up_on_stuck_pods();
+        if self.agenda.recheck.take_if(|time| *time <= self.now).is_some() {
+            self.agenda.stirs += 1;
+        }
         while let Some(&(time, alarm)) = self.agenda.alarms.first()
             && time <= self.now
         {
             self.agenda.alarms.pop_first();
             match alarm {
-                Alarm::Workload(id) => self.roster.touch(id),
+                Alarm::Workload(id) | Alarm::Clock(id) => self.roster.touch(id),
+                Alarm::Berths => self.release_lapsed_berths(),
+                Alarm::Sample => self.agenda.stirs += 1,
                 Alarm::Rested(pod) => self.end_rest(pod),
                 Alarm::Card(card) => self.cards.touch(card),
                 Alarm::Suspect(node) => self.refresh_access(node),

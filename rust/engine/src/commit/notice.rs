@@ -1,12 +1,16 @@
 //! What the engine has to tell. Nothing depends on a notice being passed on.
 
-use crate::model::{Eviction, Name, PodRef, Span, Text, WorkloadName};
+use std::sync::Arc;
+
+use crate::model::{Cut, Eviction, Name, PodRef, Span, Text, Time, WorkloadName};
 use crate::state::WorkloadId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
     /// Why a workload's pods wait, or its gang's status, may have changed.
     Changed(WorkloadId),
+    /// A claimant has begun to evict, which its pods should show without delay.
+    Nominated(WorkloadId),
     Bound,
     /// `member` is the gang's oldest pod.
     Gang {
@@ -14,9 +18,14 @@ pub enum Notice {
         member: PodRef,
         event: GangEvent,
     },
+    Clock {
+        gang: Option<WorkloadName>,
+        member: PodRef,
+        event: ClockEvent,
+    },
     Evicting {
         pod: PodRef,
-        why: Eviction,
+        why: Arc<Eviction>,
     },
     Holder {
         node: Name,
@@ -47,4 +56,16 @@ pub enum HolderFault {
     CardChanged,
     /// It reported a card that is spoken for.
     CardTaken,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ClockEvent {
+    /// It has started, with less time than it asked for.
+    Cut(Cut),
+    Near {
+        end: Time,
+    },
+    Up {
+        limit: Span,
+    },
 }

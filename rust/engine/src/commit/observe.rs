@@ -2,16 +2,19 @@
 
 use super::Engine;
 use crate::model::{
-    GroupSpec, Labels, Name, NodeSpec, QueueSpec, Record, Settings, Tree, WorkloadName,
+    BudgetSpec, GroupSpec, Labels, Name, NodeSpec, QueueSpec, QueueState, Settings, Tree,
+    WorkloadName,
 };
-use crate::state::{Namespace, Stage};
+use crate::state::Namespace;
 
 impl Engine {
     pub fn configure(&mut self, settings: Settings) {
         if settings != self.settings {
             self.placer.set_strategy(settings.strategy);
+            self.ledger.history.strength = settings.history_strength;
             self.settings = settings;
-            self.roster.touch_where(|workload| workload.gang.is_some());
+            self.churn.note_change();
+            self.roster.touch_where(|_| true);
             self.cards.touch_all();
         }
     }
@@ -19,6 +22,9 @@ impl Engine {
     pub fn observe_node(&mut self, name: &Name, spec: Option<NodeSpec>) {
         let id = self.ledger.node_id(name);
         self.repellers.relabel_node(&self.ledger, id, spec.as_ref().map(|spec| &spec.labels));
+        if self.ledger[id].spec != spec {
+            self.churn.note_change();
+        }
         self.ledger.set_node(id, spec);
     }
 
@@ -74,19 +80,9 @@ impl Engine {
         self.roster.touch(id);
     }
 
-    /// Before the first step a record is taken as memory. After it, memory is the truth, and a
-    /// record that differs is written again.
-    pub fn observe_record(&mut self, name: &WorkloadName, record: Option<Record>) {
-        let id = self.roster.gang_id(name);
-        let gang = self.roster[id].gang_mut();
-        if !self.agenda.begun {
-            let Record { broken_since, departed, .. } = record.clone().unwrap_or_default();
-            (gang.broken_since, gang.departed) = (broken_since, departed);
-            gang.bereaved = broken_since.is_some();
-            gang.restoring = true;
-        }
-        gang.stored = record;
-        self.roster.touch(id);
+    pub fn observe_budget(&mut self, name: &WorkloadName, spec: Option<BudgetSpec>) {
+        self.budgets.set(name, spec);
+        self.agenda.stirs += u64::from(!self.lines.is_empty() || self.is_draining());
     }
 
     /// Queues change seldom, so any change builds the tree, its ledgers and its lines anew.
@@ -97,6 +93,10 @@ impl Engine {
         self.ledger.set_queues(&self.catalog.queues);
         self.lines.reset(self.ledger.queues.ids().len());
         self.roster.workloads.values_mut().for_each(|workload| workload.tickets.clear());
-        self.roster.touch_where(|workload| workload.count(Stage::UNBOUND) > 0);
+        self.roster.touch_where(|_| true);
+        self.churn.note_change();
+        let queues = &self.ledger.queues;
+        self.agenda.draining =
+            queues.ids().filter(|&id| queues[id].spec.state == QueueState::Drain).collect();
     }
 }

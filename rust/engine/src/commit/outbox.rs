@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, VecDeque};
 use rustc_hash::FxHashMap;
 
 use crate::model::{Span, Time};
-use crate::state::{CardId, PlanId, PodId, WorkloadId};
+use crate::state::{CardId, ChronicleId, PlanId, PodId, RecordId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Intent {
@@ -24,17 +24,23 @@ pub enum Intent {
     Delete(PodId),
     CreateHolder(CardId),
     DeleteHolder(CardId),
-    Record(WorkloadId),
+    Record(RecordId),
+    Chronicle(ChronicleId),
+    Checkpoint,
 }
 
 impl Intent {
-    /// What finishes something begun goes before what begins something.
+    /// What finishes something begun goes first. Beginning to start work and beginning to evict then
+    /// take turns, so that thousands of either do not hold up the other.
     fn lane(self) -> usize {
         match self {
-            Self::Bind(_) | Self::Verify(_) | Self::Mark(_) | Self::Delete(_) | Self::Record(_) => {
-                0
-            }
+            Self::Bind(_)
+            | Self::Verify(_)
+            | Self::Delete(_)
+            | Self::Record(_)
+            | Self::Checkpoint => 0,
             Self::Launch(_) | Self::Probe(_) | Self::CreateHolder(_) | Self::DeleteHolder(_) => 1,
+            Self::Chronicle(_) | Self::Mark(_) => 2,
         }
     }
 }
@@ -52,7 +58,8 @@ pub struct Tries {
 #[derive(Default)]
 pub struct Outbox {
     intents: FxHashMap<Intent, Tries>,
-    lanes: [VecDeque<(Intent, u64)>; 2],
+    lanes: [VecDeque<(Intent, u64)>; 3],
+    evictions_lead: bool,
     later: BTreeSet<(Time, Intent, u64)>,
     serials: u64,
 }
@@ -92,7 +99,12 @@ impl Outbox {
     /// The most urgent intent. It stays until it is cancelled, and comes again only after `retry`.
     pub fn pop(&mut self) -> Option<(Intent, Tries)> {
         loop {
-            let (intent, serial) = self.lanes.iter_mut().find_map(VecDeque::pop_front)?;
+            let order = if self.evictions_lead { [0, 2, 1] } else { [0, 1, 2] };
+            let (intent, serial) =
+                order.into_iter().find_map(|lane| self.lanes[lane].pop_front())?;
+            if intent.lane() > 0 {
+                self.evictions_lead = intent.lane() == 1;
+            }
             if let Some(tries) =
                 self.intents.get_mut(&intent).filter(|tries| tries.serial == serial)
             {

@@ -11,8 +11,8 @@
 use itertools::Itertools;
 
 use super::outbox::Intent;
-use super::{Alarm, Engine};
-use crate::model::{Reason, Span};
+use super::{Alarm, ClockEvent, Engine};
+use crate::model::{Limits, Reason, Span};
 use crate::place::Placed;
 use crate::state::{CardId, Plan, PlanId, PodId, Stage, Ticket, Turn, WorkloadId};
 
@@ -72,16 +72,26 @@ impl Engine {
         if !(0..self.planned(id).len()).all(|index| self.is_sound(self.planned(id)[index])) {
             return self.abandon(id);
         }
+        let (now, standing) = (self.now, &self.roster[workload].standing);
+        let is_timed = standing.limits != Limits::default();
+        if let Some(cut) = standing.cut.clone().filter(|_| self.roster[workload].run.is_none()) {
+            self.tell_time(workload, ClockEvent::Cut(*cut));
+        }
+        if is_timed {
+            self.roster.touch(workload);
+        }
         for pod in self.roster.plans.remove(id).into_iter().flat_map(|plan| plan.pods) {
             self.roster.set_stage(pod, Stage::Binding);
             let account = self.roster.account(pod);
             let member = self.roster.member_mut(pod);
+            member.since = Some(now);
             (member.plan, member.charged_to) = (None, account.map(|account| account.queue));
             let queue = member.charged_to.clone();
-            if let Some(gang) = &mut self.roster[workload].gang {
-                gang.started.get_or_insert(self.now);
-                gang.queue = queue;
-            }
+            self.roster[workload].join_run(now, now, queue);
+            self.roster[workload]
+                .gang
+                .iter_mut()
+                .for_each(|gang| _ = gang.started.get_or_insert(now));
             self.seat_cards(pod).for_each(|card| self.cards.note_use(card));
             self.outbox.add(Intent::Bind(pod));
         }

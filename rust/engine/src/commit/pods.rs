@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 use super::Engine;
 use crate::model::{
     Demand, Interned, Labels, Life, MemberFacts, Name, PodFacts, Repulsion, Role, Rules, Shape,
-    Share, Terms, WorkloadName,
+    Share, Terms, WorkloadName, earliest,
 };
 use crate::state::{
-    Age, Allocation, CardId, Member, NodeId, PodId, Setback, Stage, Tenure, Traits,
+    Age, Allocation, CardId, Inherited, Member, NodeId, PodId, Setback, Stage, Traits,
 };
 
 impl Engine {
@@ -30,10 +30,10 @@ impl Engine {
                 self.observe_member(facts, *member);
             }
             Role::Foreign if takes_room => {
-                let id = self
-                    .roster
-                    .find_pod(uid)
-                    .unwrap_or_else(|| self.roster.add_pod(facts.pod.clone()));
+                let id = self.roster.find_pod(uid).unwrap_or_else(|| {
+                    self.churn.note_change();
+                    self.roster.add_pod(facts.pod.clone())
+                });
                 let demand =
                     self.interners.demands.intern(Demand { share: None, ..facts.demand.clone() });
                 self.seat(id, facts, demand, &[]);
@@ -50,6 +50,9 @@ impl Engine {
 
     fn forget_in_roster(&mut self, uid: &str, witnessed: bool) {
         let Some(id) = self.roster.find_pod(uid) else { return };
+        if self.roster.stage(id).is_none_or(|stage| Stage::LIVE.contains(&stage)) {
+            self.churn.note_change();
+        }
         if let Some(&Member { workload, stage, .. }) = self.roster.pods[id].member.as_ref() {
             if witnessed && stage != Stage::Succeeded {
                 self.roster[workload].bereave();
@@ -58,6 +61,7 @@ impl Engine {
             self.move_to(id, Stage::Failed);
         }
         self.unseat(id);
+        self.set_due_out(id, None);
         self.roster.remove_pod(id);
     }
 
@@ -74,7 +78,11 @@ impl Engine {
             None if facts.node.is_some() => Vec::new(),
             _ => self.repelled_from(&facts.pod.namespace, &member.labels),
         };
-        let traits = self.intern_traits(demand.clone(), rules, terms);
+        let inherited = self.inherited(&facts.pod.namespace, member.owner.as_ref());
+        let traits = self.intern_traits(demand.clone(), rules, terms, inherited);
+        if self.roster.stage(id).is_none() {
+            self.churn.note_arrival(&traits);
+        }
         self.enrol(id, &facts, &member, &traits);
         self.change_traits(id, traits);
 
@@ -94,11 +102,14 @@ impl Engine {
             // The engine knows better: this may be older than a bind that is on its way.
             (Life::Live, false, known) => known,
         };
+        if Stage::LIVE.contains(&before) && !Stage::LIVE.contains(&stage) {
+            self.churn.note_change();
+        }
         self.move_to(id, stage);
 
         let known = self.roster.member_mut(id);
-        known.labels = if facts.node.is_none() { member.labels } else { Labels::default() };
-        known.owner = member.owner;
+        known.labels = member.labels;
+        known.owner = member.owner.map(|owner| self.interners.owners.intern(owner));
         if let Life::Succeeded { at } = facts.life {
             known.succeeded_at = at.or(known.succeeded_at);
         }
@@ -110,10 +121,16 @@ impl Engine {
             if !known.seen_bound {
                 known.charged_to = member.charged_to;
             }
+            let since = *known.since.get_or_insert(member.bound_at.unwrap_or(facts.created));
             let (workload, queue) = (known.workload, known.charged_to.clone());
-            if let (Some(gang), Stage::Bound) = (&mut self.roster[workload].gang, stage) {
-                gang.started = gang.started.into_iter().chain(member.gang_start).min();
-                gang.queue = gang.queue.take().or(queue);
+            if stage == Stage::Bound {
+                let workload = &mut self.roster[workload];
+                let stated = member.gang_start.filter(|_| workload.gang.is_some());
+                workload.join_run(stated.map_or(since, |stated| stated.min(since)), since, queue);
+                workload
+                    .gang
+                    .iter_mut()
+                    .for_each(|gang| gang.started = earliest(gang.started, stated));
             }
             self.seat(id, facts, demand, &member.devices);
         }
@@ -151,6 +168,9 @@ impl Engine {
             stage: Stage::Gated,
             owner: None,
             labels: Labels::default(),
+            since: None,
+            nominated: None,
+            is_doomed: false,
             plan: None,
             charged_to: None,
             seen_bound: false,
@@ -177,9 +197,14 @@ impl Engine {
         demand: Interned<Demand>,
         rules: Rules,
         terms: Terms,
+        inherited: Inherited,
     ) -> Interned<Traits> {
         let shape = Shape { demand, rules: self.interners.rules.intern(rules) };
-        self.interners.traits.intern(Traits { shape: self.interners.shapes.intern(shape), terms })
+        self.interners.traits.intern(Traits {
+            shape: self.interners.shapes.intern(shape),
+            terms,
+            inherited,
+        })
     }
 
     pub(super) fn change_traits(&mut self, id: PodId, traits: Interned<Traits>) {
@@ -199,9 +224,10 @@ impl Engine {
     fn seat(&mut self, id: PodId, facts: PodFacts, demand: Interned<Demand>, devices: &[Name]) {
         let Some(node) = facts.node.as_ref().map(|name| self.ledger.node_id(name)) else { return };
         let (demand, cards) = self.bound_share(id, node, demand, devices);
-        let leaving =
-            facts.life == Life::Terminating || self.roster.stage(id) == Some(Stage::Leaving);
-        let tenure = if leaving { Tenure::Leaving } else { Tenure::Staying };
+        if facts.due_out.is_some() {
+            self.set_due_out(id, facts.due_out);
+        }
+        let tenure = self.tenure_of(id);
         let allocation = Allocation {
             node,
             demand,

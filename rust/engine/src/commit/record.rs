@@ -1,73 +1,264 @@
-//! A gang's record: what a new engine could not tell from the gang's pods.
+//! Records: what a new engine could not tell from pods.
+//!
+//! Before the first step a record is taken as memory. After it, memory is the truth, and a record that
+//! differs is written again.
 
-use super::Engine;
+use rustc_hash::FxHashMap;
+use slotmap::SlotMap;
+
 use super::outbox::Intent;
-use crate::model::{Demand, HeldRoom, Record, Span};
-use crate::state::{Account, Allocation, Stage, Tenure, WorkloadId};
+use super::{Engine, Outcome};
+use crate::model::{HeldRoom, Record, RecordKey, Span, Subject, Text, WorkloadName};
+use crate::state::{Account, Allocation, AllocationId, RecordId, Stage, Tenure, WorkloadId};
 
 /// A gang that is deleted pod by pod, or repaired at once, is partial for a moment. That is not
 /// worth a write.
 const DELAY: Span = Span(200);
 
-impl Engine {
-    pub(super) fn keep_record(&mut self, id: WorkloadId) {
-        if self.is_record_stale(id) {
-            self.outbox.add_at(Intent::Record(id), self.now + DELAY);
-        }
+pub struct Entry {
+    pub key: RecordKey,
+    /// As the cluster has it.
+    pub stored: Option<Record>,
+    /// The answer to the last write, if that was refused.
+    pub refusal: Option<Text>,
+}
+
+#[derive(Default)]
+pub struct Records {
+    pub entries: SlotMap<RecordId, Entry>,
+    by_key: FxHashMap<RecordKey, RecordId>,
+    /// Those to compare with memory at the end of the step.
+    pub unchecked: Vec<RecordId>,
+}
+
+impl Records {
+    pub fn find(&self, key: &RecordKey) -> Option<RecordId> {
+        self.by_key.get(key).copied()
     }
 
-    pub(super) fn is_record_stale(&self, id: WorkloadId) -> bool {
-        let Some(gang) = self.roster.workloads.get(id).and_then(|workload| workload.gang.as_ref())
-        else {
-            return false;
-        };
-        // Until a release is through, the record is what would tell a new engine to finish it.
-        let is_releasing = || {
-            let mut leaving = self.roster.members_at(id, &[Stage::Leaving]);
-            gang.broken_since.is_none()
-                && leaving.any(|pod| self.roster.member(pod).eviction.is_some())
-        };
-        self.record(id) != gang.stored && !(gang.stored.is_some() && is_releasing())
-    }
-
-    /// `None` if there is nothing to remember.
-    pub(super) fn record(&self, id: WorkloadId) -> Option<Record> {
-        let (workload, gang) = (&self.roster[id], self.roster[id].gang.as_ref()?);
-        let holds = workload.holds.iter().filter(|_| gang.broken_since.is_some()).map(|&hold| {
-            let Allocation { node, demand, .. } = &self.ledger[hold];
-            HeldRoom { node: self.ledger[*node].name.clone(), demand: Demand::clone(demand) }
-        });
-        let record = Record {
-            broken_since: gang.broken_since,
-            departed: gang.departed.clone(),
-            holds: holds.collect(),
-        };
-        Some(record).filter(|record| *record != Record::default())
-    }
-
-    /// Charges the holds of a stored record, where their room is still free.
-    pub(super) fn restore_holds(&mut self, id: WorkloadId, account: &Account) {
-        let stored = self.roster[id].gang_mut().stored.clone().unwrap_or_default();
-        for HeldRoom { node, demand } in stored.holds {
-            let demand = self.interners.demands.intern(demand);
-            let Some(node) = self.ledger.find_node(&node) else { continue };
-            let room = self.ledger[node].room(Tenure::Held).filter(|room| room.slots(&demand) > 0);
-            let Some(pick) = room.map(|room| room.tightest(&demand)) else { continue };
-            let cards = pick
-                .open
-                .into_iter()
-                .chain((0..pick.fresh).map(|_| self.ledger.new_card()))
-                .collect();
-            let account = Some(account.clone());
-            let hold = Allocation { node, demand, cards, account, tenure: Tenure::Held, pod: None };
-            self.roster[id].holds.push(self.ledger.charge(hold));
-        }
-    }
-
-    /// Whether a workload without pods must be kept for its description or its record.
-    pub(super) fn has_paperwork(&self, id: WorkloadId) -> bool {
-        self.roster[id].gang.as_ref().is_some_and(|gang| {
-            gang.spec.is_some() || gang.stored.is_some() || self.outbox.contains(Intent::Record(id))
+    pub fn open(&mut self, key: RecordKey) -> RecordId {
+        *self.by_key.entry(key).or_insert_with_key(|key| {
+            self.entries.insert(Entry { key: key.clone(), stored: None, refusal: None })
         })
+    }
+}
+
+impl Engine {
+    pub fn observe_record(&mut self, key: &RecordKey, record: Option<Record>) {
+        let name =
+            |name: &_| WorkloadName { namespace: key.namespace.clone(), name: Clone::clone(name) };
+        match &key.subject {
+            Subject::Gang(gang) if !self.agenda.begun => {
+                let id = self.roster.gang_id(&name(gang));
+                let gang = self.roster[id].gang_mut();
+                gang.broken_since = record.as_ref().and_then(|record| record.broken_since);
+                gang.departed = record.as_ref().and_then(|record| record.departed.clone());
+                (gang.bereaved, gang.restoring) = (gang.broken_since.is_some(), true);
+            }
+            Subject::Owner(uid) => self.observe_estate(name(uid), record.as_ref()),
+            Subject::Gang(_) | Subject::Pod(_) => {}
+        }
+        let id = self.records.open(key.clone());
+        self.note_stored(id, record);
+    }
+
+    fn note_stored(&mut self, id: RecordId, record: Option<Record>) {
+        let entry = &mut self.records.entries[id];
+        (entry.stored, entry.refusal) = (record, None);
+        self.note_record_news(id);
+    }
+
+    fn note_record_news(&mut self, id: RecordId) {
+        self.records.unchecked.push(id);
+        let key = &self.records.entries[id].key;
+        if let Some(workload) = self.subject_of(key) {
+            self.roster[workload].record = Some(id);
+            self.roster.touch(workload);
+        } else if matches!(key.subject, Subject::Owner(_)) {
+            std::mem::take(&mut self.agenda.awaiting_owners)
+                .into_iter()
+                .for_each(|id| self.roster.touch(id));
+        }
+    }
+
+    /// Returns whether the write is done with.
+    pub(super) fn settle_record(
+        &mut self,
+        id: RecordId,
+        record: Option<Record>,
+        outcome: Outcome,
+    ) -> bool {
+        let Outcome::Refused(answer) = outcome else {
+            self.note_stored(id, record);
+            return true;
+        };
+        if self.records.entries[id].refusal.replace(answer).is_none() {
+            self.note_record_news(id);
+        }
+        false
+    }
+
+    pub(super) fn subject_of(&self, key: &RecordKey) -> Option<WorkloadId> {
+        match &key.subject {
+            Subject::Gang(name) => self
+                .roster
+                .find_gang(&WorkloadName { namespace: key.namespace.clone(), name: name.clone() }),
+            Subject::Pod(uid) => {
+                let pod = &self.roster.pods[self.roster.find_pod(uid)?];
+                let id =
+                    pod.member.as_ref().filter(|_| pod.name.namespace == key.namespace)?.workload;
+                self.roster[id].gang.is_none().then_some(id)
+            }
+            Subject::Owner(_) => None,
+        }
+    }
+
+    /// Has a workload's record brought up to date, if it has or needs one.
+    pub(super) fn keep_record(&mut self, id: WorkloadId) {
+        let workload = &self.roster[id];
+        let has_memories = workload.claim.is_some()
+            || workload
+                .gang
+                .as_ref()
+                .is_some_and(|gang| gang.broken_since.is_some() || gang.departed.is_some());
+        let mut record =
+            workload.record.filter(|&record| self.records.entries.contains_key(record));
+        if record.is_none() && has_memories {
+            let subject = match (&workload.gang, workload.members.first()) {
+                (None, Some(&pod)) => Subject::Pod(self.roster.pods[pod].name.uid.clone()),
+                _ => Subject::Gang(workload.name.name.clone()),
+            };
+            record = Some(
+                self.records
+                    .open(RecordKey { namespace: workload.name.namespace.clone(), subject }),
+            );
+        }
+        self.roster[id].record = record;
+        self.records.unchecked.extend(record);
+    }
+
+    pub(super) fn check_records(&mut self) {
+        let mut ids = std::mem::take(&mut self.records.unchecked);
+        ids.sort_unstable();
+        ids.dedup();
+        for id in ids {
+            let Some(entry) = self.records.entries.get(id) else { continue };
+            if self.outbox.contains(Intent::Record(id)) {
+                continue;
+            }
+            if self.outdated_record(id).is_some() {
+                let claim =
+                    self.subject_of(&entry.key).and_then(|id| self.roster[id].claim.as_ref());
+                let is_awaited = matches!(entry.key.subject, Subject::Owner(_))
+                    || claim.is_some_and(|claim| !claim.doomed.is_empty());
+                match is_awaited {
+                    true => self.outbox.add(Intent::Record(id)),
+                    false => self.outbox.add_at(Intent::Record(id), self.now + DELAY),
+                }
+            } else if entry.stored.is_none() {
+                self.records.by_key.remove(&entry.key);
+                self.records.entries.remove(id);
+            }
+        }
+    }
+
+    /// What to write, if that differs from what is stored.
+    pub(super) fn outdated_record(&self, id: RecordId) -> Option<Option<Record>> {
+        let Entry { key, stored, .. } = self.records.entries.get(id)?;
+        let record = match (self.subject_of(key), &key.subject) {
+            (Some(id), _) => self.workload_record(id, stored.as_ref()),
+            (None, Subject::Owner(uid)) => self.estate_record(&WorkloadName {
+                namespace: key.namespace.clone(),
+                name: uid.clone(),
+            }),
+            (None, _) => Record::default(),
+        };
+        Some(Some(record).filter(|record| *record != Record::default()))
+            .filter(|record| record != stored)
+    }
+
+    fn workload_record(&self, id: WorkloadId, stored: Option<&Record>) -> Record {
+        let workload = &self.roster[id];
+        let broken_since = workload.gang.as_ref().and_then(|gang| gang.broken_since);
+        // Until its evictions are through, the record is what would tell a new engine to finish them.
+        let mut leaving = self.roster.members_at(id, &[Stage::Leaving]);
+        if let Some(stored) =
+            stored.filter(|stored| stored.broken_since.is_some() && broken_since.is_none())
+            && workload.claim.is_none()
+            && leaving.any(|pod| self.roster.member(pod).eviction.is_some())
+        {
+            return stored.clone();
+        }
+        // And until its binds are through, the claim is what would keep the room.
+        let is_binding = workload.count(&[Stage::Planned, Stage::Binding]) > 0;
+        let holds = workload.holds.iter().filter(|_| broken_since.is_some());
+        let claim = self.stored_claim(id).or_else(|| stored.filter(|_| is_binding)?.claim.clone());
+        Record {
+            broken_since,
+            departed: workload.gang.as_ref().and_then(|gang| gang.departed.clone()),
+            holds: holds.map(|&hold| self.held_room(hold)).collect(),
+            pod: (claim.is_some() && workload.gang.is_none()).then(|| workload.name.name.clone()),
+            claim,
+            ..Record::default()
+        }
+    }
+
+    pub(super) fn held_room(&self, hold: AllocationId) -> HeldRoom {
+        let Allocation { node, demand, .. } = &self.ledger[hold];
+        HeldRoom { node: self.ledger[*node].name.clone(), demand: demand.share() }
+    }
+
+    /// Charges a stored hold, whether or not its room is still free.
+    pub(super) fn restore_hold(
+        &mut self,
+        room: &HeldRoom,
+        account: &Account,
+        tenure: Tenure,
+    ) -> Option<AllocationId> {
+        let node = self.ledger.find_node(&room.node)?;
+        let demand = self.interners.demands.intern((*room.demand).clone());
+        let fitting = self.ledger[node].room(Tenure::Held).filter(|room| room.slots(&demand) > 0);
+        let mut cards = fitting.map(|room| room.tightest(&demand).open).unwrap_or_default();
+        cards.resize_with(demand.share.map_or(0, |share| share.cards as usize), || {
+            self.ledger.new_card()
+        });
+        let account = Some(account.clone());
+        Some(self.ledger.charge(Allocation { node, demand, cards, account, tenure, pod: None }))
+    }
+
+    /// Charges the stored holds of a broken gang, where their room is still free.
+    pub(super) fn restore_holds(&mut self, id: WorkloadId, account: &Account) {
+        let stored =
+            self.roster[id].record.and_then(|id| self.records.entries.get(id)?.stored.clone());
+        for room in stored.unwrap_or_default().holds {
+            let node = self
+                .ledger
+                .find_node(&room.node)
+                .and_then(|node| self.ledger[node].room(Tenure::Held));
+            if node.is_some_and(|node| node.slots(&room.demand) > 0) {
+                let hold = self.restore_hold(&room, account, Tenure::Held);
+                self.roster[id].holds.extend(hold);
+            }
+        }
+    }
+
+    /// Takes up the stored claims and moves. For the first step, once every workload has been reviewed.
+    pub(super) fn restore_records(&mut self) {
+        let stored = self
+            .records
+            .entries
+            .values()
+            .filter_map(|entry| Some((entry.key.clone(), entry.stored.clone()?)));
+        let stored: Vec<_> = stored.collect();
+        for (key, record) in &stored {
+            if let Some((id, claim)) = self.subject_of(key).zip(record.claim.as_ref()) {
+                self.restore_claim(id, claim);
+            }
+        }
+        for (key, record) in stored {
+            if let Some(owner) = record.owner {
+                self.restore_berths(&key.namespace, &owner, record.moves);
+            }
+        }
     }
 }

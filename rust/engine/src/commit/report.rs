@@ -3,11 +3,12 @@
 use super::Engine;
 use super::cards::CardState;
 use crate::model::{
-    Explanation, Figures, Name, PodRef, QueueSpec, Reason, Resources, Tree, WorkloadName,
+    ClaimKind, Conflict, Explanation, Figures, Name, PodRef, QueueSpec, Reason, Resources, Tree,
+    WorkloadName,
 };
 use crate::place::diagnose;
-use crate::share::fair_shares;
-use crate::state::{LineId, PodId, Stage, Wait, WorkloadId};
+
+use crate::state::{LineId, PodId, Stage, Wait, Workload, WorkloadId};
 
 #[derive(Clone, Debug)]
 pub struct QueueStatus {
@@ -20,6 +21,9 @@ pub struct QueueStatus {
     pub waiting: u32,
     /// Why it starts no work.
     pub problem: Option<Reason>,
+    pub conflict: Option<Conflict>,
+    /// Its decayed mean share of the surplus.
+    pub past: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +60,7 @@ pub struct Census {
     pub waiting: Vec<(Option<Reason>, u32)>,
     pub broken_gangs: u32,
     pub holds: usize,
+    pub stuck: u32,
     pub cards_starting: u32,
     pub cards_ready: u32,
     pub cards_closing: u32,
@@ -97,7 +102,17 @@ impl Engine {
             Stage::Resting => member.setback.as_ref()?.reason.clone().map(Explanation::from),
             Stage::Waiting => match self.roster[id].cohort(&member.traits).wait.as_ref()? {
                 Wait::Barred(explanation) => Some(Explanation::clone(explanation)),
-                Wait::Line(line) => self.explain_line(*line),
+                &Wait::Line(line) => {
+                    let node = member.nominated.map(|node| self.ledger[node].name.clone());
+                    match (self.claim_reason(&self.roster[id], line), node) {
+                        (Some(Reason::Clearing), Some(node)) => Some(Explanation {
+                            reason: Reason::Clearing,
+                            figures: Figures::Nominated { node },
+                        }),
+                        (Some(reason), _) => Some(reason.into()),
+                        (None, _) => self.explain_line(line),
+                    }
+                }
             },
             Stage::Planned => {
                 let plans = member.plan.into_iter().chain(self.roster[id].core_plan);
@@ -112,20 +127,39 @@ impl Engine {
         }
     }
 
+    /// Why a claimant waits. Until its claim is stored, it still does so for want of room.
+    fn claim_reason(&self, workload: &Workload, line: LineId) -> Option<Reason> {
+        let claim = workload.claim_in(line).filter(|claim| claim.kind == ClaimKind::Evicting)?;
+        let refusal = || self.records.entries.get(workload.record?)?.refusal.clone();
+        let has_evicted = claim.doomed.is_empty();
+        has_evicted
+            .then_some(Reason::Clearing)
+            .or_else(|| Some(Reason::HoldRefused { answer: refusal()? }))
+    }
+
     fn explain_line(&mut self, id: LineId) -> Option<Explanation> {
         if let Some(known) = self.explained.get(&id) {
             return Some(known.clone());
         }
         let line = &self.lines[id];
-        let (blocker, first) = (&line.verdict.as_ref()?.blocker, line.tickets.first()?);
-        // A gang's own holds are not in its way.
-        let mut txn = self.ledger.begin();
-        self.roster[first.workload]
-            .holds
-            .iter()
-            .filter(|_| first.repair.0)
-            .for_each(|&hold| txn.release(hold));
-        let explanation = diagnose(&mut self.placer, &txn, &line.ask.want, blocker);
+        let (verdict, &first) = (line.verdict.as_ref()?, line.tickets.first()?);
+        if matches!(verdict.reason, Reason::GangNeverFits { .. }) {
+            return Some(verdict.reason.clone().into());
+        }
+        // A workload's own holds are not in its way.
+        let (mut txn, workload) = (self.ledger.begin(), &self.roster[first.workload]);
+        workload.holds_for(id, first).for_each(|hold| txn.release(hold));
+        let mut explanation = diagnose(&mut self.placer, &txn, &line.ask.want, &verdict.blocker);
+        if let Some(claim) =
+            workload.claim_in(id).filter(|claim| claim.kind == ClaimKind::Gathering)
+        {
+            let (reason, figures) = (Box::new(explanation.reason), Box::new(explanation.figures));
+            let start = claim.outlook.map(|end| end.gone);
+            explanation = Explanation {
+                reason: Reason::Gathering { reason, is_timed: start.is_some() },
+                figures: Figures::Gathering { figures, start },
+            };
+        }
         self.explained.insert(id, explanation.clone());
         Some(explanation)
     }
@@ -133,7 +167,7 @@ impl Engine {
     pub fn gang_status(&mut self, name: &WorkloadName) -> Option<GangStatus> {
         let id = self.roster.find_gang(name)?;
         let workload = &self.roster[id];
-        let (gang, charter) = (workload.gang.as_ref()?, self.catalog.charter(workload));
+        let (gang, charter) = (workload.gang.as_ref()?, self.charter(id));
         let [bound, succeeded] =
             [Stage::Bound, Stage::Succeeded].map(|stage| workload.count(&[stage]));
         let waiting = workload.count(Stage::UNBOUND);
@@ -175,21 +209,22 @@ impl Engine {
 
     pub fn queue_statuses(&self) -> Vec<QueueStatus> {
         let (queues, waiting) = (&self.ledger.queues, self.backlog.by_queue(&self.ledger));
-        let statuses =
-            queues.ids().zip(fair_shares(&self.ledger, &waiting)).map(|(id, fair_share)| {
-                let queue = &queues[id];
-                let mut requested = queue.now().all.clone();
-                requested += &waiting[id.0].requests;
-                QueueStatus {
-                    name: queue.name.clone(),
-                    spec: queue.spec.clone(),
-                    allocated: queue.now().all.clone(),
-                    requested,
-                    fair_share,
-                    waiting: waiting[id.0].pods,
-                    problem: queues.defect(id).or_else(|| queues.closure(id)),
-                }
-            });
+        let statuses = queues.ids().zip(self.fair_shares()).map(|(id, fair_share)| {
+            let queue = &queues[id];
+            let mut requested = queue.now().all.clone();
+            requested += &waiting[id.0].requests;
+            QueueStatus {
+                name: queue.name.clone(),
+                spec: queue.spec.clone(),
+                allocated: queue.now().all.clone(),
+                requested,
+                fair_share,
+                waiting: waiting[id.0].pods,
+                problem: queues.defect(id).or_else(|| queues.closure(id)),
+                conflict: self.ledger.conflict(id),
+                past: self.ledger.history.past(&queue.name, None),
+            }
+        });
         statuses.collect()
     }
 
@@ -205,16 +240,24 @@ impl Engine {
                 CardState::Closing(_) => &mut census.cards_closing,
             } += 1;
         }
+        census.holds = self.estates.values().map(|estate| estate.berths.len()).sum();
+        census.stuck = self.roster.pods.values().filter(|pod| pod.is_stuck).count() as u32;
         for (id, workload) in &self.roster.workloads {
             census.placed += workload.count(&[Stage::Planned, Stage::Binding]);
             census.bound += workload.count(&[Stage::Bound]);
-            census.holds += workload.holds.len();
+            census.holds +=
+                workload.holds.len() + workload.claim.as_ref().map_or(0, |claim| claim.holds.len());
             census.broken_gangs +=
                 u32::from(workload.gang.as_ref().is_some_and(|gang| gang.broken_since.is_some()));
             for cohort in
                 workload.cohorts.iter().filter(|cohort| cohort.count(&[Stage::Waiting]) > 0)
             {
+                let claiming = match cohort.wait {
+                    Some(Wait::Line(line)) => self.claim_reason(workload, line),
+                    _ => None,
+                };
                 let reason = match &cohort.wait {
+                    _ if claiming.is_some() => claiming.as_ref(),
                     Some(Wait::Barred(explanation)) => Some(&explanation.reason),
                     Some(Wait::Line(line)) => {
                         self.lines.get(*line).and_then(|line| Some(&line.verdict.as_ref()?.reason))

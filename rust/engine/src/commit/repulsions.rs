@@ -31,9 +31,9 @@ impl Engine {
             let member = self.roster.member(id);
             let repelled_from =
                 self.repelled_from(&self.roster.pods[id].name.namespace, &member.labels);
-            let Traits { shape, terms } = Traits::clone(&member.traits);
+            let Traits { shape, terms, inherited } = Traits::clone(&member.traits);
             let rules = Rules { repelled_from, ..Rules::clone(&shape.rules) };
-            let traits = self.intern_traits(shape.demand.clone(), rules, terms);
+            let traits = self.intern_traits(shape.demand.clone(), rules, terms, inherited);
             self.change_traits(id, traits);
         }
     }

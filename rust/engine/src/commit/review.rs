@@ -8,7 +8,8 @@ use super::{Engine, Notice};
 use crate::model::{Explanation, Figures, Flaw, PartId, Reason, Tree, Want};
 use crate::share::Ask;
 use crate::state::{
-    Charter, Cohort, QueueId, Stage, Tally, Ticket, Turn, Wait, Workload, WorkloadId, offer,
+    Charter, Cohort, LineId, QueueId, Stage, Standing, Tally, Ticket, Turn, Wait, Workload,
+    WorkloadId, offer,
 };
 
 /// A placement to wait for, and the cohorts that wait on it.
@@ -16,6 +17,8 @@ struct Request {
     turn: Turn,
     want: Want,
     cohorts: SmallVec<[usize; 1]>,
+    /// It is for one pod beyond a minimum.
+    is_elastic: bool,
 }
 
 impl Engine {
@@ -24,11 +27,17 @@ impl Engine {
         tickets.iter().for_each(|&(line, ticket)| self.lines.leave(&self.ledger, line, ticket));
 
         self.roster[id].end_idle_run();
-        let charter = self.catalog.charter(&self.roster[id]);
+        self.agenda.stirs += 1;
+        let charter = self.charter(id);
         self.settle_accounts(id, &charter);
         let workload = &mut self.roster[id];
         workload.tidy();
         workload.cohorts.iter_mut().for_each(|cohort| cohort.wait = None);
+        workload.claim.iter_mut().for_each(|claim| claim.line = None);
+        let Charter { priority, limits, grace, .. } = charter;
+        let (cut, alarm) = (charter.cut.clone().map(Box::new), workload.standing.alarm);
+        workload.standing = Standing { priority, limits, cut, grace, alarm };
+        self.review_clock(id);
 
         let tally = self.tally(id, &charter);
         if self.roster[id].gang.is_some() {
@@ -38,11 +47,17 @@ impl Engine {
             self.file(id, &charter, &tally);
         }
         tickets.iter().for_each(|&(line, _)| self.lines.tidy(line));
+        match self.roster[id].claim.as_deref() {
+            Some(claim) if claim.line.is_none() => self.drop_claim(id),
+            Some(claim) if !claim.doomed.is_empty() => _ = self.agenda.claiming.insert(id),
+            _ => {}
+        }
+        self.keep_record(id);
 
         if self.is_news(id) {
             self.notices.push(Notice::Changed(id));
         }
-        if self.roster[id].members.is_empty() && !self.has_paperwork(id) {
+        if self.roster[id].members.is_empty() && self.roster[id].spec().is_none() {
             self.roster.remove_workload(id);
         }
     }
@@ -68,7 +83,9 @@ impl Engine {
             self.backlog.replace(&account.queue, demand, cohort.in_backlog, waiting);
             cohort.in_backlog = waiting;
         }
-        for &hold in &workload.holds {
+        for &hold in
+            workload.holds.iter().chain(workload.claim.iter().flat_map(|claim| &claim.holds))
+        {
             self.ledger.amend(hold, |hold| hold.account = Some(charter.account.clone()));
         }
         if moved && workload.count(Stage::PLACED) + workload.count(&[Stage::Leaving]) > 0 {
@@ -85,7 +102,11 @@ impl Engine {
         let workload = &mut self.roster.workloads[id];
         for index in 0..workload.cohorts.len() {
             let flaw = own_flaw(workload, &workload.cohorts[index], charter).map(Reason::Invalid);
-            let reason = flaw.or_else(|| entrance.clone().err());
+            let expiry = workload.cohorts[index].traits.inherited.expiry;
+            let reason = expiry
+                .map(|expiry| Reason::Expired { limit: expiry.limit })
+                .or(flaw)
+                .or_else(|| entrance.clone().err());
             workload.cohorts[index].wait = reason.map(|reason| barred(reason.into()));
         }
         let closure = entrance.as_ref().ok().and_then(|&queue| self.ledger.queues.closure(queue));
@@ -99,30 +120,59 @@ impl Engine {
             return;
         }
 
-        for Request { turn, want, cohorts } in self.requests(id, tally) {
-            let workload = &mut self.roster.workloads[id];
+        for request in self.requests(id, tally) {
+            let cohorts = request.cohorts.clone();
             let wait = match &closure {
                 // Completing a gang that runs starts nothing.
-                Some(closure) if turn != Turn::Repair => barred(closure.clone().into()),
+                Some(closure) if request.turn != Turn::Repair => barred(closure.clone().into()),
                 _ => {
-                    let (repair, elastic) = (turn == Turn::Repair, turn == Turn::Grow);
-                    let only_for = (repair || !workload.avoid.is_empty()).then_some(id);
-                    let ask = Ask { account: charter.account.clone(), want, only_for };
-                    let priority = Reverse(charter.priority);
                     let ticket = Ticket {
-                        repair: Reverse(repair),
-                        priority,
-                        elastic,
+                        repair: Reverse(request.turn == Turn::Repair),
+                        priority: Reverse(charter.priority),
+                        elastic: request.turn == Turn::Grow,
                         seniority,
                         workload: id,
                     };
-                    let line = self.lines.join(&self.ledger, queue, ask, ticket);
-                    workload.tickets.push((line, ticket));
-                    Wait::Line(line)
+                    Wait::Line(self.join_line(queue, charter, request, ticket))
                 }
             };
-            set_wait(workload, &cohorts, &wait);
+            set_wait(&mut self.roster[id], &cohorts, &wait);
         }
+    }
+
+    fn join_line(
+        &mut self,
+        queue: QueueId,
+        charter: &Charter,
+        request: Request,
+        ticket: Ticket,
+    ) -> LineId {
+        let (id, Request { turn, mut want, is_elastic, .. }) = (ticket.workload, request);
+        self.take_berths(id, &want);
+        let is_claimed = self.is_claimed(id, &want);
+        let workload = &self.roster[id];
+        // Elastic pods that have had room claimed for them take it together.
+        if let (true, Want::Pods { need, offers }, Some(claim)) =
+            (is_claimed && is_elastic, &mut want, &workload.claim)
+        {
+            *need = workload.cohorts[offers[0].cohort]
+                .count(&[Stage::Waiting])
+                .min(claim.holds.len() as u32);
+            offers[0].count = *need;
+        }
+        let only_for =
+            (is_claimed || turn == Turn::Repair || !workload.avoid.is_empty()).then_some(id);
+        let (account, may_evict, stay) =
+            (charter.account.clone(), charter.may_evict, workload.stay());
+        if is_claimed {
+            self.nominate(id, Some(&want));
+        }
+        let ask = Ask { account, want, is_elastic, may_evict, stay, only_for };
+        let line = self.lines.join(&self.ledger, queue, ask, ticket);
+        let workload = &mut self.roster[id];
+        workload.tickets.push((line, ticket));
+        workload.claim.iter_mut().filter(|_| is_claimed).for_each(|claim| claim.line = Some(line));
+        line
     }
 
     /// Abandons the plans whose terms no longer hold, and returns whether there were any.
@@ -176,13 +226,13 @@ impl Engine {
                 repairs.1.extend(cohorts);
             } else {
                 let turn = if part == Tree::ROOT { Turn::Start } else { Turn::Grow };
-                requests.push(Request { turn, want, cohorts });
+                requests.push(Request { turn, want, cohorts, is_elastic: false });
             }
         }
         // The repairs go as one, because they draw on the same holds.
         if let (parts @ [_, ..], cohorts) = (&repairs.0[..], repairs.1) {
             let want = Want::Parts { need: parts.len() as u32, parts: parts.to_vec() };
-            requests.push(Request { turn: Turn::Repair, want, cohorts });
+            requests.push(Request { turn: Turn::Repair, want, cohorts, is_elastic: false });
         }
 
         let cohorts = self.roster[id].cohorts.iter().enumerate();
@@ -191,6 +241,7 @@ impl Engine {
             .filter_map(|(index, cohort)| offer(cohort, index, 1));
         requests.extend(spare.map(|offer| Request {
             turn: Turn::Grow,
+            is_elastic: true,
             cohorts: smallvec![offer.cohort],
             want: Want::Pods { need: 1, offers: smallvec![offer] },
         }));
@@ -244,7 +295,7 @@ impl Engine {
 /// What is wrong with these pods alone.
 fn own_flaw(workload: &Workload, cohort: &Cohort, charter: &Charter) -> Option<Flaw> {
     let terms = &cohort.traits.terms;
-    if let Some(flaw) = &terms.flaw {
+    if let Some(flaw) = terms.flaw.as_ref().or(cohort.traits.inherited.flaw.as_ref()) {
         return Some(Flaw::Unreadable(flaw.clone()));
     }
     if charter.bar.is_some() {

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 
 use super::{Engine, Notice};
-use crate::model::{Blocker, Offer, Want};
-use crate::place::{Attempt, Placer, cause};
+use crate::model::{Blocker, ClaimKind, Offer, Reason, Want};
+use crate::place::{Attempt, Placer, cause, impossibility};
 use crate::share::{Line, Verdict};
-use crate::state::{AllocationId, Ledger, LineId, NodeId, Tenure, Ticket};
+use crate::state::{AllocationId, Ledger, LineId, NodeId, Roster, Tenure, Ticket, Turn};
 
 /// About how many pods one step may place, so that the first binds are on their way soon and the
 /// caller is never held up for long.
@@ -18,6 +18,7 @@ impl Engine {
     /// Returns whether everything that can be placed has been.
     pub(super) fn schedule(&mut self) -> bool {
         let mut budget = STEP_BUDGET;
+        self.reconsider();
         loop {
             self.wake_lines();
             if !self.lines.any_awake() {
@@ -34,7 +35,7 @@ impl Engine {
                 budget = budget.saturating_sub(
                     self.roster.workloads.get(ticket.workload).map_or(0, |each| each.tickets.len()),
                 );
-                if self.agenda.eased != self.ledger.eased.end() {
+                if self.agenda.eased != self.ledger.eased.end() || self.lines.unblocked {
                     // Holds moved, and lines that rank higher must have the first chance at the room.
                     break;
                 }
@@ -44,8 +45,11 @@ impl Engine {
 
     /// Wakes the lines that the changes to the ledger could help, or could give another reason.
     fn wake_lines(&mut self) {
-        let Self { ledger, lines, placer, agenda, .. } = self;
-        if std::mem::replace(&mut agenda.version, ledger.version()) == agenda.version {
+        let Self { ledger, lines, placer, agenda, roster, .. } = self;
+        let is_unblocked = std::mem::take(&mut lines.unblocked);
+        if std::mem::replace(&mut agenda.version, ledger.version()) == agenda.version
+            && !is_unblocked
+        {
             return;
         }
         let eased = match ledger.eased.read(&mut agenda.eased) {
@@ -57,10 +61,20 @@ impl Engine {
         if reshaped {
             lines.reprice(ledger);
         }
-        let woken = lines.sleeping().filter(|(_, line, verdict)| {
-            could_fare_otherwise(line, &verdict.blocker, &eased, ledger, placer)
+        let woken = lines.sleeping().filter(|&(id, line, verdict)| {
+            let has_chance = match verdict.blocker {
+                Blocker::Order(_) => !lines.is_behind(line),
+                _ => {
+                    (verdict.passes && !eased.is_empty())
+                        || could_fare_otherwise(line, &verdict.blocker, &eased, ledger, placer)
+                        || has_news_of_holds(id, line, roster, ledger, placer)
+                }
+            };
+            has_chance
                 || (reshaped
-                    && cause(placer, ledger, &line.ask.want, &verdict.blocker) != verdict.reason)
+                    && (verdict.is_hopeless
+                        || cause(placer, ledger, &line.ask.want, &verdict.blocker)
+                            != verdict.reason))
         });
         for id in woken.map(|(id, ..)| id).collect_vec() {
             lines.wake(ledger, id);
@@ -69,48 +83,117 @@ impl Engine {
 
     /// Places the first workload of a line or puts the line to sleep, and returns the work done.
     fn attempt(&mut self, id: LineId, ticket: Ticket) -> usize {
-        let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
-        let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
-        let (account, want, avoid) = (Some(&line.ask.account), &line.ask.want, &workload.avoid[..]);
-        let is_repair = ticket.repair.0;
-        let needs_holds = is_repair && !holds_suffice(&workload.holds, want, ledger, placer);
-
-        let mut txn = ledger.begin();
-        workload.holds.iter().filter(|_| is_repair).for_each(|&hold| txn.release(hold));
-        let attempt =
-            Attempt { placer, txn: &mut txn, account, tenure: Tenure::Staying, avoid, holder };
-        let blocker = match attempt.place(want, &line.cost) {
-            Err(blocker) => blocker,
-            Ok(placed) => {
-                txn.commit();
-                workload.holds.retain(|_| !is_repair);
-                self.plan(ticket, &placed);
-                return placed.len();
-            }
+        let (line, claim) = (&self.lines[id], self.roster[ticket.workload].claim_in(id));
+        let mut passes = false;
+        let outcome = if self.lines.is_behind(line)
+            && claim.is_none_or(|claim| claim.kind != ClaimKind::Evicting)
+        {
+            Err(Blocker::Order(line.ask.account.queue.clone()))
+        } else {
+            self.place(id, ticket, &[]).or_else(|blocker| {
+                let passable = self.passable(id, ticket, true);
+                passes = !passable.is_empty();
+                if passes { self.place(id, ticket, &passable) } else { Err(blocker) }
+            })
         };
-
-        let as_of = txn.reshaped.end();
-        let reason = match &line.verdict {
-            Some(last) if last.blocker == blocker && last.as_of == as_of => last.reason.clone(),
-            _ => cause(placer, &txn, want, &blocker),
+        let mut verdict = match outcome {
+            Ok(pods) => return pods,
+            Err(blocker) => self.verdict(id, blocker, passes),
         };
-        if line.verdict.as_ref().is_none_or(|last| last.reason != reason) {
+        if ticket.turn() == Turn::Repair {
+            self.hold_for_repair(id, ticket);
+        }
+        verdict.searched = self.contend(id, ticket, &verdict);
+        let work = if verdict.blocker == Blocker::Budget { STEP_BUDGET } else { FAILURE };
+        // A workload that has made a claim leaves for a line of its own, and the next has its chance.
+        let (line, workload) = (&self.lines[id], &self.roster[ticket.workload]);
+        if line.ask.only_for.is_none()
+            && workload.claim.is_some()
+            && self.roster.is_stale(ticket.workload)
+        {
+            return work;
+        }
+        if line.verdict.as_ref().is_none_or(|last| last.reason != verdict.reason) {
             self.notices.extend(line.tickets.iter().map(|ticket| Notice::Changed(ticket.workload)));
         }
+        self.lines.sleep(&self.ledger, id, verdict);
+        work
+    }
 
-        // A repair that will fit once terminating pods are gone has that room held for it.
+    /// Places a workload as if its own holds and the `lifted` ones were not there. Returns how many pods.
+    fn place(
+        &mut self,
+        id: LineId,
+        ticket: Ticket,
+        lifted: &[AllocationId],
+    ) -> Result<usize, Blocker> {
+        let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
+        let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
+        let (account, avoid) = (Some(&line.ask.account), &workload.avoid[..]);
+        let mut txn = ledger.begin();
+        workload.holds_for(id, ticket).for_each(|hold| txn.release(hold));
+        lifted.iter().for_each(|&hold| txn.lift(hold));
+        let attempt =
+            Attempt { placer, txn: &mut txn, account, tenure: Tenure::Staying, avoid, holder };
+        let placed = attempt.place(&line.ask.want, &line.cost)?;
+        txn.commit();
+        workload.holds.retain(|_| ticket.turn() != Turn::Repair);
+        if let Some(claim) = workload.claim.take_if(|claim| claim.line == Some(id)) {
+            self.end_claim(ticket.workload, *claim);
+        }
+        self.plan(ticket, &placed);
+        Ok(placed.len())
+    }
+
+    fn verdict(&mut self, id: LineId, blocker: Blocker, passes: bool) -> Verdict {
+        let (line, as_of) = (&self.lines[id], self.ledger.reshaped.end());
+        let (reason, is_hopeless) = match &line.verdict {
+            Some(last) if last.blocker == blocker && last.as_of == as_of => {
+                (last.reason.clone(), last.is_hopeless)
+            }
+            _ => {
+                let (placer, want) = (&mut self.placer, &line.ask.want);
+                match (
+                    cause(placer, &self.ledger, want, &blocker),
+                    impossibility(placer, &self.ledger, want, &self.holder_demand),
+                ) {
+                    (Reason::Over(overrun), _) if overrun.is_hopeless() => {
+                        (Reason::Over(overrun), true)
+                    }
+                    (reason, Some(never))
+                        if matches!(reason, Reason::Over(_))
+                            && !matches!(never, Reason::GangNeverFits { .. }) =>
+                    {
+                        (reason, true)
+                    }
+                    (reason, never) => never.map_or((reason, false), |never| (never, true)),
+                }
+            }
+        };
+        Verdict { blocker, reason, as_of, is_hopeless, passes, searched: None }
+    }
+
+    /// A repair that will fit once terminating pods are gone has that room held for it.
+    fn hold_for_repair(&mut self, id: LineId, ticket: Ticket) {
+        let lifted = self.passable(id, ticket, true);
+        let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
+        let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
+        if workload.claim_in(id).is_some()
+            || holds_suffice(&workload.holds, &line.ask.want, ledger, placer)
+        {
+            return;
+        }
+        let (account, avoid) = (Some(&line.ask.account), &workload.avoid[..]);
+        let mut txn = ledger.begin();
+        workload.holds.iter().for_each(|&hold| txn.release(hold));
+        lifted.iter().for_each(|&hold| txn.lift(hold));
         let attempt =
             Attempt { placer, txn: &mut txn, account, tenure: Tenure::Held, avoid, holder };
-        if let Some(Ok(held)) = needs_holds.then(|| attempt.place(want, &line.cost)) {
+        if let Ok(held) = attempt.place(&line.ask.want, &line.cost) {
             txn.commit();
             workload.holds = held.iter().map(|placed| placed.allocation).collect();
             roster.touch(ticket.workload);
-        } else {
-            drop(txn);
         }
-        let work = if blocker == Blocker::Budget { STEP_BUDGET } else { FAILURE };
-        lines.sleep(ledger, id, Verdict { blocker, reason, as_of });
-        work
     }
 }
 
@@ -121,16 +204,12 @@ fn could_fare_otherwise(
     ledger: &Ledger,
     placer: &mut Placer,
 ) -> bool {
-    if line.tickets.first().is_some_and(|ticket| ticket.repair.0) {
-        // Its own holds are in the way of the tests below.
-        return true;
-    }
     let mut has_room_for = |offer: &Offer, node: NodeId| {
         let room = ledger[node].room(Tenure::Staying);
         room.is_some_and(|room| room.slots(&offer.shape.demand) > 0)
             && placer.suitable(ledger, &offer.shape.rules).contains(node.index())
     };
-    match (blocker, &ledger.queues.would_overrun(&line.ask.account, &line.cost, Tenure::Staying)) {
+    match (blocker, &ledger.would_overrun(&line.ask.account, &line.cost, Tenure::Staying)) {
         (Blocker::Quota(before), Some(now)) => before != now,
         (Blocker::Quota(_), None) | (_, Some(_)) => true,
         (_, None) => {
@@ -145,8 +224,33 @@ fn could_fare_otherwise(
     }
 }
 
+/// A workload's own holds are in the way of the other tests. This is whether they have all cleared, or
+/// are no longer enough.
+fn has_news_of_holds(
+    id: LineId,
+    line: &Line,
+    roster: &Roster,
+    ledger: &Ledger,
+    placer: &mut Placer,
+) -> bool {
+    let Some(&ticket) = line.tickets.first().filter(|_| line.ask.only_for.is_some()) else {
+        return false;
+    };
+    let Some(claim) = roster[ticket.workload].claim_in(id) else {
+        return ticket.turn() == Turn::Repair;
+    };
+    let is_clear = |&hold: &AllocationId| {
+        let hold = &ledger[hold];
+        ledger[hold.node].room(Tenure::Leaving).is_some_and(|now| now.slots(&hold.demand) > 0)
+    };
+    ticket.turn() == Turn::Repair
+        || claim.holds.iter().filter(|hold| is_clear(hold)).count()
+            >= line.ask.want.fewest_pods() as usize
+        || !holds_suffice(&claim.holds, &line.ask.want, ledger, placer)
+}
+
 /// Whether there are enough holds, each still sound and of use to some waiting pod.
-fn holds_suffice(
+pub(super) fn holds_suffice(
     holds: &[AllocationId],
     want: &Want,
     ledger: &Ledger,
@@ -157,7 +261,7 @@ fn holds_suffice(
         let hold = &ledger[id];
         let mut shapes =
             offers.iter().map(|offer| &offer.shape).filter(|shape| shape.demand == hold.demand);
-        ledger.check(id).is_ok()
+        (hold.tenure == Tenure::Gathered || ledger.check(id).is_ok())
             && shapes.any(|shape| placer.suitable(ledger, &shape.rules).contains(hold.node.index()))
     };
     holds.iter().filter(is_useful).count() >= want.fewest_pods() as usize

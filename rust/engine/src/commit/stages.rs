@@ -3,7 +3,7 @@
 use super::outbox::Intent;
 use super::{Engine, Notice};
 use crate::model::Eviction;
-use crate::state::{PodId, Stage, Tenure};
+use crate::state::{PodId, Stage};
 
 impl Engine {
     /// Charges a member's room to the account that it has now.
@@ -19,6 +19,7 @@ impl Engine {
         let pod = &mut self.roster.pods[id];
         let Some(allocation) = pod.allocation.take() else { return };
         let released = self.ledger.release(allocation);
+        self.field = None;
         pod.repulsions
             .drain(..)
             .for_each(|repulsion| self.repellers.remove(&repulsion, released.node));
@@ -43,41 +44,39 @@ impl Engine {
         self.roster.set_stage(id, stage);
 
         let was_placed = Stage::PLACED.contains(&before);
-        let allocation = self.roster.pods[id].allocation;
         let member = self.roster.member_mut(id);
+        let (workload, was_doomed) = (member.workload, std::mem::take(&mut member.is_doomed));
+        // Only a pod that lost its card may be needed back where it was.
+        let is_dismissed =
+            member.eviction.as_deref().is_some_and(|why| !matches!(why, Eviction::CardLost { .. }));
         member.credited = stage == Stage::Succeeded && was_placed;
+        if member.setback.is_some() {
+            self.outbox.cancel(Intent::Probe(id));
+        }
+        if was_doomed && !is_dismissed {
+            self.cancel_berth(id);
+        }
+        if self.roster[workload].record.is_some() {
+            self.roster.touch(workload);
+        }
         if stage == Stage::Bound {
-            member.setback = None;
+            self.roster.member_mut(id).setback = None;
             return;
         }
         let keeps_room = stage == Stage::Leaving;
-        match allocation {
-            Some(allocation) if keeps_room => {
-                self.ledger.amend(allocation, |each| each.tenure = Tenure::Leaving)
-            }
-            _ => self.call_off_eviction(id),
+        if keeps_room {
+            self.follow_tenure(id)
+        } else {
+            self.call_off_eviction(id)
         }
-        if was_placed && stage != Stage::Succeeded {
+        if was_placed && stage != Stage::Succeeded && !is_dismissed {
             self.hold_place_of(id);
         }
         if !keeps_room {
-            self.roster.member_mut(id).charged_to = None;
+            let member = self.roster.member_mut(id);
+            (member.charged_to, member.since) = (None, None);
+            self.set_due_out(id, None);
             self.unseat(id);
-        }
-    }
-
-    /// Marks a pod as disrupted, then deletes it. Its room is free later, and now only once it is gone.
-    pub(super) fn evict(&mut self, id: PodId, why: Eviction) {
-        self.move_to(id, Stage::Leaving);
-        self.roster.member_mut(id).eviction = Some(Box::new(why.clone()));
-        self.outbox.add(Intent::Mark(id));
-        self.notices.push(Notice::Evicting { pod: self.roster.pods[id].name.clone(), why });
-    }
-
-    pub(super) fn call_off_eviction(&mut self, id: PodId) {
-        if self.roster.member_mut(id).eviction.take().is_some() {
-            self.outbox.cancel(Intent::Mark(id));
-            self.outbox.cancel(Intent::Delete(id));
         }
     }
 }

@@ -1,16 +1,20 @@
 //! Handing out writes, and taking in how they ended.
 
+use std::sync::Arc;
+
 use super::cards::Presence;
 use super::outbox::{Intent, Tries};
-use super::{Engine, HolderFault};
-use crate::model::{Eviction, Name, PodRef, Reason, Record, Span, Text, Time, WorkloadName};
-use crate::state::{CardId, PodId, Stage, WorkloadId};
+use super::{Engine, Evicted, HolderFault};
+use crate::model::{
+    Checkpoint, Eviction, Name, PodRef, Reason, Record, RecordKey, Span, Text, Time,
+};
+use crate::state::{CardId, PodId, Stage};
 
 /// How long a request whose answer was lost may still take effect: the API server ends any request
 /// after a minute.
 const DOUBT: Span = Span::seconds(65);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Bind {
         pod: PodRef,
@@ -24,9 +28,14 @@ pub enum Write {
     Verify {
         pod: PodRef,
     },
+    /// A lasting record of evictions, all in one namespace.
+    Chronicle {
+        pods: Vec<Evicted>,
+        why: Arc<Eviction>,
+    },
     MarkDisrupted {
         pod: PodRef,
-        why: Eviction,
+        why: Arc<Eviction>,
     },
     Delete {
         pod: PodRef,
@@ -40,9 +49,10 @@ pub enum Write {
     },
     /// `None` removes the record.
     Record {
-        gang: WorkloadName,
-        record: Option<Record>,
+        key: RecordKey,
+        record: Option<Box<Record>>,
     },
+    Checkpoint(Checkpoint),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,7 +105,7 @@ impl Engine {
             Intent::Probe(pod) => self.bind(pod, true),
             Intent::Verify(pod) => Some(Write::Verify { pod: name(self, pod) }),
             Intent::Mark(pod) => {
-                let why = self.roster.member(pod).eviction.as_deref()?.clone();
+                let why = self.roster.member(pod).eviction.clone()?;
                 Some(Write::MarkDisrupted { pod: name(self, pod), why })
             }
             Intent::Delete(pod) => Some(Write::Delete { pod: name(self, pod) }),
@@ -118,33 +128,30 @@ impl Engine {
                 Some(Write::DeleteHolder { name: self.cards[id].holder.as_ref()?.name.clone() })
             }
             Intent::Record(id) => {
-                self.roster.touch(id);
-                self.is_record_stale(id).then(|| Write::Record {
-                    record: self.record(id),
-                    gang: self.roster[id].name.clone(),
-                })
+                self.records.unchecked.push(id);
+                let record = self.outdated_record(id)?.map(Box::new);
+                Some(Write::Record { record, key: self.records.entries[id].key.clone() })
             }
+            Intent::Chronicle(id) => {
+                self.chronicle(id).map(|(pods, why)| Write::Chronicle { pods, why })
+            }
+            Intent::Checkpoint => Some(Write::Checkpoint(self.checkpoint())),
         }
     }
 
+    /// A dry run may be for a claimant, which has no room of its own yet.
     fn bind(&self, pod: PodId, dry_run: bool) -> Option<Write> {
-        let seat = &self.ledger[self.roster.pods[pod].allocation?];
+        let (member, seat) = (
+            self.roster.member(pod),
+            self.roster.pods[pod].allocation.map(|seat| &self.ledger[seat]),
+        );
+        let cards = seat.iter().flat_map(|seat| &seat.cards);
         Some(Write::Bind {
             pod: self.roster.pods[pod].name.clone(),
-            node: self.ledger[seat.node].name.clone(),
-            queue: seat
-                .account
-                .as_ref()
-                .map_or_else(Name::default, |account| account.queue.clone()),
-            devices: seat
-                .cards
-                .iter()
-                .filter_map(|&card| self.cards[card].device.clone())
-                .collect(),
-            gang_start: self.roster[self.roster.member(pod).workload]
-                .gang
-                .as_ref()
-                .and_then(|gang| gang.started),
+            node: self.ledger[seat.map(|seat| seat.node).or(member.nominated)?].name.clone(),
+            queue: self.roster.account(pod).map(|account| account.queue).unwrap_or_default(),
+            devices: cards.filter_map(|&card| self.cards[card].device.clone()).collect(),
+            gang_start: self.roster[member.workload].gang.as_ref().and_then(|gang| gang.started),
             dry_run,
         })
     }
@@ -164,13 +171,31 @@ impl Engine {
                 self.outbox.add(Intent::Delete(pod));
                 true
             }
-            (Intent::Delete(_), outcome) => !matches!(outcome, Outcome::Refused(_)),
+            (Intent::Delete(pod), Outcome::Refused(_)) => {
+                self.set_due_out(pod, self.roster.pods[pod].due_out.or(Some(now)));
+                false
+            }
+            (Intent::Delete(_), _) => true,
+            (Intent::Chronicle(id), _) => {
+                self.close_chronicle(id);
+                true
+            }
+            (Intent::Checkpoint, Outcome::Refused(_)) => false,
+            (Intent::Checkpoint, _) => {
+                self.outbox.cancel(intent);
+                return self.keep_checkpoint();
+            }
             (Intent::CreateHolder(id), outcome) => {
                 self.settle_holder_creation(id, outcome, tries);
                 true
             }
             (Intent::DeleteHolder(id), outcome) => self.settle_holder_deletion(id, &outcome),
-            (Intent::Record(id), outcome) => self.settle_record(id, write, &outcome),
+            (Intent::Record(id), outcome) => {
+                let Write::Record { record, .. } = write else {
+                    unreachable!("it was made for this")
+                };
+                self.settle_record(id, record.map(|record| *record), outcome)
+            }
             (Intent::Launch(_), _) => unreachable!("a launch is never handed out"),
         };
         if is_done { self.outbox.cancel(intent) } else { self.outbox.retry(intent, now, false) }
@@ -187,7 +212,9 @@ impl Engine {
         match (intent, refusal, tries.in_doubt) {
             (Intent::Probe(_), None, _) => {
                 member.setback.iter_mut().for_each(|setback| setback.unproven = false);
-                self.agenda.preparing.extend(member.plan);
+                let (workload, plan) = (member.workload, member.plan);
+                self.agenda.preparing.extend(plan);
+                self.roster.touch(workload);
             }
             // If the pod is gone or bound elsewhere, its room stays charged until the facts say so.
             (_, None, _) => self.move_to(pod, Stage::Bound),
@@ -233,16 +260,6 @@ impl Engine {
             Outcome::Absent => self.drop_holder(id),
             _ => return false,
         }
-        true
-    }
-
-    fn settle_record(&mut self, id: WorkloadId, write: Write, outcome: &Outcome) -> bool {
-        let (Write::Record { record, .. }, Outcome::Accepted | Outcome::Absent) = (write, outcome)
-        else {
-            return false;
-        };
-        self.roster[id].gang_mut().stored = record;
-        self.roster.touch(id);
         true
     }
 }

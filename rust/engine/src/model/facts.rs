@@ -1,14 +1,17 @@
 //! What the engine is told about the cluster.
 
-use std::collections::BTreeMap;
-
-use super::{Amount, Demand, Labels, Name, Quota, Repulsion, Resources, Rules, Taint, Text, Time};
+use super::{
+    Amount, Demand, Labels, Limits, Name, Quota, Repulsion, Requirement, Resources, Rules, Span,
+    Taint, Text, Time,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeSpec {
     pub labels: Labels,
     /// A cordon and a node that is not ready are taints too.
     pub taints: Vec<Taint>,
+    /// It is cordoned or not ready, so its free room is nobody's share.
+    pub is_closed: bool,
     pub capacity: Resources,
     /// Of one card, in whole bytes.
     pub card_memory: Option<Amount>,
@@ -39,6 +42,8 @@ pub struct PodFacts {
     pub created: Time,
     pub node: Option<Name>,
     pub life: Life,
+    /// For a terminating pod, the end of its grace period.
+    pub due_out: Option<Time>,
     pub demand: Demand,
     pub repulsions: Vec<Repulsion>,
     pub role: Role,
@@ -60,8 +65,8 @@ pub struct MemberFacts {
     pub terms: Terms,
     pub rules: Rules,
     pub labels: Labels,
-    /// The UID of the object that made the pod.
-    pub owner: Option<Name>,
+    pub owner: Option<Owner>,
+    pub bound_at: Option<Time>,
     /// The shared cards that it was bound with.
     pub devices: Vec<Name>,
     /// The queue that it was bound in.
@@ -70,6 +75,38 @@ pub struct MemberFacts {
     pub gang_start: Option<Time>,
     /// Its last bind was refused.
     pub refused: bool,
+}
+
+/// The object that made a pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub uid: Name,
+    pub api_version: Name,
+    pub kind: Name,
+    pub name: Name,
+    /// Its kind is known to make a pod again when one is deleted.
+    pub replaces_pods: bool,
+}
+
+/// What is known of an owner that Muster watches.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct OwnerSpec {
+    /// The object that would make this one again if it failed.
+    pub parent: Option<Owner>,
+    pub limits: Limits,
+    /// How many more pods it would replace; `None` is any number.
+    pub replacements: Option<u32>,
+    /// Why its pods cannot be scheduled as it is written.
+    pub flaw: Option<Text>,
+}
+
+/// A disruption budget.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BudgetSpec {
+    pub pods: Vec<Requirement>,
+    pub allowed: u32,
+    /// Changes whenever the cluster has counted anew.
+    pub version: Name,
 }
 
 /// What a pod says about its queue and its gang.
@@ -81,6 +118,11 @@ pub struct Terms {
     pub priority: i32,
     /// Not preemptible.
     pub protected: bool,
+    /// It takes no running work's place.
+    pub never_preempts: bool,
+    pub user: Option<Name>,
+    pub limits: Limits,
+    pub grace: Span,
     /// Why the pod cannot be scheduled as it is written.
     pub flaw: Option<Text>,
 }
@@ -105,11 +147,14 @@ pub struct QueueSpec {
     pub parent: Option<Name>,
     pub guarantee: Quota,
     pub limit: Quota,
+    /// The most of an unused guarantee that others may use.
+    pub lending_limit: Quota,
     pub weight: f64,
     pub priority: i32,
     /// Who may submit; `None` is anyone.
     pub namespaces: Option<Vec<Name>>,
     pub state: QueueState,
+    pub policy: Policy,
     /// Why the queue cannot be used as it is written.
     pub flaw: Option<Text>,
 }
@@ -120,36 +165,44 @@ impl Default for QueueSpec {
             parent: None,
             guarantee: Quota::new(),
             limit: Quota::new(),
+            lending_limit: Quota::new(),
             weight: 1.0,
             priority: 0,
             namespaces: None,
             state: QueueState::Open,
+            policy: Policy::default(),
             flaw: None,
         }
     }
 }
 
-/// What must be remembered about a gang that its pods do not show.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Record {
-    pub broken_since: Option<Time>,
-    pub departed: Option<Departed>,
-    pub holds: Vec<HeldRoom>,
+/// The part of a queue's spec that the queues below it inherit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub min_runtime: Option<Span>,
+    pub default_runtime: Option<Span>,
+    pub max_runtime: Option<Span>,
+    /// Nothing passes work that is blocked.
+    pub strict: Option<bool>,
+    pub tenancy: Option<Tenancy>,
 }
 
-/// Members that succeeded and whose pods are gone.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Departed {
-    /// When the first of them ended, and its owner. These tell which run they were part of.
-    pub ended: Time,
-    pub owner: Option<Name>,
-    /// By subgroup.
-    pub members: BTreeMap<Option<Name>, u32>,
+impl Policy {
+    pub(crate) fn under(self, parent: Self) -> Self {
+        Self {
+            min_runtime: self.min_runtime.or(parent.min_runtime),
+            default_runtime: self.default_runtime.or(parent.default_runtime),
+            max_runtime: super::earliest(self.max_runtime, parent.max_runtime),
+            strict: self.strict.or(parent.strict),
+            tenancy: self.tenancy.or(parent.tenancy),
+        }
+    }
 }
 
-/// Room for one pod.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HeldRoom {
-    pub node: Name,
-    pub demand: Demand,
+/// Between whom a leaf is shared fairly. Each of them is a *tenant*.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tenancy {
+    Undivided,
+    Namespaces,
+    Users,
 }

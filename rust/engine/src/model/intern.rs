@@ -11,6 +11,13 @@ use rustc_hash::FxHashSet;
 #[derive(Debug)]
 pub struct Interned<T>(Arc<T>);
 
+impl<T> Interned<T> {
+    /// The same value, compared by content.
+    pub fn share(&self) -> Arc<T> {
+        Arc::clone(&self.0)
+    }
+}
+
 impl<T> Clone for Interned<T> {
     fn clone(&self) -> Self {
         Self(Arc::clone(&self.0))

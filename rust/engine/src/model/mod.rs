@@ -3,7 +3,9 @@
 mod amount;
 mod facts;
 mod intern;
+mod limits;
 mod reason;
+mod record;
 mod rules;
 mod settings;
 mod shape;
@@ -12,16 +14,23 @@ mod tree;
 
 pub use amount::{Amount, Quota, Resource, Resources};
 pub use facts::{
-    Departed, HeldRoom, Life, MemberFacts, NodeSpec, PodFacts, PodRef, QueueSpec, QueueState,
-    Record, Role, Terms, WorkloadName,
+    BudgetSpec, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts, PodRef, Policy, QueueSpec,
+    QueueState, Role, Tenancy, Terms, WorkloadName,
 };
 pub use intern::Interned;
 pub(crate) use intern::Interner;
+pub use limits::{Cut, Limits};
+pub(crate) use limits::{End, Stay, earliest};
 pub(crate) use reason::Blocker;
 pub use reason::{
-    Ceiling, Eviction, Explanation, Figures, Flaw, Obstacle, Overrun, QueueFlaw, Reason, Scarcity,
-    Shortfall,
+    Ceiling, Claimant, Conflict, Eviction, Explanation, Figures, Flaw, Ground, Obstacle, Overrun,
+    QueueFlaw, Reason, Scarcity, Shortfall,
 };
+pub use record::{
+    Checkpoint, ClaimKind, Departed, Expiry, HeldRoom, Party, Record, RecordKey, Stopping,
+    StoredClaim, StoredMove, Subject, Use,
+};
+pub(crate) use rules::all_hold;
 pub use rules::{
     Labels, NodeTerm, Operator, Repulsion, Requirement, Rules, Taint, TaintEffect, Toleration,
 };

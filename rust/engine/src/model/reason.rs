@@ -1,6 +1,9 @@
 //! Why work waits, or is stopped. The edge puts these into words.
 
-use super::{Amount, Demand, Interned, Name, QueueState, Resource, Rules, Span, Taint, Text};
+use super::{
+    Amount, Demand, Interned, Name, QueueState, Resource, Rules, Span, Taint, Text, Time,
+    WorkloadName,
+};
 
 /// A cause, and how things stood when it was asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +70,10 @@ pub enum Reason {
         pods: u32,
         demand: Interned<Demand>,
     },
+    /// There are enough places for each size of pod, but not for all together, even on empty nodes.
+    GangNeverFits {
+        pods: u32,
+    },
     /// `demand` is given if the pods all ask for the same.
     NoRoom {
         pods: u32,
@@ -75,6 +82,25 @@ pub enum Reason {
     /// The search for an arrangement ran out of budget.
     TooIntricate {
         pods: u32,
+    },
+    /// The queue starts work strictly in order, and earlier work is blocked.
+    Behind {
+        queue: Name,
+    },
+    /// Its room is held, and the pods that have it are leaving.
+    Clearing,
+    /// It could evict, but the hold could not be stored.
+    HoldRefused {
+        answer: Text,
+    },
+    /// It waits for this reason, and room is being gathered for it.
+    Gathering {
+        reason: Box<Reason>,
+        is_timed: bool,
+    },
+    /// Other work of its owner reached this time limit.
+    Expired {
+        limit: Span,
     },
     BindRefused {
         pod: Name,
@@ -101,7 +127,14 @@ pub enum Figures {
         invalid: u32,
     },
     /// Of the resource in an [`Overrun`].
-    InUse(Amount),
+    InUse {
+        used: Amount,
+        gathered: Amount,
+    },
+    Gathering {
+        figures: Box<Figures>,
+        start: Option<Time>,
+    },
     Nodes(usize),
     /// The most that a suitable node has of what is short.
     Largest(Amount),
@@ -113,6 +146,10 @@ pub enum Figures {
         scarcity: Option<Scarcity>,
     },
     Holder {
+        node: Name,
+    },
+    /// Where room is held for the pod.
+    Nominated {
         node: Name,
     },
 }
@@ -153,6 +190,9 @@ pub enum Ceiling {
     Limit,
     /// Protected work may not go beyond it.
     Guarantee,
+    /// What another queue keeps for itself: the overrun's queue is that one, and `allowed` is what
+    /// it keeps.
+    Unlent,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -167,7 +207,7 @@ pub struct Overrun {
 impl Overrun {
     /// It would not fit even if the queue ran nothing else.
     pub fn is_hopeless(&self) -> bool {
-        self.wanted > self.allowed
+        self.ceiling != Ceiling::Unlent && self.wanted > self.allowed
     }
 }
 
@@ -178,6 +218,8 @@ pub enum Blocker {
     Room,
     /// The search gave up.
     Budget,
+    /// It is not its turn in a strict queue, which has this name.
+    Order(Name),
 }
 
 /// What is wrong with a pod or with its gang's description.
@@ -237,4 +279,36 @@ pub enum QueueFlaw {
 pub enum Eviction {
     GangBroken { gang: Name, timeout: Span },
     CardLost { node: Name, device: Option<Name> },
+    Displaced { ground: Ground, by: Claimant },
+    TimeLimit { limit: Span },
+    Drained { queue: Name },
+}
+
+/// The right by which waiting work takes the place of running work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ground {
+    Guarantee,
+    FairShare,
+    /// The victim's queue or tenant has had more, counting the past.
+    Turn,
+    Priority,
+    /// The victim has another place to go.
+    Moved,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claimant {
+    pub name: WorkloadName,
+    pub is_gang: bool,
+    pub queue: Name,
+}
+
+/// Parts of a queue's spec that cannot all be kept. The queue works all the same.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Conflict {
+    LimitBelowGuarantee { resource: Resource, limit: Amount, guarantee: Amount },
+    ChildrenOverGuarantee { resource: Resource, children: Amount, guarantee: Amount },
+    GuaranteesOverCluster { resource: Resource, guarantees: Amount, capacity: Amount },
+    LendingOverGuarantee { resource: Resource, lent: Amount, guarantee: Amount },
+    DefaultOverMaxRuntime { default: Span, max: Span },
 }

@@ -53,7 +53,7 @@ pub struct Requirement {
     pub operator: Operator,
 }
 
-fn all_hold(requirements: &[Requirement], labels: &Labels) -> bool {
+pub(crate) fn all_hold(requirements: &[Requirement], labels: &Labels) -> bool {
     requirements.iter().all(|each| each.operator.accepts(labels.get(&each.key)))
 }
 

@@ -11,13 +11,26 @@ pub enum Strategy {
     Spread,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub strategy: Strategy,
     /// How long a gang may run below its minimum before it is released whole.
     pub broken_timeout: Span,
     /// How long a holder may take to report its card before it is given up.
     pub holder_timeout: Span,
+    /// How long work waits before room is gathered for it.
+    pub hold_after: Span,
+    /// How long past its grace period a terminating pod is still counted on to go.
+    pub exit_timeout: Span,
+    pub consolidate: bool,
+    /// How long a moved pod's destination is held for its replacement.
+    pub move_timeout: Span,
+    pub warn_before: Span,
+    /// How much past use counts beside present use. At zero there is no history.
+    pub history_strength: f64,
+    pub half_life: Span,
+    /// How long work runs before it makes way for history's sake.
+    pub least_turn: Span,
 }
 
 impl Default for Settings {
@@ -26,6 +39,14 @@ impl Default for Settings {
             strategy: Strategy::default(),
             broken_timeout: Span::seconds(60),
             holder_timeout: Span::seconds(120),
+            hold_after: Span::seconds(600),
+            exit_timeout: Span::seconds(60),
+            consolidate: true,
+            move_timeout: Span::seconds(600),
+            warn_before: Span::seconds(300),
+            history_strength: 0.0,
+            half_life: Span::seconds(86_400),
+            least_turn: Span::seconds(1800),
         }
     }
 }

@@ -12,7 +12,7 @@ pub struct Span(pub u64);
 
 impl Span {
     pub const fn seconds(seconds: u64) -> Self {
-        Self(seconds * 1000)
+        Self(seconds.saturating_mul(1000))
     }
 
     /// The pause after so many failures in a row: one second, doubling up to thirty.
@@ -22,6 +22,11 @@ impl Span {
 }
 
 impl Time {
+    /// Zero if `earlier` is not.
+    pub fn since(self, earlier: Self) -> Span {
+        Span(self.0.saturating_sub(earlier.0).max(0) as u64)
+    }
+
     pub fn whole_second(self) -> Self {
         Self(self.0 - self.0.rem_euclid(1000))
     }

@@ -70,9 +70,8 @@ impl<'w> From<&'w Want> for Choice<'w> {
 impl Attempt<'_, '_> {
     /// Charges all of `want` to the transaction, or nothing. `cost` is the least that it can cost.
     pub fn place(self, want: &Want, cost: &Resources) -> Result<SmallVec<[Placed; 1]>, Blocker> {
-        if let Some(overrun) = self
-            .account
-            .and_then(|account| self.txn.queues.would_overrun(account, cost, self.tenure))
+        if let Some(overrun) =
+            self.account.and_then(|account| self.txn.would_overrun(account, cost, self.tenure))
         {
             return Err(Blocker::Quota(overrun));
         }
@@ -106,7 +105,8 @@ impl Attempt<'_, '_> {
     }
 }
 
-fn first_choice(want: &Want, chosen: &mut SmallVec<[Offer; 1]>) {
+/// Adds the pods that would go if all had room.
+pub fn first_choice(want: &Want, chosen: &mut SmallVec<[Offer; 1]>) {
     match want {
         Want::Pods { need, offers } => {
             let mut need = *need;

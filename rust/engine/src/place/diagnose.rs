@@ -1,10 +1,10 @@
 //! The one true cause of a failed attempt. This looks at every node, so it is done only when the
 //! cause may have changed or is about to be reported.
 
-use super::Placer;
+use super::{Attempt, Placer};
 use crate::model::{
-    Amount, Blocker, Demand, Explanation, Figures, Offer, Portion, Reason, Resource, Scarcity,
-    Shape, Shortfall, Want,
+    Amount, Blocker, Demand, Explanation, Figures, Interned, Offer, Overrun, Portion, Reason,
+    Resource, Resources, Scarcity, Shape, Shortfall, Want,
 };
 use crate::state::{Ledger, Node, NodeId, Room, Tenure};
 
@@ -16,6 +16,27 @@ pub fn cause(placer: &mut Placer, ledger: &Ledger, want: &Want, blocker: &Blocke
             .map_or_else(|| no_room(want), |never| never.reason),
         _ => diagnose(placer, ledger, want, blocker).reason,
     }
+}
+
+/// Why the pods could not start on these nodes even if nothing ran there.
+pub fn impossibility(
+    placer: &mut Placer,
+    ledger: &Ledger,
+    want: &Want,
+    holder: &Interned<Demand>,
+) -> Option<Reason> {
+    if let Some(never) = (Doctor { placer, ledger }).never(want) {
+        return Some(never.reason);
+    } else if want.offers().len() == 1 {
+        return None;
+    }
+    // Counting each shape by itself does not tell whether they fit together.
+    let (mut empty, placer) = (ledger.emptied(), &mut Placer::default());
+    let txn = &mut empty.begin();
+    let attempt =
+        Attempt { placer, txn, account: None, tenure: Tenure::Staying, avoid: &[], holder };
+    let fails = attempt.place(want, &Resources::default()).err() == Some(Blocker::Room);
+    fails.then(|| Reason::GangNeverFits { pods: want.fewest_pods() })
 }
 
 fn no_room(want: &Want) -> Reason {
@@ -42,16 +63,17 @@ pub fn diagnose(
         }
         (Blocker::Quota(overrun), _) => {
             let queue = ledger.queues.find(&overrun.queue).map(|id| &ledger.queues[id]);
-            let used = queue
-                .map(|queue| queue.in_use(overrun.ceiling, &overrun.resource, Tenure::Staying));
-            Explanation {
-                reason: Reason::Over(overrun.clone()),
-                figures: Figures::InUse(used.unwrap_or_default()),
-            }
+            let Overrun { ceiling, resource, .. } = overrun;
+            let figures = queue.map_or(Figures::None, |queue| Figures::InUse {
+                used: queue.in_use(*ceiling, resource, Tenure::Staying),
+                gathered: queue.gathered(*ceiling, resource),
+            });
+            Explanation { reason: Reason::Over(overrun.clone()), figures }
         }
         (_, Some(never)) => never,
         (Blocker::Budget, None) => Reason::TooIntricate { pods: want.fewest_pods() }.into(),
         (Blocker::Room, None) => doctor.not_yet(want),
+        (Blocker::Order(queue), None) => Reason::Behind { queue: queue.clone() }.into(),
     }
 }
 

@@ -10,6 +10,6 @@ mod ranking;
 mod score;
 mod search;
 
-pub use attempt::{Attempt, Placed, holder_requests};
-pub use diagnose::{cause, diagnose};
+pub use attempt::{Attempt, Placed, first_choice, holder_requests};
+pub use diagnose::{cause, diagnose, impossibility};
 pub use ranking::Placer;

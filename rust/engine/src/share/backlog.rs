@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::model::{Demand, Interned, Name, Resources};
-use crate::state::{Ledger, Usage};
+use crate::state::Ledger;
 
 #[derive(Default)]
 pub struct Backlog {
@@ -15,8 +15,6 @@ pub struct Backlog {
 pub struct Waiting {
     pub pods: u32,
     pub requests: Resources,
-    /// Without the pods that are larger than every node, which must not sway the shares.
-    pub plausible: Usage,
 }
 
 impl Backlog {
@@ -42,15 +40,11 @@ impl Backlog {
         let mut waiting = vec![Waiting::default(); queues.ids().len()];
         for ((queue, demand), &pods) in &self.pods {
             let cost = demand.cost(totals.largest_card).times(pods);
-            let plausible =
-                demand.requests.copies_within(&totals.largest, &Resources::default()) > 0;
+
             for id in queues.find(queue).into_iter().flat_map(|id| queues.lineage(id)) {
                 let waiting = &mut waiting[id.0];
                 waiting.pods += pods;
                 waiting.requests += &cost;
-                if plausible {
-                    waiting.plausible.add(&queues[id].owed, &cost);
-                }
             }
         }
         waiting

@@ -2,7 +2,7 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use super::fair::Split;
+use super::surplus::{Holding, Split};
 use crate::model::Resources;
 use crate::state::{Ledger, LineId, QueueId, Seniority, Ticket};
 
@@ -19,7 +19,7 @@ pub struct Bid {
     tier: Tier,
     priority: Reverse<i32>,
     /// In the guaranteed tier, how full the guarantee is. Otherwise the dominant share of the
-    /// surplus, over the weight.
+    /// surplus and of its past, over the weight.
     share: f64,
     /// Tells apart queues of weight zero.
     unweighted: f64,
@@ -45,26 +45,20 @@ impl Bid {
     pub fn raised_by(self, ledger: &Ledger, id: QueueId, cost: &Resources) -> Self {
         let queue = &ledger.queues[id];
         let usage = queue.later();
-        let mut asked =
-            queue.spec.guarantee.iter().filter(|(each, _)| !cost.get(each).is_zero()).peekable();
-        let tier = match self.tier {
-            Tier::Repair => return self,
+        let tier = match (self.tier, queue.guarantees(cost, &usage.all)) {
+            (Tier::Repair, _) => return self,
             // A guarantee that names nothing of this work leaves the matter to the queue below.
-            below if asked.peek().is_none() => below,
-            _ if asked.all(|(each, &owed)| usage.all.get(each) + cost.get(each) <= owed) => {
-                Tier::Guaranteed
-            }
-            _ => Tier::Surplus,
+            (below, None) => below,
+            (_, Some(true)) => Tier::Guaranteed,
+            (_, Some(false)) => Tier::Surplus,
         };
-        let split = Split::new(usage, &queue.owed);
         let priority = Reverse(queue.spec.priority);
         if tier == Tier::Guaranteed {
-            return Self { tier, priority, share: split.fill, unweighted: 0.0, ..self };
+            let share = Split::new(usage, &queue.owed).fill;
+            return Self { tier, priority, share, unweighted: 0.0, ..self };
         }
-        let unweighted = split.dominant_surplus(&ledger.totals().capacity);
-        let weight = queue.spec.weight;
-        let share = if weight > 0.0 { unweighted / weight } else { f64::INFINITY };
-        Self { tier, priority, share, unweighted, ..self }
+        let holding = Holding::of(ledger, id, None);
+        Self { tier, priority, share: holding.score(), unweighted: holding.unweighted(), ..self }
     }
 
     pub fn compare(&self, other: &Self) -> Ordering {

@@ -10,14 +10,19 @@ use std::ops::Index;
 use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 
+use super::Holding;
 use super::bid::Bid;
-use crate::model::{Blocker, Reason, Resources, Want};
-use crate::state::{Account, Cursor, Ledger, LineId, QueueId, Ticket, WorkloadId};
+use crate::model::{Blocker, Reason, Resources, Stay, Want};
+use crate::state::{Account, Cursor, Ledger, LineId, QueueId, Ticket, Turn, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ask {
     pub account: Account,
     pub want: Want,
+    /// The pods are each beyond a minimum, and so do not depend on each other.
+    pub is_elastic: bool,
+    pub may_evict: bool,
+    pub stay: Stay,
     /// Set if the workload's holds or history make its chances its own.
     pub only_for: Option<WorkloadId>,
 }
@@ -29,6 +34,12 @@ pub struct Verdict {
     pub reason: Reason,
     /// The state of the nodes' specs that `reason` was worked out for.
     pub as_of: Cursor,
+    /// It could not start even if nothing else ran.
+    pub is_hopeless: bool,
+    /// It may use room that is being gathered for other work.
+    pub passes: bool,
+    /// The state of affairs in which it last looked for room among the running work, if it has need to.
+    pub searched: Option<u64>,
 }
 
 pub struct Line {
@@ -37,8 +48,20 @@ pub struct Line {
     pub cost: Resources,
     pub tickets: BTreeSet<Ticket>,
     pub verdict: Option<Verdict>,
-    queue: QueueId,
+    pub queue: QueueId,
     awake: bool,
+}
+
+impl Line {
+    /// Its first ticket, if it is asleep and a strict queue must let nothing pass it.
+    fn blocking(&self) -> Option<Ticket> {
+        let verdict =
+            self.verdict.as_ref().filter(|verdict| !self.awake && !verdict.is_hopeless)?;
+        let blocks = |ticket: &Ticket| {
+            ticket.turn() == Turn::Start && !matches!(verdict.blocker, Blocker::Order(_))
+        };
+        self.tickets.first().copied().filter(blocks)
+    }
 }
 
 /// What is known of a queue's bid.
@@ -54,6 +77,10 @@ pub struct Lines {
     by_ask: FxHashMap<Ask, LineId>,
     /// For each queue, the first ticket of each of its lines that is awake.
     heads: Vec<BTreeSet<(Ticket, LineId)>>,
+    /// For each strict queue, the tickets that nothing may pass.
+    blocking: Vec<BTreeSet<Ticket>>,
+    /// One of those has gone since this was last reset.
+    pub unblocked: bool,
     /// By queue.
     bids: Vec<Known>,
     awake: usize,
@@ -71,9 +98,14 @@ impl Lines {
     pub fn reset(&mut self, queues: usize) {
         *self = Self {
             heads: vec![BTreeSet::new(); queues],
+            blocking: vec![BTreeSet::new(); queues],
             bids: vec![Known::Outdated; queues],
             ..Self::default()
         };
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
     }
 
     pub fn get(&self, id: LineId) -> Option<&Line> {
@@ -132,6 +164,12 @@ impl Lines {
         asleep.filter_map(|(id, line)| Some((id, line, line.verdict.as_ref()?)))
     }
 
+    /// Whether a line's queue is strict, and earlier work in it is blocked.
+    pub fn is_behind(&self, line: &Line) -> bool {
+        let first = line.tickets.first().filter(|ticket| ticket.turn() != Turn::Repair);
+        first.zip(self.blocking[line.queue.0].first()).is_some_and(|(own, other)| other < own)
+    }
+
     pub fn any_awake(&self) -> bool {
         self.awake > 0
     }
@@ -155,8 +193,8 @@ impl Lines {
         if let Known::Bid(known) = self.bids[id.0] {
             return known;
         }
-        let below = match self.heads[id.0].first() {
-            Some(&(ticket, line)) => Some(Bid::opening(ticket, line)),
+        let below = match self.head_of(ledger, id) {
+            Some((ticket, line)) => Some(Bid::opening(ticket, line)),
             None => self.best_of(ledger, &ledger.queues[id].children),
         };
         let bid = below.map(|bid| bid.raised_by(ledger, id, &self.lines[bid.line].cost));
@@ -164,12 +202,31 @@ impl Lines {
         bid
     }
 
+    /// A leaf's first ticket. Among those of equal rank, tenants that have less go first.
+    fn head_of(&self, ledger: &Ledger, id: QueueId) -> Option<(Ticket, LineId)> {
+        let (heads, tenant) =
+            (&self.heads[id.0], |line: LineId| self[line].ask.account.tenant.as_ref());
+        let &(first, line) = heads.first()?;
+        if tenant(line).is_none() || ledger.queues[id].policy.strict == Some(true) {
+            return Some((first, line));
+        }
+        let rank = |ticket: &Ticket| (ticket.repair, ticket.priority, ticket.elastic);
+        let equals = heads.iter().take_while(|(ticket, _)| rank(ticket) == rank(&first));
+        let scored = equals.map(|&head| (Holding::of(ledger, id, tenant(head.1)).score(), head));
+        scored.min_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, head)| head)
+    }
+
     fn change(&mut self, ledger: &Ledger, id: LineId, change: impl FnOnce(&mut Line)) {
         let head = |line: &Line| line.tickets.first().copied().filter(|_| line.awake);
         let line = &mut self.lines[id];
-        let before = head(line);
+        let (before, blocked) = (head(line), line.blocking());
         change(line);
-        let after = head(line);
+        let (after, blocks) = (head(line), line.blocking());
+        if blocked != blocks && ledger.queues[line.queue].policy.strict == Some(true) {
+            let blocking = &mut self.blocking[line.queue.0];
+            self.unblocked |= blocked.is_some_and(|ticket| blocking.remove(&ticket));
+            blocking.extend(blocks);
+        }
         if before == after {
             return;
         }

@@ -5,7 +5,9 @@ mod backlog;
 mod bid;
 mod fair;
 mod lines;
+mod surplus;
 
 pub use backlog::Backlog;
 pub use fair::fair_shares;
 pub use lines::{Ask, Line, Lines, Verdict};
+pub use surplus::{Holding, present_shares};

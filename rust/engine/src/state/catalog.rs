@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Account, Cohort, Stage, Workload};
-use crate::model::{DEFAULT_QUEUE, Flaw, Labels, Name, QueueSpec, Reason, Terms, Tree, closest};
+use super::{Account, Cohort, Queues, Stage, Workload};
+use crate::model::{
+    Cut, DEFAULT_QUEUE, Flaw, Labels, Limits, Name, OwnerSpec, Policy, QueueSpec, Reason, Span,
+    Tenancy, Terms, Tree, WorkloadName, closest, earliest,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Namespace {
@@ -19,12 +22,20 @@ pub struct Catalog {
     pub queues: BTreeMap<Name, QueueSpec>,
     pub namespaces: FxHashMap<Name, Namespace>,
     pub priority_classes: FxHashMap<Name, i32>,
+    /// By namespace and UID.
+    pub owners: FxHashMap<WorkloadName, OwnerSpec>,
 }
 
 /// A workload's terms, from its description, its pods and its namespace, in that order.
 pub struct Charter {
     pub account: Account,
     pub priority: i32,
+    pub may_evict: bool,
+    /// With those of its queue.
+    pub limits: Limits,
+    pub cut: Option<Cut>,
+    /// The longest of its pods'.
+    pub grace: Span,
     /// If the minimum cannot be told, one pod: such a gang starts nothing and is never broken.
     pub tree: Tree,
     /// Why none of its pods can be placed.
@@ -37,7 +48,7 @@ impl Charter {
     pub fn account_of(&self, cohort: &Cohort) -> Account {
         match &cohort.traits.terms.queue {
             Some(queue) if !self.described_queue => {
-                Account { queue: queue.clone(), ..self.account }
+                Account { queue: queue.clone(), ..self.account.clone() }
             }
             _ => self.account.clone(),
         }
@@ -50,7 +61,7 @@ impl Catalog {
         self.namespaces.get(namespace).map_or(&NONE, |namespace| &namespace.labels)
     }
 
-    pub fn charter(&self, workload: &Workload) -> Charter {
+    pub fn charter(&self, workload: &Workload, queues: &Queues) -> Charter {
         let spec = workload.spec();
         let running = workload.count(Stage::SENT) > 0;
         let mut flaw = spec.and_then(|spec| spec.flaw.clone()).map(Flaw::Unreadable);
@@ -60,7 +71,8 @@ impl Catalog {
         if let (None, false, [one, other, ..]) = (described, running, &labelled[..]) {
             flaw.get_or_insert(Flaw::MixedQueues(Name::clone(one), Name::clone(other)));
         }
-        let runs_in = workload.gang.as_ref().and_then(|gang| gang.queue.as_ref());
+        let charged_to = workload.run.as_ref().and_then(|run| run.queue.as_ref());
+        let runs_in = charged_to.filter(|_| workload.gang.is_some());
         let queue = described.or(runs_in).or(labelled.first().copied());
         let queue = queue.or_else(|| self.namespaces.get(&workload.name.namespace)?.queue.as_ref());
 
@@ -96,9 +108,26 @@ impl Catalog {
         let unknown =
             || tree.is_none().then(|| Reason::NoMinimum { gang: workload.name.name.clone() });
         let protected = spec.and_then(|spec| spec.protected);
+        let queue = queue.cloned().unwrap_or(DEFAULT_QUEUE);
+        let governing = charged_to.unwrap_or(&queue);
+        let policy = queues.policy(governing);
+        let (limits, cut) = limits(workload, policy, governing);
+        let tenant =
+            policy.tenancy.filter(|&tenancy| tenancy != Tenancy::Undivided).map(|tenancy| {
+                let user = votes(workload, |terms| terms.user.as_ref()).pop();
+                user.filter(|_| tenancy == Tenancy::Users)
+                    .unwrap_or(&workload.name.namespace)
+                    .clone()
+            });
+        let terms = || workload.cohorts.iter().map(|cohort| &cohort.traits.terms);
         Charter {
+            may_evict: !votes(workload, |terms| Some(terms.never_preempts)).contains(&true),
+            limits,
+            cut,
+            grace: terms().map(|terms| terms.grace).max().unwrap_or_default(),
             account: Account {
-                queue: queue.cloned().unwrap_or(DEFAULT_QUEUE),
+                queue,
+                tenant,
                 protected: protected.unwrap_or_else(|| {
                     votes(workload, |terms| Some(terms.protected)).contains(&true)
                 }),
@@ -109,6 +138,29 @@ impl Catalog {
             described_queue: described.is_some(),
         }
     }
+}
+
+/// Muster stops a gang whole, so one pod's limit is the gang's. The cluster stops pod by pod, so its
+/// limits tell only if every pod has one.
+fn limits(workload: &Workload, policy: Policy, queue: &Name) -> (Limits, Option<Cut>) {
+    // As with votes, a stray newcomer cannot shorten the time of a gang that runs.
+    let stages = if workload.count(Stage::SENT) > 0 { Stage::SENT } else { Stage::LIVE };
+    let cohorts = workload.cohorts.iter().filter(|cohort| cohort.count(stages) > 0);
+    let each = cohorts.map(|cohort| cohort.traits.terms.limits.and(cohort.traits.inherited.limits));
+    let stated = each.reduce(|one, other| Limits {
+        max_runtime: earliest(one.max_runtime, other.max_runtime),
+        active_for: one.active_for.zip(other.active_for).map(|(one, other)| one.max(other)),
+        active_until: one.active_until.zip(other.active_until).map(|(one, other)| one.max(other)),
+    });
+    let stated = stated.unwrap_or_default();
+    let default = policy.default_runtime.filter(|_| stated == Limits::default());
+    let asked = earliest(stated.max_runtime, stated.active_for);
+    let cut = asked.zip(policy.max_runtime).filter(|(asked, allowed)| asked > allowed);
+    let max_runtime = earliest(stated.max_runtime.or(default), policy.max_runtime);
+    (
+        Limits { max_runtime, ..stated },
+        cut.map(|(asked, allowed)| Cut { queue: queue.clone(), asked, allowed }),
+    )
 }
 
 /// The different values that a workload's pods give for a term, sorted. If pods that run give any,

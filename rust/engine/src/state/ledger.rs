@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::changes::Changes;
 use super::sign::Sign;
-use super::{CardAccess, CardId, Node, NodeId, PodId, Queues, Tenure, Transaction};
+use super::{CardAccess, CardId, History, Node, NodeId, PodId, Queues, Tenure, Transaction};
 use crate::model::{
     Amount, Demand, Interned, Name, NodeSpec, Overrun, QueueSpec, Resource, Resources,
 };
@@ -23,6 +23,8 @@ pub struct Account {
     pub queue: Name,
     /// Not preemptible.
     pub protected: bool,
+    /// Set if the queue is shared between users or namespaces.
+    pub tenant: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +64,9 @@ pub struct Ledger {
     totals: Totals,
     surveyed: bool,
     pub queues: Queues,
+    pub history: History,
+    /// Nodes that are cordoned or not ready.
+    closed: Vec<NodeId>,
     /// What is taken by pods that belong to no queue, and will stay so.
     unaccounted: Resources,
     pub(super) allocations: SlotMap<AllocationId, Allocation>,
@@ -123,6 +128,21 @@ impl Ledger {
         }
     }
 
+    pub fn set_tenure(&mut self, id: AllocationId, tenure: Tenure) {
+        if self[id].tenure != tenure {
+            self.recount(id, tenure);
+            self.ease(self[id].node);
+        }
+    }
+
+    /// Returns the tenure that the allocation had.
+    pub(super) fn recount(&mut self, id: AllocationId, tenure: Tenure) -> Tenure {
+        self.count(id, Sign::Release);
+        let before = std::mem::replace(&mut self.allocations[id].tenure, tenure);
+        self.count(id, Sign::Charge);
+        before
+    }
+
     /// Notes whose an allocation is. That changes no total.
     pub fn assign(&mut self, id: AllocationId, pod: PodId) {
         self.allocations[id].pod = Some(pod);
@@ -151,10 +171,31 @@ impl Ledger {
         }
         let Some(account) = &allocation.account else { return Ok(()) };
         let cost = allocation.demand.cost(node.card_memory);
-        self.queues
-            .overrun(account, &cost, allocation.tenure)
-            .map(Misfit::Queue)
-            .map_or(Ok(()), Err)
+        let overrun = self.queues.overrun(account, &cost, allocation.tenure);
+        let overrun = overrun.or_else(|| self.trespass(account, &cost, allocation.tenure, true));
+        overrun.map(Misfit::Queue).map_or(Ok(()), Err)
+    }
+
+    /// A ceiling that work of this cost would pass if it were charged.
+    pub fn would_overrun(
+        &self,
+        account: &Account,
+        cost: &Resources,
+        tenure: Tenure,
+    ) -> Option<Overrun> {
+        let overrun = self.queues.would_overrun(account, cost, tenure);
+        overrun.or_else(|| self.trespass(account, cost, tenure, false))
+    }
+
+    /// The same nodes, with nothing on them.
+    pub fn emptied(&self) -> Self {
+        let mut empty = Self::default();
+        for node in self.nodes.iter().filter(|node| node.spec.is_some()) {
+            let id = empty.node_id(&node.name);
+            empty.set_node(id, node.spec.clone());
+        }
+        empty.survey(|_| false);
+        empty
     }
 
     pub fn new_card(&mut self) -> CardId {
@@ -187,7 +228,10 @@ impl Ledger {
 
     /// What there is for the queues to divide.
     pub fn divisible(&self, resource: &Resource) -> Amount {
-        self.totals.capacity.get(resource).saturating_sub(self.unaccounted.get(resource))
+        let closed = self.closed.iter().filter_map(|&id| self[id].room_meanwhile(Tenure::Held));
+        let taken = self.unaccounted.get(resource) + self.queues.strays.get(resource);
+        let lost = closed.fold(taken, |sum, room| sum + room.free(resource));
+        self.totals.capacity.get(resource).saturating_sub(lost)
     }
 
     pub fn find_node(&self, name: &str) -> Option<NodeId> {
@@ -256,11 +300,13 @@ impl Ledger {
         order.sort_by_key(|&id| &self[id].name);
         self.name_order.resize(order.len(), 0);
         self.totals = Totals::default();
+        self.closed.clear();
         for (id, place) in order.into_iter().zip(0..) {
             self.name_order[id.index()] = place;
             let node = &self.nodes[id.index()];
             if let Some(spec) = &node.spec {
                 self.totals.nodes += 1;
+                self.closed.extend(spec.is_closed.then_some(id));
                 self.totals.capacity += &spec.capacity;
                 self.totals.largest.raise_to(&spec.capacity);
                 self.totals.largest_card = self.totals.largest_card.max(spec.card_memory);
@@ -279,7 +325,7 @@ impl Ledger {
         let node = &mut self.nodes[allocation.node.index()];
         node.count(allocation, sign);
         count_in_queues(&mut self.queues, node, allocation, sign);
-        if allocation.account.is_none() && allocation.tenure != Tenure::Leaving {
+        if allocation.account.is_none() && allocation.tenure == Tenure::Staying {
             sign.apply_all(&mut self.unaccounted, &allocation.demand.requests);
         }
         self.touched.push(allocation.node, self.nodes.len());

@@ -2,6 +2,12 @@
 //!
 //! *Now* counts every pod that is bound, about to be, or terminating. *Later* leaves out the
 //! terminating and adds holds. A bind must fit both.
+//!
+//! While room is being gathered on a node it has a third view, *eventually*, which adds that room to
+//! the second. It is overfilled until the pods in the way have ended, so it only keeps new pods away,
+//! and is no part of judging one that has its room.
+
+use smallvec::{SmallVec, smallvec};
 
 use super::card::CardLoad;
 use super::sign::Sign;
@@ -29,21 +35,25 @@ pub enum Tenure {
     Leaving,
     /// Later only: a hold, room promised to work that is not bound yet.
     Held,
+    /// Eventually only: a hold on room that running pods may still have.
+    Gathered,
 }
 
 impl Tenure {
-    /// Indices into a pair of views, of which the first is now and the second later.
+    /// Which of now and later it counts in.
     pub(super) fn views(self) -> std::ops::Range<usize> {
         match self {
             Self::Staying => NOW..LATER + 1,
             Self::Leaving => NOW..LATER,
             Self::Held => LATER..LATER + 1,
+            Self::Gathered => EVENTUALLY..EVENTUALLY,
         }
     }
 }
 
 pub(super) const NOW: usize = 0;
 pub(super) const LATER: usize = 1;
+const EVENTUALLY: usize = 2;
 
 /// What is taken of a node, in one view.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,7 +71,7 @@ impl Load {
         self.cards.iter().find(|(other, _)| *other == id).map(|(_, load)| load)
     }
 
-    fn count(&mut self, demand: &Demand, cards: &[CardId], sign: Sign) {
+    pub(super) fn count(&mut self, demand: &Demand, cards: &[CardId], sign: Sign) {
         sign.apply_all(&mut self.used, &demand.requests);
         for port in &demand.ports {
             let index = self.ports.partition_point(|other| other < port);
@@ -116,7 +126,7 @@ pub struct CardAccess {
     pub suspect: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Node {
     pub name: Name,
     /// `None` while only pods tell of the node: it is not seen yet, or deleted.
@@ -124,19 +134,52 @@ pub struct Node {
     /// Outlives the spec, so that the queues' charges for the node's pods stay as they were.
     pub(super) card_memory: Option<Amount>,
     pub(super) access: CardAccess,
-    pub(super) loads: [Load; 2],
+    pub(super) loads: SmallVec<[Load; 2]>,
+    /// How many allocations are [`Tenure::Gathered`].
+    gathered: u32,
     pub(super) allocations: Vec<AllocationId>,
 }
 
+impl Default for Node {
+    fn default() -> Self {
+        Self {
+            name: Name::default(),
+            spec: None,
+            card_memory: None,
+            access: CardAccess::default(),
+            loads: smallvec![Load::default(); 2],
+            gathered: 0,
+            allocations: Vec::new(),
+        }
+    }
+}
+
 impl Node {
+    fn views(&self, tenure: Tenure) -> std::ops::Range<usize> {
+        let views = tenure.views();
+        if tenure == Tenure::Leaving { views } else { views.start..self.loads.len() }
+    }
     /// The room for a new allocation of this tenure.
     pub fn room(&self, tenure: Tenure) -> Option<Room<'_>> {
+        self.room_in(&self.loads[self.views(tenure)], tenure)
+    }
+
+    /// The same, if no room were being gathered.
+    pub fn room_meanwhile(&self, tenure: Tenure) -> Option<Room<'_>> {
+        self.room_in(&self.loads[tenure.views()], tenure)
+    }
+
+    pub(super) fn room_in<'a>(&'a self, loads: &'a [Load], tenure: Tenure) -> Option<Room<'a>> {
         Some(Room {
             spec: self.spec.as_ref()?,
-            loads: &self.loads[tenure.views()],
+            loads,
             closed: &self.access.closed,
             fenced: self.access.fenced && tenure != Tenure::Held,
         })
+    }
+
+    pub fn card_memory(&self) -> Option<Amount> {
+        self.card_memory
     }
 
     /// The room that the node would have if nothing ran there.
@@ -149,11 +192,20 @@ impl Node {
     }
 
     pub(super) fn count(&mut self, allocation: &Allocation, sign: Sign) {
-        for view in allocation.tenure.views() {
+        if allocation.tenure == Tenure::Gathered {
+            if self.gathered == 0 {
+                self.loads.push(self.loads[LATER].clone());
+            }
+            self.gathered = sign.apply(self.gathered, 1);
+        }
+        for view in self.views(allocation.tenure) {
             // A holder goes when its sharers have gone, so later it keeps no card open by itself.
-            let idle = view == LATER && allocation.demand.share.is_none();
+            let idle = view != NOW && allocation.demand.share.is_none();
             let cards = if idle { &[][..] } else { &allocation.cards };
             self.loads[view].count(&allocation.demand, cards, sign);
+        }
+        if self.gathered == 0 {
+            self.loads.truncate(EVENTUALLY);
         }
     }
 
@@ -161,7 +213,7 @@ impl Node {
     pub(super) fn bears(&self, allocation: &Allocation) -> bool {
         let Allocation { demand, cards, tenure, .. } = allocation;
         let is_holder = demand.share.is_none() && !cards.is_empty();
-        self.room(*tenure).is_some_and(|room| {
+        self.room_meanwhile(*tenure).is_some_and(|room| {
             !(room.fenced && (is_holder || demand.wants_whole_gpus()))
                 && cards.iter().all(|card| !room.closed.contains(card))
                 && room.loads.iter().all(|load| load.bears(room.spec, demand, cards))

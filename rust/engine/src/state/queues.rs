@@ -9,8 +9,8 @@ use super::node::{LATER, NOW};
 use super::sign::Sign;
 use super::{Account, Tenure};
 use crate::model::{
-    Amount, Ceiling, DEFAULT_QUEUE, Name, Overrun, QueueFlaw, QueueSpec, QueueState, Quota, Reason,
-    Resource, Resources, closest,
+    Amount, Ceiling, DEFAULT_QUEUE, Name, Overrun, Policy, QueueFlaw, QueueSpec, QueueState, Quota,
+    Reason, Resource, Resources, closest,
 };
 
 /// Valid until the tree is built anew. Ids are in the order of the queues' names.
@@ -30,6 +30,10 @@ pub struct Usage {
 impl Usage {
     pub fn add(&mut self, owed: &Quota, cost: &Resources) {
         self.count(owed, cost, false, Sign::Charge);
+    }
+
+    fn under(&self, ceiling: Ceiling, resource: &Resource) -> Amount {
+        if ceiling == Ceiling::Guarantee { &self.protected } else { &self.all }.get(resource)
     }
 
     fn count(&mut self, owed: &Quota, cost: &Resources, protected: bool, sign: Sign) {
@@ -53,7 +57,13 @@ pub struct Queue {
     pub flaw: Option<QueueFlaw>,
     /// Its guarantee; and of a resource that this does not name, the sum of its children's.
     pub owed: Quota,
+    /// With what it inherits.
+    pub policy: Policy,
     usage: [Usage; 2],
+    /// What is being gathered for work that starves. It is in neither view.
+    gathered: Usage,
+    /// What each tenant takes, later.
+    pub tenants: BTreeMap<Name, Resources>,
 }
 
 impl Queue {
@@ -66,11 +76,26 @@ impl Queue {
     }
 
     pub fn in_use(&self, ceiling: Ceiling, resource: &Resource, tenure: Tenure) -> Amount {
-        let of = |usage: &Usage| match ceiling {
-            Ceiling::Limit => usage.all.get(resource),
-            Ceiling::Guarantee => usage.protected.get(resource),
-        };
-        self.usage[tenure.views()].iter().map(of).max().unwrap_or_default()
+        let usages = self.usage[tenure.views()].iter();
+        usages.map(|usage| usage.under(ceiling, resource)).max().unwrap_or_default()
+    }
+
+    pub fn gathered(&self, ceiling: Ceiling, resource: &Resource) -> Amount {
+        self.gathered.under(ceiling, resource)
+    }
+
+    /// Whether work of this cost is within the guarantee; `None` if that names nothing of it.
+    pub fn guarantees(&self, cost: &Resources, used: &Resources) -> Option<bool> {
+        let mut asked =
+            self.spec.guarantee.iter().filter(|(each, _)| !cost.get(each).is_zero()).peekable();
+        asked.peek()?;
+        Some(asked.all(|(each, &owed)| used.get(each) + cost.get(each) <= owed))
+    }
+
+    /// The part of the guarantee that is never lent.
+    pub fn kept(&self, resource: &Resource) -> Amount {
+        let (owed, lent) = (self.owed.get(resource), self.spec.lending_limit.get(resource));
+        owed.zip(lent).map_or(Amount::ZERO, |(&owed, &lent)| owed.saturating_sub(lent))
     }
 
     /// Each ceiling that applies to work of this cost, as the overrun that passing it would be.
@@ -97,6 +122,10 @@ pub struct Queues {
     queues: Vec<Queue>,
     by_name: FxHashMap<Name, QueueId>,
     roots: Vec<QueueId>,
+    /// The queues that have a lending limit.
+    pub(super) lenders: Vec<QueueId>,
+    /// What is taken, later, by work whose queue does not exist.
+    pub(super) strays: Resources,
     /// For names that were not found. Thousands of pods may have the same misspelling.
     suggestions: FxHashMap<Name, Option<Name>>,
 }
@@ -132,7 +161,10 @@ impl Queues {
                 children: Vec::new(),
                 flaw: spec.flaw.clone().map(QueueFlaw::Unreadable).or(orphaned),
                 owed: spec.guarantee.clone(),
+                policy: spec.policy,
                 usage: Default::default(),
+                gathered: Usage::default(),
+                tenants: BTreeMap::new(),
                 spec,
             }
         });
@@ -140,6 +172,8 @@ impl Queues {
             queues: queues.collect(),
             by_name,
             roots: Vec::new(),
+            lenders: Vec::new(),
+            strays: Resources::default(),
             suggestions: FxHashMap::default(),
         };
         tree.cut_cycles();
@@ -150,6 +184,11 @@ impl Queues {
             }
         }
         tree.inherit_guarantees();
+        for id in tree.top_down() {
+            let above = tree[id].parent.map(|parent| tree[parent].policy).unwrap_or_default();
+            tree.queues[id.0].policy = tree[id].policy.under(above);
+        }
+        tree.lenders = tree.ids().filter(|&id| !tree[id].spec.lending_limit.is_empty()).collect();
         tree
     }
 
@@ -210,6 +249,16 @@ impl Queues {
         self.by_name.get(name).copied()
     }
 
+    /// That of a queue that does not exist is the default.
+    pub fn policy(&self, name: &str) -> Policy {
+        self.find(name).map(|id| self[id].policy).unwrap_or_default()
+    }
+
+    /// The queue, itself or above, that has this one's work evicted.
+    pub fn drainer(&self, id: QueueId) -> Option<QueueId> {
+        self.lineage(id).find(|&id| self[id].spec.state == QueueState::Drain)
+    }
+
     /// A queue and those above it.
     pub fn lineage(&self, id: QueueId) -> impl Iterator<Item = QueueId> {
         std::iter::successors(Some(id), |&id| self[id].parent)
@@ -268,7 +317,7 @@ impl Queues {
 
     /// A ceiling that work of this cost would pass if it were charged. One that it passes all by
     /// itself is preferred, since waiting will not help with that.
-    pub fn would_overrun(
+    pub(super) fn would_overrun(
         &self,
         account: &Account,
         cost: &Resources,
@@ -297,13 +346,15 @@ impl Queues {
         let lineage = self.find(&account.queue).into_iter().flat_map(|id| self.lineage(id));
         lineage.flat_map(move |id| {
             self[id].ceilings(cost, account.protected).filter(move |bound| {
-                let extra = if charged { Amount::ZERO } else { bound.wanted };
+                // As on a node, what is being gathered only keeps new work away.
+                let gathered = self[id].gathered(bound.ceiling, &bound.resource);
+                let extra = if charged { Amount::ZERO } else { bound.wanted + gathered };
                 self[id].in_use(bound.ceiling, &bound.resource, tenure) + extra > bound.allowed
             })
         })
     }
 
-    /// Work in a queue that does not exist counts nowhere until the queue does.
+    /// Work in a queue that does not exist counts in none until the queue does.
     pub(super) fn count(
         &mut self,
         account: &Account,
@@ -312,8 +363,25 @@ impl Queues {
         sign: Sign,
     ) {
         let mut next = self.find(&account.queue);
+        if tenure.views().contains(&LATER) {
+            match (next, &account.tenant) {
+                (None, _) => sign.apply_all(&mut self.strays, cost),
+                (Some(id), Some(tenant)) => {
+                    let tenants = &mut self.queues[id.0].tenants;
+                    let used = tenants.entry(tenant.clone()).or_default();
+                    sign.apply_all(used, cost);
+                    if *used == Resources::default() {
+                        tenants.remove(tenant);
+                    }
+                }
+                (Some(_), None) => {}
+            }
+        }
         while let Some(id) = next {
             let queue = &mut self.queues[id.0];
+            if tenure == Tenure::Gathered {
+                queue.gathered.count(&queue.owed, cost, account.protected, sign);
+            }
             for usage in &mut queue.usage[tenure.views()] {
                 usage.count(&queue.owed, cost, account.protected, sign);
             }

@@ -1,14 +1,16 @@
 //! Every pod that takes room or asks for some, and the workloads that Muster's own belong to.
 
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 
 use super::workload::Gang;
-use super::{Account, Age, AllocationId, Plan, PlanId, Workload, WorkloadId};
+use super::{Account, Age, AllocationId, NodeId, Plan, PlanId, Workload, WorkloadId};
 use crate::model::{
-    Eviction, Interned, Labels, Name, PodRef, Reason, Repulsion, Shape, Terms, Time, WorkloadName,
+    Eviction, Expiry, Interned, Labels, Limits, Name, Owner, PodRef, Reason, Repulsion, Shape,
+    Terms, Text, Time, WorkloadName,
 };
 
 slotmap::new_key_type! { pub struct PodId; }
@@ -54,6 +56,15 @@ impl Stage {
 pub struct Traits {
     pub shape: Interned<Shape>,
     pub terms: Terms,
+    pub inherited: Inherited,
+}
+
+/// What follows for a pod from its owner.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Inherited {
+    pub limits: Limits,
+    pub flaw: Option<Text>,
+    pub expiry: Option<Expiry>,
 }
 
 /// An attempt to bind a pod that came to nothing.
@@ -76,16 +87,21 @@ pub struct Member {
     pub plan: Option<PlanId>,
     /// The queue that it was bound in. It counts there whatever becomes of its labels or its gang.
     pub charged_to: Option<Name>,
-    pub owner: Option<Name>,
-    /// Kept only until the pod is bound.
+    pub owner: Option<Interned<Owner>>,
     pub labels: Labels,
+    /// When it was bound.
+    pub since: Option<Time>,
+    /// Where its workload's claim holds room for it.
+    pub nominated: Option<NodeId>,
+    /// A claim counts on its room, and will evict it as soon as the claim is stored.
+    pub is_doomed: bool,
     /// The cluster has shown it on a node.
     pub seen_bound: bool,
     pub succeeded_at: Option<Time>,
     /// It succeeded as part of the gang's present run, and so is not missing.
     pub credited: bool,
     pub setback: Option<Box<Setback>>,
-    pub eviction: Option<Box<Eviction>>,
+    pub eviction: Option<Arc<Eviction>>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,6 +110,10 @@ pub struct Pod {
     pub allocation: Option<AllocationId>,
     /// In force on the allocation's node.
     pub repulsions: Vec<Interned<Repulsion>>,
+    /// When it should have gone: the end of its grace period, or when its deletion was refused.
+    pub due_out: Option<Time>,
+    /// It is so long overdue that nothing counts on its going any more.
+    pub is_stuck: bool,
     /// `None` for another scheduler's pod.
     pub member: Option<Member>,
 }
@@ -130,8 +150,14 @@ impl Roster {
 
     pub fn add_pod(&mut self, name: PodRef) -> PodId {
         let uid = name.uid.clone();
-        let id =
-            self.pods.insert(Pod { name, allocation: None, repulsions: Vec::new(), member: None });
+        let id = self.pods.insert(Pod {
+            name,
+            allocation: None,
+            repulsions: Vec::new(),
+            due_out: None,
+            is_stuck: false,
+            member: None,
+        });
         self.by_uid.insert(uid, id);
         id
     }
@@ -191,8 +217,9 @@ impl Roster {
     pub fn set_stage(&mut self, id: PodId, stage: Stage) {
         let was_placed = Stage::PLACED.contains(&self.member(id).stage);
         let workload = self.recount(id, |member| member.stage = stage);
-        // Nothing about a lone pod depends on how far its bind has come.
-        if !(was_placed && Stage::PLACED.contains(&stage) && self[workload].gang.is_none()) {
+        // Nothing about a lone pod depends on how far its bind or its exit has come.
+        let keeps_room = Stage::PLACED.contains(&stage) || stage == Stage::Leaving;
+        if !(was_placed && keeps_room && self[workload].gang.is_none()) {
             self.touch(workload);
         }
     }
@@ -209,6 +236,11 @@ impl Roster {
         change(member);
         workload.enter(id, &member.age, &member.traits, member.stage);
         member.workload
+    }
+
+    /// In no particular order.
+    pub fn gangs(&self) -> impl Iterator<Item = WorkloadId> {
+        self.gangs.values().copied()
     }
 
     pub fn find_gang(&self, name: &WorkloadName) -> Option<WorkloadId> {
@@ -255,6 +287,10 @@ impl Roster {
         let ids: Vec<_> =
             self.workloads.iter().filter(|(_, each)| affected(each)).map(|(id, _)| id).collect();
         ids.into_iter().for_each(|id| self.touch(id));
+    }
+
+    pub fn is_stale(&self, id: WorkloadId) -> bool {
+        self[id].stale
     }
 
     pub fn has_stale(&self) -> bool {

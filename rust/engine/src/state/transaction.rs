@@ -5,12 +5,22 @@ use std::ops::Deref;
 use smallvec::SmallVec;
 
 use super::sign::Sign;
-use super::{Allocation, AllocationId, CardId, Ledger};
+use super::{Allocation, AllocationId, CardId, Ledger, Tenure};
 
 /// A list of charges and releases that is rolled back on drop unless it is committed.
 pub struct Transaction<'a> {
     ledger: &'a mut Ledger,
-    entries: SmallVec<[(AllocationId, Sign); 4]>,
+    entries: SmallVec<[(AllocationId, Entry); 4]>,
+}
+
+#[derive(Clone, Copy)]
+enum Entry {
+    Charged,
+    Released,
+    /// Released only for as long as the transaction lasts.
+    Lifted,
+    /// Released, and charged with another tenure than this.
+    Was(Tenure),
 }
 
 /// A point to roll back to.
@@ -24,14 +34,26 @@ impl<'a> Transaction<'a> {
 
     pub fn charge(&mut self, allocation: Allocation) -> AllocationId {
         let id = self.ledger.enter(allocation);
-        self.entries.push((id, Sign::Charge));
+        self.entries.push((id, Entry::Charged));
         id
     }
 
     /// The allocation stops counting at once, and keeps its id until the commit.
     pub fn release(&mut self, id: AllocationId) {
         self.ledger.count(id, Sign::Release);
-        self.entries.push((id, Sign::Release));
+        self.entries.push((id, Entry::Released));
+    }
+
+    /// The allocation counts again when the transaction ends, in either way.
+    pub fn lift(&mut self, id: AllocationId) {
+        self.ledger.count(id, Sign::Release);
+        self.entries.push((id, Entry::Lifted));
+    }
+
+    /// Supposes another tenure. It is the old one again when the transaction ends, in either way.
+    pub fn suppose(&mut self, id: AllocationId, tenure: Tenure) {
+        let before = self.ledger.recount(id, tenure);
+        self.entries.push((id, Entry::Was(before)));
     }
 
     pub fn new_card(&mut self) -> CardId {
@@ -43,25 +65,34 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn roll_back(&mut self, to: Savepoint) {
-        for (id, sign) in self.entries.drain(to.0..).rev() {
-            match sign {
-                Sign::Charge => {
-                    self.ledger.count(id, Sign::Release);
-                    self.ledger.discard(id);
-                }
-                Sign::Release => self.ledger.count(id, Sign::Charge),
-            }
+        for (id, entry) in self.entries.drain(to.0..).rev() {
+            undo(self.ledger, id, entry);
         }
     }
 
     pub fn commit(mut self) {
         self.ledger.note_change();
-        for (id, sign) in self.entries.drain(..) {
-            if sign == Sign::Release {
-                let released = self.ledger.discard(id);
-                self.ledger.ease(released.node);
+        for (id, entry) in self.entries.drain(..).rev() {
+            match entry {
+                Entry::Charged => {}
+                Entry::Released => {
+                    let released = self.ledger.discard(id);
+                    self.ledger.ease(released.node);
+                }
+                Entry::Lifted | Entry::Was(_) => undo(self.ledger, id, entry),
             }
         }
+    }
+}
+
+fn undo(ledger: &mut Ledger, id: AllocationId, entry: Entry) {
+    match entry {
+        Entry::Charged => {
+            ledger.count(id, Sign::Release);
+            ledger.discard(id);
+        }
+        Entry::Released | Entry::Lifted => ledger.count(id, Sign::Charge),
+        Entry::Was(tenure) => _ = ledger.recount(id, tenure),
     }
 }
 

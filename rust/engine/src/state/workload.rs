@@ -5,15 +5,18 @@ use std::collections::{BTreeSet, VecDeque};
 
 use smallvec::SmallVec;
 
-use super::{Account, AllocationId, NodeId, PodId, Stage, Traits};
+use super::{Account, AllocationId, Claim, NodeId, PodId, Stage, Strength, Traits};
 use crate::model::{
-    Departed, Explanation, Flaw, GroupSpec, Interned, Name, Record, Time, Tree, WorkloadName,
+    Cut, Departed, End, Explanation, Flaw, GroupSpec, Interned, Limits, Name, Span, Stay, Time,
+    Tree, WorkloadName,
 };
 
 slotmap::new_key_type! {
     pub struct WorkloadId;
     pub struct LineId;
     pub struct PlanId;
+    pub struct RecordId;
+pub struct ChronicleId;
 }
 
 /// A member's place in its workload. Creation time comes in whole seconds, and pods of one second go
@@ -96,6 +99,11 @@ impl Cohort {
         self.waiting.front()
     }
 
+    /// Oldest first.
+    pub fn waiting(&self) -> impl Iterator<Item = PodId> {
+        self.waiting.iter().map(|&(_, pod)| pod)
+    }
+
     fn place_of(&self, age: &Age, pod: PodId) -> usize {
         self.waiting.partition_point(|(other_age, other)| (other_age, *other) < (age, pod))
     }
@@ -117,8 +125,7 @@ pub struct Gang {
     pub tree: Option<Result<Tree, Flaw>>,
     /// When Muster started it.
     pub started: Option<Time>,
-    /// The queue that it runs in.
-    pub queue: Option<Name>,
+
     /// Binds are on their way that will make it whole, which is worth a notice.
     pub launching: bool,
     pub broken_since: Option<Time>,
@@ -127,10 +134,33 @@ pub struct Gang {
     /// Something other than a success was seen to leave it short, and it has not been whole since.
     pub bereaved: bool,
     pub departed: Option<Departed>,
-    /// The record as the cluster has it.
-    pub stored: Option<Record>,
     /// A record was found at start-up, and its holds have yet to be charged.
     pub restoring: bool,
+}
+
+/// From when a workload's first bind is sent until none of it runs.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub started: Time,
+    /// When its newest member was bound.
+    pub joined: Time,
+    /// The queue that it was bound in, if that is known.
+    pub queue: Option<Name>,
+    /// It has been told that its time is nearly up.
+    pub is_warned: bool,
+}
+
+/// The terms that bear on a workload while it runs, as of its last review.
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    pub priority: i32,
+    /// With those of its queue.
+    pub limits: Limits,
+    pub cut: Option<Box<Cut>>,
+    /// The longest of its pods'.
+    pub grace: Span,
+    /// When its clock is next to be looked at.
+    pub alarm: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
@@ -144,7 +174,14 @@ pub struct Workload {
     pub gang: Option<Box<Gang>>,
     /// The plan that is to meet its minimum.
     pub core_plan: Option<PlanId>,
+    /// The room of members that it has lost.
     pub holds: Vec<AllocationId>,
+    pub claim: Option<Box<Claim>>,
+    /// The strongest plan that evicted for it, and in which epoch.
+    pub shield: Option<(u64, Strength)>,
+    pub record: Option<RecordId>,
+    pub run: Option<Run>,
+    pub standing: Standing,
     /// Nodes on which a bind was refused. They are tried last.
     pub avoid: Vec<NodeId>,
     pub tickets: SmallVec<[(LineId, Ticket); 1]>,
@@ -162,6 +199,11 @@ impl Workload {
             gang,
             core_plan: None,
             holds: Vec::new(),
+            claim: None,
+            shield: None,
+            record: None,
+            run: None,
+            standing: Standing::default(),
             avoid: Vec::new(),
             tickets: SmallVec::new(),
             stale: false,
@@ -195,11 +237,39 @@ impl Workload {
 
     /// Ends its run, if nothing of it runs any more.
     pub fn end_idle_run(&mut self) {
-        if self.count(Stage::SENT) == 0
-            && let Some(gang) = &mut self.gang
-        {
-            (gang.started, gang.queue) = (None, None);
+        if self.count(Stage::SENT) == 0 {
+            self.run = None;
+            self.gang.iter_mut().for_each(|gang| gang.started = None);
         }
+    }
+
+    /// Notes a member that was bound at `since`, in a gang that had started by `started`.
+    pub fn join_run(&mut self, started: Time, since: Time, queue: Option<Name>) {
+        let run =
+            self.run.get_or_insert(Run { started, joined: since, queue: None, is_warned: false });
+        (run.started, run.joined) = (run.started.min(started), run.joined.max(since));
+        run.queue = run.queue.take().or(queue);
+    }
+
+    /// How long members that are placed now would stay.
+    pub fn stay(&self) -> Stay {
+        self.standing.limits.stay(self.run.as_ref().map(|run| run.started), self.standing.grace)
+    }
+
+    /// When all that it runs will have ended, if its limits tell.
+    pub fn end(&self) -> Option<End> {
+        self.stay().end(self.run.as_ref()?.joined)
+    }
+
+    /// Its claim, if that is for the placement that this line waits for.
+    pub fn claim_in(&self, line: LineId) -> Option<&Claim> {
+        self.claim.as_deref().filter(|claim| claim.line == Some(line))
+    }
+
+    /// The holds that make way for one of its own placements.
+    pub fn holds_for(&self, line: LineId, ticket: Ticket) -> impl Iterator<Item = AllocationId> {
+        let lost = self.holds.iter().filter(move |_| ticket.repair.0);
+        lost.chain(self.claim_in(line).into_iter().flat_map(|claim| &claim.holds)).copied()
     }
 
     pub fn gang_mut(&mut self) -> &mut Gang {

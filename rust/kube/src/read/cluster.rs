@@ -82,8 +82,13 @@ impl Object for Node {
     fn observe(mut self, to: &mut Audience<'_>) {
         let mebibytes =
             self.metadata.label(names::CARD_MEMORY).and_then(|value| value.parse::<u32>().ok());
+        let taints = self.taints();
+        let closes = |taint: &Taint| {
+            [names::CORDONED, names::NOT_READY, names::UNREACHABLE].contains(&taint.key.as_str())
+        };
         let spec = NodeSpec {
-            taints: self.taints(),
+            is_closed: taints.iter().any(closes),
+            taints,
             capacity: round_as_the_kubelet_does(&self.status.allocatable.amounts().collect()),
             card_memory: mebibytes
                 .filter(|&size| size > 0)

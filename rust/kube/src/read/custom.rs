@@ -1,14 +1,17 @@
-//! Queues and PodGroups.
+//! Queues, PodGroups and EvictionRecords.
 
 use std::collections::BTreeMap;
 
-use muster_engine::model::{GroupSpec, Name, QueueSpec, QueueState, Quota, SubgroupSpec};
+use muster_engine::model::{
+    GroupSpec, Name, Policy, QueueSpec, QueueState, Quota, Span, SubgroupSpec, Tenancy,
+};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::meta::{Key, Meta};
-use super::{Audience, Object};
+use super::{Audience, Object, unless_empty};
+use crate::clock::parse_span;
 use crate::names::{self, quoted};
 use crate::quantity;
 use crate::report::Shown;
@@ -43,11 +46,15 @@ struct RawQueue {
     parent: Name,
     guarantee: RawQuota,
     limit: RawQuota,
+    lending_limit: RawQuota,
     weight: Option<Scalar>,
     priority: i32,
     namespaces: Option<Vec<Name>>,
     state: Name,
     flavors: BTreeMap<Name, serde::de::IgnoredAny>,
+    order: Name,
+    share_between: Name,
+    min_runtime: Option<Scalar>,
     default_runtime: Option<Scalar>,
     max_runtime: Option<Scalar>,
 }
@@ -71,6 +78,7 @@ impl RawQueue {
             raw.iter().filter_map(read).collect()
         };
         let (guarantee, limit) = (quota("guarantee", &self.guarantee), quota("limit", &self.limit));
+        let lending_limit = quota("lendingLimit", &self.lending_limit);
 
         let weight = self.weight.as_ref().map_or("1".to_owned(), Scalar::text);
         let weight =
@@ -83,17 +91,30 @@ impl RawQueue {
                 .keys()
                 .map(|flavor| format!("spec.flavors {} {UNSUPPORTED}", quoted(flavor))),
         );
-        for (field, value) in
-            [("defaultRuntime", &self.default_runtime), ("maxRuntime", &self.max_runtime)]
-        {
-            flaws.extend(
-                value
-                    .as_ref()
-                    .map(|value| format!("spec.{field} {} {UNSUPPORTED}", quoted(&value.text()))),
-            );
-        }
+        let mut duration = |field: &str, raw: &Option<Scalar>, may_be_zero: bool| {
+            let text = raw.as_ref()?.text();
+            let span = parse_span(&text).filter(|&span| may_be_zero || span > Span(0));
+            let wanted = if may_be_zero { "a duration" } else { "a duration above zero" };
+            flaws.extend(span.is_none().then(|| {
+                format!("spec.{field} {} is not {wanted}, such as 90s, 1h30m or 7d", quoted(&text))
+            }));
+            span
+        };
+        let policy = Policy {
+            min_runtime: duration("minRuntime", &self.min_runtime, true),
+            default_runtime: duration("defaultRuntime", &self.default_runtime, false),
+            max_runtime: duration("maxRuntime", &self.max_runtime, false),
+            strict: unless_empty(self.order).map(|order| order == "StrictFIFO"),
+            tenancy: unless_empty(self.share_between).map(|between| match between.as_str() {
+                "Namespaces" => Tenancy::Namespaces,
+                "Users" => Tenancy::Users,
+                _ => Tenancy::Undivided,
+            }),
+        };
         QueueSpec {
-            parent: Some(self.parent).filter(|parent| !parent.is_empty()),
+            parent: unless_empty(self.parent),
+            lending_limit,
+            policy,
             guarantee,
             limit,
             weight,
@@ -163,7 +184,7 @@ impl Object for PodGroup {
 
     fn observe(self, to: &mut Audience<'_>) {
         let (key, meta, raw) = (Self::key(&self.metadata), self.metadata, self.spec);
-        let given = |name: &Name| Some(name.clone()).filter(|name| !name.is_empty());
+        let given = |name: &Name| unless_empty(name.clone());
         let required =
             raw.sub_groups.iter().chain([&raw]).find_map(|part| given(&part.topology.required));
         let subgroups = raw.sub_groups.iter().map(|each| SubgroupSpec {
@@ -193,5 +214,24 @@ impl Object for PodGroup {
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
         to.engine.observe_group(key, None);
         to.reporter.saw_group(key, None);
+    }
+}
+
+#[derive(Deserialize)]
+pub struct EvictionRecord {
+    metadata: Meta,
+}
+
+impl Object for EvictionRecord {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn observe(self, to: &mut Audience<'_>) {
+        to.reporter.archive.saw(&Self::key(&self.metadata), Some(self.metadata.created()));
+    }
+
+    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.reporter.archive.saw(key, None);
     }
 }

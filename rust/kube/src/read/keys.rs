@@ -3,17 +3,19 @@
 use std::fmt;
 
 use itertools::Itertools;
-use muster_engine::model::{Amount, Name, Portion, Share};
+use muster_engine::model::{Amount, Name, Portion, Share, Span};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::meta::Meta;
+use crate::clock::parse_span;
 use crate::names::{self, quoted};
 use crate::quantity;
 
 /// More cards than any node has.
 pub const MOST_CARDS: u32 = 1024;
 
-const LABELS: [&str; 4] = [names::QUEUE, names::GROUP, names::SUBGROUP, names::PREEMPTIBLE];
+const LABELS: [&str; 5] =
+    [names::QUEUE, names::GROUP, names::SUBGROUP, names::PREEMPTIBLE, names::USER];
 const ANNOTATIONS: [&str; 6] = [
     names::MIN_MEMBER,
     names::GPU_FRACTION,
@@ -178,18 +180,22 @@ pub fn devices(meta: &Meta) -> Vec<Name> {
         .collect()
 }
 
-/// The annotations that state a hard rule which Muster cannot keep yet.
+pub fn max_runtime(meta: &Meta) -> Result<Option<Span>, String> {
+    let read = |value| {
+        let problem =
+            "must be a duration above zero, in whole numbers with units, such as 90s, 1h30m or 7d";
+        parse_span(value)
+            .filter(|&span| span > Span(0))
+            .ok_or_else(|| annotation(names::MAX_RUNTIME, value, problem))
+    };
+    meta.annotations.get(names::MAX_RUNTIME).map(read).transpose()
+}
+
+/// The annotation that states a hard rule which Muster cannot keep yet.
 pub fn check_supported(meta: &Meta) -> Result<(), String> {
-    for key in [names::TOPOLOGY_REQUIRED, names::MAX_RUNTIME] {
-        if let Some(value) = meta.annotations.get(key) {
-            return Err(annotation(
-                key,
-                value,
-                "is not supported by this version of Muster; remove it",
-            ));
-        }
-    }
-    Ok(())
+    let problem = "is not supported by this version of Muster; remove it";
+    let value = meta.annotations.get(names::TOPOLOGY_REQUIRED);
+    value.map_or(Ok(()), |value| Err(annotation(names::TOPOLOGY_REQUIRED, value, problem)))
 }
 
 fn annotation(key: &str, value: &str, problem: &str) -> String {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use muster_engine::model::{Labels, Name, Time, WorkloadName};
+use muster_engine::model::{Labels, Name, Owner, Time, WorkloadName};
 use serde::Deserialize;
 
 use super::keys::Annotations;
 use crate::clock::parse_time;
 
-/// An object's namespace and name; for a pod, its namespace and UID.
+/// An object's namespace and name; for a pod or a Job, its namespace and UID.
 pub type Key = WorkloadName;
 
 #[derive(Default, Deserialize)]
@@ -23,14 +23,38 @@ pub struct Meta {
     pub deletion_timestamp: Option<Name>,
     pub labels: BTreeMap<Name, Name>,
     pub annotations: Annotations,
-    owner_references: Vec<Owner>,
+    owner_references: Vec<OwnerReference>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Owner {
+#[serde(default, rename_all = "camelCase")]
+struct OwnerReference {
+    api_version: Name,
+    kind: Name,
+    name: Name,
     uid: Name,
     controller: bool,
+}
+
+/// The kinds that make a pod again when one is deleted.
+const REPLACING: [(&str, &str); 4] = [
+    ("apps/v1", "ReplicaSet"),
+    ("apps/v1", "StatefulSet"),
+    ("v1", "ReplicationController"),
+    ("batch/v1", "Job"),
+];
+
+impl OwnerReference {
+    fn read(&self) -> Owner {
+        let Self { api_version, kind, name, uid, .. } = self;
+        Owner {
+            replaces_pods: REPLACING.contains(&(api_version, kind)),
+            uid: uid.clone(),
+            api_version: api_version.clone(),
+            kind: kind.clone(),
+            name: name.clone(),
+        }
+    }
 }
 
 impl Meta {
@@ -58,7 +82,15 @@ impl Meta {
         std::mem::take(&mut self.labels).into_iter().collect()
     }
 
-    pub fn controller(&self) -> Option<&Name> {
-        self.owner_references.iter().find(|owner| owner.controller).map(|owner| &owner.uid)
+    pub fn controller(&self) -> Option<Owner> {
+        self.owner_references.iter().find(|owner| owner.controller).map(OwnerReference::read)
+    }
+
+    pub fn first_owner(&self) -> Option<Owner> {
+        self.owner_references.first().map(OwnerReference::read)
+    }
+
+    pub fn key_by_uid(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.uid.clone() }
     }
 }

@@ -3,15 +3,17 @@
 //! Objects are decoded into partial structs, so what Muster does not use, such as environment
 //! values, is skipped and never kept. An object that cannot be decoded is left out by itself.
 
+mod budget;
 mod cluster;
 mod custom;
 mod fit;
+mod job;
 mod keys;
 mod meta;
-
 mod pod;
 mod record;
 mod rules;
+mod usage;
 
 use muster_engine::Engine;
 use muster_engine::model::Name;
@@ -22,6 +24,7 @@ use serde_json::value::RawValue;
 
 use self::meta::{Key, Meta};
 pub use self::record::{StoredRecord, record_name};
+pub use self::usage::StoredUsage;
 use crate::names::shortened;
 use crate::report::Reporter;
 use crate::scheduler::{Level, Log};
@@ -32,20 +35,28 @@ pub enum Kind {
     Node,
     Namespace,
     PriorityClass,
+    Job,
+    DisruptionBudget,
     Queue,
     PodGroup,
     GangRecord,
+    EvictionRecord,
+    UsageRecord,
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 11] = [
         Self::Pod,
         Self::Node,
         Self::Namespace,
         Self::PriorityClass,
+        Self::Job,
+        Self::DisruptionBudget,
         Self::Queue,
         Self::PodGroup,
         Self::GangRecord,
+        Self::EvictionRecord,
+        Self::UsageRecord,
     ];
 
     /// The path of its collection, in all namespaces.
@@ -55,9 +66,13 @@ impl Kind {
             Self::Node => "/api/v1/nodes",
             Self::Namespace => "/api/v1/namespaces",
             Self::PriorityClass => "/apis/scheduling.k8s.io/v1/priorityclasses",
+            Self::Job => "/apis/batch/v1/jobs",
+            Self::DisruptionBudget => "/apis/policy/v1/poddisruptionbudgets",
             Self::Queue => "/apis/muster.sh/v1alpha1/queues",
             Self::PodGroup => "/apis/muster.sh/v1alpha1/podgroups",
             Self::GangRecord => "/apis/muster.sh/v1alpha1/gangrecords",
+            Self::EvictionRecord => "/apis/muster.sh/v1alpha1/evictionrecords",
+            Self::UsageRecord => "/apis/muster.sh/v1alpha1/usagerecords",
         }
     }
 
@@ -103,6 +118,11 @@ pub struct Audience<'a> {
     pub namespace: &'a str,
 }
 
+/// Kubernetes makes no difference between a name that is empty and one that is missing.
+fn unless_empty(name: Name) -> Option<Name> {
+    Some(name).filter(|name| !name.is_empty())
+}
+
 trait Object: DeserializeOwned {
     fn meta(&self) -> &Meta;
     fn key(meta: &Meta) -> Key {
@@ -120,9 +140,13 @@ macro_rules! for_kind {
             Kind::Node => $feed.$method::<cluster::Node>($($argument),*),
             Kind::Namespace => $feed.$method::<cluster::Namespace>($($argument),*),
             Kind::PriorityClass => $feed.$method::<cluster::PriorityClass>($($argument),*),
+            Kind::Job => $feed.$method::<job::Job>($($argument),*),
+            Kind::DisruptionBudget => $feed.$method::<budget::DisruptionBudget>($($argument),*),
             Kind::Queue => $feed.$method::<custom::Queue>($($argument),*),
             Kind::PodGroup => $feed.$method::<custom::PodGroup>($($argument),*),
             Kind::GangRecord => $feed.$method::<record::GangRecord>($($argument),*),
+            Kind::EvictionRecord => $feed.$method::<custom::EvictionRecord>($($argument),*),
+            Kind::UsageRecord => $feed.$method::<usage::UsageRecord>($($argument),*),
         }
     };
 }

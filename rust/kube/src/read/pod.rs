@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use muster_engine::model::{
-    Amount, Demand, Life, MemberFacts, Name, PodFacts, PodRef, Portion, Resource, Role, Share,
-    Terms,
+    Amount, Demand, Life, Limits, MemberFacts, Name, PodFacts, PodRef, Portion, Resource, Role,
+    Share, Span, Terms, Time,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -12,10 +12,13 @@ use serde::de::IgnoredAny;
 use super::fit::{self, Container, ContainerStatus, Requirements, ResourceList};
 use super::meta::{Key, Meta};
 use super::rules::{self, Affinity, Claim, RawToleration, Spread, Volume};
-use super::{Audience, Object, keys};
+use super::{Audience, Object, keys, unless_empty};
 use crate::clock::parse_time;
 use crate::names;
-use crate::report::{BIND_REFUSED, Cause};
+use crate::report::{BIND_REFUSED, Cause, ShownPod};
+
+/// Kubernetes' default.
+const GRACE_SECONDS: u64 = 30;
 
 #[derive(Deserialize)]
 pub struct Pod {
@@ -32,6 +35,9 @@ pub struct PodSpec {
     scheduler_name: Name,
     node_name: Name,
     priority: i32,
+    preemption_policy: Name,
+    active_deadline_seconds: Option<u64>,
+    termination_grace_period_seconds: Option<i64>,
     scheduling_gates: Vec<IgnoredAny>,
     pub containers: Option<Vec<Container>>,
     pub init_containers: Vec<Container>,
@@ -49,14 +55,16 @@ pub struct PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
     phase: Name,
+    nominated_node_name: Name,
     conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition {
+    last_transition_time: Option<Name>,
     #[serde(rename = "type")]
     kind: Name,
     status: Name,
@@ -80,7 +88,7 @@ impl Object for Pod {
     }
 
     fn key(meta: &Meta) -> Key {
-        Key { namespace: meta.namespace.clone(), name: meta.uid.clone() }
+        meta.key_by_uid()
     }
 
     fn observe(mut self, to: &mut Audience<'_>) {
@@ -90,7 +98,7 @@ impl Object for Pod {
             namespace: meta.namespace.clone(),
             name: meta.name.clone(),
         };
-        let node = Some(spec.node_name.clone()).filter(|name| !name.is_empty());
+        let node = unless_empty(spec.node_name.clone());
         let repulsions =
             if node.is_some() { rules::repulsions(spec, &pod.namespace) } else { Vec::new() };
         let mut demand = Demand {
@@ -100,24 +108,40 @@ impl Object for Pod {
         };
 
         let is_holder = pod.namespace == to.namespace && meta.labels.contains_key(names::HOLDER);
-        let role = if is_holder
-            && node.is_some()
-            && demand.requests.get(&Resource::Gpu) == Amount::ONE
-        {
-            Role::Holder { device: self.device() }
-        } else if spec.scheduler_name == names::SCHEDULER {
-            let cause = self
-                .status
-                .unscheduled()
-                .map(|condition| Cause::new(&condition.reason, &condition.message));
-            to.reporter
-                .saw_pod(&pod.uid, node.is_none().then(|| (meta.resource_version.clone(), cause)));
-            Role::Member(Box::new(self.member(&mut demand)))
-        } else {
-            Role::Foreign
-        };
+        let role =
+            if is_holder && node.is_some() && demand.requests.get(&Resource::Gpu) == Amount::ONE {
+                Role::Holder { device: self.device() }
+            } else if spec.scheduler_name == names::SCHEDULER {
+                let cause = self
+                    .status
+                    .unscheduled()
+                    .map(|condition| Cause::new(&condition.reason, &condition.message));
+                let shown = || ShownPod {
+                    version: meta.resource_version.clone(),
+                    cause,
+                    nominated: unless_empty(self.status.nominated_node_name.clone()),
+                };
+                to.reporter.saw_pod(&pod.uid, node.is_none().then(shown));
+                Role::Member(Box::new(self.member(&mut demand)))
+            } else {
+                Role::Foreign
+            };
         let (created, life) = (self.metadata.created(), self.life());
-        to.engine.observe_pod(PodFacts { pod, created, node, life, demand, repulsions, role });
+        let due_out = self
+            .metadata
+            .deletion_timestamp
+            .as_deref()
+            .map(|due| latest_within(due).unwrap_or(created));
+        to.engine.observe_pod(PodFacts {
+            pod,
+            created,
+            node,
+            life,
+            due_out,
+            demand,
+            repulsions,
+            role,
+        });
     }
 
     fn forget(key: &Key, witnessed: bool, to: &mut Audience<'_>) {
@@ -181,6 +205,7 @@ impl Pod {
         demand.share = or_note(share, &mut flaw).or(whole_cards);
 
         let min_member = or_note(keys::min_member(meta), &mut flaw);
+        let max_runtime = or_note(keys::max_runtime(meta), &mut flaw);
         let protected = or_note(keys::is_protected(meta), &mut flaw);
         let rules = or_note(rules::rules(spec), &mut flaw);
         or_note(keys::check_placement(meta), &mut flaw);
@@ -195,10 +220,23 @@ impl Pod {
                 min_member,
                 priority: spec.priority,
                 protected,
+                never_preempts: spec.preemption_policy == "Never",
+                user: meta.label(names::USER).cloned(),
+                limits: Limits {
+                    max_runtime,
+                    active_for: spec.active_deadline_seconds.map(Span::seconds),
+                    active_until: None,
+                },
+                grace: Span::seconds(
+                    spec.termination_grace_period_seconds
+                        .map_or(GRACE_SECONDS, |grace| grace.max(0) as u64),
+                ),
                 flaw: flaw.map(Into::into),
             },
             rules,
-            owner: meta.controller().cloned(),
+            owner: meta.controller(),
+            bound_at: (self.status.condition("PodScheduled").filter(|each| each.status == "True"))
+                .and_then(|scheduled| latest_within(scheduled.last_transition_time.as_ref()?)),
             devices,
             charged_to: meta.annotations.get(names::CHARGED_TO).map(Name::from),
             gang_start: meta.annotations.get(names::GANG_START).and_then(parse_time),
@@ -209,6 +247,11 @@ impl Pod {
             labels: self.metadata.take_labels(),
         }
     }
+}
+
+/// Kubernetes cuts its timestamps to the second, and nothing must be stopped early for that.
+fn latest_within(second: &str) -> Option<Time> {
+    parse_time(second).map(|time| time + Span(999))
 }
 
 fn or_note<T: Default>(read: Result<T, String>, flaw: &mut Option<String>) -> T {

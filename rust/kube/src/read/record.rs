@@ -1,16 +1,18 @@
-//! The stored form of a gang's record. It is read and written here, so that the two cannot part.
+//! The stored form of a record. It is read and written here, so that the two cannot part.
 
 use std::collections::BTreeMap;
 
 use muster_engine::model::{
-    Demand, Departed, HeldRoom, HostPort, Name, Portion, Record, Resource, Share,
+    ClaimKind, Demand, Departed, Expiry, HeldRoom, HostPort, Name, Portion, Record, RecordKey,
+    Resource, Share, Stopping, StoredClaim, StoredMove, Subject,
 };
 use serde::{Deserialize, Serialize};
 
 use super::keys::MOST_CARDS;
 use super::meta::{Key, Meta};
-use super::{Audience, Object};
-use crate::clock::{format_time, parse_time};
+use super::{Audience, Object, unless_empty};
+use crate::clock::{format_span, format_time, parse_span, parse_time};
+use crate::report::{ground_name, ground_named};
 use crate::{names, quantity};
 
 #[derive(Deserialize)]
@@ -23,12 +25,55 @@ pub struct GangRecord {
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StoredRecord {
-    gang: Name,
+    /// These three are for people. The object's name tells whom it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gang: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pod: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     broken_since: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     succeeded: Option<Succeeded>,
     holds: Vec<Hold>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    claim: Option<Claim>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    moves: Vec<Move>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expired: Option<Expired>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Claim {
+    kind: Name,
+    holds: Vec<Hold>,
+    stopping: Vec<Victims>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Victims {
+    cause: Name,
+    pods: Vec<Name>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Move {
+    until: String,
+    queue: Name,
+    pod: Name,
+    hold: Hold,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Expired {
+    at: String,
+    limit: String,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -46,6 +91,7 @@ struct Succeeded {
 struct Hold {
     node: Name,
     requests: BTreeMap<Name, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     ports: Vec<Port>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gpu_fraction: Option<String>,
@@ -64,21 +110,62 @@ struct Port {
     address: Name,
 }
 
-/// A gang's name is a label value, which may have capitals, underscores and dots anywhere. An
-/// object's may not, so such a name is spelt in hexadecimal, under a prefix of its own.
-pub fn record_name(gang: &str) -> String {
-    if gang.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-') {
-        return gang.to_owned();
+/// A gang's name is a label value, which may have capitals, underscores and dots anywhere, and an owner's
+/// UID may be anything. An object's name may not, so these are spelt in hexadecimal where need be.
+pub fn record_name(subject: &Subject) -> String {
+    let (prefix, name) = match subject {
+        Subject::Gang(name) => ("", name),
+        Subject::Pod(uid) => ("pod.", uid),
+        Subject::Owner(uid) => ("owner.", uid),
+    };
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    if name.bytes().all(is_plain) && name.trim_matches('-') == name {
+        return format!("{prefix}{name}");
     }
-    gang.bytes().fold("hex.".to_owned(), |name, byte| format!("{name}{byte:02x}"))
+    name.bytes().fold(format!("{prefix}hex."), |name, byte| format!("{name}{byte:02x}"))
 }
 
-fn unless_empty(name: Name) -> Option<Name> {
-    Some(name).filter(|name| !name.is_empty())
+/// `None` for a name that Muster would not have given.
+fn record_key(object: &Key) -> Option<RecordKey> {
+    let (subject, name): (fn(Name) -> Subject, _) = match object.name.split_once('.') {
+        Some(("pod", uid)) => (Subject::Pod, uid),
+        Some(("owner", uid)) => (Subject::Owner, uid),
+        _ => (Subject::Gang, object.name.as_str()),
+    };
+    let decode = |hex: &str| {
+        let bytes = hex
+            .as_bytes()
+            .chunks(2)
+            .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok());
+        String::from_utf8(bytes.collect::<Option<_>>()?).ok().map(Name::from)
+    };
+    let subject = subject(name.strip_prefix("hex.").map_or(Some(name.into()), decode)?);
+    (record_name(&subject) == object.name)
+        .then(|| RecordKey { namespace: object.namespace.clone(), subject })
 }
 
 impl StoredRecord {
-    pub fn new(gang: &Name, record: &Record) -> Self {
+    pub fn new(subject: &Subject, record: &Record) -> Self {
+        let victims = |Stopping { ground, pods }: &Stopping| Victims {
+            cause: ground_name(*ground).into(),
+            pods: pods.clone(),
+        };
+        let claim = |StoredClaim { kind, holds, stopping }: &StoredClaim| Claim {
+            kind: if *kind == ClaimKind::Gathering { "Gathering" } else { "Evicting" }.into(),
+            holds: holds.iter().map(Hold::new).collect(),
+            stopping: stopping.iter().map(victims).collect(),
+        };
+        let moved = |StoredMove { pod, queue, hold, until }: &StoredMove| Move {
+            until: format_time(*until),
+            queue: queue.clone(),
+            pod: pod.clone(),
+            hold: Hold::new(hold),
+        };
+        let (gang, pod) = match subject {
+            Subject::Gang(name) => (Some(name.clone()), None),
+            Subject::Pod(_) => (None, record.pod.clone()),
+            Subject::Owner(_) => (None, None),
+        };
         let succeeded = |Departed { ended, owner, members }: &Departed| Succeeded {
             first_ended: format_time(*ended),
             first_owner: owner.clone().unwrap_or_default(),
@@ -88,14 +175,39 @@ impl StoredRecord {
                 .collect(),
         };
         Self {
-            gang: gang.clone(),
+            gang,
+            pod,
+            owner: record.owner.as_ref().map(names::of_owner),
+            claim: record.claim.as_ref().map(claim),
+            moves: record.moves.iter().map(moved).collect(),
+            expired: record.expiry.map(|Expiry { at, limit }| Expired {
+                at: format_time(at),
+                limit: format_span(limit),
+            }),
             broken_since: record.broken_since.map(format_time),
             succeeded: record.departed.as_ref().map(succeeded),
             holds: record.holds.iter().map(Hold::new).collect(),
         }
     }
 
-    fn read(self) -> Record {
+    fn read(self, meta: &Meta) -> Record {
+        let stopping =
+            |Victims { cause, pods }| Some(Stopping { ground: ground_named(&cause)?, pods });
+        let claim = |claim: Claim| StoredClaim {
+            kind: if claim.kind == "Gathering" {
+                ClaimKind::Gathering
+            } else {
+                ClaimKind::Evicting
+            },
+            holds: claim.holds.into_iter().map(Hold::read).collect(),
+            stopping: claim.stopping.into_iter().filter_map(stopping).collect(),
+        };
+        let moved = |Move { until, queue, pod, hold }| {
+            Some(StoredMove { pod, queue, hold: hold.read(), until: parse_time(&until)? })
+        };
+        let expiry = |Expired { at, limit }| {
+            Some(Expiry { at: parse_time(&at)?, limit: parse_span(&limit)? })
+        };
         let departed = |Succeeded { first_ended, first_owner, members }| Departed {
             ended: parse_time(&first_ended).unwrap_or_default(),
             owner: unless_empty(first_owner),
@@ -105,6 +217,11 @@ impl StoredRecord {
                 .collect(),
         };
         Record {
+            pod: self.pod,
+            claim: self.claim.map(claim),
+            owner: meta.first_owner().filter(|_| self.owner.is_some()),
+            moves: self.moves.into_iter().filter_map(moved).collect(),
+            expiry: self.expired.and_then(expiry),
             broken_since: self.broken_since.as_deref().and_then(parse_time),
             departed: self.succeeded.map(departed),
             holds: self.holds.into_iter().map(Hold::read).collect(),
@@ -155,7 +272,7 @@ impl Hold {
             ports: self.ports.into_iter().map(port).collect(),
             share: portion.map(|portion| Share { portion, cards }),
         };
-        HeldRoom { node: self.node, demand }
+        HeldRoom { node: self.node, demand: demand.into() }
     }
 }
 
@@ -164,25 +281,15 @@ impl Object for GangRecord {
         &self.metadata
     }
 
-    /// The gang that the object's name stands for.
-    fn key(meta: &Meta) -> Key {
-        let hex = meta.name.strip_prefix("hex.").map(str::as_bytes).unwrap_or_default();
-        let bytes = hex
-            .chunks(2)
-            .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok().map(char::from));
-        let decoded =
-            bytes.collect::<Option<String>>().filter(|gang| record_name(gang) == meta.name);
-        Key {
-            namespace: meta.namespace.clone(),
-            name: decoded.map_or(meta.name.clone(), Name::from),
+    fn observe(self, to: &mut Audience<'_>) {
+        if let Some(key) = record_key(&Self::key(&self.metadata)) {
+            to.engine.observe_record(&key, Some(self.spec.read(&self.metadata)));
         }
     }
 
-    fn observe(self, to: &mut Audience<'_>) {
-        to.engine.observe_record(&Self::key(&self.metadata), Some(self.spec.read()));
-    }
-
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
-        to.engine.observe_record(key, None);
+        if let Some(key) = record_key(key) {
+            to.engine.observe_record(&key, None);
+        }
     }
 }

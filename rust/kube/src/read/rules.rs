@@ -50,7 +50,7 @@ struct NodeSelector {
 /// A label selector, or a term of a node selector.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Selector {
+pub struct Selector {
     match_labels: BTreeMap<Name, Name>,
     match_expressions: Vec<Expression>,
     match_fields: Vec<Expression>,
@@ -126,7 +126,7 @@ impl Expression {
 }
 
 impl Selector {
-    fn requirements(&self) -> Result<Vec<Requirement>, String> {
+    pub fn requirements(&self) -> Result<Vec<Requirement>, String> {
         let labels = self
             .match_labels
             .iter()

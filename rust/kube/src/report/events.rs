@@ -15,9 +15,14 @@ const MOST_QUEUED: usize = 2000;
 const BURST: i64 = 100;
 const INTERVAL: i64 = 200;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum About {
+    Pod,
+    PodGroup,
+}
+
 pub struct Event {
-    /// `Pod` or `PodGroup`.
-    pub kind: &'static str,
+    pub kind: About,
     pub about: PodRef,
     pub is_warning: bool,
     pub reason: &'static str,
@@ -59,8 +64,11 @@ impl Events {
         let (time, Event { kind, about, is_warning, reason, message }) = self.queued.pop_front()?;
         self.sent += 1;
         let PodRef { uid, namespace, name } = about;
-        let stem = name.get(..name.len().min(200)).unwrap_or_default().trim_end_matches(['-', '.']);
-        let api_version = if kind == "Pod" { "v1" } else { names::API_VERSION };
+        let stem = names::stem(&name);
+        let (api_version, kind) = match kind {
+            About::Pod => ("v1", "Pod"),
+            About::PodGroup => (names::API_VERSION, "PodGroup"),
+        };
         let event = json!({
             "apiVersion": "v1",
             "kind": "Event",

@@ -4,23 +4,25 @@
 //! the engine is asked for the truth, and a write is made if that differs from what the cluster
 //! shows. So reports coalesce, are never stale, and cost nothing after a restart.
 
+mod archive;
 mod events;
 mod status;
+mod stops;
 mod timetable;
 mod words;
 
-use muster_engine::model::{Explanation, Name, PodRef, Reason, Time, WorkloadName};
-use muster_engine::{Engine, GangEvent, QueueStatus, WorkloadId};
+use muster_engine::model::{Explanation, Figures, Name, PodRef, Reason, Time, WorkloadName};
+use muster_engine::{ClockEvent, Engine, GangEvent, QueueStatus, WorkloadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use self::events::{Event, Events};
+use self::archive::Archive;
+use self::events::{About, Event, Events};
 pub use self::status::Shown;
+pub use self::stops::{cause_name, eviction_message, ground_name, ground_named};
 use self::timetable::{Subject, Timetable};
 use self::words::Wording;
-pub use self::words::{
-    BIND_REFUSED, Cause, REASON_NAMES, eviction_message, holder_fault, reason_name,
-};
+pub use self::words::{BIND_REFUSED, Cause, REASON_NAMES, holder_fault, reason_name};
 use crate::clock::{format_second, format_span};
 use crate::names::API_VERSION;
 use crate::read::Kind;
@@ -31,16 +33,19 @@ const LOOKS: usize = 256;
 
 /// What a report will have made true if it is accepted.
 pub enum Report {
-    Pod(Name, Cause),
+    /// With its nominated node.
+    Pod(Name, Cause, Option<Name>),
     Queue(Name, Value),
     Group(WorkloadName, Value),
-    Event,
+    /// Nothing that is kept track of.
+    Other,
 }
 
 /// An unbound pod as the cluster shows it.
-struct ShownPod {
-    version: Name,
-    cause: Option<Cause>,
+pub struct ShownPod {
+    pub version: Name,
+    pub cause: Option<Cause>,
+    pub nominated: Option<Name>,
 }
 
 pub struct Reporter {
@@ -51,6 +56,7 @@ pub struct Reporter {
     queue_statuses: FxHashMap<Name, QueueStatus>,
     timetable: Timetable,
     events: Events,
+    pub archive: Archive,
     revision: u64,
     /// Whether the cluster lacks the CRD, which is then the real cause of some reasons.
     lacks_queues: bool,
@@ -66,22 +72,23 @@ impl Reporter {
             queue_statuses: FxHashMap::default(),
             timetable: Timetable::default(),
             events: Events::new(instance),
+            archive: Archive::default(),
             revision: 0,
             lacks_queues: false,
             lacks_groups: false,
         }
     }
 
-    /// `unbound` has the pod's resource version and the cause that it shows.
-    pub fn saw_pod(&mut self, uid: &Name, unbound: Option<(Name, Option<Cause>)>) {
-        let Some((version, cause)) = unbound else {
+    pub fn saw_pod(&mut self, uid: &Name, unbound: Option<ShownPod>) {
+        let Some(shown) = unbound else {
             self.pods.remove(uid);
             return;
         };
+        let (cause, nominated) = (shown.cause, shown.nominated.clone());
         if self
             .pods
-            .insert(uid.clone(), ShownPod { version, cause })
-            .is_some_and(|before| before.cause != cause)
+            .insert(uid.clone(), shown)
+            .is_some_and(|before| (before.cause, before.nominated) != (cause, nominated))
         {
             self.timetable.add(Subject::Pod(uid.clone()));
         }
@@ -101,6 +108,10 @@ impl Reporter {
 
     pub fn workload_changed(&mut self, id: WorkloadId) {
         self.timetable.add(Subject::Workload(id));
+    }
+
+    pub fn workload_nominated(&mut self, id: WorkloadId, now: Time) {
+        self.timetable.hasten(Subject::Workload(id), now);
     }
 
     pub fn set_served(&mut self, kind: Kind, is_served: bool) {
@@ -145,16 +156,37 @@ impl Reporter {
         };
         let (kind, about) = self.face(Some(gang), member);
         // A gang of one costs one write, as a lone pod does.
-        if is_warning || kind != "Pod" || !matches!(event, GangEvent::Started { pods: 1, .. }) {
+        if is_warning || kind != About::Pod || !matches!(event, GangEvent::Started { pods: 1, .. })
+        {
             self.events
                 .push(Event { kind, about, is_warning, reason, message: message.clone() }, now);
         }
         message
     }
 
+    pub fn clock_event(
+        &mut self,
+        gang: Option<&WorkloadName>,
+        member: PodRef,
+        event: &ClockEvent,
+        now: Time,
+    ) {
+        let ((kind, about), (reason, message)) =
+            (self.face(gang, member), stops::clock_event(event));
+        let is_urgent = gang.is_some() || matches!(event, ClockEvent::Near { .. });
+        let event = Event { kind, about, is_warning: true, reason, message };
+        if is_urgent {
+            self.events.push(event, now)
+        } else {
+            self.events.push_if_allowed(event, now)
+        }
+    }
+
     pub fn pod_event(&mut self, about: PodRef, reason: &'static str, message: String, now: Time) {
-        self.events
-            .push_if_allowed(Event { kind: "Pod", about, is_warning: true, reason, message }, now);
+        self.events.push_if_allowed(
+            Event { kind: About::Pod, about, is_warning: true, reason, message },
+            now,
+        );
     }
 
     /// Call after each step of the engine.
@@ -168,13 +200,17 @@ impl Reporter {
     }
 
     pub fn next_due(&self, now: Time) -> Option<Time> {
-        if self.events.is_empty() { self.timetable.next_due(now) } else { Some(now) }
+        if self.events.is_empty() && !self.archive.has_surplus() {
+            self.timetable.next_due(now)
+        } else {
+            Some(now)
+        }
     }
 
     pub fn next(&mut self, engine: &mut Engine, now: Time) -> Option<(Request, Report)> {
         for _ in 0..LOOKS {
             let Some(subject) = self.timetable.open(now) else {
-                return Some((self.events.next()?, Report::Event));
+                return Some((self.events.next().or_else(|| self.archive.next())?, Report::Other));
             };
             let write = match &subject {
                 Subject::Workload(id) => self.expand_workload(*id, engine, now),
@@ -193,13 +229,11 @@ impl Reporter {
 
     pub fn settle(&mut self, report: Report, accepted: bool, now: Time) {
         let subject = match report {
-            Report::Event => return,
-            Report::Pod(uid, cause) => {
-                self.pods
-                    .get_mut(&uid)
-                    .filter(|_| accepted)
-                    .into_iter()
-                    .for_each(|shown| shown.cause = Some(cause));
+            Report::Other => return,
+            Report::Pod(uid, cause, nominated) => {
+                if let Some(shown) = self.pods.get_mut(&uid).filter(|_| accepted) {
+                    (shown.cause, shown.nominated) = (Some(cause), nominated);
+                }
                 Subject::Pod(uid)
             }
             Report::Queue(name, status) => {
@@ -237,7 +271,7 @@ impl Reporter {
                 self.timetable.add_due(subject, now);
                 continue;
             }
-            let Some((pod, wording)) = self.news_of(&uid, engine) else { continue };
+            let Some((pod, wording, _)) = self.news_of(&uid, engine) else { continue };
             if told.insert(wording.cause()) {
                 let (kind, about) = self.face(gang.as_ref(), pod);
                 let message = format!("{}: {}", wording.reason, wording.message);
@@ -263,26 +297,36 @@ impl Reporter {
         None
     }
 
-    /// Why a pod waits, if it does not show that already.
-    fn news_of(&self, uid: &Name, engine: &mut Engine) -> Option<(PodRef, Wording)> {
+    /// Why a pod waits and its nominated node, if it does not show them already.
+    fn news_of(&self, uid: &Name, engine: &mut Engine) -> Option<(PodRef, Wording, Option<Name>)> {
         let shown = self.pods.get(uid)?;
         let (pod, explanation) = engine.explain(uid)?;
-        Some((pod, self.word(&explanation)))
-            .filter(|(_, wording)| shown.cause != Some(wording.cause()))
+        let wording = self.word(&explanation);
+        let nominated = match explanation.figures {
+            Figures::Nominated { node } => Some(node),
+            // It has its room, and is about to be bound.
+            Figures::Holder { .. } => shown.nominated.clone(),
+            _ => None,
+        };
+        (shown.cause != Some(wording.cause()) || shown.nominated != nominated)
+            .then_some((pod, wording, nominated))
     }
 
     fn report_pod(&self, uid: &Name, engine: &mut Engine, now: Time) -> Option<(Request, Report)> {
-        let (pod, wording) = self.news_of(uid, engine)?;
+        let (pod, wording, nominated) = self.news_of(uid, engine)?;
         let shown = &self.pods[uid];
         let mut condition = json!({"type": "PodScheduled", "status": "False", "reason": wording.reason, "message": wording.message});
         if shown.cause.is_none() {
             condition["lastTransitionTime"] = format_second(now).into();
         }
         // The version keeps the patch off a pod that has been bound meanwhile.
-        let patch = json!({"metadata": {"resourceVersion": shown.version}, "status": {"conditions": [condition]}});
+        let mut patch = json!({"metadata": {"resourceVersion": shown.version}, "status": {"conditions": [condition]}});
+        if nominated != shown.nominated {
+            patch["status"]["nominatedNodeName"] = nominated.as_deref().unwrap_or_default().into();
+        }
         let request = Request::new("pod-status", "PATCH", pod_path(&pod, "/status"))
             .with(STRATEGIC_PATCH, &patch);
-        Some((request, Report::Pod(uid.clone(), wording.cause())))
+        Some((request, Report::Pod(uid.clone(), wording.cause(), nominated)))
     }
 
     fn report_queue(&self, name: &Name, now: Time) -> Option<(Request, Report)> {
@@ -326,12 +370,12 @@ impl Reporter {
     }
 
     /// The object that an Event about a workload goes on: its PodGroup, or else this pod.
-    fn face(&self, gang: Option<&WorkloadName>, pod: PodRef) -> (&'static str, PodRef) {
+    fn face(&self, gang: Option<&WorkloadName>, pod: PodRef) -> (About, PodRef) {
         match gang.and_then(|gang| Some((gang, self.groups.get(gang)?))) {
             Some((gang, shown)) => {
-                ("PodGroup", PodRef { uid: shown.uid.clone(), name: gang.name.clone(), ..pod })
+                (About::PodGroup, PodRef { uid: shown.uid.clone(), name: gang.name.clone(), ..pod })
             }
-            None => ("Pod", pod),
+            None => (About::Pod, pod),
         }
     }
 }

@@ -4,7 +4,7 @@ use muster_engine::model::{Amount, Name, Resource, Resources, Time};
 use muster_engine::{GangPhase, GangStatus, QueueStatus};
 use serde_json::{Map, Value, json};
 
-use super::words::{Cause, Wording};
+use super::words::{Cause, Wording, consistency};
 use crate::clock::format_second;
 use crate::{names, quantity};
 
@@ -38,7 +38,10 @@ pub fn of_queue(queue: &QueueStatus, shown: &Shown, now: Time) -> Value {
         "requested": amounts(&queue.requested),
         "fairShare": amounts(&queue.fair_share),
         "waiting": queue.waiting,
-        "conditions": [condition("Ready", queue.problem.is_none(), wording, shown, now)],
+        "conditions": [
+            condition("Ready", queue.problem.is_none(), wording, shown, now),
+            condition("Consistent", queue.conflict.is_none(), consistency(queue.conflict.as_ref()), shown, now),
+        ],
     })
 }
 
@@ -72,7 +75,9 @@ pub fn of_group(gang: &GangStatus, wording: Option<Wording>, shown: &Shown, now:
 /// Keeps the message that is shown while its cause is the same, and the time while the status is.
 fn condition(kind: &str, holds: bool, wording: Wording, shown: &Shown, now: Time) -> Value {
     let status = if holds { "True" } else { "False" };
-    let before = |field: &str| shown.status["conditions"][0][field].as_str().unwrap_or_default();
+    let mut conditions = shown.status["conditions"].as_array().into_iter().flatten();
+    let shown_as = conditions.find(|each| each["type"] == kind);
+    let before = |field: &str| shown_as.and_then(|each| each[field].as_str()).unwrap_or_default();
     let same_cause = Cause::new(before("reason"), before("message")) == wording.cause();
     let since = Some(before("lastTransitionTime"))
         .filter(|since| !since.is_empty() && before("status") == status);

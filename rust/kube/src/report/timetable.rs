@@ -64,6 +64,13 @@ impl Timetable {
         }
     }
 
+    /// For a subject that is worth a report at once, even if it was given time to settle. It may then be
+    /// looked at twice.
+    pub fn hasten(&mut self, subject: Subject, now: Time) {
+        self.register(&subject);
+        self.schedule(subject, now);
+    }
+
     pub fn start_clocks(&mut self, now: Time) {
         for subject in std::mem::take(&mut self.untimed) {
             self.schedule(subject, now + Self::SETTLE);

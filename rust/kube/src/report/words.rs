@@ -9,13 +9,13 @@ use std::hash::BuildHasher;
 use itertools::Itertools;
 use muster_engine::HolderFault;
 use muster_engine::model::{
-    Amount, Ceiling, Demand, Eviction, Explanation, Figures, Flaw, Name, NodeTerm, Obstacle,
+    Amount, Ceiling, Conflict, Demand, Explanation, Figures, Flaw, Name, NodeTerm, Obstacle,
     Operator, Overrun, Portion, QueueFlaw, QueueState, Reason, Resource, Rules, Scarcity,
     Shortfall, Taint,
 };
 use rustc_hash::FxBuildHasher;
 
-use crate::clock::format_span;
+use crate::clock::{format_second, format_span};
 use crate::names::{self, quoted, resource_name, shortened};
 use crate::quantity::plain;
 
@@ -53,10 +53,13 @@ impl Wording {
     }
 }
 
-pub const REASON_NAMES: [&str; 11] = [
+pub const REASON_NAMES: [&str; 14] = [
     "Unschedulable",
     "WaitingForMembers",
     "WaitingForCard",
+    "WaitingForRoom",
+    "WaitingInLine",
+    "TimeLimitExceeded",
     "OverLimit",
     "OverGuarantee",
     "QueueNotFound",
@@ -75,15 +78,21 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         Reason::QueueInvalid { .. } => "QueueInvalid",
         Reason::QueueClosed { .. } => "QueueClosed",
         Reason::QueueForbidden { .. } => "QueueForbidden",
-        Reason::Over(Overrun { ceiling: Ceiling::Limit, .. }) => "OverLimit",
+        Reason::Over(Overrun { ceiling: Ceiling::Limit | Ceiling::Unlent, .. }) => "OverLimit",
         Reason::Over(_) | Reason::NotGuaranteed { .. } => "OverGuarantee",
         // Autoscalers buy nodes on this word, so it is only for what more or other nodes would help.
         Reason::NoNodes
         | Reason::NoNodeSuits { .. }
         | Reason::NoNodeLargeEnough { .. }
         | Reason::GangTooLarge { .. }
+        | Reason::GangNeverFits { .. }
         | Reason::NoRoom { .. }
+        | Reason::HoldRefused { .. }
         | Reason::TooIntricate { .. } => "Unschedulable",
+        Reason::Gathering { reason, .. } => reason_name(reason),
+        Reason::Clearing => "WaitingForRoom",
+        Reason::Behind { .. } => "WaitingInLine",
+        Reason::Expired { .. } => "TimeLimitExceeded",
         Reason::BindRefused { .. } => BIND_REFUSED,
         Reason::CardStarting { .. } | Reason::CardRefused { .. } | Reason::CardFailed => {
             "WaitingForCard"
@@ -139,6 +148,26 @@ fn cause_text(reason: &Reason) -> String {
             pods(*count),
             demand_text(demand)
         ),
+        Reason::GangNeverFits { pods: count } => format!(
+            "the gang needs {} at once, and the suitable nodes could not take them all even if they were empty. It can never start on these nodes; lower its minimum, or add nodes",
+            pods(*count)
+        ),
+        Reason::Behind { queue } => format!(
+            "queue {queue} starts work strictly in order, and earlier work in it is waiting. It has its turn when that has started or is deleted"
+        ),
+        Reason::Clearing => "room is held for it, and the pods that had the room are leaving. It starts when they are gone".to_owned(),
+        Reason::HoldRefused { answer } => format!(
+            "it may take the place of running work, but the API server refused the GangRecord that would hold the room: {answer}. An operator must allow it; Muster keeps trying"
+        ),
+        Reason::Gathering { reason, is_timed } => format!(
+            "{}. Room is held for it as running work ends{}",
+            cause_text(reason),
+            if *is_timed { "" } else { "; some of that has no time limit, so its start is unknown" }
+        ),
+        Reason::Expired { limit } => format!(
+            "its job reached the time limit of {}, and pods that the same owner makes get no new clock. Delete the job, and submit it again if need be",
+            format_span(*limit)
+        ),
         Reason::NoRoom { pods: 1, demand: Some(demand) } => {
             format!("no suitable node has room now for a pod that asks for {}. {WAIT}", demand_text(demand))
         }
@@ -178,8 +207,17 @@ fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
                 others.map(|(count, state)| format!(", and {count} more {state}")).collect();
             format!("it had {present} of {minimum}{others}")
         }
-        (Figures::InUse(used), Reason::Over(overrun)) => {
-            format!("{} in use", plain(&overrun.resource, *used))
+        (Figures::InUse { used, gathered }, Reason::Over(Overrun { resource, .. })) => {
+            let held = (!gathered.is_zero()).then(|| {
+                format!(", and {} held for work that has waited long", plain(resource, *gathered))
+            });
+            format!("{} in use{}", plain(resource, *used), held.unwrap_or_default())
+        }
+        (Figures::Gathering { figures, start }, Reason::Gathering { reason, .. }) => {
+            let start =
+                start.map(|start| format!("it was expected to start by {}", format_second(start)));
+            Some(start.into_iter().chain(figures_text(reason, figures)).join("; "))
+                .filter(|text| !text.is_empty())?
         }
         (Figures::Nodes(nodes), _) => format!("0 of {nodes} nodes were suitable"),
         (Figures::Largest(largest), Reason::NoNodeLargeEnough { short: Some(short), .. }) => {
@@ -242,6 +280,11 @@ fn overrun_text(overrun: &Overrun) -> String {
             format!("work that is not preemptible must fit queue {queue}'s guarantee of {allowed}"),
             "make it preemptible",
         ),
+        Ceiling::Unlent => {
+            return format!(
+                "queue {queue} does not lend {allowed} of its guarantee, and {wanted} more would take from that. Wait for other work to end, or have its lendingLimit raised"
+            );
+        }
     };
     if overrun.is_hopeless() {
         format!(
@@ -378,19 +421,52 @@ fn queue_flaw_text(flaw: &QueueFlaw) -> String {
     }
 }
 
-pub fn eviction_message(why: &Eviction) -> String {
-    match why {
-        Eviction::GangBroken { gang, timeout } => {
+/// For a queue's condition.
+pub fn consistency(conflict: Option<&Conflict>) -> Wording {
+    let (reason, message) = match conflict {
+        None => ("Consistent", "nothing in the spec conflicts".to_owned()),
+        Some(Conflict::LimitBelowGuarantee { resource, limit, guarantee }) => (
+            "LimitBelowGuarantee",
             format!(
-                "gang {gang} was below its minimum for {}, and is released whole",
-                format_span(*timeout)
-            )
-        }
-        Eviction::CardLost { node, device } => format!(
-            "shared card {} on node {node} lost its holder pod, so the kubelet may give it to another pod",
-            quoted(device.as_deref().unwrap_or_default())
+                "the limit of {} is below the guarantee of {}, and the limit prevails. Raise it, or lower the guarantee",
+                amount_text(resource, *limit),
+                plain(resource, *guarantee)
+            ),
         ),
-    }
+        Some(Conflict::ChildrenOverGuarantee { resource, children, guarantee }) => (
+            "ChildrenOverGuarantee",
+            format!(
+                "its children are guaranteed {} in all, and it only {}, so they cannot all get theirs. Lower their guarantees, or raise its own",
+                amount_text(resource, *children),
+                plain(resource, *guarantee)
+            ),
+        ),
+        Some(Conflict::GuaranteesOverCluster { resource, guarantees, capacity }) => (
+            "GuaranteesOverCluster",
+            format!(
+                "the queues are guaranteed {} in all, which is more than the cluster has, so they cannot all get theirs. Lower some, or add nodes.{WHEN_WRITTEN}the cluster had {}.",
+                amount_text(resource, *guarantees),
+                plain(resource, *capacity)
+            ),
+        ),
+        Some(Conflict::LendingOverGuarantee { resource, lent, guarantee }) => (
+            "LendingOverGuarantee",
+            format!(
+                "the lendingLimit of {} is above the guarantee of {}, and so keeps nothing back. Lower it, or remove it",
+                amount_text(resource, *lent),
+                plain(resource, *guarantee)
+            ),
+        ),
+        Some(Conflict::DefaultOverMaxRuntime { default, max }) => (
+            "DefaultOverMaxRuntime",
+            format!(
+                "the defaultRuntime of {} is above the maxRuntime of {}, and the maximum prevails. Lower the default",
+                format_span(*default),
+                format_span(*max)
+            ),
+        ),
+    };
+    Wording { reason, message }
 }
 
 /// A metric label, and a sentence.

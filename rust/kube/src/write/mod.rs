@@ -1,19 +1,20 @@
 //! The engine's writes as API requests, and their answers as outcomes.
 
+mod chronicle;
 mod holder;
 mod outcome;
 
 use std::collections::BTreeMap;
 
 use muster_engine::Write;
-use muster_engine::model::{PodRef, Time, WorkloadName};
+use muster_engine::model::{Eviction, Owner, PodRef, RecordKey, Time};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::outcome::{message_of, outcome};
 use crate::clock::{format_second, format_time};
 use crate::names;
-use crate::read::{StoredRecord, record_name};
+use crate::read::{StoredRecord, StoredUsage, record_name};
 use crate::report::eviction_message;
 use crate::settings::Holders;
 
@@ -102,11 +103,21 @@ pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> 
             Request::new(purpose, "POST", pod_path(pod, rest)).with(JSON, &binding)
         }
         Write::Verify { pod } => Request::new("verify-bind", "GET", pod_path(pod, "")),
+        Write::Chronicle { pods, why } => {
+            let path = format!(
+                "/apis/{}/namespaces/{}/evictionrecords",
+                names::API_VERSION,
+                pods[0].pod.namespace
+            );
+            Request::new("eviction-record", "POST", path)
+                .with(JSON, &chronicle::record(pods, why, now))
+        }
         Write::MarkDisrupted { pod, why } => {
+            let is_preempted = matches!(**why, Eviction::Displaced { .. });
             let condition = json!({
                 "type": "DisruptionTarget",
                 "status": "True",
-                "reason": "TerminationByScheduler",
+                "reason": if is_preempted { "PreemptionByScheduler" } else { "TerminationByScheduler" },
                 "message": eviction_message(why),
                 "lastTransitionTime": format_second(now),
             });
@@ -129,19 +140,41 @@ pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> 
             "DELETE",
             format!("/api/v1/namespaces/{namespace}/pods/{name}"),
         ),
-        Write::Record { gang: WorkloadName { namespace, name: gang }, record } => {
-            let name = record_name(gang);
+        Write::Record { key: RecordKey { namespace, subject }, record } => {
+            let name = record_name(subject);
             let path =
                 format!("/apis/{}/namespaces/{namespace}/gangrecords/{name}", names::API_VERSION);
             let Some(record) = record else { return Request::new("record", "DELETE", path) };
-            let object = json!({
-                "apiVersion": names::API_VERSION,
-                "kind": "GangRecord",
-                "metadata": {"name": name},
-                "spec": StoredRecord::new(gang, record),
-            });
-            Request::new("record", "PATCH", format!("{path}?fieldManager=muster&force=true"))
-                .with(APPLY, &object)
+            let mut metadata = json!({"name": name});
+            if let Some(Owner { api_version, kind, name, uid, .. }) = &record.owner {
+                metadata["ownerReferences"] =
+                    json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}]);
+            }
+            apply("record", &path, "GangRecord", metadata, StoredRecord::new(subject, record))
+        }
+        Write::Checkpoint(checkpoint) => {
+            let path = format!("/apis/{}/usagerecords/{}", names::API_VERSION, names::HISTORY);
+            apply(
+                "usage-record",
+                &path,
+                "UsageRecord",
+                json!({"name": names::HISTORY}),
+                StoredUsage::new(checkpoint),
+            )
         }
     }
+}
+
+/// Makes or replaces one of Muster's own objects.
+fn apply(
+    purpose: &'static str,
+    path: &str,
+    kind: &str,
+    metadata: Value,
+    spec: impl Serialize,
+) -> Request {
+    let object =
+        json!({"apiVersion": names::API_VERSION, "kind": kind, "metadata": metadata, "spec": spec});
+    Request::new(purpose, "PATCH", format!("{path}?fieldManager=muster&force=true"))
+        .with(APPLY, &object)
 }

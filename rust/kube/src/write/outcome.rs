@@ -58,8 +58,13 @@ pub fn outcome(write: &Write, status: u16, body: &[u8]) -> Outcome {
     }
     let message = message_of(status, body);
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-    let creates =
-        matches!(write, Write::CreateHolder { .. } | Write::Record { record: Some(_), .. });
+    let creates = matches!(
+        write,
+        Write::CreateHolder { .. }
+            | Write::Record { record: Some(_), .. }
+            | Write::Chronicle { .. }
+            | Write::Checkpoint(_)
+    );
     match (status, write) {
         (_, _) if says(&NOT_ADMITTED) && !matches!(write, Write::Verify { .. }) => {
             Outcome::Refused(message.into())
@@ -71,8 +76,12 @@ pub fn outcome(write: &Write, status: u16, body: &[u8]) -> Outcome {
         },
         (_, Write::Verify { .. }) => Outcome::Unknown,
         (409, Write::Bind { .. }) if says(&MOOT) => Outcome::Accepted,
-        // Holders' names are unique, so an earlier try made it.
-        (409, Write::CreateHolder { .. }) if says(&["already exists"]) => Outcome::Accepted,
+        // These names are unique, so an earlier try made it.
+        (409, Write::CreateHolder { .. } | Write::Chronicle { .. })
+            if says(&["already exists"]) =>
+        {
+            Outcome::Accepted
+        }
         (409, Write::Delete { .. })
             if says(&["Precondition failed", "UID in the precondition"]) =>
         {

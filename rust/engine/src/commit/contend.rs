@@ -1,0 +1,281 @@
+//! Looking for room among the running work, for a line that has found none free.
+//!
+//! Almost any change can alter who may be evicted, and a search looks at all that runs. So a line that
+//! has searched in vain does so again whenever anything has changed, but all such searches together are
+//! allowed only so much work for the time that passes.
+
+use itertools::Itertools;
+use smallvec::smallvec;
+
+use super::Engine;
+use super::schedule::holds_suffice;
+use crate::evict::{Census, Field, Proposal, Search, Seeker};
+use crate::model::{
+    Blocker, ClaimKind, Interned, Offer, Resources, Rules, Shape, Span, Time, Want, earliest,
+};
+use crate::share::{Line, Verdict, fair_shares};
+use crate::state::{
+    AllocationId, Ledger, LineId, PodId, QueueId, Stage, Ticket, Turn, Usage, Wait,
+};
+
+/// A unit of work is about one pod looked at, or a third of a microsecond. So this is about 2% of a
+/// core, and the burst a tenth of a second.
+const WORK_A_MILLISECOND: u64 = 60;
+const BURST: u64 = 300_000;
+/// What waking a line for nothing counts for.
+const WAKING: u64 = 30;
+/// How many elastic pods a workload claims for before other work has its turn.
+const ELASTIC_BATCH: usize = 64;
+
+/// The work that fruitless searches have done, and that time has not yet paid for.
+#[derive(Default)]
+pub struct Effort {
+    debt: u64,
+    as_of: Time,
+    /// What the present field cost, unless it has led to a claim.
+    census: u64,
+}
+
+impl Effort {
+    fn debt(&mut self, now: Time) -> u64 {
+        let paid =
+            now.since(std::mem::replace(&mut self.as_of, now)).0.saturating_mul(WORK_A_MILLISECOND);
+        self.debt = self.debt.saturating_sub(paid);
+        self.debt
+    }
+
+    /// When old failures may be tried again. Half of the burst is kept for work that is new.
+    fn next_round(&mut self, now: Time) -> Time {
+        now + Span(self.debt(now).saturating_sub(BURST / 2).div_ceil(WORK_A_MILLISECOND))
+    }
+}
+
+impl Engine {
+    /// Changes with anything that could change what a search finds.
+    pub(super) fn affairs(&self) -> u64 {
+        self.ledger.version() + self.agenda.stirs
+    }
+
+    /// Wakes the lines that have not searched since things changed, if that can be afforded.
+    pub(super) fn reconsider(&mut self) {
+        if self.effort.next_round(self.now) > self.now {
+            return;
+        }
+        let due = self.lines.sleeping().filter(|(_, _, verdict)| self.is_outdated(verdict));
+        for id in due.map(|(id, ..)| id).collect_vec() {
+            self.effort.debt += WAKING;
+            self.lines.wake(&self.ledger, id);
+        }
+    }
+
+    fn is_outdated(&self, verdict: &Verdict) -> bool {
+        verdict.searched.is_some_and(|then| then != self.affairs())
+    }
+
+    /// Ends the step's searching, and sets when it is to go on.
+    pub(super) fn adjourn(&mut self) {
+        self.field = None;
+        self.effort.debt += std::mem::take(&mut self.effort.census);
+        let verdicts = || self.lines.sleeping().map(|(.., verdict)| verdict);
+        let is_draining = self.is_draining();
+        if !is_draining && verdicts().all(|verdict| verdict.searched.is_none()) {
+            self.agenda.recheck = None;
+        }
+        let is_due = (is_draining && self.agenda.drained != self.affairs())
+            || verdicts().any(|each| self.is_outdated(each));
+        self.agenda.reconsider =
+            earliest(self.agenda.recheck, is_due.then(|| self.effort.next_round(self.now)));
+    }
+
+    /// Makes a claim if one can be made. Returns the state of affairs in which the line searched, which
+    /// is an old one if it could not afford to, or `None` if it has no need to.
+    pub(super) fn contend(&mut self, id: LineId, ticket: Ticket, verdict: &Verdict) -> Option<u64> {
+        let workload = &self.roster[ticket.workload];
+        let kind = workload.claim_in(id).map(|claim| claim.kind);
+        if verdict.is_hopeless || matches!(verdict.blocker, Blocker::Order(_)) {
+            kind.inspect(|_| self.drop_claim(ticket.workload));
+            return None;
+        } else if kind.is_none() && workload.claim.is_some() {
+            return None;
+        }
+        let (want, holds) =
+            (&self.lines[id].ask.want, workload.holds_for(id, ticket).collect_vec());
+        let has_room = kind != Some(ClaimKind::Gathering)
+            && holds_suffice(&holds, want, &self.ledger, &mut self.placer);
+        if has_room && !(kind.is_some() && self.has_unclaimed_pods(id, ticket)) {
+            return None;
+        } else if !has_room && kind == Some(ClaimKind::Evicting) {
+            // It plans anew at once, before others can take what its victims have left.
+            self.drop_claim(ticket.workload);
+        } else if self.effort.debt(self.now) + self.effort.census > BURST && self.field.is_none() {
+            return Some(0);
+        }
+
+        let mut claims = 0;
+        while claims < ELASTIC_BATCH
+            && (claims == 0 || self.has_unclaimed_pods(id, ticket))
+            && let Some(proposal) = self.propose(id, ticket, has_room || claims > 0)
+        {
+            if !has_room && claims == 0 {
+                self.drop_claim(ticket.workload);
+                if ticket.turn() == Turn::Repair {
+                    self.drop_holds(ticket.workload);
+                }
+            }
+            self.claim(ticket.workload, proposal);
+            (self.effort.census, claims) = (0, claims + 1);
+        }
+        if claims == 0 && ticket.turn() == Turn::Start {
+            self.gather(id, ticket);
+        }
+        Some(self.affairs())
+    }
+
+    /// For a line of elastic pods, which are claimed for one by one.
+    fn has_unclaimed_pods(&self, id: LineId, ticket: Ticket) -> bool {
+        let (workload, line) = (&self.roster[ticket.workload], &self.lines[id]);
+        let held = workload.claim.as_ref().map_or(0, |claim| claim.holds.len());
+        line.ask.is_elastic
+            && workload.cohorts[line.ask.want.offers()[0].cohort].count(&[Stage::Waiting]) as usize
+                > held
+    }
+
+    /// `adds` is set if the proposal is to add to the workload's claim, and not to replace it.
+    fn propose(&mut self, id: LineId, ticket: Ticket, adds: bool) -> Option<Proposal> {
+        if !self.lines[id].ask.may_evict {
+            return None;
+        }
+        let mut lifted = self.passable(id, ticket, false);
+        lifted.extend(self.roster[ticket.workload].holds_for(id, ticket).filter(|_| !adds));
+        let may_move = self.settings.consolidate && ticket.turn() != Turn::Grow;
+        self.search(id, ticket, &lifted, |search, shape_of| {
+            search.evict().or_else(|| may_move.then(|| search.consolidate(shape_of)).flatten())
+        })
+    }
+
+    /// Puts a question to the field, as if the `lifted` holds were not there.
+    pub(super) fn search<T>(
+        &mut self,
+        id: LineId,
+        ticket: Ticket,
+        lifted: &[AllocationId],
+        question: impl FnOnce(
+            &mut Search<'_, '_>,
+            &mut dyn FnMut(&Ledger, PodId) -> Interned<Shape>,
+        ) -> Option<T>,
+    ) -> Option<T> {
+        let mut field = self.take_field();
+        let Self { ledger, lines, placer, roster, repellers, catalog, interners, .. } = self;
+        let Line { ask, cost, queue, .. } = &lines[id];
+        let one = ask.is_elastic.then(|| {
+            let want = Want::Pods {
+                need: 1,
+                offers: smallvec![Offer { count: 1, ..ask.want.offers()[0].clone() }],
+            };
+            (want.least_cost(ledger.totals().largest_card), want)
+        });
+        let (cost, want) = one.as_ref().map_or((cost, &ask.want), |(cost, want)| (cost, want));
+        let seeker = Seeker {
+            line: id,
+            queue: *queue,
+            account: &ask.account,
+            priority: ticket.priority.0,
+            may_evict: ask.may_evict,
+            want,
+            cost,
+            avoid: &roster[ticket.workload].avoid,
+            holder: &self.holder_demand,
+            now: self.now,
+            settings: &self.settings,
+        };
+        // A bound pod's rules are not kept in step with other pods' anti-affinity.
+        let mut shape_of = |ledger: &Ledger, pod: PodId| {
+            let (member, namespace) = (roster.member(pod), &roster.pods[pod].name.namespace);
+            let repelled_from =
+                repellers.domains(ledger, &member.labels, namespace, catalog.labels_of(namespace));
+            let rules = interners
+                .rules
+                .intern(Rules { repelled_from, ..Rules::clone(&member.traits.shape.rules) });
+            interners.shapes.intern(Shape { demand: member.traits.shape.demand.clone(), rules })
+        };
+        let mut txn = ledger.begin();
+        lifted.iter().for_each(|&hold| txn.lift(hold));
+        let mut search =
+            Search { field: &mut field, txn: &mut txn, placer, seeker, work: lifted.len() as u64 };
+        let answer = question(&mut search, &mut shape_of);
+        self.effort.debt += if answer.is_none() { search.work } else { 0 };
+        drop(txn);
+        self.keep_field(field);
+        answer
+    }
+
+    pub(super) fn can_afford_a_round(&mut self) -> bool {
+        self.field.is_some() || self.effort.next_round(self.now) <= self.now
+    }
+
+    pub(super) fn take_field(&mut self) -> Field {
+        if let Some(field) = self.field.take() {
+            return field;
+        }
+        let running = self.roster.gangs().filter(|&id| self.roster[id].count(Stage::PLACED) > 0);
+        let tallies = running
+            .collect_vec()
+            .into_iter()
+            .map(|id| (id, self.tally(id, &self.charter(id))))
+            .collect();
+        let Self { now, settings, ledger, roster, catalog, budgets, churn, .. } = &*self;
+        let census = Census {
+            now: *now,
+            settings,
+            ledger,
+            roster,
+            catalog,
+            budgets,
+            tallies: &tallies,
+            epoch: churn.epoch,
+        };
+        let field = census.take(self.fair_shares());
+        self.effort.census += (self.roster.pods.len()
+            + self.ledger.span()
+            + 10 * self.ledger.queues.ids().len()) as u64;
+        field
+    }
+
+    pub(super) fn keep_field(&mut self, field: Field) {
+        self.agenda.recheck = earliest(self.agenda.recheck, field.recheck);
+        self.field = Some(field);
+    }
+
+    /// By queue. Work that could not start in any case must not sway the shares.
+    pub(super) fn fair_shares(&self) -> Vec<Resources> {
+        let (queues, card) = (&self.ledger.queues, self.ledger.totals().largest_card);
+        let mut waiting = vec![Usage::default(); queues.ids().len()];
+        let mut add = |queue: QueueId, cost: Resources| {
+            queues.lineage(queue).for_each(|id| waiting[id.0].add(&queues[id].owed, &cost));
+        };
+        for workload in
+            self.roster.workloads.values().filter(|each| each.count(Stage::UNPLACED) > 0)
+        {
+            let claimed = workload.claim.iter().filter(|claim| claim.kind == ClaimKind::Evicting);
+            let holds = claimed.flat_map(|claim| &claim.holds).chain(&workload.holds);
+            let mut held = holds.map(|&hold| &self.ledger[hold].demand).counts();
+            for cohort in &workload.cohorts {
+                let could_start = match &cohort.wait {
+                    Some(Wait::Line(line)) => (self.lines.get(*line)).is_some_and(|line| {
+                        line.verdict.as_ref().is_none_or(|verdict| !verdict.is_hopeless)
+                    }),
+                    _ => workload.count(&[Stage::Resting]) > 0,
+                };
+                let queue = cohort.account.as_ref().and_then(|account| queues.find(&account.queue));
+                let Some(queue) = queue.filter(|_| could_start) else { continue };
+                // What is held for them counts as used already.
+                let (demand, pods) = (&cohort.traits.shape.demand, cohort.count(Stage::UNPLACED));
+                let held = held.entry(demand).or_default();
+                let unheld = pods.saturating_sub(*held as u32);
+                *held -= (pods - unheld) as usize;
+                add(queue, demand.cost(card).times(unheld));
+            }
+        }
+        fair_shares(&self.ledger, waiting)
+    }
+}

@@ -1,0 +1,196 @@
+//! Gathering room for work that has waited long, and who may use that room meanwhile.
+
+use fixedbitset::FixedBitSet;
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use super::Engine;
+use super::schedule::holds_suffice;
+use crate::evict::Rights;
+use crate::model::{ClaimKind, End, earliest};
+use crate::share::Line;
+use crate::state::{
+    Allocation, AllocationId, Claim, Entitlement, LineId, Stage, Tenure, Ticket, Turn, WorkloadId,
+};
+
+/// Waiting work, as one side of a comparison.
+struct Side<'a> {
+    line: &'a Line,
+    priority: i32,
+    rights: Rights,
+}
+
+impl Side<'_> {
+    /// Whether it could evict the other, if that ran.
+    fn outranks(&self, other: &Self) -> bool {
+        match self.line.queue == other.line.queue {
+            true => self.priority > other.priority,
+            false => self.rights.prevails_over(&other.rights),
+        }
+    }
+
+    /// Unlike outranking, this cannot go round in a circle.
+    fn takes_over_from(&self, other: &Self) -> bool {
+        let [own, others] =
+            [self, other].map(|side| side.rights.entitlement() == Entitlement::Guarantee);
+        own >= others
+            && self.outranks(other)
+            && (own > others || self.line.queue == other.line.queue)
+    }
+}
+
+impl Engine {
+    /// Begins, moves or gives up the gathering of room for the first workload of a line.
+    pub(super) fn gather(&mut self, line: LineId, ticket: Ticket) {
+        let (id, due) = (ticket.workload, ticket.seniority.created + self.settings.hold_after);
+        if due > self.now {
+            self.agenda.recheck = earliest(self.agenda.recheck, Some(due));
+            return self.drop_claim(id);
+        }
+        let Some(rivals) = self.rivals_to_displace(line, ticket) else {
+            return self.drop_claim(id);
+        };
+        let present =
+            self.roster[id].claim.iter().flat_map(|claim| claim.holds.clone()).collect_vec();
+        let mut lifted = present.clone();
+        lifted.extend(rivals.iter().flat_map(|&rival| self.gathered_by(rival)));
+
+        let places = |holds: &mut dyn Iterator<Item = &Allocation>| {
+            holds.map(|hold| (hold.node, hold.demand.clone())).collect_vec()
+        };
+        let before = places(&mut present.iter().map(|&hold| &self.ledger[hold]));
+        let is_sound =
+            holds_suffice(&present, &self.lines[line].ask.want, &self.ledger, &mut self.placer);
+        let (mut kept, mut best) = (None, None);
+        // Finding the same again is the usual outcome, so the work is charged in any case.
+        self.search(line, ticket, &lifted, |search, _| {
+            kept = is_sound.then(|| search.outlook(&before)).flatten();
+            best = search.gather(present.is_empty());
+            None::<()>
+        });
+
+        let is_better = |(holds, outlook): &(Vec<Allocation>, _)| {
+            let is_new = || places(&mut holds.iter()).iter().counts() != before.iter().counts();
+            kept.is_none_or(|kept| kept.is_worse_than(outlook) && is_new())
+        };
+        if let Some((holds, outlook)) = best.filter(is_better) {
+            rivals.into_iter().chain([id]).for_each(|each| self.drop_claim(each));
+            let holds = holds
+                .into_iter()
+                .map(|hold| self.ledger.charge(Allocation { tenure: Tenure::Gathered, ..hold }));
+            let claim =
+                Claim { outlook: outlook.end, ..Claim::new(ClaimKind::Gathering, holds.collect()) };
+            self.roster[id].claim = Some(Box::new(claim));
+            self.gatherers.push(id);
+            self.roster.touch(id);
+        } else if let Some((claim, kept)) = self.roster[id].claim.as_mut().zip(kept) {
+            // An end that has come is as good as any other that has.
+            let coming = |end: Option<End>| end.map(|end| (end.stop > self.now).then_some(end));
+            let before = std::mem::replace(&mut claim.outlook, kept.end);
+            if coming(before) != coming(kept.end) {
+                self.roster.touch(id);
+            }
+        } else {
+            self.drop_claim(id);
+        }
+    }
+
+    /// Those who gather on nodes that this work could use, or `None` if it must let one go on.
+    fn rivals_to_displace(&mut self, line: LineId, ticket: Ticket) -> Option<Vec<WorkloadId>> {
+        if self.roster[ticket.workload].claim.is_some() {
+            return Some(Vec::new());
+        }
+        let (pool, mut rivals) = (self.pool(line), Vec::new());
+        for id in self.gatherers.clone() {
+            let Some(other) = self.roster[id].claim.as_ref().and_then(|claim| claim.line) else {
+                continue;
+            };
+            if self.pool(other).is_disjoint(&pool) {
+                continue;
+            }
+            let (own, other) = (self.side(line, ticket.workload), self.side(other, id));
+            rivals.push(own.takes_over_from(&other).then_some(id)?);
+        }
+        Some(rivals)
+    }
+
+    fn pool(&mut self, line: LineId) -> FixedBitSet {
+        let mut pool = FixedBitSet::new();
+        for offer in self.lines[line].ask.want.offers() {
+            pool.union_with(self.placer.suitable(&self.ledger, &offer.shape.rules));
+        }
+        pool
+    }
+
+    fn side(&self, line: LineId, id: WorkloadId) -> Side<'_> {
+        let line = &self.lines[line];
+        let rights = Rights::new(&self.ledger, line.queue, &line.cost, &[]);
+        Side { line, priority: self.roster[id].standing.priority, rights }
+    }
+
+    fn gathered_by(&self, id: WorkloadId) -> impl Iterator<Item = AllocationId> {
+        self.roster[id].claim.iter().flat_map(|claim| claim.holds.iter().copied())
+    }
+
+    /// The gathered room that a line's first workload may use. `as_victim` allows it also where it
+    /// would be evicted again.
+    pub(super) fn passable(
+        &self,
+        line: LineId,
+        ticket: Ticket,
+        as_victim: bool,
+    ) -> Vec<AllocationId> {
+        let mut holds = Vec::new();
+        for &id in self.gatherers.iter().filter(|&&id| id != ticket.workload) {
+            let Some(Claim { line: Some(other), outlook, .. }) = self.roster[id].claim.as_deref()
+            else {
+                continue;
+            };
+            let (own, other) = (self.side(line, ticket.workload), self.side(*other, id));
+            let ends_in_time = || {
+                own.line
+                    .ask
+                    .stay
+                    .end(self.now)
+                    .zip(*outlook)
+                    .is_some_and(|(end, start)| end.is_by(start))
+            };
+            let will_yield = || {
+                as_victim
+                    && other.line.ask.may_evict
+                    && other.outranks(&own)
+                    && self.is_evictable(own.line, ticket)
+            };
+            if ticket.turn() == Turn::Repair
+                || ends_in_time()
+                || own.outranks(&other)
+                || will_yield()
+            {
+                holds.extend(self.gathered_by(id));
+            } else if let Some(claim) = self.roster[ticket.workload]
+                .claim_in(line)
+                .filter(|claim| claim.kind == ClaimKind::Evicting)
+            {
+                // Its own room was its own first.
+                let nodes: FxHashSet<_> =
+                    claim.holds.iter().map(|&hold| self.ledger[hold].node).collect();
+                holds.extend(
+                    self.gathered_by(id).filter(|&hold| nodes.contains(&self.ledger[hold].node)),
+                );
+            }
+        }
+        holds
+    }
+
+    /// Whether nothing would veto the eviction of waiting work, once it ran.
+    fn is_evictable(&self, line: &Line, ticket: Ticket) -> bool {
+        let has_budget = |pod| {
+            let namespace = &self.roster.pods[pod].name.namespace;
+            self.budgets.covering(namespace, &self.roster.member(pod).labels).next().is_some()
+        };
+        !line.ask.account.protected
+            && self.ledger.queues[line.queue].policy.min_runtime.is_none_or(|span| span.0 == 0)
+            && (self.budgets.is_empty()
+                || !self.roster.members_at(ticket.workload, &[Stage::Waiting]).any(has_budget))
+    }
+}

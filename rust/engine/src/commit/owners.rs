@@ -1,0 +1,303 @@
+//! What passes from an owner to its pods, and from one of its pods to the next: time limits, the end of
+//! its time, and the destinations of pods that were moved.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Alarm, Engine};
+use crate::model::{
+    ClaimKind, Expiry, Name, Owner, OwnerSpec, Record, RecordKey, StoredMove, Subject, Time, Want,
+    WorkloadName,
+};
+use crate::state::{
+    Account, Allocation, AllocationId, Claim, Inherited, PodId, Stage, Tenure, Traits, WorkloadId,
+};
+
+/// An owner's namespace and UID.
+pub type OwnerName = WorkloadName;
+
+/// What is remembered of an owner.
+pub struct Estate {
+    owner: Owner,
+    expiry: Option<Expiry>,
+    /// The cluster has shown the expiry, so if its record goes, someone meant it to.
+    is_expiry_seen: bool,
+    pub berths: Vec<Berth>,
+}
+
+/// Room that is held for the replacement of a moved pod.
+pub struct Berth {
+    hold: AllocationId,
+    /// The moved pod's UID.
+    pod: Name,
+    until: Time,
+}
+
+fn record_key(owner: &OwnerName) -> RecordKey {
+    RecordKey { namespace: owner.namespace.clone(), subject: Subject::Owner(owner.name.clone()) }
+}
+
+fn owner_name(namespace: &Name, owner: &Owner) -> OwnerName {
+    OwnerName { namespace: namespace.clone(), name: owner.uid.clone() }
+}
+
+impl Engine {
+    pub fn observe_owner(&mut self, name: &WorkloadName, spec: Option<OwnerSpec>) {
+        let before = match &spec {
+            Some(spec) => self.catalog.owners.insert(name.clone(), spec.clone()),
+            None => self.catalog.owners.remove(name),
+        };
+        let [before, after] = [before, spec].map(Option::unwrap_or_default);
+        let is_adopted = before.parent != after.parent && !self.estates.is_empty();
+        if is_adopted || (before.limits, &before.flaw) != (after.limits, &after.flaw) {
+            self.agenda.changed_owners.insert(name.clone());
+        }
+        self.agenda.stirs +=
+            u64::from(before.replacements != after.replacements && !self.lines.is_empty());
+    }
+
+    pub(super) fn observe_estate(&mut self, name: OwnerName, record: Option<&Record>) {
+        match record.and_then(|record| record.owner.as_ref().zip(record.expiry)) {
+            Some((owner, expiry)) if owner.uid == name.name => {
+                self.note_expiry(&name.namespace, owner, expiry);
+                self.estates.entry(name).and_modify(|estate| estate.is_expiry_seen = true);
+            }
+            _ => {
+                if let Some(estate) = self
+                    .estates
+                    .get_mut(&name)
+                    .filter(|estate| estate.is_expiry_seen && record.is_none())
+                {
+                    (estate.expiry, estate.is_expiry_seen) = (None, false);
+                    self.agenda.changed_owners.insert(name.clone());
+                    self.keep_estate(&name);
+                }
+            }
+        }
+    }
+
+    pub(super) fn owner_of(&self, pod: PodId) -> Option<OwnerName> {
+        Some(owner_name(
+            &self.roster.pods[pod].name.namespace,
+            self.roster.member(pod).owner.as_ref()?,
+        ))
+    }
+
+    /// The owner that would go on making the pod if its own were made anew.
+    pub(super) fn top_owner_of(&self, pod: PodId) -> Option<(Name, Arc<Owner>)> {
+        let name = self.owner_of(pod)?;
+        let parent = self.catalog.owners.get(&name).and_then(|spec| spec.parent.clone());
+        Some((
+            name.namespace,
+            parent.map(Arc::new).or(Some(self.roster.member(pod).owner.as_ref()?.share()))?,
+        ))
+    }
+
+    pub(super) fn inherited(&self, namespace: &Name, owner: Option<&Owner>) -> Inherited {
+        let Some(name) = owner.map(|owner| owner_name(namespace, owner)) else {
+            return Inherited::default();
+        };
+        let spec = self.catalog.owners.get(&name);
+        let parent =
+            spec.and_then(|spec| spec.parent.as_ref()).map(|parent| owner_name(namespace, parent));
+        Inherited {
+            limits: spec.map(|spec| spec.limits).unwrap_or_default(),
+            flaw: spec.and_then(|spec| spec.flaw.clone()),
+            expiry: parent.iter().chain([&name]).find_map(|name| self.estates.get(name)?.expiry),
+        }
+    }
+
+    /// Brings pods up to date with the owners that changed.
+    pub(super) fn apply_inheritance(&mut self) {
+        let changed = std::mem::take(&mut self.agenda.changed_owners);
+        let has_changed = |name: OwnerName| {
+            let parent = || self.catalog.owners.get(&name)?.parent.as_ref();
+            changed.contains(&name)
+                || parent()
+                    .is_some_and(|parent| changed.contains(&owner_name(&name.namespace, parent)))
+        };
+        let members = self
+            .roster
+            .pods
+            .iter()
+            .take_while(|_| !changed.is_empty())
+            .filter(|(_, pod)| pod.member.is_some());
+        for id in members
+            .map(|(id, _)| id)
+            .filter(|&id| self.owner_of(id).is_some_and(has_changed))
+            .collect_vec()
+        {
+            let member = self.roster.member(id);
+            let inherited =
+                self.inherited(&self.roster.pods[id].name.namespace, member.owner.as_deref());
+            let traits =
+                self.interners.traits.intern(Traits { inherited, ..Traits::clone(&member.traits) });
+            self.change_traits(id, traits);
+        }
+    }
+
+    fn estate(&mut self, namespace: &Name, owner: &Owner) -> &mut Estate {
+        let empty = || Estate {
+            owner: owner.clone(),
+            expiry: None,
+            is_expiry_seen: false,
+            berths: Vec::new(),
+        };
+        self.estates.entry(owner_name(namespace, owner)).or_insert_with(empty)
+    }
+
+    /// For an estate that has changed.
+    fn keep_estate(&mut self, name: &OwnerName) {
+        if self
+            .estates
+            .get(name)
+            .is_some_and(|estate| estate.expiry.is_none() && estate.berths.is_empty())
+        {
+            self.estates.remove(name);
+        }
+        let record = self.records.open(record_key(name));
+        self.records.unchecked.push(record);
+    }
+
+    pub(super) fn note_expiry(
+        &mut self,
+        namespace: &Name,
+        owner: &Owner,
+        expiry: Expiry,
+    ) -> OwnerName {
+        let (name, estate) = (owner_name(namespace, owner), self.estate(namespace, owner));
+        if estate.expiry.is_none() {
+            estate.expiry = Some(expiry);
+            self.agenda.changed_owners.insert(name.clone());
+            self.keep_estate(&name);
+        }
+        name
+    }
+
+    pub(super) fn is_estate_stored(&self, name: &OwnerName) -> bool {
+        self.records.find(&record_key(name)).is_none_or(|id| self.outdated_record(id).is_none())
+    }
+
+    pub(super) fn is_estate_refused(&self, name: &OwnerName) -> bool {
+        self.records
+            .find(&record_key(name))
+            .is_some_and(|id| self.records.entries[id].refusal.is_some())
+    }
+
+    pub(super) fn estate_record(&self, name: &OwnerName) -> Record {
+        let Some(Estate { owner, expiry, berths, .. }) = self.estates.get(name) else {
+            return Record::default();
+        };
+        let stored = |Berth { hold, pod, until }: &Berth| StoredMove {
+            pod: pod.clone(),
+            queue: self.ledger[*hold]
+                .account
+                .as_ref()
+                .map(|account| account.queue.clone())
+                .unwrap_or_default(),
+            hold: self.held_room(*hold),
+            until: *until,
+        };
+        Record {
+            owner: Some(owner.clone()),
+            expiry: *expiry,
+            moves: berths.iter().map(stored).collect(),
+            ..Record::default()
+        }
+    }
+
+    pub(super) fn reserve_berth(&mut self, id: PodId, hold: Allocation) {
+        let (pod, member) = (self.roster.pods[id].name.clone(), self.roster.member(id));
+        let Some(owner) = member.owner.clone() else { return };
+        let until = self.now + member.traits.terms.grace + self.settings.move_timeout;
+        let berth = Berth { hold: self.ledger.charge(hold), pod: pod.uid, until };
+        self.add_berth(&pod.namespace, &owner, berth);
+    }
+
+    fn add_berth(&mut self, namespace: &Name, owner: &Owner, berth: Berth) {
+        self.agenda.alarms.insert((berth.until, Alarm::Berths));
+        self.estate(namespace, owner).berths.push(berth);
+        self.keep_estate(&owner_name(namespace, owner));
+    }
+
+    /// A pod that still runs was not moved after all.
+    pub(super) fn restore_berths(
+        &mut self,
+        namespace: &Name,
+        owner: &Owner,
+        moves: Vec<StoredMove>,
+    ) {
+        for StoredMove { pod, queue, hold, until } in moves {
+            let account = Account { queue, protected: false, tenant: None };
+            if !self.still_runs(&pod)
+                && let Some(hold) = self.restore_hold(&hold, &account, Tenure::Held)
+            {
+                self.add_berth(namespace, owner, Berth { hold, pod, until });
+            }
+        }
+        self.roster.touch_where(|workload| {
+            workload.name.namespace == *namespace && workload.count(&[Stage::Waiting]) > 0
+        });
+    }
+
+    fn still_runs(&self, uid: &str) -> bool {
+        self.roster.find_pod(uid).is_some_and(|pod| self.roster.stage(pod) == Some(Stage::Bound))
+    }
+
+    pub(super) fn cancel_berth(&mut self, pod: PodId) {
+        let uid = self.roster.pods[pod].name.uid.clone();
+        self.owner_of(pod).inspect(|owner| self.release_berths(owner, |berth| berth.pod == uid));
+    }
+
+    pub(super) fn release_lapsed_berths(&mut self) {
+        let now = self.now;
+        for owner in self.estates.keys().cloned().sorted() {
+            self.release_berths(&owner, |berth| berth.until <= now);
+        }
+    }
+
+    fn release_berths(&mut self, owner: &OwnerName, is_over: impl Fn(&Berth) -> bool) {
+        let berths = self.estates.get_mut(owner).into_iter();
+        let over = berths
+            .flat_map(|estate| estate.berths.extract_if(.., |berth| is_over(berth)))
+            .collect_vec();
+        if !over.is_empty() {
+            over.into_iter().for_each(|berth| _ = self.ledger.release(berth.hold));
+            self.keep_estate(owner);
+        }
+    }
+
+    /// Makes a claim of the berths that wait for these pods.
+    pub(super) fn take_berths(&mut self, id: WorkloadId, want: &Want) {
+        let workload = &self.roster[id];
+        if self.estates.is_empty() || workload.claim.is_some() {
+            return;
+        }
+        let pods = want
+            .offers()
+            .into_iter()
+            .flat_map(|offer| workload.cohorts[offer.cohort].waiting())
+            .collect_vec();
+        let mut holds = Vec::new();
+        for pod in pods {
+            let Some(owner) = self.owner_of(pod) else { continue };
+            let demand = &self.roster.member(pod).traits.shape.demand;
+            let is_its = |berth: &Berth| {
+                self.ledger[berth.hold].demand == *demand && !self.still_runs(&berth.pod)
+            };
+            let Some(index) =
+                self.estates.get(&owner).and_then(|estate| estate.berths.iter().position(is_its))
+            else {
+                continue;
+            };
+            holds.extend(
+                self.estates.get_mut(&owner).map(|estate| estate.berths.remove(index).hold),
+            );
+            self.keep_estate(&owner);
+        }
+        if !holds.is_empty() {
+            self.roster[id].claim = Some(Box::new(Claim::new(ClaimKind::Evicting, holds)));
+        }
+    }
+}

@@ -1,0 +1,509 @@
+//! Making a field: cutting workloads into units, and measuring what each queue can spare.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::field::{CostId, Due, Excess, Field, Group, Level, Seat, Turnstile, Unit, UnitId};
+use super::gauges::GaugeId;
+use super::rights::share_bound;
+use crate::model::{
+    Amount, Demand, Interned, Name, PartId, Resource, Resources, Settings, Span, Time, Tree,
+    WorkloadName, earliest,
+};
+use crate::share::Holding;
+use crate::state::{
+    Account, BudgetId, Budgets, Catalog, Ledger, PodId, QueueId, Roster, Stage, Tally, Tenure,
+    WorkloadId,
+};
+
+/// Added to the time that a pod has run, so that among new pods fewer are cheaper than more.
+const START_UP: Span = Span::seconds(60);
+/// How soon to look again at work whose binds are on their way.
+const SETTLING: Span = Span::seconds(1);
+
+pub struct Census<'a> {
+    pub now: Time,
+    pub settings: &'a Settings,
+    pub ledger: &'a Ledger,
+    pub roster: &'a Roster,
+    pub catalog: &'a Catalog,
+    pub budgets: &'a Budgets,
+    /// Of the gangs that have placed members.
+    pub tallies: &'a FxHashMap<WorkloadId, Tally>,
+    pub epoch: u64,
+}
+
+struct Builder<'a> {
+    of: Census<'a>,
+    field: Field,
+    groups: FxHashMap<(&'a Name, Option<&'a Name>), usize>,
+    costs: FxHashMap<(Interned<Demand>, Option<Amount>), (CostId, u64)>,
+    leaving: FxHashMap<BudgetId, Leaving>,
+    budgets: FxHashMap<BudgetId, GaugeId>,
+    owners: FxHashMap<WorkloadName, GaugeId>,
+}
+
+/// A budget's pods that its own count may not show as gone yet.
+#[derive(Clone, Copy, Default)]
+struct Leaving {
+    terminating: u32,
+    doomed: u32,
+}
+
+impl Census<'_> {
+    /// `shares` are the queues' fair shares.
+    pub fn take(self, shares: Vec<Resources>) -> Field {
+        let roster = self.roster;
+        let mut builder = Builder {
+            leaving: self.leaving(),
+            of: self,
+            field: Field { shares, ..Field::default() },
+            groups: FxHashMap::default(),
+            costs: FxHashMap::default(),
+            budgets: FxHashMap::default(),
+            owners: FxHashMap::default(),
+        };
+        builder.field.units.reserve(roster.workloads.len());
+        builder.field.seats.reserve(roster.pods.len());
+        roster.workloads.keys().for_each(|id| builder.add_workload(id));
+        builder.index_nodes();
+        builder.measure();
+        builder.field
+    }
+
+    fn leaving(&self) -> FxHashMap<BudgetId, Leaving> {
+        let mut leaving: FxHashMap<BudgetId, Leaving> = FxHashMap::default();
+        for pod in self.roster.pods.values().take_while(|_| !self.budgets.is_empty()) {
+            let is_leaving =
+                pod.allocation.is_some_and(|id| self.ledger[id].tenure == Tenure::Leaving);
+            let Some(member) = pod.member.as_ref().filter(|_| is_leaving) else { continue };
+            for budget in self.budgets.covering(&pod.name.namespace, &member.labels) {
+                let count = leaving.entry(budget.id).or_default();
+                *if member.is_doomed { &mut count.doomed } else { &mut count.terminating } += 1;
+            }
+        }
+        leaving
+    }
+}
+
+impl<'a> Builder<'a> {
+    fn add_workload(&mut self, id: WorkloadId) {
+        let Census { roster, ledger, now, settings, .. } = self.of;
+        let workload = &roster[id];
+        let mut pods =
+            roster.members_at(id, Stage::PLACED).filter(|&pod| !roster.member(pod).is_doomed);
+        let Some(first) = pods.next() else { return };
+        let seat = roster.pods[first].allocation.map(|seat| &ledger[seat]);
+        let Some(account) = seat.and_then(|seat| seat.account.as_ref()) else { return };
+        let group = self.group(account);
+        let queue = self.field.groups[group].queue;
+
+        let started = workload.run.as_ref().map_or(now, |run| run.started);
+        let min_runtime = queue.and_then(|queue| ledger.queues[queue].policy.min_runtime);
+        let is_young =
+            min_runtime.is_some_and(|span| span > Span(0) && !self.has_passed(started + span));
+        let is_settling = workload.count(&[Stage::Planned, Stage::Binding]) > 0;
+        if is_settling {
+            self.has_passed(now + SETTLING);
+        }
+        let root = self.field.units.len();
+        self.field.units.push(Unit {
+            workload: id,
+            parent: None,
+            end: root,
+            seats: self.field.seats.len()..0,
+            group,
+            cost: 0,
+            least_cost: 0,
+            priority: workload.standing.priority,
+            since: started,
+            size: 0,
+            work: 0,
+            rank: 0,
+            ending: workload.end(),
+            shield: workload
+                .shield
+                .filter(|(epoch, _)| *epoch == self.of.epoch)
+                .map(|(_, strength)| strength),
+            dues: Vec::new(),
+            is_spare: true,
+            is_protected: account.protected,
+            is_vetoed: account.protected || is_young || is_settling || queue.is_none(),
+            is_sheltered: false,
+            is_movable: settings.consolidate,
+            is_guaranteed: false,
+            is_within_share: false,
+            is_taken: false,
+        });
+        match self.of.tallies.get(&id) {
+            None => self.add_seat(root, first),
+            Some(tally) => {
+                let leaf = |&pod: &PodId| {
+                    tally.tree.leaf(roster.member(pod).traits.terms.subgroup.as_ref())
+                };
+                let mut by_leaf = [first].into_iter().chain(pods).into_group_map_by(leaf);
+                by_leaf
+                    .remove(&None)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|pod| self.add_seat(root, pod));
+                self.add_part(root, tally, Tree::ROOT, &mut |part| {
+                    by_leaf.remove(&Some(part)).unwrap_or_default()
+                });
+            }
+        }
+        self.close(root);
+
+        let has_waited =
+            workload.seniority().is_some_and(|age| age.created + settings.hold_after <= started);
+        if let Some(queue) = queue.filter(|_| has_waited) {
+            let (least, share) =
+                (&self.field.costs[self.field[root].least_cost], &self.field.shares[queue.0]);
+            let is_oversized =
+                least.iter().any(|(each, amount)| amount > share_bound(share, &each));
+            self.field.units[root].is_sheltered =
+                is_oversized && !self.has_passed(started + settings.least_turn);
+        }
+    }
+
+    /// Adds a part's pods to `unit`, and as units within it those that the part can do without.
+    fn add_part(
+        &mut self,
+        unit: UnitId,
+        tally: &Tally,
+        part: PartId,
+        pods_of: &mut dyn FnMut(PartId) -> Vec<PodId>,
+    ) {
+        let roster = self.of.roster;
+        let workload = &roster[self.field[unit].workload];
+        let (need, children) = (tally.tree.parts[part].need, &tally.tree.parts[part].children);
+        if children.is_empty() {
+            let mut pods = pods_of(part);
+            pods.sort_by_key(|&pod| Reverse(&roster.member(pod).age));
+            let credit = tally.have(workload, part, Stage::PLACED)
+                - tally.count(workload, part, Stage::PLACED);
+            let spare = (pods.len() as u32)
+                .saturating_add(credit)
+                .saturating_sub(need)
+                .min(pods.len() as u32);
+            let allowance = self.field.gauges.add(Amount::ONE.times(spare));
+            let likes = pods[..spare as usize]
+                .iter()
+                .map(|&pod| &roster.member(pod).traits)
+                .unique()
+                .collect_vec();
+            let is_elastic = |pod| likes.contains(&&roster.member(pod).traits);
+            for (&pod, place) in pods.iter().zip(0..) {
+                if is_elastic(pod) {
+                    let since = roster.member(pod).since;
+                    let within = self.open(unit, allowance, place < spare, since);
+                    self.add_seat(within, pod);
+                    self.close(within);
+                } else {
+                    self.add_seat(unit, pod);
+                }
+            }
+            return;
+        }
+        let is_doomed = |child| {
+            let mut leaves = roster
+                .members_at(self.field[unit].workload, Stage::PLACED)
+                .map(|pod| roster.member(pod));
+            let parts = tally.tree.descendants(child);
+            leaves.any(|member| {
+                member.is_doomed
+                    && tally
+                        .tree
+                        .leaf(member.traits.terms.subgroup.as_ref())
+                        .is_some_and(|leaf| parts.contains(&leaf))
+            })
+        };
+        let any_doomed = is_doomed(part);
+        let is_met = |&&child: &&PartId| {
+            tally.tree.is_met(child, &|leaf| tally.have(workload, leaf, Stage::PLACED))
+                && !(any_doomed && is_doomed(child))
+        };
+        let met = children.iter().filter(is_met).copied().collect_vec();
+        let spare = met.len().saturating_sub(need as usize);
+        let allowance = self.field.gauges.add(Amount::ONE.times(spare as u32));
+        for &child in children {
+            let place = met.iter().rev().position(|&other| other == child);
+            match place.filter(|_| spare > 0 && tally.count(workload, child, Stage::PLACED) > 0) {
+                Some(place) => {
+                    let within = self.open(unit, allowance, place < spare, None);
+                    self.add_part(within, tally, child, pods_of);
+                    self.close(within);
+                }
+                None => self.add_part(unit, tally, child, pods_of),
+            }
+        }
+    }
+
+    fn open(
+        &mut self,
+        parent: UnitId,
+        allowance: GaugeId,
+        is_spare: bool,
+        since: Option<Time>,
+    ) -> UnitId {
+        let above = &self.field[parent];
+        self.field.units.push(Unit {
+            parent: Some(parent),
+            seats: self.field.seats.len()..0,
+            since: since.unwrap_or(above.since),
+            size: 0,
+            work: 0,
+            dues: vec![Due { gauge: allowance, pods: 1, only_if_moved: false }],
+            is_spare,
+            is_within_share: !is_spare,
+            is_movable: self.of.settings.consolidate,
+            ..*above
+        });
+        self.field.units.len() - 1
+    }
+
+    fn add_seat(&mut self, unit: UnitId, id: PodId) {
+        let Census { roster, ledger, now, budgets, catalog, .. } = self.of;
+        let (pod, member) = (&roster.pods[id], roster.member(id));
+        let Some(allocation) = pod.allocation else { return };
+        self.field.seats.push(Seat { pod: id, allocation, node: ledger[allocation].node, unit });
+
+        let mut dues = Vec::new();
+        for budget in budgets.covering(&pod.name.namespace, &member.labels) {
+            let Leaving { terminating, doomed } =
+                self.leaving.get(&budget.id).copied().unwrap_or_default();
+            let left = budget.spec.allowed.saturating_sub(budget.spent.max(terminating) + doomed);
+            let gauge = self
+                .budgets
+                .entry(budget.id)
+                .or_insert_with(|| self.field.gauges.add(Amount::ONE.times(left)));
+            dues.push((*gauge, false));
+        }
+        // A replacement that could not be placed as it is written would be a stop, not a move.
+        let is_sound = member.traits.terms.flaw.is_none()
+            && member.traits.inherited.flaw.is_none()
+            && member.traits.inherited.expiry.is_none();
+        let owner = member.owner.as_ref().filter(|owner| owner.replaces_pods && is_sound);
+        if let Some(owner) = owner {
+            let name =
+                WorkloadName { namespace: pod.name.namespace.clone(), name: owner.uid.clone() };
+            if let Some(left) = catalog.owners.get(&name).and_then(|spec| spec.replacements) {
+                let gauge = self
+                    .owners
+                    .entry(name)
+                    .or_insert_with(|| self.field.gauges.add(Amount::ONE.times(left)));
+                dues.push((*gauge, true));
+            }
+        }
+
+        let size = self.cost_of(self.field.seats.len() - 1).1;
+        let work = size.saturating_mul(now.since(member.since.unwrap_or(now)).0 + START_UP.0);
+        let mut next = Some(unit);
+        while let Some(unit) = next.map(|id| &mut self.field.units[id]) {
+            (unit.size, unit.work) =
+                (unit.size.saturating_add(size), unit.work.saturating_add(work));
+            unit.is_movable &= owner.is_some();
+            for &(gauge, only_if_moved) in &dues {
+                match unit.dues.iter_mut().find(|due| due.gauge == gauge) {
+                    Some(due) => due.pods += 1,
+                    None => unit.dues.push(Due { gauge, pods: 1, only_if_moved }),
+                }
+            }
+            next = unit.parent;
+        }
+    }
+
+    /// Ends a unit, and sums its costs.
+    fn close(&mut self, id: UnitId) {
+        let seats = self.field[id].seats.start..self.field.seats.len();
+        let (cost, least_cost) = if seats.len() == 1 && self.field.units.len() == id + 1 {
+            let cost = self.cost_of(seats.start).0;
+            (cost, cost)
+        } else {
+            let (mut cost, mut least) = (Resources::default(), Resources::default());
+            for seat in seats.clone() {
+                let each = self.cost_of(seat).0;
+                cost += &self.field.costs[each];
+                let mut within =
+                    self.field.chain(self.field.seats[seat].unit).take_while(|&unit| unit != id);
+                if !within.any(|unit| self.field[unit].is_spare) {
+                    least += &self.field.costs[each];
+                }
+            }
+            self.field.costs.extend([cost, least]);
+            (self.field.costs.len() - 2, self.field.costs.len() - 1)
+        };
+        let end = self.field.units.len();
+        let unit = &mut self.field.units[id];
+        (unit.seats, unit.end, unit.cost, unit.least_cost) = (seats, end, cost, least_cost);
+    }
+
+    /// A seat's cost and size. A pod without GPUs counts as one GPU if it fills the largest node.
+    fn cost_of(&mut self, seat: usize) -> (CostId, u64) {
+        let ledger = self.of.ledger;
+        let seat = &ledger[self.field.seats[seat].allocation];
+        let card = seat.demand.share.and_then(|_| ledger[seat.node].card_memory());
+        *self.costs.entry((seat.demand.clone(), card)).or_insert_with(|| {
+            let cost = seat.demand.cost(card).into_owned();
+            let part = |each| {
+                cost.get(&each).approximate()
+                    / ledger.totals().largest.get(&each).approximate().max(1.0)
+            };
+            let host = part(Resource::Cpu).max(part(Resource::Memory)).min(1.0);
+            let gpus = cost.get(&Resource::Gpu).approximate();
+            self.field.costs.push(cost);
+            (
+                self.field.costs.len() - 1,
+                1.max((if gpus > 0.0 { gpus } else { host } * 1000.0) as u64),
+            )
+        })
+    }
+
+    fn group(&mut self, account: &'a Account) -> usize {
+        let key = (&account.queue, account.tenant.as_ref());
+        if let Some(&group) = self.groups.get(&key) {
+            return group;
+        }
+        let queues = &self.of.ledger.queues;
+        let queue = queues.find(&account.queue).filter(|&queue| queues.defect(queue).is_none());
+        let turn = queue.zip(key.1).and_then(|(queue, tenant)| self.turnstile(queue, Some(tenant)));
+        self.field.groups.push(Group {
+            queue,
+            tenant: account.tenant.clone(),
+            turn,
+            lowest_priority: None,
+            has_surplus: false,
+            has_movable: false,
+        });
+        *self.groups.entry(key).or_insert(self.field.groups.len() - 1)
+    }
+
+    fn turnstile(&mut self, id: QueueId, tenant: Option<&Name>) -> Option<Turnstile> {
+        let ledger = self.of.ledger;
+        let holding = ledger.history.is_on().then(|| Holding::of(ledger, id, tenant))?;
+        let queue = &ledger.queues[id];
+        let used = tenant.map_or(Some(&queue.later().all), |tenant| queue.tenants.get(tenant))?;
+        Some(Turnstile { gauge: self.field.gauges.add(used.get(&holding.resource)), holding })
+    }
+
+    fn has_passed(&mut self, time: Time) -> bool {
+        if time > self.of.now {
+            self.field.recheck = earliest(self.field.recheck, Some(time));
+        }
+        time <= self.of.now
+    }
+
+    fn index_nodes(&mut self) {
+        let (ledger, field) = (self.of.ledger, &mut self.field);
+        let mut starts = vec![0; ledger.span() + 2];
+        field.seats.iter().for_each(|seat| starts[seat.node.index() + 2] += 1);
+        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+        field.by_node = vec![0; field.seats.len()];
+        for (index, seat) in field.seats.iter().enumerate() {
+            let place = &mut starts[seat.node.index() + 1];
+            field.by_node[*place] = index;
+            *place += 1;
+        }
+        field.node_starts = starts;
+
+        for room in ledger.node_ids().filter_map(|id| ledger[id].room(Tenure::Held)) {
+            field.widest_gap = field.widest_gap.max(room.free(&Resource::Gpu));
+            for resource in [Resource::Gpu, Resource::Cpu, Resource::Memory] {
+                field.free.update(&resource, |sum| sum + room.free(&resource));
+            }
+        }
+    }
+
+    /// Lays each queue's work into its guarantee and into its share, passing over what does not fit.
+    fn measure(&mut self) {
+        let (roster, queues) = (self.of.roster, &self.of.ledger.queues);
+        let key = |(id, unit): (UnitId, &Unit)| {
+            let order =
+                if unit.parent.is_some() { None } else { roster[unit.workload].seniority() };
+            (Reverse(unit.priority), unit.parent.is_some(), unit.since, order, id)
+        };
+        let order = self.field.units.iter().enumerate().map(key).sorted_unstable();
+        let mut by_queue = vec![Vec::new(); queues.ids().len()];
+        for ((.., id), rank) in order.zip(0..) {
+            let unit = &mut self.field.units[id];
+            unit.rank = rank;
+            let queue = self.field.groups[unit.group].queue.filter(|_| unit.is_spare);
+            queue
+                .into_iter()
+                .flat_map(|queue| queues.lineage(queue))
+                .for_each(|queue| by_queue[queue.0].push(id));
+        }
+
+        let mut is_within = vec![false; self.field.units.len()];
+        for (id, units) in queues.ids().zip(by_queue) {
+            let mut used = Resources::default();
+            units.iter().for_each(|&unit| used += &self.field.costs[self.field[unit].least_cost]);
+            let is_leaf = queues[id].children.is_empty();
+
+            let guarantee = &queues[id].spec.guarantee;
+            let quota = guarantee.iter().map(|(each, &amount)| (each.clone(), amount));
+            let over_guarantee = self.lay_into(quota, &used, &units, &mut is_within);
+            for &unit in units.iter().filter(|&&unit| is_leaf && is_within[unit]) {
+                let is_named =
+                    guarantee.keys().any(|each| !self.field.cost(unit).get(each).is_zero());
+                self.field.units[unit].is_guaranteed = is_named;
+            }
+
+            let share = self.field.shares[id.0].clone();
+            let quota = used.iter().map(|(each, _)| (each.clone(), share_bound(&share, &each)));
+            let over_share = self.lay_into(quota, &used, &units, &mut is_within);
+            for &unit in units.iter().filter(|_| is_leaf) {
+                self.field.units[unit].is_within_share = is_within[unit];
+            }
+            let turn = self.turnstile(id, None);
+            self.field.levels.push(Level { over_guarantee, over_share, turn });
+        }
+
+        for unit in self.field.units.iter().filter(|unit| !unit.is_vetoed) {
+            let group = &mut self.field.groups[unit.group];
+            group.lowest_priority = earliest(group.lowest_priority, Some(unit.priority));
+            group.has_surplus |= unit.is_spare && !unit.is_guaranteed;
+            group.has_movable |= unit.is_movable;
+        }
+    }
+
+    /// Sets, for each of `units`, whether it is within the quota on every resource.
+    fn lay_into(
+        &mut self,
+        quota: impl Iterator<Item = (Resource, Amount)>,
+        used: &Resources,
+        units: &[UnitId],
+        is_within: &mut [bool],
+    ) -> Vec<Excess> {
+        let fill = |(resource, allowed): &(Resource, Amount)| {
+            used.get(resource).approximate() / allowed.approximate()
+        };
+        let over = quota.filter(|(resource, allowed)| used.get(resource) > *allowed);
+        let over = over.sorted_by(|one, other| fill(other).total_cmp(&fill(one)));
+        let excess = |(resource, allowed): (Resource, Amount)| {
+            let gauge = self.field.gauges.add(used.get(&resource));
+            Excess { resource, gauge, allowed, within: Amount::ZERO, highest_beyond: i32::MIN }
+        };
+        let mut excesses = over.map(excess).collect_vec();
+        for &id in units {
+            let (unit, cost) = (&self.field[id], &self.field.costs[self.field[id].least_cost]);
+            // Elastic pods are within nothing that their minimum is not.
+            let above = self.field.chain(id).skip(1).find(|&above| self.field[above].is_spare);
+            is_within[id] = above.is_none_or(|above| is_within[above])
+                && excesses
+                    .iter()
+                    .all(|each| each.within + cost.get(&each.resource) <= each.allowed);
+            for each in &mut excesses {
+                let amount = cost.get(&each.resource);
+                if is_within[id] {
+                    each.within = each.within + amount;
+                } else if !amount.is_zero() {
+                    each.highest_beyond = each.highest_beyond.max(unit.priority);
+                }
+            }
+        }
+        excesses
+    }
+}

@@ -1,0 +1,347 @@
+//! The three questions that can be put to a field: whom to evict, whom to move, and whom to wait for.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use smallvec::smallvec;
+
+use super::field::{Field, UnitId};
+use super::hunt::Hunt;
+use super::rights::share_bound;
+use super::terms::{Aim, Price, Terms};
+use crate::model::{
+    Amount, Demand, End, Interned, Offer, Resource, Resources, Settings, Shape, Time, Want,
+};
+use crate::place::{Attempt, Placer};
+use crate::state::{
+    Account, Allocation, Entitlement, Ledger, LineId, NodeId, PodId, QueueId, Strength, Tenure,
+    Transaction, Victim,
+};
+
+/// How many choices of work to move are tried, each without what had nowhere to go in the last.
+const MOVE_TRIES: usize = 8;
+/// How many guarantees and shares a claimant tries to get within by preempting in its own queue.
+const PLEDGES: usize = 4;
+
+/// Waiting work that looks for room.
+#[derive(Clone, Copy)]
+pub struct Seeker<'a> {
+    pub line: LineId,
+    pub queue: QueueId,
+    pub account: &'a Account,
+    pub priority: i32,
+    pub may_evict: bool,
+    pub want: &'a Want,
+    pub cost: &'a Resources,
+    pub avoid: &'a [NodeId],
+    pub holder: &'a Interned<Demand>,
+    pub now: Time,
+    pub settings: &'a Settings,
+}
+
+/// A complete plan. None of it is charged yet.
+pub struct Proposal {
+    pub holds: Vec<Allocation>,
+    pub victims: Vec<Victim>,
+    /// Moved pods, and their destinations.
+    pub berths: Vec<(PodId, Allocation)>,
+    pub strength: Strength,
+}
+
+/// What some holds have to wait for.
+#[derive(Clone, Copy)]
+pub struct Outlook {
+    price: Price,
+    /// `None` if a pod in the way has no time limit.
+    pub end: Option<End>,
+}
+
+impl Outlook {
+    pub fn is_worse_than(&self, other: &Self) -> bool {
+        self.price > other.price
+    }
+}
+
+/// A quota that the claimant would be within, if it preempted enough in its own queue.
+struct Pledge {
+    queue: QueueId,
+    quota: Vec<(Resource, Amount)>,
+    entitlement: Entitlement,
+}
+
+impl Pledge {
+    fn is_kept(&self, ledger: &Ledger, cost: &Resources) -> bool {
+        let used = &ledger.queues[self.queue].later().all;
+        self.quota.iter().all(|(each, allowed)| used.get(each) + cost.get(each) <= *allowed)
+    }
+}
+
+/// Ways to go about a hunt, in the order in which they are tried.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Method {
+    /// By price, going on from the line's last claim.
+    Following,
+    ByPrice,
+    BySize,
+    /// Everything that may go, for a claimant that has a choice of pods or several sizes.
+    Wholesale,
+}
+
+pub struct Search<'a, 'l> {
+    pub field: &'a mut Field,
+    pub txn: &'a mut Transaction<'l>,
+    pub placer: &'a mut Placer,
+    pub seeker: Seeker<'a>,
+    /// About one for each pod that has been looked at.
+    pub work: u64,
+}
+
+impl<'l> Search<'_, 'l> {
+    pub fn evict(&mut self) -> Option<Proposal> {
+        let terms =
+            Terms::new(self.field, self.txn, &self.seeker, Aim::Evict, Entitlement::Surplus);
+        terms.note_turns(self.field, self.seeker.settings.half_life);
+        self.work += self.field.groups.len() as u64 / 8;
+        let mut pledges = vec![None];
+        if terms.can_preempt(self.field) && self.field.groups.len() > 1 {
+            pledges.extend(self.pledges().into_iter().map(Some));
+        } else if !terms.has_prospects(self.field) {
+            return None;
+        }
+        let key = (self.seeker.line, self.seeker.priority);
+        pledges.iter().find_map(|pledge| {
+            self.each_method(Aim::Evict, pledge.as_ref(), |hunt, holds| {
+                let proposal = hunt.conclude(holds, Vec::new());
+                if pledge.is_none() {
+                    hunt.field.leads.insert(key, std::mem::take(&mut hunt.leads));
+                }
+                proposal
+            })
+        })
+    }
+
+    /// `shape_of` tells what a pod's replacement will be like.
+    pub fn consolidate(
+        &mut self,
+        mut shape_of: impl FnMut(&Ledger, PodId) -> Interned<Shape>,
+    ) -> Option<Proposal> {
+        let Seeker { account, cost, .. } = self.seeker;
+        // Moving frees nothing. What is free on open cards is not summed, so shares are not judged here.
+        let has_sharers = self.field.costs.iter().any(|cost| {
+            cost.get(&Resource::Gpu).round_up_to(Amount::ONE) != cost.get(&Resource::Gpu)
+        });
+        let is_short = |each: Resource| {
+            cost.get(&each) > self.field.free.get(&each) && !(each == Resource::Gpu && has_sharers)
+        };
+        if [Resource::Gpu, Resource::Cpu, Resource::Memory].into_iter().any(is_short)
+            || self.txn.would_overrun(account, cost, Tenure::Held).is_some()
+            || !Terms::new(self.field, self.txn, &self.seeker, Aim::Move, Entitlement::Surplus)
+                .has_prospects(self.field)
+        {
+            return None;
+        }
+        let (mut stranded, mut proposal) = (Vec::new(), None);
+        for _ in 0..MOVE_TRIES {
+            let found = self.each_method(Aim::Move, None, |hunt, holds| {
+                hunt.find_berths(&mut shape_of).map(|berths| hunt.conclude(holds, berths))
+            });
+            match found {
+                Some(Err(unit)) => {
+                    self.field.units[unit].is_movable = false;
+                    stranded.push(unit);
+                }
+                _ => {
+                    proposal = found.and_then(Result::ok);
+                    break;
+                }
+            }
+        }
+        stranded.into_iter().for_each(|unit| self.field.units[unit].is_movable = true);
+        proposal
+    }
+
+    /// The room that will clear first. `only_with_gaps` leaves out a single pod that needs one ending.
+    pub fn gather(&mut self, only_with_gaps: bool) -> Option<(Vec<Allocation>, Outlook)> {
+        let (holds, outlook, has_gaps) = self.each_method(Aim::Await, None, |hunt, holds| {
+            let outlook = hunt.outlook();
+            let cost = hunt.seeker.cost;
+            let key =
+                if cost.get(&Resource::Gpu).is_zero() { Resource::Cpu } else { Resource::Gpu };
+            let has_gaps = match (&holds[..], &hunt.taken[..]) {
+                ([_], [(_, unit)]) => hunt.field.cost(*unit).get(&key) < cost.get(&key),
+                ([hold], []) => hunt.txn[hold.node]
+                    .room(Tenure::Leaving)
+                    .is_some_and(|now| !now.free(&key).is_zero()),
+                _ => true,
+            };
+            (holds, outlook, has_gaps)
+        })?;
+        (has_gaps || !only_with_gaps).then_some((holds, outlook))
+    }
+
+    /// `None` if this room will never clear.
+    pub fn outlook(&mut self, holds: &[(NodeId, Interned<Demand>)]) -> Option<Outlook> {
+        let terms =
+            Terms::new(self.field, self.txn, &self.seeker, Aim::Await, Entitlement::Surplus);
+        let mut hunt =
+            Hunt::new(self.field, self.txn, self.placer, &self.seeker, terms, &mut self.work);
+        (hunt.clear_these(holds) && hunt.clear_limits()).then(|| hunt.outlook())
+    }
+
+    fn pledges(&self) -> Vec<Pledge> {
+        let (ledger, cost) = (&**self.txn, self.seeker.cost);
+        let lineage = || ledger.queues.lineage(self.seeker.queue);
+        let guarantees = lineage().map(|queue| {
+            let asked = ledger.queues[queue]
+                .spec
+                .guarantee
+                .iter()
+                .filter(|(each, _)| !cost.get(each).is_zero());
+            let quota = asked.map(|(each, &allowed)| (each.clone(), allowed)).collect();
+            Pledge { queue, quota, entitlement: Entitlement::Guarantee }
+        });
+        let shares = lineage().map(|queue| {
+            let quota = cost
+                .iter()
+                .map(|(each, _)| (each.clone(), share_bound(&self.field.shares[queue.0], &each)));
+            Pledge { queue, quota: quota.collect(), entitlement: Entitlement::FairShare }
+        });
+        let could_help = |pledge: &Pledge| {
+            !pledge.is_kept(ledger, cost)
+                && pledge.quota.iter().all(|(each, allowed)| cost.get(each) <= *allowed)
+        };
+        guarantees.chain(shares).filter(could_help).take(PLEDGES).collect()
+    }
+
+    /// Hunts until one method finds a plan, and hands that to `finish` with the holds charged.
+    fn each_method<T>(
+        &mut self,
+        aim: Aim,
+        pledge: Option<&Pledge>,
+        finish: impl FnOnce(&mut Hunt<'_, 'l>, Vec<Allocation>) -> T,
+    ) -> Option<T> {
+        let (seeker, mut was_refused) = (&self.seeker, false);
+        let pledged = pledge.map_or(Entitlement::Surplus, |pledge| pledge.entitlement);
+        let is_entitled =
+            |ledger: &Ledger| pledge.is_none_or(|pledge| pledge.is_kept(ledger, seeker.cost));
+        for method in [Method::Following, Method::ByPrice, Method::BySize, Method::Wholesale] {
+            let leads = match method {
+                Method::Following if aim == Aim::Evict && pledge.is_none() => {
+                    self.field.leads.remove(&(seeker.line, seeker.priority))
+                }
+                Method::ByPrice => Some(Default::default()),
+                Method::BySize if was_refused => Some(Default::default()),
+                Method::Wholesale if seeker.want.offers().len() > 1 => Some(Default::default()),
+                _ => None,
+            };
+            let Some(leads) = leads else { continue };
+            let terms = |field: &Field, ledger: &Ledger| {
+                let mut terms = Terms::new(field, ledger, seeker, aim, pledged);
+                terms.is_thrifty = method == Method::BySize;
+                terms
+            };
+            let first = terms(self.field, self.txn);
+            let mut hunt =
+                Hunt::new(self.field, self.txn, self.placer, seeker, first, &mut self.work);
+            hunt.leads = leads;
+            if let Some(pledge) = pledge {
+                let helps = |field: &Field, _: &Ledger, unit: UnitId| {
+                    field.groups[field[unit].group].queue == Some(seeker.queue)
+                        && pledge
+                            .quota
+                            .iter()
+                            .any(|(each, _)| !field.cost(unit).get(each).is_zero())
+                };
+                if !hunt.take_until(helps, is_entitled) {
+                    return None;
+                }
+                (hunt.terms, hunt.leads) = (terms(hunt.field, hunt.txn), Default::default());
+            }
+            let is_clear = match method {
+                Method::Wholesale => !hunt.take_until(|_, _, _| true, |_| false),
+                _ => hunt.clear_nodes() && hunt.clear_limits(),
+            };
+            if is_clear
+                && hunt.spare(&is_entitled)
+                && let Ok(placed) = hunt.place()
+            {
+                let holds = placed.iter().map(|each| hunt.txn[each.allocation].clone()).collect();
+                return Some(finish(&mut hunt, holds));
+            }
+            was_refused |= hunt.was_refused;
+        }
+        None
+    }
+}
+
+impl Hunt<'_, '_> {
+    fn victims(&self) -> Vec<UnitId> {
+        let units = self.taken.iter().map(|&(_, unit)| unit);
+        units.filter(|&unit| !self.field.is_superseded(unit)).collect()
+    }
+
+    /// Ends the hunt, and leaves its victims taken for the claims that follow.
+    fn conclude(&mut self, holds: Vec<Allocation>, berths: Vec<(PodId, Allocation)>) -> Proposal {
+        let units = self.victims();
+        self.give_up();
+        let mut victims = Vec::with_capacity(units.len());
+        for unit in units {
+            victims.extend(
+                self.terms.ground(self.field, unit).map(|ground| self.field.victim(unit, ground)),
+            );
+            self.terms.take(self.field, self.txn, unit);
+            self.field.units[unit].is_taken = true;
+        }
+        self.field.gauges.commit();
+        Proposal { holds, victims, berths, strength: self.terms.strength }
+    }
+
+    /// A destination for each victim's pods, or else a unit that has none.
+    fn find_berths(
+        &mut self,
+        shape_of: &mut impl FnMut(&Ledger, PodId) -> Interned<Shape>,
+    ) -> Result<Vec<(PodId, Allocation)>, UnitId> {
+        let field = &*self.field;
+        let seats = self
+            .victims()
+            .into_iter()
+            .flat_map(|unit| field[unit].seats.clone().map(move |seat| (unit, seat)));
+        let seats = seats.map(|(unit, seat)| (unit, &field.seats[seat]));
+        let largest_first = seats.sorted_by_cached_key(|(_, seat)| {
+            let cost = self.txn[seat.allocation].demand.cost(None);
+            Reverse([Resource::Gpu, Resource::Cpu].map(|each| cost.get(&each)))
+        });
+        let mut berths = Vec::new();
+        for (unit, seat) in largest_first {
+            let (shape, account) =
+                (shape_of(self.txn, seat.pod), self.txn[seat.allocation].account.clone());
+            let want =
+                Want::Pods { need: 1, offers: smallvec![Offer { cohort: 0, shape, count: 1 }] };
+            let cost = want.least_cost(self.txn.totals().largest_card);
+            let (account, holder) = (account.as_ref(), self.seeker.holder);
+            let attempt = Attempt {
+                placer: self.placer,
+                txn: self.txn,
+                account,
+                tenure: Tenure::Held,
+                avoid: &[],
+                holder,
+            };
+            let Ok(placed) = attempt.place(&want, &cost) else { return Err(unit) };
+            berths.push((seat.pod, self.txn[placed[0].allocation].clone()));
+        }
+        Ok(berths)
+    }
+
+    fn outlook(&self) -> Outlook {
+        let price = self.taken.iter().fold(Price::default(), |sum, (price, _)| sum.and(*price));
+        let now = End { stop: self.seeker.now, gone: self.seeker.now };
+        let mut awaited =
+            self.taken.iter().filter(|&&(_, unit)| !self.terms.will_yield(self.field, unit));
+        Outlook {
+            price,
+            end: awaited
+                .try_fold(now, |end, &(_, unit)| Some(end.latest(self.field[unit].ending?))),
+        }
+    }
+}

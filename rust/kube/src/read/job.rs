@@ -1,0 +1,150 @@
+//! Jobs, for what they say about their pods' time and whether they would make a pod again.
+
+use muster_engine::model::{Limits, Name, OwnerSpec, Span};
+use serde::Deserialize;
+
+use super::meta::{Key, Meta};
+use super::{Audience, Object, keys};
+use crate::clock::parse_time;
+
+/// Kubernetes' default.
+const BACKOFF_LIMIT: u32 = 6;
+
+#[derive(Deserialize)]
+pub struct Job {
+    metadata: Meta,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    active_deadline_seconds: Option<u64>,
+    backoff_limit: Option<u32>,
+    backoff_limit_per_index: Option<u32>,
+    pod_failure_policy: FailurePolicy,
+    suspend: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FailurePolicy {
+    rules: Vec<FailureRule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FailureRule {
+    action: Name,
+    on_pod_conditions: Vec<ConditionPattern>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ConditionPattern {
+    #[serde(rename = "type")]
+    kind: Name,
+    status: Option<Name>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    start_time: Option<Name>,
+    failed: u32,
+}
+
+impl Job {
+    /// The first rule that matches a failed pod decides. A rule on exit codes may match any pod.
+    fn replacements(&self) -> Option<u32> {
+        let is_disruption = |pattern: &ConditionPattern| {
+            pattern.kind == "DisruptionTarget"
+                && pattern.status.as_ref().is_none_or(|status| status == "True")
+        };
+        let mut may_count = false;
+        for rule in &self.spec.pod_failure_policy.rules {
+            let is_certain = rule.on_pod_conditions.iter().any(is_disruption);
+            match rule.action.as_str() {
+                _ if !is_certain && !rule.on_pod_conditions.is_empty() => {}
+                "Ignore" if is_certain && !may_count => return None,
+                "Ignore" => {}
+                "Count" => may_count = true,
+                _ => return Some(0),
+            }
+            if is_certain {
+                break;
+            }
+        }
+        // How often each index has failed is not known here.
+        let limit = self.spec.backoff_limit.unwrap_or(BACKOFF_LIMIT);
+        Some(if self.spec.backoff_limit_per_index.is_some() {
+            0
+        } else {
+            limit.saturating_sub(self.status.failed)
+        })
+    }
+}
+
+impl Object for Job {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn key(meta: &Meta) -> Key {
+        meta.key_by_uid()
+    }
+
+    fn observe(self, to: &mut Audience<'_>) {
+        let meta = &self.metadata;
+        let max_runtime = keys::max_runtime(meta);
+        let deadline = self.spec.active_deadline_seconds.map(Span::seconds);
+        let start = self.status.start_time.as_deref().and_then(parse_time);
+        let is_over = self.spec.suspend || meta.deletion_timestamp.is_some();
+        let spec = OwnerSpec {
+            // Each of a CronJob's Jobs is a job of its own.
+            parent: meta.controller().filter(|parent| parent.kind != "CronJob"),
+            limits: Limits {
+                max_runtime: max_runtime.clone().unwrap_or_default(),
+                active_for: deadline.filter(|_| start.is_none()),
+                active_until: start.zip(deadline).map(|(start, deadline)| start + deadline),
+            },
+            replacements: if is_over { Some(0) } else { self.replacements() },
+            flaw: max_runtime.err().map(|problem| format!("Job {}: {problem}", meta.name).into()),
+        };
+        to.engine.observe_owner(&Self::key(meta), Some(spec));
+    }
+
+    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.engine.observe_owner(key, None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn replacements(spec: Value) -> Option<u32> {
+        let job = json!({"metadata": {}, "spec": spec, "status": {"failed": 2}}).to_string();
+        serde_json::from_str::<Job>(&job).unwrap().replacements()
+    }
+
+    #[test]
+    fn the_first_rule_that_could_match_an_evicted_pod_counts() {
+        let on = |action: &str, condition: &str| json!({"action": action, "onPodConditions": [{"type": condition}]});
+        let on_exit = |action: &str| json!({"action": action, "onExitCodes": {"operator": "In", "values": [143]}});
+        let with = |rules: Value| replacements(json!({"podFailurePolicy": {"rules": rules}}));
+        let ignore = on("Ignore", "DisruptionTarget");
+        assert_eq!(with(json!([])), Some(4));
+        assert_eq!(with(json!([ignore, on_exit("FailJob")])), None);
+        assert_eq!(with(json!([on("FailJob", "ConfigIssue"), ignore])), None);
+        assert_eq!(with(json!([on_exit("FailJob"), ignore])), Some(0));
+        assert_eq!(with(json!([on_exit("Count"), ignore])), Some(4));
+        assert_eq!(replacements(json!({"backoffLimit": 0})), Some(0));
+        assert_eq!(replacements(json!({"backoffLimitPerIndex": 1})), Some(0));
+    }
+}

@@ -1,0 +1,43 @@
+//! The lasting record of evictions.
+
+use std::hash::BuildHasher;
+
+use muster_engine::Evicted;
+use muster_engine::model::{Eviction, Time};
+use rustc_hash::FxBuildHasher;
+use serde_json::{Value, json};
+
+use crate::clock::format_second;
+use crate::names;
+use crate::report::{cause_name, eviction_message};
+
+/// `pods` is not empty. The name follows from the first, so that a repeat makes no second record.
+pub fn record(pods: &[Evicted], why: &Eviction, now: Time) -> Value {
+    let name = format!(
+        "{}.{:08x}",
+        names::stem(&pods[0].pod.name),
+        FxBuildHasher.hash_one(&pods[0].pod.uid) as u32
+    );
+    let entry = |Evicted { pod, node, queue, gang, owner }: &Evicted| {
+        json!({
+            "name": pod.name,
+            "uid": pod.uid,
+            "node": node.as_deref().unwrap_or_default(),
+            "queue": queue.as_deref().unwrap_or_default(),
+            "gang": gang.as_deref().unwrap_or_default(),
+            "owner": owner.as_deref().map(names::of_owner).unwrap_or_default(),
+        })
+    };
+    let mut spec = json!({
+        "time": format_second(now),
+        "cause": cause_name(why).0,
+        "message": eviction_message(why),
+        "count": pods.len(),
+        "pods": pods.iter().map(entry).collect::<Value>(),
+    });
+    if let Eviction::Displaced { by, .. } = why {
+        spec["claimant"] =
+            json!({"namespace": by.name.namespace, "name": by.name.name, "queue": by.queue});
+    }
+    json!({"apiVersion": names::API_VERSION, "kind": "EvictionRecord", "metadata": {"name": name}, "spec": spec})
+}
