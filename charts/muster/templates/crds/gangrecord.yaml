@@ -91,6 +91,9 @@ spec:
                     properties:
                       until: {type: string, format: date-time}
                       queue: {type: string}
+                      pod:
+                        description: The UID of the moved pod.
+                        type: string
                       hold:
                         {{- include "muster.crd.hold" . | nindent 24 }}
                 expired:
