@@ -69,6 +69,7 @@ spec:
                       description: Evicting waits for victims to go, and Gathering for running work to end.
                       type: string
                       enum: [Evicting, Gathering]
+                    queue: {type: string}
                     holds:
                       type: array
                       items:

@@ -14,7 +14,9 @@ use itertools::Itertools;
 use super::outbox::Intent;
 use super::{Engine, Notice};
 use crate::evict::Proposal;
-use crate::model::{ClaimKind, Claimant, Eviction, Ground, Stopping, StoredClaim, Want};
+use crate::model::{
+    ClaimKind, Claimant, Eviction, Ground, Stopping, StoredClaim, Want, WorkloadName,
+};
 use crate::state::{Claim, PodId, Stage, Tenure, Victim, WorkloadId};
 
 impl Engine {
@@ -123,7 +125,12 @@ impl Engine {
                 let pods = victims
                     .iter()
                     .flat_map(|victim| self.going(victim).map(|pod| (victim.ground, pod)));
-                self.displace(id, pods.collect());
+                let (pods, workload) = (pods.collect(), &self.roster[id]);
+                let (name, is_gang) = (workload.name.clone(), workload.gang.is_some());
+                self.displace(
+                    Claimant { name, is_gang, queue: self.charter(id).account.queue },
+                    pods,
+                );
                 self.notices.push(Notice::Nominated(id));
             }
         }
@@ -138,13 +145,7 @@ impl Engine {
         self.still_doomed(victim).chain(gained.filter(|&pod| !self.roster.member(pod).is_doomed))
     }
 
-    fn displace(&mut self, id: WorkloadId, mut pods: Vec<(Ground, PodId)>) {
-        let workload = &self.roster[id];
-        let by = Claimant {
-            name: workload.name.clone(),
-            is_gang: workload.gang.is_some(),
-            queue: self.charter(id).account.queue,
-        };
+    fn displace(&mut self, by: Claimant, mut pods: Vec<(Ground, PodId)>) {
         pods.sort_by_key(|&(ground, _)| ground);
         for alike in pods.chunk_by(|one, other| one.0 == other.0) {
             let why = Eviction::Displaced { ground: alike[0].0, by: by.clone() };
@@ -184,14 +185,30 @@ impl Engine {
         let claim = self.roster[id].claim.as_ref()?;
         (claim.doomed.is_empty() || self.unproven_claimant(id).is_none()).then(|| StoredClaim {
             kind: claim.kind,
+            queue: self.charter(id).account.queue,
             holds: claim.holds.iter().map(|&hold| self.held_room(hold)).collect(),
             stopping: claim.stopping.clone(),
         })
     }
 
-    /// Victims that were not evicted yet are left running. The holds then do not fit, and the claimant
-    /// plans anew by the rules as they are now. Only what had begun to go must go on.
-    pub(super) fn restore_claim(&mut self, id: WorkloadId, stored: &StoredClaim) {
+    /// Whether a gang among a claim's victims has members whose deletion has yet to be seen.
+    pub(super) fn is_stopping(&self, stored: &StoredClaim) -> bool {
+        let pods = stored
+            .stopping
+            .iter()
+            .flat_map(|each| &each.pods)
+            .filter_map(|uid| self.roster.find_pod(uid));
+        pods.filter_map(|pod| self.roster.pods[pod].member.as_ref())
+            .any(|member| member.eviction.is_some())
+    }
+
+    /// A gang that had begun to go must go whole, even if its claimant is no longer there.
+    pub(super) fn finish_stopping(
+        &mut self,
+        name: WorkloadName,
+        is_gang: bool,
+        stored: &StoredClaim,
+    ) {
         let mut rest = Vec::new();
         for Stopping { ground, pods } in &stored.stopping {
             let known = pods.iter().filter_map(|uid| self.roster.find_pod(uid));
@@ -204,8 +221,12 @@ impl Engine {
                 rest.extend(running.into_iter().map(|pod| (*ground, pod)));
             }
         }
-        self.displace(id, rest);
+        self.displace(Claimant { name, is_gang, queue: stored.queue.clone() }, rest);
+    }
 
+    /// Victims that were not evicted yet are left running. The holds then do not fit, and the claimant
+    /// plans anew by the rules as they are now.
+    pub(super) fn restore_claim(&mut self, id: WorkloadId, stored: &StoredClaim) {
         let account = self.charter(id).account;
         let tenure =
             if stored.kind == ClaimKind::Evicting { Tenure::Held } else { Tenure::Gathered };

@@ -1,54 +1,21 @@
 //! Looking for room among the running work, for a line that has found none free.
-//!
-//! Almost any change can alter who may be evicted, and a search looks at all that runs. So a line that
-//! has searched in vain does so again whenever anything has changed, but all such searches together are
-//! allowed only so much work for the time that passes.
 
 use itertools::Itertools;
 use smallvec::smallvec;
 
 use super::Engine;
 use super::schedule::holds_suffice;
-use crate::evict::{Census, Field, Proposal, Search, Seeker};
-use crate::model::{
-    Blocker, ClaimKind, Interned, Offer, Resources, Rules, Shape, Span, Time, Want, earliest,
-};
+use crate::evict::{Census, Field, Proposal, Search, Seeker, Tab};
+use crate::model::{Blocker, ClaimKind, Interned, Offer, Resources, Rules, Shape, Want, earliest};
 use crate::share::{Line, Verdict, fair_shares};
 use crate::state::{
     AllocationId, Ledger, LineId, PodId, QueueId, Stage, Ticket, Turn, Usage, Wait,
 };
 
-/// A unit of work is about one pod looked at, or a third of a microsecond. So this is about 2% of a
-/// core, and the burst a tenth of a second.
-const WORK_A_MILLISECOND: u64 = 60;
-const BURST: u64 = 300_000;
 /// What waking a line for nothing counts for.
 const WAKING: u64 = 30;
 /// How many elastic pods a workload claims for before other work has its turn.
 const ELASTIC_BATCH: usize = 64;
-
-/// The work that fruitless searches have done, and that time has not yet paid for.
-#[derive(Default)]
-pub struct Effort {
-    debt: u64,
-    as_of: Time,
-    /// What the present field cost, unless it has led to a claim.
-    census: u64,
-}
-
-impl Effort {
-    fn debt(&mut self, now: Time) -> u64 {
-        let paid =
-            now.since(std::mem::replace(&mut self.as_of, now)).0.saturating_mul(WORK_A_MILLISECOND);
-        self.debt = self.debt.saturating_sub(paid);
-        self.debt
-    }
-
-    /// When old failures may be tried again. Half of the burst is kept for work that is new.
-    fn next_round(&mut self, now: Time) -> Time {
-        now + Span(self.debt(now).saturating_sub(BURST / 2).div_ceil(WORK_A_MILLISECOND))
-    }
-}
 
 impl Engine {
     /// Changes with anything that could change what a search finds.
@@ -58,14 +25,14 @@ impl Engine {
 
     /// Wakes the lines that have not searched since things changed, if that can be afforded.
     pub(super) fn reconsider(&mut self) {
-        if self.effort.next_round(self.now) > self.now {
+        if self.effort.is_in_round || self.effort.next_round(self.now) > self.now {
             return;
         }
         let due = self.lines.sleeping().filter(|(_, _, verdict)| self.is_outdated(verdict));
-        for id in due.map(|(id, ..)| id).collect_vec() {
-            self.effort.debt += WAKING;
-            self.lines.wake(&self.ledger, id);
-        }
+        let due = due.map(|(id, ..)| id).collect_vec();
+        self.effort.is_in_round |= !due.is_empty() || self.is_drain_due();
+        self.effort.spend(WAKING * due.len() as u64, self.now);
+        due.into_iter().for_each(|id| self.lines.wake(&self.ledger, id));
     }
 
     fn is_outdated(&self, verdict: &Verdict) -> bool {
@@ -75,21 +42,26 @@ impl Engine {
     /// Ends the step's searching, and sets when it is to go on.
     pub(super) fn adjourn(&mut self) {
         self.field = None;
-        self.effort.debt += std::mem::take(&mut self.effort.census);
+        let census = std::mem::take(&mut self.effort.census);
+        self.effort.spend(census, self.now);
+        self.effort.is_in_round &= self.lines.any_awake();
         let verdicts = || self.lines.sleeping().map(|(.., verdict)| verdict);
-        let is_draining = self.is_draining();
-        if !is_draining && verdicts().all(|verdict| verdict.searched.is_none()) {
+        if !self.is_draining() && verdicts().all(|verdict| verdict.searched.is_none()) {
             self.agenda.recheck = None;
         }
-        let is_due = (is_draining && self.agenda.drained != self.affairs())
-            || verdicts().any(|each| self.is_outdated(each));
+        let is_due = self.is_drain_due() || verdicts().any(|each| self.is_outdated(each));
         self.agenda.reconsider =
             earliest(self.agenda.recheck, is_due.then(|| self.effort.next_round(self.now)));
     }
 
     /// Makes a claim if one can be made. Returns the state of affairs in which the line searched, which
     /// is an old one if it could not afford to, or `None` if it has no need to.
-    pub(super) fn contend(&mut self, id: LineId, ticket: Ticket, verdict: &Verdict) -> Option<u64> {
+    pub(super) fn contend(
+        &mut self,
+        id: LineId,
+        ticket: Ticket,
+        verdict: &mut Verdict,
+    ) -> Option<u64> {
         let workload = &self.roster[ticket.workload];
         let kind = workload.claim_in(id).map(|claim| claim.kind);
         if verdict.is_hopeless || matches!(verdict.blocker, Blocker::Order(_)) {
@@ -107,14 +79,17 @@ impl Engine {
         } else if !has_room && kind == Some(ClaimKind::Evicting) {
             // It plans anew at once, before others can take what its victims have left.
             self.drop_claim(ticket.workload);
-        } else if self.effort.debt(self.now) + self.effort.census > BURST && self.field.is_none() {
+        } else if !self.effort.allows_search(self.now) {
+            let claim = self.roster[ticket.workload].claim.iter_mut();
+            claim.for_each(|claim| claim.is_outlook_stale = true);
             return Some(0);
         }
 
         let mut claims = 0;
         while claims < ELASTIC_BATCH
             && (claims == 0 || self.has_unclaimed_pods(id, ticket))
-            && let Some(proposal) = self.propose(id, ticket, has_room || claims > 0)
+            && let Some(proposal) =
+                self.propose(id, ticket, has_room || claims > 0, &mut verdict.reach)
         {
             if !has_room && claims == 0 {
                 self.drop_claim(ticket.workload);
@@ -141,7 +116,13 @@ impl Engine {
     }
 
     /// `adds` is set if the proposal is to add to the workload's claim, and not to replace it.
-    fn propose(&mut self, id: LineId, ticket: Ticket, adds: bool) -> Option<Proposal> {
+    fn propose(
+        &mut self,
+        id: LineId,
+        ticket: Ticket,
+        adds: bool,
+        reach: &mut u32,
+    ) -> Option<Proposal> {
         if !self.lines[id].ask.may_evict {
             return None;
         }
@@ -149,7 +130,9 @@ impl Engine {
         lifted.extend(self.roster[ticket.workload].holds_for(id, ticket).filter(|_| !adds));
         let may_move = self.settings.consolidate && ticket.turn() != Turn::Grow;
         self.search(id, ticket, &lifted, |search, shape_of| {
-            search.evict().or_else(|| may_move.then(|| search.consolidate(shape_of)).flatten())
+            let proposal = search.evict();
+            *reach = search.tab.reach;
+            proposal.or_else(|| may_move.then(|| search.consolidate(shape_of)).flatten())
         })
     }
 
@@ -200,17 +183,18 @@ impl Engine {
         };
         let mut txn = ledger.begin();
         lifted.iter().for_each(|&hold| txn.lift(hold));
-        let mut search =
-            Search { field: &mut field, txn: &mut txn, placer, seeker, work: lifted.len() as u64 };
+        let mut search = Search {
+            field: &mut field,
+            txn: &mut txn,
+            placer,
+            seeker,
+            tab: Tab { work: lifted.len() as u64, reach: 0 },
+        };
         let answer = question(&mut search, &mut shape_of);
-        self.effort.debt += if answer.is_none() { search.work } else { 0 };
+        self.effort.spend(if answer.is_none() { search.tab.work } else { 0 }, self.now);
         drop(txn);
         self.keep_field(field);
         answer
-    }
-
-    pub(super) fn can_afford_a_round(&mut self) -> bool {
-        self.field.is_some() || self.effort.next_round(self.now) <= self.now
     }
 
     pub(super) fn take_field(&mut self) -> Field {

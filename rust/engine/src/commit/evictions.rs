@@ -150,12 +150,13 @@ impl Engine {
         self.agenda.draining.iter().any(|&id| queues[id].later().all.iter().next().is_some())
     }
 
+    pub(super) fn is_drain_due(&self) -> bool {
+        self.is_draining() && self.agenda.drained != self.affairs()
+    }
+
     /// Evicts what may be evicted of the queues that are being drained.
     pub(super) fn drain(&mut self) {
-        if !self.is_draining()
-            || self.agenda.drained == self.affairs()
-            || !self.can_afford_a_round()
-        {
+        if !self.effort.is_in_round || !self.is_drain_due() {
             return;
         }
         let mut field = self.take_field();

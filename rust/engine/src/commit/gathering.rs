@@ -87,12 +87,20 @@ impl Engine {
             // An end that has come is as good as any other that has.
             let coming = |end: Option<End>| end.map(|end| (end.stop > self.now).then_some(end));
             let before = std::mem::replace(&mut claim.outlook, kept.end);
-            if coming(before) != coming(kept.end) {
+            if std::mem::take(&mut claim.is_outlook_stale) || coming(before) != coming(kept.end) {
                 self.roster.touch(id);
             }
         } else {
             self.drop_claim(id);
         }
+    }
+
+    /// A gatherer goes before the lines that might fill its gaps, so that they are judged by how things
+    /// stand now.
+    pub(super) fn next_gatherer(&self) -> Option<(LineId, Ticket)> {
+        let mut lines =
+            self.gatherers.iter().filter_map(|&id| self.roster[id].claim.as_ref()?.line);
+        lines.find_map(|line| Some((line, self.lines[line].head()?)))
     }
 
     /// Those who gather on nodes that this work could use, or `None` if it must let one go on.
@@ -142,7 +150,8 @@ impl Engine {
     ) -> Vec<AllocationId> {
         let mut holds = Vec::new();
         for &id in self.gatherers.iter().filter(|&&id| id != ticket.workload) {
-            let Some(Claim { line: Some(other), outlook, .. }) = self.roster[id].claim.as_deref()
+            let Some(Claim { line: Some(other), outlook, is_outlook_stale, .. }) =
+                self.roster[id].claim.as_deref()
             else {
                 continue;
             };
@@ -152,7 +161,7 @@ impl Engine {
                     .ask
                     .stay
                     .end(self.now)
-                    .zip(*outlook)
+                    .zip(outlook.filter(|_| !is_outlook_stale))
                     .is_some_and(|(end, start)| end.is_by(start))
             };
             let will_yield = || {

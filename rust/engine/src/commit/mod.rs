@@ -14,6 +14,7 @@ mod claims;
 mod clocks;
 mod contend;
 mod credit;
+mod effort;
 mod evictions;
 mod gathering;
 mod history;
@@ -39,7 +40,7 @@ use slotmap::SlotMap;
 
 use self::cards::Cards;
 use self::churn::Churn;
-use self::contend::Effort;
+use self::effort::Effort;
 use self::evictions::Chronicle;
 pub use self::evictions::Evicted;
 use self::history::Sampling;
@@ -57,7 +58,7 @@ use crate::place::{Placer, holder_requests};
 use crate::share::{Backlog, Lines};
 use crate::state::{
     Budgets, CardId, Catalog, Charter, ChronicleId, Cursor, Ledger, LineId, NodeId, PlanId, PodId,
-    QueueId, Repellers, Roster, Traits, WorkloadId,
+    QueueId, RecordId, Repellers, Roster, Traits, WorkloadId,
 };
 
 /// Something to look at again when its time has come. One that rings for nothing does no harm.
@@ -68,6 +69,7 @@ enum Alarm {
     Card(CardId),
     Suspect(NodeId),
     Clock(WorkloadId),
+    Record(RecordId),
     Berths,
     Sample,
 }
@@ -307,6 +309,7 @@ impl Engine {
             self.agenda.alarms.pop_first();
             match alarm {
                 Alarm::Workload(id) | Alarm::Clock(id) => self.roster.touch(id),
+                Alarm::Record(id) => self.records.unchecked.push(id),
                 Alarm::Berths => self.release_lapsed_berths(),
                 Alarm::Sample => self.agenda.stirs += 1,
                 Alarm::Rested(pod) => self.end_rest(pod),

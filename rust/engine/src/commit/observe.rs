@@ -2,8 +2,8 @@
 
 use super::Engine;
 use crate::model::{
-    BudgetSpec, GroupSpec, Labels, Name, NodeSpec, QueueSpec, QueueState, Settings, Tree,
-    WorkloadName,
+    BudgetSpec, GroupSpec, Labels, Name, NodeSpec, PriorityClass, QueueSpec, QueueState, Settings,
+    Tree, WorkloadName,
 };
 use crate::state::Namespace;
 
@@ -53,12 +53,13 @@ impl Engine {
         }
     }
 
-    pub fn observe_priority_class(&mut self, name: &Name, value: Option<i32>) {
+    pub fn observe_priority_class(&mut self, name: &Name, value: Option<PriorityClass>) {
         let before = match value {
             Some(value) => self.catalog.priority_classes.insert(name.clone(), value),
             None => self.catalog.priority_classes.remove(name),
         };
         if before != value {
+            self.churn.note_change();
             self.roster.touch_where(|workload| {
                 workload.spec().is_some_and(|spec| spec.priority_class.is_some())
             });
@@ -69,6 +70,7 @@ impl Engine {
         let id = self.roster.gang_id(name);
         let gang = self.roster[id].gang_mut();
         if gang.spec != spec {
+            self.churn.note_change();
             // A gang that is short because its minimum was raised is not finishing.
             let minimum =
                 |spec: &GroupSpec| (spec.min_member, spec.min_subgroups, spec.subgroups.clone());

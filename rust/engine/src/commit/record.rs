@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 
 use super::outbox::Intent;
-use super::{Engine, Outcome};
+use super::{Alarm, Engine, Outcome};
 use crate::model::{HeldRoom, Record, RecordKey, Span, Subject, Text, WorkloadName};
 use crate::state::{Account, Allocation, AllocationId, RecordId, Stage, Tenure, WorkloadId};
 
@@ -155,6 +155,10 @@ impl Engine {
                     true => self.outbox.add(Intent::Record(id)),
                     false => self.outbox.add_at(Intent::Record(id), self.now + DELAY),
                 }
+            } else if self.is_lingering(id) {
+                self.agenda
+                    .alarms
+                    .insert((self.now.whole_second() + Span::seconds(1), Alarm::Record(id)));
             } else if entry.stored.is_none() {
                 self.records.by_key.remove(&entry.key);
                 self.records.entries.remove(id);
@@ -173,8 +177,18 @@ impl Engine {
             }),
             (None, _) => Record::default(),
         };
+        if record.claim.is_none() && self.is_lingering(id) {
+            return None;
+        }
         Some(Some(record).filter(|record| *record != Record::default()))
             .filter(|record| record != stored)
+    }
+
+    /// A claim stays stored for as long as a new engine would need it to finish an eviction.
+    fn is_lingering(&self, id: RecordId) -> bool {
+        let claim =
+            self.records.entries[id].stored.as_ref().and_then(|stored| stored.claim.as_ref());
+        claim.is_some_and(|claim| self.is_stopping(claim))
     }
 
     fn workload_record(&self, id: WorkloadId, stored: Option<&Record>) -> Record {
@@ -251,9 +265,17 @@ impl Engine {
             .filter_map(|entry| Some((entry.key.clone(), entry.stored.clone()?)));
         let stored: Vec<_> = stored.collect();
         for (key, record) in &stored {
-            if let Some((id, claim)) = self.subject_of(key).zip(record.claim.as_ref()) {
-                self.restore_claim(id, claim);
-            }
+            let Some(claim) = &record.claim else { continue };
+            let (name, is_gang) = match &key.subject {
+                Subject::Gang(name) => (name.clone(), true),
+                _ => (record.pod.clone().unwrap_or_default(), false),
+            };
+            self.finish_stopping(
+                WorkloadName { namespace: key.namespace.clone(), name },
+                is_gang,
+                claim,
+            );
+            self.subject_of(key).into_iter().for_each(|id| self.restore_claim(id, claim));
         }
         for (key, record) in stored {
             if let Some(owner) = record.owner {

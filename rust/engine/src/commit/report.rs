@@ -3,8 +3,8 @@
 use super::Engine;
 use super::cards::CardState;
 use crate::model::{
-    ClaimKind, Conflict, Explanation, Figures, Name, PodRef, QueueSpec, Reason, Resources, Tree,
-    WorkloadName,
+    ClaimKind, Conflict, Explanation, Figures, Name, PodRef, QueueSpec, Reason, Resources,
+    Scarcity, Tree, WorkloadName,
 };
 use crate::place::diagnose;
 
@@ -150,6 +150,17 @@ impl Engine {
         let (mut txn, workload) = (self.ledger.begin(), &self.roster[first.workload]);
         workload.holds_for(id, first).for_each(|hold| txn.release(hold));
         let mut explanation = diagnose(&mut self.placer, &txn, &line.ask.want, &verdict.blocker);
+        if let (Reason::Behind { .. }, Some(ahead)) =
+            (&explanation.reason, self.lines.ahead_of(line))
+        {
+            explanation.figures = Figures::Ahead(self.roster[ahead].name.clone());
+        }
+        if let Figures::Room { fit, of, scarcity, .. } = &mut explanation.figures
+            && line.ask.want.offers().len() == 1
+            && (*fit + 1..*of).contains(&verdict.reach)
+        {
+            (*fit, *scarcity) = (verdict.reach, Some(Scarcity::OutOfReach));
+        }
         if let Some(claim) =
             workload.claim_in(id).filter(|claim| claim.kind == ClaimKind::Gathering)
         {

@@ -13,6 +13,9 @@ use crate::state::{AllocationId, Ledger, LineId, NodeId, Roster, Tenure, Ticket,
 const STEP_BUDGET: usize = 2048;
 /// What a failed attempt counts for: it may look at every node, or search.
 const FAILURE: usize = 16;
+/// How many sleeping lines each attempt pays for looking at. Thousands of claimants, each in a line of
+/// its own, would otherwise all be looked at after each one's turn.
+const LINES_AN_ATTEMPT: usize = 64;
 
 impl Engine {
     /// Returns whether everything that can be placed has been.
@@ -25,7 +28,10 @@ impl Engine {
                 return true;
             }
             self.lines.forget_bids();
-            while let Some((line, ticket)) = self.lines.next(&self.ledger) {
+            let mut looked_at = 0;
+            while let Some((line, ticket)) =
+                self.next_gatherer().or_else(|| self.lines.next(&self.ledger))
+            {
                 if budget == 0 {
                     return false;
                 }
@@ -35,7 +41,9 @@ impl Engine {
                 budget = budget.saturating_sub(
                     self.roster.workloads.get(ticket.workload).map_or(0, |each| each.tickets.len()),
                 );
-                if self.agenda.eased != self.ledger.eased.end() || self.lines.unblocked {
+                looked_at += LINES_AN_ATTEMPT;
+                let has_eased = self.agenda.eased != self.ledger.eased.end();
+                if self.lines.unblocked || (has_eased && looked_at >= self.lines.len()) {
                     // Holds moved, and lines that rank higher must have the first chance at the room.
                     break;
                 }
@@ -63,11 +71,11 @@ impl Engine {
         }
         let woken = lines.sleeping().filter(|&(id, line, verdict)| {
             let has_chance = match verdict.blocker {
-                Blocker::Order(_) => !lines.is_behind(line),
+                Blocker::Order(_) => lines.ahead_of(line).is_none(),
                 _ => {
                     (verdict.passes && !eased.is_empty())
                         || could_fare_otherwise(line, &verdict.blocker, &eased, ledger, placer)
-                        || has_news_of_holds(id, line, roster, ledger, placer)
+                        || has_news_of_holds(id, line, !eased.is_empty(), roster, ledger, placer)
                 }
             };
             has_chance
@@ -85,7 +93,7 @@ impl Engine {
     fn attempt(&mut self, id: LineId, ticket: Ticket) -> usize {
         let (line, claim) = (&self.lines[id], self.roster[ticket.workload].claim_in(id));
         let mut passes = false;
-        let outcome = if self.lines.is_behind(line)
+        let outcome = if self.lines.ahead_of(line).is_some()
             && claim.is_none_or(|claim| claim.kind != ClaimKind::Evicting)
         {
             Err(Blocker::Order(line.ask.account.queue.clone()))
@@ -103,7 +111,7 @@ impl Engine {
         if ticket.turn() == Turn::Repair {
             self.hold_for_repair(id, ticket);
         }
-        verdict.searched = self.contend(id, ticket, &verdict);
+        verdict.searched = self.contend(id, ticket, &mut verdict);
         let work = if verdict.blocker == Blocker::Budget { STEP_BUDGET } else { FAILURE };
         // A workload that has made a claim leaves for a line of its own, and the next has its chance.
         let (line, workload) = (&self.lines[id], &self.roster[ticket.workload]);
@@ -170,7 +178,7 @@ impl Engine {
                 }
             }
         };
-        Verdict { blocker, reason, as_of, is_hopeless, passes, searched: None }
+        Verdict { blocker, reason, as_of, is_hopeless, passes, searched: None, reach: 0 }
     }
 
     /// A repair that will fit once terminating pods are gone has that room held for it.
@@ -229,6 +237,7 @@ fn could_fare_otherwise(
 fn has_news_of_holds(
     id: LineId,
     line: &Line,
+    has_eased: bool,
     roster: &Roster,
     ledger: &Ledger,
     placer: &mut Placer,
@@ -244,6 +253,7 @@ fn has_news_of_holds(
         ledger[hold.node].room(Tenure::Leaving).is_some_and(|now| now.slots(&hold.demand) > 0)
     };
     ticket.turn() == Turn::Repair
+        || (has_eased && claim.kind == ClaimKind::Gathering)
         || claim.holds.iter().filter(|hold| is_clear(hold)).count()
             >= line.ask.want.fewest_pods() as usize
         || !holds_suffice(&claim.holds, &line.ask.want, ledger, placer)

@@ -10,12 +10,21 @@ use smallvec::SmallVec;
 
 use super::field::{Field, Leads, UnitId};
 use super::propose::Seeker;
-use super::terms::{Price, Terms};
+use super::terms::{Aim, Price, Terms};
 use crate::model::{Ceiling, Demand, Interned, Offer, Resource, Shape};
 use crate::place::{Placer, first_choice};
 use crate::state::{Ledger, NodeId, Savepoint, Sketch, Tenure, Transaction};
 
 type Priced = SmallVec<[(Price, UnitId); 16]>;
+
+/// What the hunts of one search have come to.
+#[derive(Clone, Copy, Default)]
+pub struct Tab {
+    /// About one for each pod that was looked at.
+    pub work: u64,
+    /// The most pods that evictions made room for.
+    pub reach: u32,
+}
 
 /// One try. Whatever it takes is given back when it is dropped.
 pub struct Hunt<'h, 'l> {
@@ -28,8 +37,7 @@ pub struct Hunt<'h, 'l> {
     pub leads: Leads,
     /// A gauge refused some unit, so that another choice might have gone further.
     pub was_refused: bool,
-    /// About one for each pod that is looked at.
-    pub work: &'h mut u64,
+    pub tab: &'h mut Tab,
     /// The nodes with the units taken so far gone, and the claimant's pods so far in their place.
     sketches: FxHashMap<NodeId, Sketch>,
     start: Savepoint,
@@ -48,7 +56,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
         placer: &'h mut Placer,
         seeker: &'h Seeker<'h>,
         terms: Terms,
-        work: &'h mut u64,
+        tab: &'h mut Tab,
     ) -> Self {
         let (start, leads, sketches) = (txn.savepoint(), Leads::default(), FxHashMap::default());
         Self {
@@ -60,7 +68,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
             taken: Vec::new(),
             leads,
             was_refused: false,
-            work,
+            tab,
             sketches,
             start,
         }
@@ -94,7 +102,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
         true
     }
 
-    fn clear_for(&mut self, shape: &Interned<Shape>, mut pods: u32) -> bool {
+    fn clear_for(&mut self, shape: &Interned<Shape>, pods: u32) -> bool {
         let suitable = self.placer.suitable(self.txn, &shape.rules).clone();
         let lead = |ledger: &Ledger, price, node: NodeId| {
             Reverse((price, ledger.name_order()[node.index()], node))
@@ -108,14 +116,18 @@ impl<'h, 'l> Hunt<'h, 'l> {
             leads.collect::<BinaryHeap<_>>()
         });
         // A lead's price may be out of date, so each is weighed again when it comes to the top.
-        while pods > 0 {
-            let Some(Reverse((hoped, _, node))) = heap.pop() else { return false };
-            let Some((price, units)) = self.weigh(node, &shape.demand) else { continue };
-            if price > hoped {
-                heap.push(lead(self.txn, price, node));
-                continue;
+        for seated in 1..=pods {
+            let (node, units) = loop {
+                let Some(Reverse((hoped, _, node))) = heap.pop() else { return false };
+                match self.weigh(node, &shape.demand) {
+                    Some((price, _)) if price > hoped => heap.push(lead(self.txn, price, node)),
+                    Some((_, units)) => break (node, units),
+                    None => {}
+                }
+            };
+            if self.terms.aim == Aim::Evict {
+                self.tab.reach = self.tab.reach.max(seated);
             }
-            pods -= 1;
             // A gang is paid for once, so its other nodes have become cheaper.
             let eased = self.seat(node, &shape.demand, &units);
             let eased = eased.into_iter().filter(|node| suitable.contains(node.index()));
@@ -158,7 +170,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
             return Some(Default::default());
         }
         let (field, seats) = (&*self.field, self.field.seats_on(id));
-        *self.work += 1 + seats.len() as u64;
+        self.tab.work += 1 + seats.len() as u64;
         let present =
             seats.iter().map(|&seat| field.seats[seat].unit).filter(|&unit| !field.is_gone(unit));
         let units = present.flat_map(|unit| field.chain(unit));
@@ -298,7 +310,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
         is_enough: impl Fn(&Ledger) -> bool,
     ) -> bool {
         let units = self.leads.cheapest_first.take().unwrap_or_else(|| {
-            *self.work += self.field.units.len() as u64;
+            self.tab.work += self.field.units.len() as u64;
             let priced = (0..self.field.units.len()).filter_map(|unit| {
                 Some((self.terms.price(self.field, unit)?, Reverse(self.field[unit].rank), unit))
             });
@@ -314,7 +326,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
             let Some(price) = self.terms.price(self.field, unit) else { continue };
             let mark = self.field.gauges.mark();
             if self.terms.take(self.field, self.txn, unit) {
-                *self.work += self.field[unit].seats.len() as u64;
+                self.tab.work += self.field[unit].seats.len() as u64;
                 self.taken.push((price, unit));
                 self.field
                     .seats_hanging_on(unit)

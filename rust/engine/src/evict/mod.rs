@@ -17,5 +17,6 @@ mod terms;
 
 pub use census::Census;
 pub use field::Field;
+pub use hunt::Tab;
 pub use propose::{Proposal, Search, Seeker};
 pub use rights::Rights;

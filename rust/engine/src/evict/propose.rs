@@ -6,7 +6,7 @@ use itertools::Itertools;
 use smallvec::smallvec;
 
 use super::field::{Field, UnitId};
-use super::hunt::Hunt;
+use super::hunt::{Hunt, Tab};
 use super::rights::share_bound;
 use super::terms::{Aim, Price, Terms};
 use crate::model::{
@@ -92,8 +92,7 @@ pub struct Search<'a, 'l> {
     pub txn: &'a mut Transaction<'l>,
     pub placer: &'a mut Placer,
     pub seeker: Seeker<'a>,
-    /// About one for each pod that has been looked at.
-    pub work: u64,
+    pub tab: Tab,
 }
 
 impl<'l> Search<'_, 'l> {
@@ -101,7 +100,7 @@ impl<'l> Search<'_, 'l> {
         let terms =
             Terms::new(self.field, self.txn, &self.seeker, Aim::Evict, Entitlement::Surplus);
         terms.note_turns(self.field, self.seeker.settings.half_life);
-        self.work += self.field.groups.len() as u64 / 8;
+        self.tab.work += self.field.groups.len() as u64 / 8;
         let mut pledges = vec![None];
         if terms.can_preempt(self.field) && self.field.groups.len() > 1 {
             pledges.extend(self.pledges().into_iter().map(Some));
@@ -184,7 +183,7 @@ impl<'l> Search<'_, 'l> {
         let terms =
             Terms::new(self.field, self.txn, &self.seeker, Aim::Await, Entitlement::Surplus);
         let mut hunt =
-            Hunt::new(self.field, self.txn, self.placer, &self.seeker, terms, &mut self.work);
+            Hunt::new(self.field, self.txn, self.placer, &self.seeker, terms, &mut self.tab);
         (hunt.clear_these(holds) && hunt.clear_limits()).then(|| hunt.outlook())
     }
 
@@ -242,7 +241,7 @@ impl<'l> Search<'_, 'l> {
             };
             let first = terms(self.field, self.txn);
             let mut hunt =
-                Hunt::new(self.field, self.txn, self.placer, seeker, first, &mut self.work);
+                Hunt::new(self.field, self.txn, self.placer, seeker, first, &mut self.tab);
             hunt.leads = leads;
             if let Some(pledge) = pledge {
                 let helps = |field: &Field, _: &Ledger, unit: UnitId| {

@@ -29,7 +29,7 @@ impl Hunt<'_, '_> {
             holder,
         };
         let placed = attempt.place(seeker.want, seeker.cost);
-        *self.work += if matches!(placed, Err(Blocker::Budget)) {
+        self.tab.work += if matches!(placed, Err(Blocker::Budget)) {
             TRIAL_PODS / 4
         } else {
             seeker.want.fewest_pods().into()
@@ -55,14 +55,16 @@ impl Hunt<'_, '_> {
         if !is_countable && !self.spare_around_one_arrangement(is_entitled) {
             return false;
         }
-        let limit = *self.work + TRIAL_PODS;
+        let limit = self.tab.work + TRIAL_PODS;
         let mut slots = uniform.map_or(0, |(offer, _)| self.slots(offer));
         for index in 0..self.taken.len() {
             let unit = self.taken[index].1;
             let is_needed = uniform.is_some_and(|(offer, need)| {
                 slots.saturating_sub(self.slots_lost(unit, offer)) < need
             });
-            if is_needed || self.field.is_superseded(unit) || (!is_countable && *self.work > limit)
+            if is_needed
+                || self.field.is_superseded(unit)
+                || (!is_countable && self.tab.work > limit)
             {
                 continue;
             }

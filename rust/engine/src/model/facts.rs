@@ -100,6 +100,12 @@ pub struct OwnerSpec {
     pub flaw: Option<Text>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PriorityClass {
+    pub value: i32,
+    pub never_preempts: bool,
+}
+
 /// A disruption budget.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BudgetSpec {

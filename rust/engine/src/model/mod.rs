@@ -14,8 +14,8 @@ mod tree;
 
 pub use amount::{Amount, Quota, Resource, Resources};
 pub use facts::{
-    BudgetSpec, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts, PodRef, Policy, QueueSpec,
-    QueueState, Role, Tenancy, Terms, WorkloadName,
+    BudgetSpec, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts, PodRef, Policy,
+    PriorityClass, QueueSpec, QueueState, Role, Tenancy, Terms, WorkloadName,
 };
 pub use intern::Interned;
 pub(crate) use intern::Interner;

@@ -148,6 +148,8 @@ pub enum Figures {
     Holder {
         node: Name,
     },
+    /// The first in a strict queue.
+    Ahead(WorkloadName),
     /// Where room is held for the pod.
     Nominated {
         node: Name,
@@ -172,6 +174,8 @@ pub enum Scarcity {
     HostPort,
     /// There will be room once terminating pods are gone.
     Clearing,
+    /// The count takes in all that it may evict.
+    OutOfReach,
     /// There is room, but it is held for another gang.
     Held,
 }

@@ -64,6 +64,7 @@ pub enum ClaimKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredClaim {
     pub kind: ClaimKind,
+    pub queue: Name,
     pub holds: Vec<HeldRoom>,
     pub stopping: Vec<Stopping>,
 }

@@ -40,6 +40,8 @@ pub struct Verdict {
     pub passes: bool,
     /// The state of affairs in which it last looked for room among the running work, if it has need to.
     pub searched: Option<u64>,
+    /// How many of its pods that search found room for.
+    pub reach: u32,
 }
 
 pub struct Line {
@@ -53,6 +55,10 @@ pub struct Line {
 }
 
 impl Line {
+    /// Its first ticket, if it is awake.
+    pub fn head(&self) -> Option<Ticket> {
+        self.tickets.first().copied().filter(|_| self.awake)
+    }
     /// Its first ticket, if it is asleep and a strict queue must let nothing pass it.
     fn blocking(&self) -> Option<Ticket> {
         let verdict =
@@ -102,6 +108,10 @@ impl Lines {
             bids: vec![Known::Outdated; queues],
             ..Self::default()
         };
+    }
+
+    pub fn len(&self) -> usize {
+        self.lines.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -164,10 +174,10 @@ impl Lines {
         asleep.filter_map(|(id, line)| Some((id, line, line.verdict.as_ref()?)))
     }
 
-    /// Whether a line's queue is strict, and earlier work in it is blocked.
-    pub fn is_behind(&self, line: &Line) -> bool {
-        let first = line.tickets.first().filter(|ticket| ticket.turn() != Turn::Repair);
-        first.zip(self.blocking[line.queue.0].first()).is_some_and(|(own, other)| other < own)
+    /// The earlier work that is blocked, if a line's queue is strict.
+    pub fn ahead_of(&self, line: &Line) -> Option<WorkloadId> {
+        let own = line.tickets.first().filter(|ticket| ticket.turn() != Turn::Repair)?;
+        self.blocking[line.queue.0].first().filter(|&other| other < own).map(|other| other.workload)
     }
 
     pub fn any_awake(&self) -> bool {
@@ -217,11 +227,10 @@ impl Lines {
     }
 
     fn change(&mut self, ledger: &Ledger, id: LineId, change: impl FnOnce(&mut Line)) {
-        let head = |line: &Line| line.tickets.first().copied().filter(|_| line.awake);
         let line = &mut self.lines[id];
-        let (before, blocked) = (head(line), line.blocking());
+        let (before, blocked) = (line.head(), line.blocking());
         change(line);
-        let (after, blocks) = (head(line), line.blocking());
+        let (after, blocks) = (line.head(), line.blocking());
         if blocked != blocks && ledger.queues[line.queue].policy.strict == Some(true) {
             let blocking = &mut self.blocking[line.queue.0];
             self.unblocked |= blocked.is_some_and(|ticket| blocking.remove(&ticket));

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::{Account, Cohort, Queues, Stage, Workload};
 use crate::model::{
-    Cut, DEFAULT_QUEUE, Flaw, Labels, Limits, Name, OwnerSpec, Policy, QueueSpec, Reason, Span,
-    Tenancy, Terms, Tree, WorkloadName, closest, earliest,
+    Cut, DEFAULT_QUEUE, Flaw, Labels, Limits, Name, OwnerSpec, Policy, PriorityClass, QueueSpec,
+    Reason, Span, Tenancy, Terms, Tree, WorkloadName, closest, earliest,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub struct Namespace {
 pub struct Catalog {
     pub queues: BTreeMap<Name, QueueSpec>,
     pub namespaces: FxHashMap<Name, Namespace>,
-    pub priority_classes: FxHashMap<Name, i32>,
+    pub priority_classes: FxHashMap<Name, PriorityClass>,
     /// By namespace and UID.
     pub owners: FxHashMap<WorkloadName, OwnerSpec>,
 }
@@ -77,9 +77,11 @@ impl Catalog {
         let queue = queue.or_else(|| self.namespaces.get(&workload.name.namespace)?.queue.as_ref());
 
         let mut priority = votes(workload, |terms| Some(terms.priority)).pop().unwrap_or(0);
+        let mut may_evict = !votes(workload, |terms| Some(terms.never_preempts)).contains(&true);
         if let Some(class) = spec.and_then(|spec| spec.priority_class.as_ref()) {
-            if let Some(&value) = self.priority_classes.get(class) {
-                priority = value;
+            if let Some(class) = self.priority_classes.get(class) {
+                priority = class.value;
+                may_evict &= !class.never_preempts;
             } else {
                 let closest = closest(class, self.priority_classes.keys());
                 flaw.get_or_insert(Flaw::UnknownPriorityClass { class: class.clone(), closest });
@@ -121,7 +123,7 @@ impl Catalog {
             });
         let terms = || workload.cohorts.iter().map(|cohort| &cohort.traits.terms);
         Charter {
-            may_evict: !votes(workload, |terms| Some(terms.never_preempts)).contains(&true),
+            may_evict,
             limits,
             cut,
             grace: terms().map(|terms| terms.grace).max().unwrap_or_default(),

@@ -17,11 +17,21 @@ pub struct Claim {
     pub stopping: Vec<Stopping>,
     /// While gathering, when the last pod in the way ends, if that is known.
     pub outlook: Option<End>,
+    /// Pods have ended since, so that it may be too late.
+    pub is_outlook_stale: bool,
 }
 
 impl Claim {
     pub fn new(kind: ClaimKind, holds: Vec<AllocationId>) -> Self {
-        Self { kind, holds, line: None, doomed: Vec::new(), stopping: Vec::new(), outlook: None }
+        Self {
+            kind,
+            holds,
+            line: None,
+            doomed: Vec::new(),
+            stopping: Vec::new(),
+            outlook: None,
+            is_outlook_stale: false,
+        }
     }
 }
 

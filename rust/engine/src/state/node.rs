@@ -64,6 +64,9 @@ pub struct Load {
     pub ports: Vec<HostPort>,
     /// Sorted by id.
     pub cards: Vec<(CardId, CardLoad)>,
+    /// Holders come and go with their sharers. So in a view of the future they are not counted as they
+    /// are, and each card that has sharers takes a pod slot for one.
+    is_future: bool,
 }
 
 impl Load {
@@ -72,6 +75,11 @@ impl Load {
     }
 
     pub(super) fn count(&mut self, demand: &Demand, cards: &[CardId], sign: Sign) {
+        let is_implied = self.is_future && demand.share.is_none() && !cards.is_empty();
+        if is_implied {
+            let others = demand.requests.iter().filter(|(resource, _)| *resource != Resource::Pods);
+            return sign.apply_all(&mut self.used, &others.collect());
+        }
         sign.apply_all(&mut self.used, &demand.requests);
         for port in &demand.ports {
             let index = self.ports.partition_point(|other| other < port);
@@ -84,14 +92,21 @@ impl Load {
             let index = self.cards.partition_point(|(other, _)| *other < id);
             if self.card(id).is_none() {
                 self.cards.insert(index, (id, CardLoad::default()));
-                self.used.update(&Resource::Gpu, |gpus| gpus + Amount::ONE);
+                self.count_card(Sign::Charge);
             }
             let card = &mut self.cards[index].1;
             card.count(demand.share.map(|share| share.portion), sign);
             if card.users == 0 {
                 self.cards.remove(index);
-                self.used.update(&Resource::Gpu, |gpus| gpus - Amount::ONE);
+                self.count_card(Sign::Release);
             }
+        }
+    }
+
+    fn count_card(&mut self, sign: Sign) {
+        self.used.update(&Resource::Gpu, |gpus| sign.apply(gpus, Amount::ONE));
+        if self.is_future {
+            self.used.update(&Resource::Pods, |pods| sign.apply(pods, Amount::ONE));
         }
     }
 
@@ -147,7 +162,7 @@ impl Default for Node {
             spec: None,
             card_memory: None,
             access: CardAccess::default(),
-            loads: smallvec![Load::default(); 2],
+            loads: smallvec![Load::default(), Load { is_future: true, ..Load::default() }],
             gathered: 0,
             allocations: Vec::new(),
         }
@@ -199,10 +214,7 @@ impl Node {
             self.gathered = sign.apply(self.gathered, 1);
         }
         for view in self.views(allocation.tenure) {
-            // A holder goes when its sharers have gone, so later it keeps no card open by itself.
-            let idle = view != NOW && allocation.demand.share.is_none();
-            let cards = if idle { &[][..] } else { &allocation.cards };
-            self.loads[view].count(&allocation.demand, cards, sign);
+            self.loads[view].count(&allocation.demand, &allocation.cards, sign);
         }
         if self.gathered == 0 {
             self.loads.truncate(EVENTUALLY);

@@ -101,7 +101,7 @@ impl Room<'_> {
     }
 
     fn pick(&self, share: Share, vacancies: &[Vacancy]) -> Option<Pick> {
-        let mut spare_later = self.loads.last().map_or(0, |load| self.spare_gpus(load));
+        let mut spare_later = self.loads.last().map_or(0, |load| self.spare_cards(load));
         let mut pick = Pick { open: SmallVec::new(), fresh: share.cards };
         for card in vacancies {
             if pick.fresh > 0 && spare_later >= u32::from(card.closing) {
@@ -150,9 +150,16 @@ impl Room<'_> {
         self.free(&Resource::Gpu).copies_of(Amount::ONE).min(slots)
     }
 
-    fn spare_gpus(&self, load: &Load) -> u32 {
-        let gpus = self.spec.capacity.get(&Resource::Gpu);
-        gpus.saturating_sub(load.used.get(&Resource::Gpu)).copies_of(Amount::ONE)
+    /// How many more cards one pod could have open in a view.
+    fn spare_cards(&self, load: &Load) -> u32 {
+        let spare = |each| {
+            self.spec
+                .capacity
+                .get(&each)
+                .saturating_sub(load.used.get(&each))
+                .copies_of(Amount::ONE)
+        };
+        spare(Resource::Gpu).min(spare(Resource::Pods).saturating_sub(1))
     }
 
     fn open_cards(&self) -> impl Iterator<Item = CardId> {

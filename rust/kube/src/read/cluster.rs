@@ -1,6 +1,6 @@
 //! The built-in objects that describe the cluster: nodes, namespaces and priority classes.
 
-use muster_engine::model::{Amount, Name, NodeSpec, Taint, TaintEffect};
+use muster_engine::model::{self, Amount, Name, NodeSpec, Taint, TaintEffect};
 use serde::Deserialize;
 
 use super::fit::{ResourceList, round_as_the_kubelet_does};
@@ -125,10 +125,13 @@ impl Object for Namespace {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct PriorityClass {
     metadata: Meta,
     #[serde(default)]
     value: i32,
+    #[serde(default)]
+    preemption_policy: Name,
 }
 
 impl Object for PriorityClass {
@@ -137,7 +140,11 @@ impl Object for PriorityClass {
     }
 
     fn observe(self, to: &mut Audience<'_>) {
-        to.engine.observe_priority_class(&self.metadata.name, Some(self.value));
+        let class = model::PriorityClass {
+            value: self.value,
+            never_preempts: self.preemption_policy == "Never",
+        };
+        to.engine.observe_priority_class(&self.metadata.name, Some(class));
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {

@@ -49,6 +49,7 @@ pub struct StoredRecord {
 #[serde(default)]
 struct Claim {
     kind: Name,
+    queue: Name,
     holds: Vec<Hold>,
     stopping: Vec<Victims>,
 }
@@ -150,7 +151,8 @@ impl StoredRecord {
             cause: ground_name(*ground).into(),
             pods: pods.clone(),
         };
-        let claim = |StoredClaim { kind, holds, stopping }: &StoredClaim| Claim {
+        let claim = |StoredClaim { kind, queue, holds, stopping }: &StoredClaim| Claim {
+            queue: queue.clone(),
             kind: if *kind == ClaimKind::Gathering { "Gathering" } else { "Evicting" }.into(),
             holds: holds.iter().map(Hold::new).collect(),
             stopping: stopping.iter().map(victims).collect(),
@@ -194,6 +196,7 @@ impl StoredRecord {
         let stopping =
             |Victims { cause, pods }| Some(Stopping { ground: ground_named(&cause)?, pods });
         let claim = |claim: Claim| StoredClaim {
+            queue: claim.queue,
             kind: if claim.kind == "Gathering" {
                 ClaimKind::Gathering
             } else {

@@ -246,6 +246,9 @@ fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
             let scarcity = scarcity.as_ref().map(|scarcity| scarcity_text(scarcity, demand, *of));
             Some(members.into_iter().chain(scarcity).join("; ")).filter(|text| !text.is_empty())?
         }
+        (Figures::Ahead(first), _) => {
+            format!("{}/{} was first in line", first.namespace, first.name)
+        }
         (Figures::Holder { node }, _) => format!("the holder was on node {node}"),
         _ => return None,
     })
@@ -255,6 +258,9 @@ fn scarcity_text(scarcity: &Scarcity, demand: &Demand, pods: u32) -> String {
     match scarcity {
         Scarcity::HostPort => "its host ports were taken".to_owned(),
         Scarcity::Clearing => "terminating pods still had the room".to_owned(),
+        Scarcity::OutOfReach => {
+            "that is with all the work gone that it may evict, so nothing was evicted".to_owned()
+        }
         Scarcity::Held => "the free room was held for another gang".to_owned(),
         Scarcity::Resource { resource, most, total } => {
             let fragmented = *total >= demand.cost(None).get(resource).times(pods);
