@@ -1,3 +1,4 @@
+import json
 import re
 import threading
 from pathlib import Path
@@ -84,6 +85,23 @@ def test_no_more_requests_are_in_flight_than_the_settings_allow(
     assert len(proxy.seen("/binding")) == 3
     released.set()
     assert {wait_for_bind(muster, api, f"p-{index}") for index in range(8)} == {"n"}
+
+
+def test_nothing_is_evicted_until_the_hold_is_stored(api, kubelet, start_muster, proxy, proxied):
+    words = "gangrecords.muster.sh is forbidden"
+    forbidden = answer(403, json.dumps({"kind": "Status", "message": words}))
+    proxy.on("^PATCH .*/gangrecords/", forbidden)
+    api.create_all([node("n", 1), queue("owner", guarantee=1), pod("borrower", 1)])
+    muster = start_muster(kubeconfig=proxied)
+    wait_for_bind(muster, api, "borrower")
+    api.create(pod("owed", 1, queue="owner"))
+    muster.process.wait_for(lambda: len(proxy.seen("^PATCH .*/gangrecords/")) >= 2, "a second try")
+    assert not proxy.seen("/pods/borrower/status|^DELETE .*/pods/|^POST .*/evictionrecords")
+    assert words in muster.process.log()
+
+    proxy.heal(forbidden)
+    wait_for_bind(muster, api, "owed")
+    assert api.find("Pod", "borrower") is None
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from muster.sandbox.manifests import QUEUE, namespace
+from muster.sandbox.manifests import QUEUE, namespace, priority_class
 
 pytest.register_assert_rewrite("scene")
 
@@ -30,3 +30,10 @@ def other_namespace(api):
         api.create(namespace("other"))
     yield "other"
     api.patch("Namespace", "other", {"metadata": {"labels": {QUEUE: None}}})
+
+
+@pytest.fixture
+def high(cluster):
+    """Keywords that give a pod a priority above the default."""
+    cluster.add(priority_class("high", 100))
+    return {"priorityClassName": "high"}

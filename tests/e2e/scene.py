@@ -6,13 +6,15 @@ A test adds objects and says what should become of the pods:
     cluster.expect(train=BOUND, small=UNSCHEDULABLE)
 
 A pod is known by its name, and `train` also stands for `train-0`, `train-1` and so on. Muster
-starts at the first expectation, so it finds everything that was added before that at once.
+starts at the first expectation, so it finds everything that was added before that at once. The name
+of a Job or ReplicaSet stands for the pods of it that exist.
 """
 
 import json
 import time
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 
 import yaml
 
@@ -32,10 +34,12 @@ TERMINATING = "Terminating"
 EVICTED = "Evicted"
 UNANSWERED = "Unanswered"
 UNSCHEDULABLE = "Unschedulable"
+WAITING_FOR_ROOM = "WaitingForRoom"
 
 PATIENCE = 40
 # Longer than Muster puts off a reason or a status, so a write that is coming falls inside it.
 LULL = 1.6
+WRITTEN_KINDS = ("Pod", "PodGroup", "GangRecord", "EvictionRecord", "Queue", "Event")
 
 
 class Scene:
@@ -44,7 +48,10 @@ class Scene:
         self.muster = None
         self._start_muster = start_muster
         self._namespaces = {}  # of the pods that were added and should still exist
-        self._to_remove = []
+        self._manifests = {}
+        self._owners = set()
+        self._evicted = Counter()  # by name, as often as a test has expected it
+        self._clean_up = ExitStack()
 
     # What users and operators do
 
@@ -61,8 +68,21 @@ class Scene:
                 meta = item["metadata"]
                 if item["kind"] == "Pod":
                     self._namespaces[meta["name"]] = meta["namespace"]
+                    self._manifests[meta["name"]] = item
+                elif item["kind"] in ("Job", "ReplicaSet"):
+                    self._owners.add(meta["name"])
                 elif item["kind"] == "PriorityClass":
-                    self._to_remove.append((item["kind"], meta["name"]))
+                    self._clean_up.callback(self.api.delete, item["kind"], meta["name"])
+
+    def recreate(self, name):
+        """Wait for a pod to be evicted, and make it again as an owner would."""
+        __tracebackhide__ = True
+        self.expect({name: EVICTED})
+        self.add(self._manifests[name])
+
+    def run_controllers(self, *names):
+        """Kubernetes' own, until the test ends."""
+        self._clean_up.enter_context(self.plane.start_controller_manager(names))
 
     def delete(self, *prefixes):
         """Delete pods and wait until they are gone."""
@@ -147,7 +167,7 @@ class Scene:
 
     def pods(self, prefix):
         present = self._present()
-        return [present[name] for name in self._names(prefix)]
+        return [present[name] for name in self._members(prefix, present)]
 
     def nodes_of(self, prefix):
         return sorted(filter(None, map(facts.node_of, self.pods(prefix))))
@@ -166,6 +186,16 @@ class Scene:
     def events(self, reason):
         return self.api.list("Event", fieldSelector=f"reason={reason}")
 
+    def records(self):
+        return [record["spec"] for record in self.api.list("EvictionRecord")]
+
+    def evictions(self):
+        """How many pods the records list, by cause and claimant."""
+        found = Counter()
+        for record in self.records():
+            found[record["cause"], record.get("claimant", {}).get("name")] += len(record["pods"])
+        return dict(found)
+
     def columns(self, kind, name):
         """The object's row in `kubectl get`, by heading."""
         accept = "application/json;as=Table;v=v1;g=meta.k8s.io"
@@ -177,7 +207,7 @@ class Scene:
         """Changes with any write that Muster could make."""
         return {
             (kind, item["metadata"]["name"]): item["metadata"]["resourceVersion"]
-            for kind in ("Pod", "PodGroup", "GangRecord", "Queue", "Event")
+            for kind in WRITTEN_KINDS
             for item in self.api.list(kind)
         }
 
@@ -214,13 +244,16 @@ class Scene:
         def read():
             present = self._present()
             return {
-                prefix: dict(Counter(_state(present.get(name)) for name in self._names(prefix)))
+                prefix: dict(
+                    Counter(_state(present.get(name)) for name in self._members(prefix, present))
+                )
                 for prefix in wanted
             }
 
         self.eventually(read, wanted)
-        for name in set(self._names(*wanted)) - self._present().keys():
+        for name in set(self._names(*wanted.keys() - self._owners)) - self._present().keys():
             del self._namespaces[name]
+            self._evicted[name] += 1
 
     def expect_usage(self, queue, resource, amount, field="allocated"):
         __tracebackhide__ = True
@@ -243,9 +276,15 @@ class Scene:
     def settle(self):
         """Wait for a lull in the writes, and return the versions."""
 
+        def requests():
+            return self.muster.metric("muster_api_requests_total")
+
         def lull():
-            before = self.versions()
-            time.sleep(LULL)
+            sent, before, end = requests(), self.versions(), time.monotonic() + LULL
+            while time.monotonic() < end:
+                time.sleep(LULL / 8)
+                if requests() != sent:
+                    return None
             return self.versions() == before and [before]
 
         return self.until(lull, "the writes to stop")[0]
@@ -270,12 +309,22 @@ class Scene:
         states = {name: _state(present.get(name)) for name in self._namespaces}
         assert [name for name, state in states.items() if state in (EVICTED, TERMINATING)] == []
 
+        def recorded():
+            victims = (pod["name"] for record in self.records() for pod in record["pods"])
+            return Counter(name for name in victims if name in self._manifests)
+
+        self.eventually(recorded, self._evicted)
+
     def clean_up(self):
-        for kind, name in self._to_remove:
-            self.api.delete(kind, name)
+        self._clean_up.close()
 
     def _present(self):
         return {pod["metadata"]["name"]: pod for pod in self.api.list("Pod")}
+
+    def _members(self, prefix, present):
+        if prefix in self._owners:
+            return [name for name in present if name.startswith(f"{prefix}-")]
+        return self._names(prefix)
 
     def _names(self, *prefixes):
         names = []
@@ -284,6 +333,10 @@ class Scene:
             assert found, f"the test has added no pod named {prefix}"
             names += found
         return names
+
+
+def seconds(timestamp):
+    return datetime.fromisoformat(timestamp).timestamp()
 
 
 def _state(pod):

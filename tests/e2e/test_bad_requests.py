@@ -52,6 +52,7 @@ def test_an_unreadable_annotation_is_quoted_and_can_be_corrected(cluster, api):
         *(("gpu-memory", value) for value in ("10 GB", "-1Gi")),
         *(("gpu-count", value) for value in ("0", "two")),
         *(("min-member", value) for value in ("many", "0", "-1", "2.5", "9" * 30)),
+        *(("max-runtime", value) for value in ("soon", "-5m", "0s", "60")),
     ]
     beside = {"gpu-count": {"fraction": 0.5}}
     cluster.add(node("n1", 8, gpu_memory_mib=40960), pod("fine", 1))

@@ -5,7 +5,7 @@ import time
 from scene import BOUND, EVICTED, UNSCHEDULABLE
 
 from muster.sandbox import pods as facts
-from muster.sandbox.manifests import gang, node, pod, pod_group, pods
+from muster.sandbox.manifests import gang, job, node, pod, pod_group, pods
 
 FOUR_NODES = [node(f"n{index}", 8) for index in range(4)]
 
@@ -143,29 +143,19 @@ def test_events_are_written_for_a_gang_and_not_for_each_pod(cluster):
     assert cluster.muster.metric("muster_binds_total") == 5
 
 
-def test_a_real_job_runs_as_a_gang_to_completion(cluster, plane, api, kubelet):
-    member = pod("any", 4, group="train", min_member=3)
-    template = {
-        "metadata": {key: member["metadata"][key] for key in ("labels", "annotations")},
-        "spec": member["spec"],
-    }
-    spec = {"completionMode": "Indexed", "completions": 3, "parallelism": 3, "template": template}
-    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"}, "spec": spec}
-
-    def reasons():
-        return [(facts.waiting_reason(each) or [None])[0] for each in api.list("Pod")]
-
+def test_a_real_job_runs_as_a_gang_to_completion(cluster, api, kubelet):
     def running():
         found = api.list("Pod", fieldSelector="status.phase=Running")
         return [each["metadata"]["name"] for each in found]
 
-    with plane.start_controller_manager(["job"]):
-        cluster.add(node("n1", 8), job)
-        cluster.eventually(reasons, [UNSCHEDULABLE] * 3)
-        cluster.add(node("n2", 4))
-        cluster.eventually(lambda: len(running()), 3)
-        kubelet.finish(running()[0], exit_code=1)
-        cluster.eventually(lambda: (len(api.list("Pod")), len(running())), (4, 3))
-        for name in running():
-            kubelet.finish(name)
-        cluster.eventually(lambda: api.get("Job", "train")["status"].get("succeeded"), 3)
+    cluster.run_controllers("job")
+    member = pod("train", 4, group="train", min_member=3)
+    cluster.add(node("n1", 8), job(member, 3, completionMode="Indexed"))
+    cluster.expect(train={UNSCHEDULABLE: 3})
+    cluster.add(node("n2", 4))
+    cluster.eventually(lambda: len(running()), 3)
+    kubelet.finish(running()[0], exit_code=1)
+    cluster.eventually(lambda: (len(api.list("Pod")), len(running())), (4, 3))
+    for name in running():
+        kubelet.finish(name)
+    cluster.eventually(lambda: api.get("Job", "train")["status"].get("succeeded"), 3)

@@ -138,3 +138,32 @@ def test_a_cycle_of_queues_stops_only_its_own_new_pods(cluster, api):
     api.patch("Queue", "a", {"spec": {"parent": "c"}})
     expect_only_queue_a_to_suffer(cluster, "QueueInvalid")
     assert "cycle" in cluster.message("new")
+
+
+def test_figures_that_contradict_each_other_are_named_and_start_no_evictions(cluster, api):
+    cluster.add(node("n1", 8), queue("a", guarantee=8), queue("b", guarantee=8), queue("sound"))
+    cluster.add(queue("narrow", guarantee={"cpu": 4}, limit={"cpu": 2}))
+    cluster.add(queue("lab", guarantee={"cpu": 2}), queue("x", parent="lab", guarantee={"cpu": 3}))
+    cluster.add(queue("generous", guarantee={"cpu": 1}, lendingLimit={"cpu": 2}))
+    cluster.add(queue("hasty", defaultRuntime="2h", maxRuntime="1h"))
+    cluster.add(pod("a", 8, queue="a"))
+    cluster.add([pod(name, cpu=1, queue=name) for name in ("narrow", "x", "generous", "hasty")])
+    cluster.expect(a=BOUND, narrow=BOUND, x=BOUND, generous=BOUND, hasty=BOUND)
+    cluster.add(pod("b", 8, queue="b"))
+    cluster.expect(a=BOUND, b=UNSCHEDULABLE)
+    for name, reason in {
+        "a": "GuaranteesOverCluster",
+        "b": "GuaranteesOverCluster",
+        "narrow": "LimitBelowGuarantee",
+        "lab": "ChildrenOverGuarantee",
+        "generous": "LendingOverGuarantee",
+        "hasty": "DefaultOverMaxRuntime",
+        "sound": "Consistent",
+    }.items():
+        cluster.expect_columns("Queue", name, Status="Open", Consistency=reason)
+        verdict = facts.condition(api.get("Queue", name), "Consistent")["status"]
+        assert verdict == str(reason == "Consistent")
+
+    cluster.add(node("n2", 8))
+    cluster.expect(a=BOUND, b=BOUND)
+    cluster.expect_columns("Queue", "a", Consistency="Consistent")
