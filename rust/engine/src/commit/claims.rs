@@ -24,7 +24,8 @@ impl Engine {
     pub(super) fn claim(&mut self, id: WorkloadId, proposal: Proposal) {
         let Proposal { holds, victims, berths, strength } = proposal;
         for &pod in victims.iter().flat_map(|victim| &victim.pods) {
-            self.roster.member_mut(pod).is_doomed = true;
+            let member = self.roster.member_mut(pod);
+            (member.is_doomed, member.displaced_by) = (true, Some(id));
             self.follow_tenure(pod);
         }
         let uid = |&pod: &PodId| self.roster.pods[pod].name.uid.clone();
@@ -35,8 +36,11 @@ impl Engine {
         });
         let stopping = stopping.collect_vec();
 
+        let is_looping = |pod| self.churn.is_looping(self.roster.member(pod));
+        let is_shielded =
+            !victims.is_empty() && self.roster.members_at(id, &[Stage::Waiting]).any(is_looping);
         let workload = &mut self.roster[id];
-        if !victims.is_empty() {
+        if is_shielded {
             workload.shield = workload.shield.max(Some((self.churn.epoch, strength)));
         }
         let claim = workload

@@ -17,6 +17,15 @@ const WAKING: u64 = 30;
 /// How many elastic pods a workload claims for before other work has its turn.
 const ELASTIC_BATCH: usize = 64;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Planning {
+    First,
+    /// In place of a claim that no longer fits.
+    Anew,
+    /// To add to a claim for elastic pods.
+    More,
+}
+
 impl Engine {
     /// Changes with anything that could change what a search finds.
     pub(super) fn affairs(&self) -> u64 {
@@ -85,11 +94,20 @@ impl Engine {
             return Some(0);
         }
 
+        let first = match kind {
+            _ if has_room => Planning::More,
+            Some(ClaimKind::Evicting) => Planning::Anew,
+            _ => Planning::First,
+        };
         let mut claims = 0;
         while claims < ELASTIC_BATCH
             && (claims == 0 || self.has_unclaimed_pods(id, ticket))
-            && let Some(proposal) =
-                self.propose(id, ticket, has_room || claims > 0, &mut verdict.reach)
+            && let Some(proposal) = self.propose(
+                id,
+                ticket,
+                if claims > 0 { Planning::More } else { first },
+                &mut verdict.reach,
+            )
         {
             if !has_room && claims == 0 {
                 self.drop_claim(ticket.workload);
@@ -115,21 +133,23 @@ impl Engine {
                 > held
     }
 
-    /// `adds` is set if the proposal is to add to the workload's claim, and not to replace it.
     fn propose(
         &mut self,
         id: LineId,
         ticket: Ticket,
-        adds: bool,
+        plan: Planning,
         reach: &mut u32,
     ) -> Option<Proposal> {
         if !self.lines[id].ask.may_evict {
             return None;
         }
         let mut lifted = self.passable(id, ticket, false);
-        lifted.extend(self.roster[ticket.workload].holds_for(id, ticket).filter(|_| !adds));
+        lifted.extend(
+            self.roster[ticket.workload].holds_for(id, ticket).filter(|_| plan != Planning::More),
+        );
         let may_move = self.settings.consolidate && ticket.turn() != Turn::Grow;
         self.search(id, ticket, &lifted, |search, shape_of| {
+            search.seeker.was_claimant = plan == Planning::Anew;
             let proposal = search.evict();
             *reach = search.tab.reach;
             proposal.or_else(|| may_move.then(|| search.consolidate(shape_of)).flatten())
@@ -164,6 +184,7 @@ impl Engine {
             account: &ask.account,
             priority: ticket.priority.0,
             may_evict: ask.may_evict,
+            was_claimant: false,
             want,
             cost,
             avoid: &roster[ticket.workload].avoid,

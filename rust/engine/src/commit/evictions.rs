@@ -10,8 +10,8 @@ use itertools::Itertools;
 
 use super::outbox::Intent;
 use super::{Engine, Notice};
-use crate::model::{Eviction, Name, Owner, PodRef, Time};
-use crate::state::{ChronicleId, PodId, Stage, Tenure};
+use crate::model::{ClaimKind, Eviction, Name, Owner, PodRef, Time};
+use crate::state::{ChronicleId, PodId, Stage, Tenure, Workload};
 
 /// The most pods in one chronicle.
 const CHRONICLED: usize = 500;
@@ -39,7 +39,7 @@ impl Engine {
             self.roster.member_mut(id).eviction = Some(Arc::clone(&why));
             self.move_to(id, Stage::Leaving);
             let pod = &self.roster.pods[id];
-            self.churn.expect_replacement(&self.roster.member(id).traits);
+            self.churn.expect_replacement(self.roster.member(id));
             if !self.budgets.is_empty() {
                 self.budgets.spend(&pod.name.namespace, &self.roster.member(id).labels);
             }
@@ -99,6 +99,34 @@ impl Engine {
             self.outbox.cancel(Intent::Mark(id));
             self.outbox.cancel(Intent::Delete(id));
         }
+    }
+
+    /// Lets a victim run on whose deletion was refused for so long that its claimant has done without it.
+    /// The last members of a gang are of no use alone. Returns whether it did.
+    pub(super) fn pardon(&mut self, id: PodId) -> bool {
+        let member = self.roster.member(id);
+        let (workload, since, queue) = (member.workload, member.since, member.charged_to.clone());
+        let still_waits = |claimant: &Workload| {
+            claimant.count(&[Stage::Waiting]) > 0
+                && claimant.claim.as_ref().is_none_or(|claim| claim.kind != ClaimKind::Evicting)
+        };
+        let is_needless = self.roster.pods[id].is_stuck
+            && matches!(member.eviction.as_deref(), Some(Eviction::Displaced { .. }))
+            && !member
+                .displaced_by
+                .and_then(|id| self.roster.workloads.get(id))
+                .is_some_and(still_waits)
+            && (self.roster[workload].gang.is_none()
+                || self.roster[workload].count(Stage::SENT) > 0);
+        if is_needless {
+            self.call_off_eviction(id);
+            self.move_to(id, Stage::Bound);
+            self.set_due_out(id, None);
+            since
+                .into_iter()
+                .for_each(|since| self.roster[workload].join_run(since, since, queue.clone()));
+        }
+        is_needless
     }
 
     /// Notes when a pod should be gone. Its room is then to be charged anew.

@@ -33,9 +33,8 @@ impl Side<'_> {
     fn takes_over_from(&self, other: &Self) -> bool {
         let [own, others] =
             [self, other].map(|side| side.rights.entitlement() == Entitlement::Guarantee);
-        own >= others
-            && self.outranks(other)
-            && (own > others || self.line.queue == other.line.queue)
+        self.outranks(other)
+            && if own == others { self.line.queue == other.line.queue } else { own }
     }
 }
 

@@ -221,7 +221,8 @@ impl Engine {
         self.keep_estate(&owner_name(namespace, owner));
     }
 
-    /// A pod that still runs was not moved after all.
+    /// A pod that still runs was not moved after all, and room that is taken has most likely been taken by
+    /// its replacement.
     pub(super) fn restore_berths(
         &mut self,
         namespace: &Name,
@@ -233,7 +234,10 @@ impl Engine {
             if !self.still_runs(&pod)
                 && let Some(hold) = self.restore_hold(&hold, &account, Tenure::Held)
             {
-                self.add_berth(namespace, owner, Berth { hold, pod, until });
+                match self.ledger.check(hold) {
+                    Ok(()) => self.add_berth(namespace, owner, Berth { hold, pod, until }),
+                    Err(_) => _ = self.ledger.release(hold),
+                }
             }
         }
         self.roster.touch_where(|workload| {
@@ -295,6 +299,7 @@ impl Engine {
                 self.estates.get_mut(&owner).map(|estate| estate.berths.remove(index).hold),
             );
             self.keep_estate(&owner);
+            self.records.note_heir(&record_key(&owner), id);
         }
         if !holds.is_empty() {
             self.roster[id].claim = Some(Box::new(Claim::new(ClaimKind::Evicting, holds)));

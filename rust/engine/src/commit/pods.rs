@@ -80,10 +80,11 @@ impl Engine {
         };
         let inherited = self.inherited(&facts.pod.namespace, member.owner.as_ref());
         let traits = self.intern_traits(demand.clone(), rules, terms, inherited);
-        if self.roster.stage(id).is_none() {
-            self.churn.note_arrival(&traits);
-        }
+        let is_new = self.roster.stage(id).is_none();
         self.enrol(id, &facts, &member, &traits);
+        if is_new {
+            self.roster.member_mut(id).evictions = self.churn.note_arrival(&traits);
+        }
         self.change_traits(id, traits);
 
         let known = self.roster.member(id);
@@ -171,6 +172,8 @@ impl Engine {
             since: None,
             nominated: None,
             is_doomed: false,
+            displaced_by: None,
+            evictions: (0, 0),
             plan: None,
             charged_to: None,
             seen_bound: false,

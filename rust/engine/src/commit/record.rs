@@ -9,7 +9,9 @@ use slotmap::SlotMap;
 use super::outbox::Intent;
 use super::{Alarm, Engine, Outcome};
 use crate::model::{HeldRoom, Record, RecordKey, Span, Subject, Text, WorkloadName};
-use crate::state::{Account, Allocation, AllocationId, RecordId, Stage, Tenure, WorkloadId};
+use crate::state::{
+    Account, Allocation, AllocationId, RecordId, Stage, Tenure, Workload, WorkloadId,
+};
 
 /// A gang that is deleted pod by pod, or repaired at once, is partial for a moment. That is not
 /// worth a write.
@@ -21,6 +23,8 @@ pub struct Entry {
     pub stored: Option<Record>,
     /// The answer to the last write, if that was refused.
     pub refusal: Option<Text>,
+    /// The workloads that have taken room which it holds for moved pods.
+    heirs: Vec<WorkloadId>,
 }
 
 #[derive(Default)]
@@ -36,9 +40,20 @@ impl Records {
         self.by_key.get(key).copied()
     }
 
+    pub fn note_heir(&mut self, key: &RecordKey, heir: WorkloadId) {
+        let id = self.open(key.clone());
+        self.entries[id].heirs.push(heir);
+        self.entries[id].heirs.dedup();
+    }
+
     pub fn open(&mut self, key: RecordKey) -> RecordId {
         *self.by_key.entry(key).or_insert_with_key(|key| {
-            self.entries.insert(Entry { key: key.clone(), stored: None, refusal: None })
+            self.entries.insert(Entry {
+                key: key.clone(),
+                stored: None,
+                refusal: None,
+                heirs: Vec::new(),
+            })
         })
     }
 }
@@ -65,6 +80,7 @@ impl Engine {
     fn note_stored(&mut self, id: RecordId, record: Option<Record>) {
         let entry = &mut self.records.entries[id];
         (entry.stored, entry.refusal) = (record, None);
+        entry.heirs.retain(|&id| self.roster.workloads.contains_key(id));
         self.note_record_news(id);
     }
 
@@ -177,18 +193,32 @@ impl Engine {
             }),
             (None, _) => Record::default(),
         };
-        if record.claim.is_none() && self.is_lingering(id) {
+        let known = |each| stored.as_ref().is_some_and(|stored| stored.moves.contains(each));
+        let has_news = record.claim.is_some()
+            || !record.moves.iter().all(known)
+            || record.expiry != stored.as_ref().and_then(|stored| stored.expiry);
+        if !has_news && self.is_lingering(id) {
             return None;
         }
         Some(Some(record).filter(|record| *record != Record::default()))
             .filter(|record| record != stored)
     }
 
-    /// A claim stays stored for as long as a new engine would need it to finish an eviction.
+    /// What is stored stays for as long as a new engine would need it: a claim to finish an eviction, and
+    /// a move until the replacement is bound or has a stored claim of its own.
     fn is_lingering(&self, id: RecordId) -> bool {
-        let claim =
-            self.records.entries[id].stored.as_ref().and_then(|stored| stored.claim.as_ref());
-        claim.is_some_and(|claim| self.is_stopping(claim))
+        let Entry { stored: Some(stored), heirs, .. } = &self.records.entries[id] else {
+            return false;
+        };
+        let is_unsafe = |heir: &Workload| {
+            let own = heir
+                .record
+                .and_then(|id| self.records.entries.get(id)?.stored.as_ref()?.claim.as_ref());
+            own.is_none()
+                && (heir.claim.is_some() || heir.count(&[Stage::Planned, Stage::Binding]) > 0)
+        };
+        stored.claim.as_ref().is_some_and(|claim| self.is_stopping(claim))
+            || heirs.iter().filter_map(|&id| self.roster.workloads.get(id)).any(is_unsafe)
     }
 
     fn workload_record(&self, id: WorkloadId, stored: Option<&Record>) -> Record {

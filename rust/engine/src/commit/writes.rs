@@ -108,6 +108,7 @@ impl Engine {
                 let why = self.roster.member(pod).eviction.clone()?;
                 Some(Write::MarkDisrupted { pod: name(self, pod), why })
             }
+            Intent::Delete(pod) if self.pardon(pod) => None,
             Intent::Delete(pod) => Some(Write::Delete { pod: name(self, pod) }),
             Intent::CreateHolder(id)
                 if self.ledger.check(self.cards[id].holder.as_ref()?.allocation).is_err() =>

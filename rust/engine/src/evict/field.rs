@@ -105,10 +105,13 @@ pub struct Level {
     pub turn: Option<Turnstile>,
 }
 
+/// A node, with the price of one more place there and its place in the order of names.
+type Lead = Reverse<(Price, u32, NodeId)>;
+
 /// Where a line's last claim left off. It only tells the next where to look first.
 #[derive(Default)]
 pub struct Leads {
-    pub nodes: FxHashMap<Interned<Shape>, BinaryHeap<Reverse<(Price, u32, NodeId)>>>,
+    pub nodes: FxHashMap<Interned<Shape>, BinaryHeap<Lead>>,
     pub cheapest_first: Option<Vec<UnitId>>,
 }
 

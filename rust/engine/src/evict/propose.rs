@@ -20,8 +20,8 @@ use crate::state::{
 
 /// How many choices of work to move are tried, each without what had nowhere to go in the last.
 const MOVE_TRIES: usize = 8;
-/// How many guarantees and shares a claimant tries to get within by preempting in its own queue.
-const PLEDGES: usize = 4;
+/// How many shares, and how many guarantees, a claimant tries to get within by preempting in its own queue.
+const PLEDGES: usize = 3;
 
 /// Waiting work that looks for room.
 #[derive(Clone, Copy)]
@@ -31,6 +31,8 @@ pub struct Seeker<'a> {
     pub account: &'a Account,
     pub priority: i32,
     pub may_evict: bool,
+    /// It has had a claim until now, and is to keep what is leaving even if it can evict no more.
+    pub was_claimant: bool,
     pub want: &'a Want,
     pub cost: &'a Resources,
     pub avoid: &'a [NodeId],
@@ -104,7 +106,7 @@ impl<'l> Search<'_, 'l> {
         let mut pledges = vec![None];
         if terms.can_preempt(self.field) && self.field.groups.len() > 1 {
             pledges.extend(self.pledges().into_iter().map(Some));
-        } else if !terms.has_prospects(self.field) {
+        } else if !terms.has_prospects(self.field) && !self.seeker.was_claimant {
             return None;
         }
         let key = (self.seeker.line, self.seeker.priority);
@@ -209,7 +211,12 @@ impl<'l> Search<'_, 'l> {
             !pledge.is_kept(ledger, cost)
                 && pledge.quota.iter().all(|(each, allowed)| cost.get(each) <= *allowed)
         };
-        guarantees.chain(shares).filter(could_help).take(PLEDGES).collect()
+        // A share is the larger of the two, so getting within it takes less preempting.
+        shares
+            .filter(could_help)
+            .take(PLEDGES)
+            .chain(guarantees.filter(could_help).take(PLEDGES))
+            .collect()
     }
 
     /// Hunts until one method finds a plan, and hands that to `finish` with the holds charged.

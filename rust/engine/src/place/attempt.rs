@@ -148,11 +148,10 @@ impl Progress<'_, '_> {
         let Attempt { txn, tenure, account, holder, .. } = &mut self.on;
         let mut cards = pick.open.clone();
         let mut opened = SmallVec::new();
-        for _ in 0..pick.fresh {
-            let card = txn.new_card();
-            cards.push(card);
+        cards.extend((0..pick.fresh).map(|_| txn.new_card()));
+        for &card in &cards {
             // A hold keeps the card's GPU, and a holder is made only when the pod is placed.
-            if *tenure == Tenure::Staying {
+            if *tenure == Tenure::Staying && !txn[node].is_open_now(card) {
                 let holder = Allocation {
                     node,
                     demand: Interned::clone(holder),

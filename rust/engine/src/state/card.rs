@@ -6,7 +6,7 @@ use super::sign::Sign;
 use crate::model::{Amount, Portion};
 
 /// A card that is shared, or about to be. Which device it is becomes known only when the kubelet
-/// has given one to its holder. Ids are never reused.
+/// has given one to its holder. An id is used again only by those who hold room on that card.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CardId(pub(super) u64);
 

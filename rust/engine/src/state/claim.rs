@@ -52,7 +52,7 @@ pub enum Entitlement {
     Guarantee,
 }
 
-/// Work that a plan started makes way only for a stronger plan, until something changes from
-/// outside. That is what makes evictions stop.
+/// Work that keeps being evicted, and that a plan has started again, makes way only for a stronger plan
+/// until something changes from outside. That ends any loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Strength(pub Entitlement, pub i32);

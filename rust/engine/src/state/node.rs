@@ -193,6 +193,10 @@ impl Node {
         })
     }
 
+    pub fn is_open_now(&self, card: CardId) -> bool {
+        self.loads[NOW].card(card).is_some()
+    }
+
     pub fn card_memory(&self) -> Option<Amount> {
         self.card_memory
     }

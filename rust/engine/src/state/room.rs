@@ -24,8 +24,9 @@ struct Vacancy {
     free: u128,
     id: CardId,
     copies: u32,
-    /// Its sharers are all leaving, so joining it takes a GPU that is counted as free later.
-    closing: bool,
+    /// A bit for each view that it is not in, and in which joining it takes a free GPU. Later, its
+    /// sharers may all have left; now, it may be only held.
+    absent: u8,
 }
 
 impl Room<'_> {
@@ -90,7 +91,7 @@ impl Room<'_> {
                 let open = vacancies.iter().combinations((share.cards - fresh) as usize);
                 open.take(COMBINATIONS)
                     .unique_by(|cards| {
-                        cards.iter().map(|card| (card.free, card.closing)).collect_vec()
+                        cards.iter().map(|card| (card.free, card.absent)).collect_vec()
                     })
                     .map(move |cards| Pick {
                         open: cards.iter().map(|card| card.id).collect(),
@@ -101,17 +102,20 @@ impl Room<'_> {
     }
 
     fn pick(&self, share: Share, vacancies: &[Vacancy]) -> Option<Pick> {
-        let mut spare_later = self.loads.last().map_or(0, |load| self.spare_cards(load));
+        let mut spare: SmallVec<[u32; 3]> =
+            self.loads.iter().map(|load| self.spare_cards(load)).collect();
         let mut pick = Pick { open: SmallVec::new(), fresh: share.cards };
         for card in vacancies {
-            if pick.fresh > 0 && spare_later >= u32::from(card.closing) {
-                spare_later -= u32::from(card.closing);
+            let takes = |view: usize| u32::from(card.absent >> view & 1);
+            if pick.fresh > 0 && spare.iter().enumerate().all(|(view, &spare)| spare >= takes(view))
+            {
+                spare.iter_mut().enumerate().for_each(|(view, spare)| *spare -= takes(view));
                 pick.open.push(card.id);
                 pick.fresh -= 1;
             }
         }
         let fits = pick.fresh <= self.openable(share.portion)
-            && (self.loads.is_empty() || pick.fresh <= spare_later);
+            && spare.iter().all(|&spare| pick.fresh <= spare);
         fits.then_some(pick)
     }
 
@@ -163,8 +167,15 @@ impl Room<'_> {
     }
 
     fn open_cards(&self) -> impl Iterator<Item = CardId> {
-        let cards = self.loads.first().into_iter().flat_map(|load| &load.cards);
-        cards.map(|(id, _)| *id).filter(|id| !self.closed.contains(id))
+        // A fenced node opens no card, so there only those that are open now will do.
+        let loads =
+            &self.loads[..if self.fenced { self.loads.len().min(1) } else { self.loads.len() }];
+        let cards = loads.iter().enumerate().flat_map(move |(view, load)| {
+            let is_first =
+                move |id: &CardId| loads[..view].iter().all(|earlier| earlier.card(*id).is_none());
+            load.cards.iter().map(|(id, _)| *id).filter(is_first)
+        });
+        cards.filter(|id| !self.closed.contains(id))
     }
 
     /// Sorted from the fullest to the emptiest.
@@ -172,21 +183,21 @@ impl Room<'_> {
         let size = self.spec.card_memory;
         let mut vacancies: SmallVec<[Vacancy; 8]> = SmallVec::new();
         for id in self.open_cards() {
-            let mut card = Vacancy { free: u128::MAX, id, copies: u32::MAX, closing: false };
-            for load in self.loads {
+            let mut card = Vacancy { free: u128::MAX, id, copies: u32::MAX, absent: 0 };
+            for (view, load) in self.loads.iter().enumerate() {
                 match load.card(id) {
                     Some(load) => {
                         card.free = card.free.min(load.free(size).unwrap_or(0));
                         card.copies = card.copies.min(load.copies(portion, size));
                     }
-                    None => card.closing = true,
+                    None => card.absent |= 1 << view,
                 }
             }
             if card.copies > 0 {
                 vacancies.push(card);
             }
         }
-        vacancies.sort_unstable_by_key(|card| (card.closing, card.free, card.id));
+        vacancies.sort_unstable_by_key(|card| (card.absent != 0, card.free, card.id));
         vacancies
     }
 }

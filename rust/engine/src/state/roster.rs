@@ -102,6 +102,10 @@ pub struct Member {
     pub credited: bool,
     pub setback: Option<Box<Setback>>,
     pub eviction: Option<Arc<Eviction>>,
+    /// The claimant that it is doomed or being evicted for.
+    pub displaced_by: Option<WorkloadId>,
+    /// How often the pods that it replaces were evicted, and in which epoch.
+    pub evictions: (u64, u32),
 }
 
 #[derive(Clone, Debug)]

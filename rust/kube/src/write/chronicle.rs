@@ -11,12 +11,14 @@ use crate::clock::format_second;
 use crate::names;
 use crate::report::{cause_name, eviction_message};
 
-/// `pods` is not empty. The name follows from the first, so that a repeat makes no second record.
+/// `pods` is not empty. The name follows from the content, so that a repeat makes no second record.
 pub fn record(pods: &[Evicted], why: &Eviction, now: Time) -> Value {
+    let (uids, message) =
+        (pods.iter().map(|each| &each.pod.uid).collect::<Vec<_>>(), eviction_message(why));
     let name = format!(
         "{}.{:08x}",
         names::stem(&pods[0].pod.name),
-        FxBuildHasher.hash_one(&pods[0].pod.uid) as u32
+        FxBuildHasher.hash_one((uids, &message)) as u32
     );
     let entry = |Evicted { pod, node, queue, gang, owner }: &Evicted| {
         json!({
@@ -31,7 +33,7 @@ pub fn record(pods: &[Evicted], why: &Eviction, now: Time) -> Value {
     let mut spec = json!({
         "time": format_second(now),
         "cause": cause_name(why).0,
-        "message": eviction_message(why),
+        "message": message,
         "count": pods.len(),
         "pods": pods.iter().map(entry).collect::<Value>(),
     });
