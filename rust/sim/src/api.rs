@@ -3,7 +3,8 @@
 use muster_kube::{Kind, Request};
 use serde_json::{Value, json};
 
-use crate::objects::{Pod, SYSTEM, pod};
+use crate::cluster::scheduled;
+use crate::objects::{Pod, SYSTEM, pod, timestamp};
 use crate::sim::Sim;
 
 pub(crate) type Answer = (u16, String);
@@ -22,6 +23,17 @@ impl Sim {
         let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
         let segments: Vec<&str> =
             path.split('/').skip(if path.starts_with("/api/") { 3 } else { 4 }).collect();
+        if request.purpose == "eviction-record" && request.method == "POST" {
+            self.checker.judge_record(&self.cluster, &body["spec"]);
+        }
+        if self
+            .refused_writes
+            .iter()
+            .any(|(purpose, part)| *purpose == request.purpose && path.contains(part))
+        {
+            self.checker.note_refusal(self.cluster.now, request.purpose, &body);
+            return failure(403, "denied by policy");
+        }
         match (request.method, &segments[..]) {
             ("POST", ["namespaces", _, "events"]) => {
                 self.cluster.events.push(body);
@@ -46,14 +58,23 @@ impl Sim {
             ("PATCH", ["namespaces", namespace, "gangrecords", _]) => {
                 let mut record = body;
                 record["metadata"]["namespace"] = (*namespace).into();
+                self.checker.judge_claim(&self.cluster, &record);
                 self.cluster.put(Kind::GangRecord, record);
+                self.collect_garbage();
                 success()
             }
             ("DELETE", ["namespaces", _, "gangrecords", name]) => {
-                match self.cluster.remove(Kind::GangRecord, name) {
-                    true => success(),
-                    false => failure(404, "not found"),
-                }
+                self.delete_object(Kind::GangRecord, name)
+            }
+            ("POST", ["namespaces", namespace, "evictionrecords"]) => {
+                self.create_eviction_record(namespace, body)
+            }
+            ("DELETE", ["namespaces", namespace, "evictionrecords", name]) => {
+                self.delete_object(Kind::EvictionRecord, &format!("{namespace}/{name}"))
+            }
+            ("PATCH", ["usagerecords", "history"]) => {
+                self.cluster.put(Kind::UsageRecord, body);
+                success()
             }
             _ => panic!("the scheduler has no right to {} {path}", request.method),
         }
@@ -78,10 +99,7 @@ impl Sim {
             (pod.node, pod.bound_at) = (Some(node.to_owned()), Some(now));
             pod.annotations = serde_json::from_value(binding["metadata"]["annotations"].clone())
                 .expect("strings");
-            pod.conditions.insert(
-                "PodScheduled".to_owned(),
-                json!({"type": "PodScheduled", "status": "True"}),
-            );
+            pod.conditions.extend([scheduled(now)]);
         });
         self.admit(name);
         self.checker.judge_arrival(&self.cluster, name);
@@ -114,11 +132,19 @@ impl Sim {
         } else if patch["metadata"].get("uid").is_some_and(|uid| *uid != pod.uid) {
             return failure(422, "metadata.uid: field is immutable");
         }
-        let condition = &patch["status"]["conditions"][0];
-        let kind = condition["type"].as_str().expect("a type");
-        assert!(kind != "PodScheduled" || pod.node.is_none(), "bound pod {name} is said to wait");
-        self.cluster
-            .change_pod(name, |pod| _ = pod.conditions.insert(kind.to_owned(), condition.clone()));
+        self.cluster.change_pod(name, |pod| {
+            for condition in patch["status"]["conditions"].as_array().into_iter().flatten() {
+                let kind = condition["type"].as_str().expect("a type");
+                assert!(
+                    kind != "PodScheduled" || pod.node.is_none(),
+                    "bound pod {name} is said to wait"
+                );
+                pod.conditions.insert(kind.to_owned(), condition.clone());
+            }
+            if let Some(node) = patch["status"].get("nominatedNodeName") {
+                pod.nominated = node.as_str().filter(|node| !node.is_empty()).map(str::to_owned);
+            }
+        });
         success()
     }
 
@@ -127,12 +153,32 @@ impl Sim {
         if options["preconditions"].get("uid").is_some_and(|uid| *uid != pod.uid) {
             return failure(409, "the UID in the precondition does not match the UID in record");
         }
+        assert!(
+            options.get("gracePeriodSeconds").is_none(),
+            "{name} is denied its own grace period"
+        );
         if pod.deleted_at.is_none() && !pod.has_ended() {
             self.checker.judge_eviction(&self.cluster, name);
             self.evicted.extend((!pod.is_holder).then(|| name.to_owned()));
         }
         self.start_deletion(name);
         success()
+    }
+
+    fn create_eviction_record(&mut self, namespace: &str, mut record: Value) -> Answer {
+        let name = record["metadata"]["name"].as_str().expect("a name");
+        if self.cluster.object(Kind::EvictionRecord, &format!("{namespace}/{name}")).is_some() {
+            return failure(409, &format!("evictionrecords.muster.sh \"{name}\" already exists"));
+        }
+        record["metadata"]["namespace"] = namespace.into();
+        record["metadata"]["creationTimestamp"] = timestamp(self.cluster.now).into();
+        self.checker.note_stored(&self.cluster, &record);
+        self.cluster.put(Kind::EvictionRecord, record);
+        success()
+    }
+
+    fn delete_object(&mut self, kind: Kind, name: &str) -> Answer {
+        if self.cluster.remove(kind, name) { success() } else { failure(404, "not found") }
     }
 
     fn patch_status(&mut self, kind: Kind, name: &str, patch: &Value) -> Answer {

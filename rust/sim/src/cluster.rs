@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use muster_kube::Kind;
 use serde_json::{Value, json};
 
-use crate::objects::{Node, Pod, Queue, merge};
+use crate::objects::{Budget, Job, Node, Owner, Pod, Queue, merge, timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -19,8 +19,10 @@ pub enum Phase {
 pub struct PodState {
     pub spec: Pod,
     pub uid: String,
+    pub owner: Option<Owner>,
     pub created: i64,
     pub node: Option<String>,
+    pub nominated: Option<String>,
     pub bound_at: Option<i64>,
     pub phase: Phase,
     pub ended_at: Option<i64>,
@@ -54,6 +56,16 @@ impl PodState {
         self.node.is_none() && !self.has_ended()
     }
 
+    /// What a disruption budget counts.
+    pub fn is_healthy(&self) -> bool {
+        self.runs() && self.phase == Phase::Running
+    }
+
+    /// Its gang's name, or its own.
+    pub fn workload(&self) -> &str {
+        self.spec.gang.as_ref().unwrap_or(&self.spec.name)
+    }
+
     pub fn shared_cards(&self) -> Vec<&str> {
         self.annotations
             .get("muster.sh/gpu-devices")
@@ -77,13 +89,22 @@ impl PodState {
                 "uid": self.uid,
                 "resourceVersion": self.version.to_string(),
                 "creationTimestamp": timestamp(self.created),
-                "deletionTimestamp": self.deleted_at.map(timestamp),
+                "deletionTimestamp": self.deleted_at.map(|time| timestamp(time + self.spec.grace)),
                 "annotations": self.annotations,
             },
             "spec": {"nodeName": self.node.clone().unwrap_or_default()},
             "status": {"phase": format!("{:?}", self.phase), "initContainerStatuses": Vec::from_iter(report)},
         });
         merge(&mut manifest, &state);
+        if let Some(owner) = &self.owner {
+            manifest["metadata"]["ownerReferences"] = json!([owner.reference()]);
+        }
+        if let Some(node) = &self.nominated {
+            manifest["status"]["nominatedNodeName"] = node.as_str().into();
+        }
+        if let Some(bound) = self.bound_at {
+            manifest["status"]["startTime"] = timestamp(bound).into();
+        }
         if let Some(ended) = self.ended_at {
             manifest["status"]["containerStatuses"] = json!([{"name": "main", "state": {"terminated": {"finishedAt": timestamp(ended)}}}]);
         }
@@ -94,9 +115,11 @@ impl PodState {
     }
 }
 
-/// In whole seconds, as Kubernetes has them.
-fn timestamp(time: i64) -> String {
-    jiff::Timestamp::from_second(time / 1000).expect("the clock is in range").to_string()
+/// The condition that a pod gets when it is bound.
+pub(crate) fn scheduled(now: i64) -> (String, Value) {
+    let condition =
+        json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(now)});
+    ("PodScheduled".to_owned(), condition)
 }
 
 #[derive(Default)]
@@ -106,7 +129,11 @@ pub struct Cluster {
     /// By name alone: a scenario uses each name once.
     pub pods: BTreeMap<String, PodState>,
     pub queues: BTreeMap<String, Queue>,
-    /// The manifests of every kind but pods, by name.
+    pub jobs: BTreeMap<String, Job>,
+    pub budgets: BTreeMap<String, Budget>,
+    /// The controllers of pods and of Jobs, by name.
+    pub owners: BTreeMap<String, Owner>,
+    /// The manifests of every kind but pods, by name; an EvictionRecord by `namespace/name`.
     pub objects: BTreeMap<(Kind, String), Value>,
     pub events: Vec<Value>,
     /// Watch lines that have not been sent on their way yet.
@@ -127,10 +154,26 @@ impl Cluster {
         self.objects.get(&(kind, name.to_owned()))
     }
 
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
+        let from_first = self.objects.range((kind, String::new())..);
+        from_first.take_while(move |((other, _), _)| *other == kind).map(|(_, object)| object)
+    }
+
+    /// The owner of this name, made now if there is none.
+    pub(crate) fn owner(&mut self, kind: &'static str, name: &str) -> Owner {
+        self.version += 1;
+        let new = Owner { kind, name: name.to_owned(), uid: format!("uid-{}", self.version) };
+        self.owners.entry(name.to_owned()).or_insert(new).clone()
+    }
+
     /// Creates or replaces an object. Its status stays unless the manifest has one.
     pub(crate) fn put(&mut self, kind: Kind, mut manifest: Value) {
         self.version += 1;
-        let key = (kind, manifest["metadata"]["name"].as_str().expect("it has a name").to_owned());
+        let field = |key: &str| manifest["metadata"][key].as_str().expect("it is named");
+        let key = match kind {
+            Kind::EvictionRecord => (kind, format!("{}/{}", field("namespace"), field("name"))),
+            _ => (kind, field("name").to_owned()),
+        };
         let before = self.objects.get(&key);
         if let Some(status) = before
             .and_then(|before| before.get("status"))
@@ -148,10 +191,16 @@ impl Cluster {
         removed.inspect(|manifest| self.note(kind, "DELETED", manifest)).is_some()
     }
 
-    pub(crate) fn create_pod(&mut self, spec: Pod, is_holder: bool) {
+    pub(crate) fn create_pod(&mut self, mut spec: Pod, is_holder: bool) {
         assert!(!self.pods.contains_key(&spec.name), "there is a pod {} already", spec.name);
+        if spec.recreated && spec.owner.is_none() {
+            spec.owner = Some(("ReplicaSet", spec.gang.as_ref().unwrap_or(&spec.name).clone()));
+        }
+        let owner = spec.owner.as_ref().map(|(kind, name)| self.owner(kind, name));
         self.version += 1;
         let pod = PodState {
+            owner,
+            nominated: None,
             uid: format!("uid-{}", self.version),
             created: self.now,
             node: spec.node.clone(),
@@ -163,7 +212,7 @@ impl Cluster {
             devices: Vec::new(),
             reported: None,
             annotations: BTreeMap::new(),
-            conditions: BTreeMap::new(),
+            conditions: spec.node.iter().map(|_| scheduled(self.now)).collect(),
             version: self.version,
             spec,
         };
@@ -190,12 +239,7 @@ impl Cluster {
     pub(crate) fn list(&self, kind: Kind, page_size: usize) -> Vec<String> {
         let items: Vec<Value> = match kind {
             Kind::Pod => self.pods.values().map(PodState::manifest).collect(),
-            _ => self
-                .objects
-                .iter()
-                .filter(|((other, _), _)| *other == kind)
-                .map(|(_, each)| each.clone())
-                .collect(),
+            _ => self.all(kind).cloned().collect(),
         };
         let page = |items: &[Value], next: &str| {
             json!({"metadata": {"resourceVersion": self.version.to_string(), "continue": next}, "items": items}).to_string()

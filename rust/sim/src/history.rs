@@ -1,12 +1,12 @@
 //! A random history: a small crowded cluster, work coming and going, and every fault at once.
 
 use rand::RngExt;
-use rand::seq::IndexedRandom;
 use serde_json::json;
 
 use crate::cluster::{Phase, PodState};
-use crate::objects::{Node, Pod, Queue, node, pod, queue};
-use crate::{Faults, SECOND, Sim};
+use crate::dice::BUDGET;
+use crate::objects::{Queue, budget, job, pod};
+use crate::{Faults, MINUTE, SECOND, Sim};
 
 const LEAVES: [&str; 4] = ["a", "b", "c", "default"];
 
@@ -15,6 +15,9 @@ pub fn run_history(seed: u64) -> Sim {
     let mut sim = Sim::new(seed);
     let strategy = sim.one_of(&["pack", "spread"]);
     sim.configure(json!({"placement": {"strategy": strategy}, "holders": {"startTimeout": "20s"}}));
+    let hold_after = sim.one_of(&["30s", "10m"]);
+    sim.configure(json!({"gangs": {"holdAfter": hold_after}}));
+    sim.add_budget(budget(BUDGET, 1));
     sim.concurrency = sim.one_of(&[1, 3, 32]);
     let faults = Faults {
         loss: sim.one_of(&[0.0, 0.05, 0.3]),
@@ -28,7 +31,7 @@ pub fn run_history(seed: u64) -> Sim {
         sim.add_node(node);
     }
     for name in ["top", "a", "b", "c"] {
-        let queue = sim.random_queue(name);
+        let queue = sim.queue_with_options(name);
         sim.add_queue(queue);
     }
     for turn in 0..40 {
@@ -38,6 +41,7 @@ pub fn run_history(seed: u64) -> Sim {
     }
 
     sim.refused.clear();
+    sim.refused_writes.clear();
     for name in sim.cluster.nodes.keys().cloned().collect::<Vec<_>>() {
         sim.change_node(&name, |node| node.stalls_holders = false);
     }
@@ -48,76 +52,44 @@ pub fn run_history(seed: u64) -> Sim {
 }
 
 impl Sim {
-    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
-        *choices.choose(&mut self.random).expect("there are choices")
+    /// `a` and `b` are under `top`.
+    fn queue_with_options(&mut self, name: &str) -> Queue {
+        let queue = self.random_queue(name, matches!(name, "a" | "b").then_some("top"));
+        match self.random.random_range(0..16) {
+            0 => queue.drain(),
+            1 => queue.lends(0.5),
+            2 => queue.default_runtime(4 * MINUTE),
+            3 => queue.max_runtime(2 * MINUTE),
+            4 => queue.with(json!({"order": "StrictFIFO"})),
+            5 => queue.with(json!({"shareBetween": "Users"})),
+            _ => queue,
+        }
     }
 
-    fn some_pod(&mut self, filter: impl Fn(&PodState) -> bool) -> Option<String> {
-        let names: Vec<_> = self
-            .cluster
-            .pods
-            .values()
-            .filter(|pod| filter(pod))
-            .map(|pod| pod.spec.name.clone())
-            .collect();
-        names.choose(&mut self.random).cloned()
-    }
-
-    fn random_node(&mut self, index: usize) -> Node {
-        let node = node(&format!("n{index}"), self.one_of(&[1, 2, 4, 4, 8]))
-            .host(self.one_of(&[8, 32]), self.one_of(&[32, 128]))
-            .card(self.one_of(&[16_384, 40_960]))
-            .label("zone", self.one_of(&["east", "west"]));
-        Node { pods: self.one_of(&[6, 110, 110]), ..node }
-    }
-
-    fn random_queue(&mut self, name: &str) -> Queue {
-        let guarantee = self.one_of(&[None, Some(1500), Some(4000)]);
-        let limit = self.one_of(&[None, None, Some(4500), Some(9000)]);
-        let parent = matches!(name, "a" | "b").then(|| "top".to_owned());
-        let spec =
-            json!({"weight": self.one_of(&[0, 1, 1, 3]), "priority": self.one_of(&[0, 0, 1])});
-        Queue { guarantee, limit, parent, ..queue(name).with(spec) }
-    }
-
-    fn random_pod(&mut self, name: &str) -> Pod {
-        let pod = pod(name, 0).host(self.one_of(&[0, 1, 1, 4]), self.one_of(&[0, 2, 16]));
-        let pod = match self.random.random_range(0..10) {
-            0 => pod,
-            1..=5 => Pod { gpus: self.one_of(&[1, 1, 2, 4]), ..pod },
-            6..=7 => {
-                pod.fraction(self.one_of(&[100, 300, 500, 700])).cards(self.one_of(&[1, 1, 1, 2]))
-            }
-            _ => pod.gpu_memory(self.one_of(&[1800, 8192, 20_480])),
-        };
-        let pod = if self.random.random_bool(0.15) { pod.select("zone", "east") } else { pod };
-        pod.exits_in(self.one_of(&[10, 2 * SECOND, 30 * SECOND]))
-    }
-
-    fn random_workload(&mut self, name: &str) -> Vec<Pod> {
-        let (size, is_uniform) = (self.one_of(&[1, 1, 1, 2, 3, 4]), self.random.random_bool(0.6));
-        let minimum = self.one_of(&[size, size, size.max(2) - 1]);
-        let (queue, priority) = (self.one_of(&LEAVES), self.one_of(&[0, 0, 10]));
-        let (protected, recreated) = (self.random.random_bool(0.1), self.random.random_bool(0.6));
-        let first = self.random_pod(name);
-        let member = |index| {
-            let shape = if is_uniform { first.clone() } else { self.random_pod(name) };
-            let pod = Pod { name: format!("{name}-{index}"), protected, recreated, ..shape }
-                .queue(queue)
-                .priority(priority);
-            if size > 1 { pod.gang(name, minimum) } else { pod }
-        };
-        (0..size).map(member).collect()
+    fn submit_workload(&mut self, name: &str) {
+        let (queue, user) = (self.one_of(&LEAVES), self.one_of(&["ann", "bo"]));
+        let pods = self.random_workload(name, queue);
+        let (option, time) =
+            (self.random.random_range(0..12), self.one_of(&[20 * SECOND, 3 * MINUTE]));
+        let is_recreated = pods[0].recreated;
+        if option == 0 && is_recreated {
+            self.add_job(job(name).ignores_disruptions().backoff_limit(100).max_runtime(time));
+        }
+        self.submit(pods.into_iter().map(|pod| pod.user(user)).map(|pod| match option {
+            0 if is_recreated => pod.owned_by("Job", name),
+            1 => pod.max_runtime(time),
+            2 => pod.lasts(time),
+            // A pod that is made again after each deadline would never come to rest.
+            3 if !is_recreated => pod.deadline(time),
+            _ => pod,
+        }));
     }
 
     fn take_turn(&mut self, turn: usize) {
         let node = format!("n{}", self.random.random_range(0..self.cluster.nodes.len()));
         let is_work = |pod: &PodState| !pod.is_holder && pod.runs();
-        match self.random.random_range(0..24) {
-            0..=9 => {
-                let pods = self.random_workload(&format!("w{turn}"));
-                self.submit(pods);
-            }
+        match self.random.random_range(0..25) {
+            0..=9 => self.submit_workload(&format!("w{turn}")),
             10..=13 => self
                 .some_pod(is_work)
                 .into_iter()
@@ -148,7 +120,7 @@ impl Sim {
             }
             21 => {
                 let name = self.one_of(&["top", "a", "b", "c"]);
-                let queue = self.random_queue(name);
+                let queue = self.queue_with_options(name);
                 self.add_queue(queue);
             }
             22 => {
@@ -156,6 +128,11 @@ impl Sim {
                     (self.some_pod(PodState::waits), self.one_of(&["holders", &node]).to_owned());
                 self.refused =
                     if self.refused.is_empty() { vec![pod.unwrap_or(other)] } else { Vec::new() };
+            }
+            23 => {
+                let purpose = self.one_of(&["eviction-record", "mark-disrupted", "evict"]);
+                self.refused_writes =
+                    if self.refused_writes.is_empty() { vec![(purpose, "")] } else { Vec::new() };
             }
             _ => {
                 let node = self.random_node(self.cluster.nodes.len());

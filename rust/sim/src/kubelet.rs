@@ -1,7 +1,6 @@
-//! What the kubelet and a pod's controller do.
+//! What the kubelet does.
 
 use crate::cluster::Phase;
-use crate::objects::Pod;
 use crate::sim::{Action, Sim};
 
 /// How long a pod takes to start.
@@ -20,6 +19,11 @@ impl Sim {
             |card: &String| self.cluster.pods_on(&node).all(|pod| !pod.devices.contains(card));
         let devices: Vec<String> = cards.filter(is_free).take(wanted).collect();
         let is_admitted = devices.len() == wanted;
+        let success = pod.spec.duration.map(|duration| (START + duration, Phase::Succeeded));
+        let failure = pod.spec.deadline.map(|deadline| (deadline, Phase::Failed));
+        if let Some((delay, phase)) = success.into_iter().chain(failure).min_by_key(|end| end.0) {
+            self.after(delay, Action::End { name: name.to_owned(), uid: uid.clone(), phase });
+        }
         self.cluster.pods.get_mut(name).expect("it is there").devices = devices;
         let name = name.to_owned();
         self.after(
@@ -52,7 +56,7 @@ impl Sim {
         if phase == Phase::Succeeded {
             self.checker.note_success(&pod);
         } else if pod.deleted_at.is_none() {
-            self.replace(&pod.spec);
+            self.replace(pod);
         }
     }
 
@@ -69,30 +73,14 @@ impl Sim {
         }
         if pod.takes_room() {
             self.cluster.change_pod(name, |pod| pod.deleted_at = Some(now));
-            self.after(
-                pod.spec.exit_time,
-                Action::Exit { name: name.to_owned(), uid: pod.uid.clone() },
-            );
+            if let Some(exit_time) = pod.spec.exit_time {
+                self.after(exit_time, Action::Exit { name: name.to_owned(), uid: pod.uid.clone() });
+            }
         } else {
             self.cluster.remove_pod(name);
         }
         if !pod.has_ended() {
-            self.replace(&pod.spec);
-        }
-    }
-
-    /// As the Job controller does, this makes the replacement while the old pod still terminates.
-    /// It is named as the old one, with an `r` more.
-    fn replace(&mut self, spec: &Pod) {
-        if spec.recreated {
-            self.after(
-                50,
-                Action::Create(Box::new(Pod {
-                    name: format!("{}r", spec.name),
-                    node: None,
-                    ..spec.clone()
-                })),
-            );
+            self.replace(pod);
         }
     }
 }

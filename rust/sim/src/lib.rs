@@ -7,15 +7,23 @@
 mod api;
 mod checker;
 mod cluster;
+mod contest;
+mod dice;
+mod disruption;
 mod history;
 mod kubelet;
 mod objects;
+mod owners;
 mod sim;
 
 pub use cluster::{Cluster, Phase, PodState};
+pub use contest::run_contest;
 pub use history::run_history;
-pub use objects::{Node, Pod, Queue, Share, gang, node, pod, queue};
+pub use objects::{
+    Budget, Job, Node, Owner, Pod, Queue, Share, budget, gang, job, node, pod, queue,
+};
 pub use sim::{Faults, Sim};
 
 /// Times and durations are in milliseconds.
 pub const SECOND: i64 = 1000;
+pub const MINUTE: i64 = 60 * SECOND;

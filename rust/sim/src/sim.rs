@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::SECOND;
 use crate::api::Answer;
 use crate::checker::Checker;
-use crate::cluster::{Cluster, Phase};
-use crate::objects::{NAMESPACE, Node, Pod, Queue, SYSTEM, merge};
+use crate::cluster::{Cluster, Phase, PodState};
+use crate::objects::{NAMESPACE, Node, Owner, Pod, Queue, SYSTEM, merge};
 
 /// 2027-01-15T08:00:00Z.
 const EPOCH: i64 = 1_800_000_000_000;
@@ -54,7 +54,15 @@ pub(crate) enum Action {
         name: String,
         uid: String,
     },
-    Create(Box<Pod>),
+    /// Its work is done, or its deadline has come.
+    End {
+        name: String,
+        uid: String,
+        phase: Phase,
+    },
+    Replace(Box<PodState>),
+    JobDeadline(Owner),
+    CountBudgets,
 }
 
 /// A scheduler process.
@@ -70,6 +78,12 @@ pub struct Sim {
     pub cluster: Cluster,
     /// Binds of these pods, or to these nodes, are refused. `holders` refuses every holder.
     pub refused: Vec<String>,
+    /// Requests with such a purpose, and such a part in their path, are refused.
+    pub refused_writes: Vec<(&'static str, &'static str)>,
+    /// No pod is replaced.
+    pub controllers_stall: bool,
+    /// The disruption controller writes no status.
+    pub budgets_stall: bool,
     /// How many requests may be in flight.
     pub concurrency: usize,
     /// Every request that has landed.
@@ -90,17 +104,27 @@ pub struct Sim {
 impl Sim {
     /// An empty cluster. The scheduler starts when time first passes.
     pub fn new(seed: u64) -> Self {
-        let holders = json!({"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"});
+        let settings = json!({
+            "placement": {"strategy": "pack"},
+            "gangs": {"brokenTimeout": "60s", "holdAfter": "10m"},
+            "holders": {"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"},
+            "evictions": {"exitTimeout": "60s", "consolidate": true, "moveTimeout": "10m", "keepRecords": "7d"},
+            "timeLimits": {"warnBefore": "5m"},
+            "fairShare": {"strength": 0, "halfLife": "1d", "leastTurn": "30m"},
+        });
         let mut sim = Self {
             cluster: Cluster::default(),
             refused: Vec::new(),
+            refused_writes: Vec::new(),
+            controllers_stall: false,
+            budgets_stall: false,
             concurrency: 32,
             requests: Vec::new(),
             evicted: Vec::new(),
             checker: Checker::default(),
             random: ChaCha8Rng::seed_from_u64(seed),
             faults: Faults::default(),
-            settings: json!({"placement": {"strategy": "pack"}, "gangs": {"brokenTimeout": "60s"}, "holders": holders}),
+            settings,
             process: None,
             actions: BTreeMap::new(),
             actions_made: 0,
@@ -121,6 +145,9 @@ impl Sim {
     pub fn set_faults(&mut self, faults: Faults) {
         self.faults = faults;
         self.checker.allow_lag(2 * faults.delay);
+        if faults.delay > 1 || faults.loss + faults.crash + faults.expiry > 0.0 {
+            self.checker.allow_retries();
+        }
     }
 
     /// Creates or replaces a node.
@@ -220,6 +247,21 @@ impl Sim {
         let end = self.cluster.now + duration;
         while self.advance(end) {}
         self.cluster.now = end;
+    }
+
+    /// The sum of a metric's samples that have this label value, or of all if it is empty.
+    pub fn metric(&self, name: &str, label: &str) -> f64 {
+        let families = self.process.as_ref().expect("the scheduler runs").scheduler.metrics();
+        let family = families.iter().find(|family| family.name == name).expect("it is a metric");
+        let samples = family.samples.iter().filter(|sample| {
+            label.is_empty() || sample.labels.values().any(|value| value == label)
+        });
+        samples.map(|sample| sample.value).sum()
+    }
+
+    /// The time since the scenario began.
+    pub fn elapsed(&self) -> i64 {
+        self.cluster.now - EPOCH
     }
 
     /// Runs until `done`, which must be within an hour.
@@ -337,14 +379,21 @@ impl Sim {
                 process.watches.insert(kind, VecDeque::new());
             }
             Action::Boot => self.boot(),
-            Action::Create(pod) => self.submit([*pod]),
+            Action::Replace(pod) => self.create_successor(&pod),
+            Action::JobDeadline(job) => self.fail_job(&job),
+            Action::CountBudgets => self.count_budgets(),
             Action::Start { name, uid }
             | Action::Reject { name, uid }
             | Action::Exit { name, uid }
+            | Action::End { name, uid, .. }
                 if self.cluster.pods.get(&name).is_none_or(|pod| pod.uid != uid) => {}
             Action::Start { name, .. } => self.start(&name),
             Action::Reject { name, .. } => self.finish(&name, Phase::Failed),
             Action::Exit { name, .. } => _ = self.cluster.remove_pod(&name),
+            Action::End { name, phase, .. } if self.cluster.pods[&name].runs() => {
+                self.finish(&name, phase)
+            }
+            Action::End { .. } => {}
         }
     }
 
@@ -373,6 +422,9 @@ impl Sim {
 
     /// Each kind's lines keep their order, but the kinds overtake each other.
     fn send_journal(&mut self) {
+        if self.cluster.journal.iter().any(|(kind, _)| *kind == Kind::Pod) {
+            self.wake_disruption_controller();
+        }
         for (kind, line) in std::mem::take(&mut self.cluster.journal) {
             self.trace(|| line.clone());
             if let Some(watch) =
@@ -402,7 +454,7 @@ impl Sim {
 
     fn trace(&self, line: impl FnOnce() -> String) {
         if self.is_traced {
-            println!("{:10.3} {}", (self.cluster.now - EPOCH) as f64 / 1000.0, line().trim_end());
+            println!("{:10.3} {}", self.elapsed() as f64 / 1000.0, line().trim_end());
         }
     }
 

@@ -1,95 +1,9 @@
-//! What a scenario is made of. The typed fields are what the checker goes by; `with` adds any other
-//! JSON, which only the scheduler reads.
-
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-pub const GPU: &str = "nvidia.com/gpu";
-pub const NAMESPACE: &str = "team";
-pub const SYSTEM: &str = "muster-system";
-
-/// Merges objects key by key, and replaces anything else.
-pub fn merge(into: &mut Value, patch: &Value) {
-    match (into, patch) {
-        (_, Value::Null) => {}
-        (Value::Object(into), Value::Object(patch)) => {
-            patch
-                .iter()
-                .for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value));
-        }
-        (into, patch) => *into = patch.clone(),
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Node {
-    pub name: String,
-    pub gpus: u64,
-    pub cpus: u64,
-    pub gibibytes: u64,
-    pub pods: u64,
-    pub card_mebibytes: u64,
-    pub labels: BTreeMap<String, String>,
-    pub cordoned: bool,
-    /// Holders here never report a card.
-    pub stalls_holders: bool,
-    pub extra: Value,
-}
-
-/// A node with this many GPUs, and plenty of all else.
-pub fn node(name: &str, gpus: u64) -> Node {
-    Node {
-        name: name.to_owned(),
-        gpus,
-        cpus: 64,
-        gibibytes: 512,
-        pods: 110,
-        card_mebibytes: 40_960,
-        labels: BTreeMap::new(),
-        cordoned: false,
-        stalls_holders: false,
-        extra: Value::Null,
-    }
-}
-
-impl Node {
-    pub fn host(self, cpus: u64, gibibytes: u64) -> Self {
-        Self { cpus, gibibytes, ..self }
-    }
-
-    pub fn card(self, card_mebibytes: u64) -> Self {
-        Self { card_mebibytes, ..self }
-    }
-
-    pub fn label(mut self, key: &str, value: &str) -> Self {
-        self.labels.insert(key.to_owned(), value.to_owned());
-        self
-    }
-
-    pub fn with(mut self, extra: Value) -> Self {
-        merge(&mut self.extra, &extra);
-        self
-    }
-
-    pub(crate) fn manifest(&self) -> Value {
-        let allocatable = json!({
-            GPU: self.gpus.to_string(),
-            "cpu": self.cpus.to_string(),
-            "memory": format!("{}Gi", self.gibibytes),
-            "pods": self.pods.to_string(),
-        });
-        let mut manifest = json!({
-            "metadata": {"name": self.name, "labels": self.labels},
-            "spec": {"unschedulable": self.cordoned},
-            "status": {"allocatable": allocatable},
-        });
-        manifest["metadata"]["labels"]["nvidia.com/gpu.memory"] =
-            self.card_mebibytes.to_string().into();
-        merge(&mut manifest, &self.extra);
-        manifest
-    }
-}
+use super::{GPU, NAMESPACE, duration, merge};
+use crate::SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Share {
@@ -118,8 +32,22 @@ pub struct Pod {
     pub node: Option<String>,
     /// A controller makes another when it is deleted or fails.
     pub recreated: bool,
-    /// How long it takes to go once deleted.
-    pub exit_time: i64,
+    /// That controller's kind and name. Without them it is a ReplicaSet of the gang's or the pod's own.
+    pub owner: Option<(&'static str, String)>,
+    /// How many pods came before it, each replaced by the next.
+    pub predecessors: u32,
+    /// How long it takes to go once deleted, if it ever does.
+    pub exit_time: Option<i64>,
+    pub grace: i64,
+    /// It succeeds this long after it starts.
+    pub duration: Option<i64>,
+    pub max_runtime: Option<i64>,
+    /// `activeDeadlineSeconds`, in milliseconds.
+    pub deadline: Option<i64>,
+    pub preempts: bool,
+    pub user: Option<String>,
+    /// The disruption budget that selects it.
+    pub budget: Option<String>,
     pub extra: Value,
 }
 
@@ -142,7 +70,16 @@ pub fn pod(name: &str, gpus: u64) -> Pod {
         foreign: false,
         node: None,
         recreated: false,
-        exit_time: 100,
+        owner: None,
+        predecessors: 0,
+        exit_time: Some(100),
+        grace: 30 * SECOND,
+        duration: None,
+        max_runtime: None,
+        deadline: None,
+        preempts: true,
+        user: None,
+        budget: None,
         extra: Value::Null,
     }
 }
@@ -209,8 +146,48 @@ impl Pod {
         Self { recreated: true, ..self }
     }
 
+    pub fn owned_by(self, kind: &'static str, name: &str) -> Self {
+        Self { owner: Some((kind, name.to_owned())), ..self.recreated() }
+    }
+
     pub fn exits_in(self, exit_time: i64) -> Self {
-        Self { exit_time, ..self }
+        Self { exit_time: Some(exit_time), ..self }
+    }
+
+    pub fn never_exits(self) -> Self {
+        Self { exit_time: None, ..self }
+    }
+
+    pub fn grace(self, grace: i64) -> Self {
+        Self { grace, ..self }
+    }
+
+    pub fn lasts(self, duration: i64) -> Self {
+        Self { duration: Some(duration), ..self }
+    }
+
+    pub fn max_runtime(self, limit: i64) -> Self {
+        Self { max_runtime: Some(limit), ..self }
+    }
+
+    pub fn deadline(self, deadline: i64) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    pub fn never_preempts(self) -> Self {
+        Self { preempts: false, ..self }
+    }
+
+    pub fn namespace(self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self }
+    }
+
+    pub fn user(self, user: &str) -> Self {
+        Self { user: Some(user.to_owned()), ..self }
+    }
+
+    pub fn budget(self, budget: &str) -> Self {
+        Self { budget: Some(budget.to_owned()), ..self }
     }
 
     pub fn label(self, key: &str, value: &str) -> Self {
@@ -233,6 +210,16 @@ impl Pod {
             .collect()
     }
 
+    /// The pod that replaces `p` is `pr`, and those after it are `pr2`, `pr3`, ...
+    pub(crate) fn successor(&self) -> Self {
+        let predecessors = self.predecessors + 1;
+        let name = match predecessors {
+            1 => format!("{}r", self.name),
+            _ => format!("{}{predecessors}", self.name.trim_end_matches(char::is_numeric)),
+        };
+        Self { name, predecessors, node: None, ..self.clone() }
+    }
+
     pub(crate) fn manifest(&self) -> Value {
         let entries = |pairs: Vec<(&str, Option<String>)>| -> Map<String, Value> {
             pairs
@@ -243,10 +230,12 @@ impl Pod {
         let labels = entries(vec![
             ("queue", self.queue.clone()),
             ("group", self.gang.clone()),
+            ("user", self.user.clone()),
             ("preemptible", self.protected.then(|| "false".to_owned())),
         ]);
         let annotations = entries(vec![
             ("min-member", self.min_member.map(|minimum| minimum.to_string())),
+            ("max-runtime", self.max_runtime.map(duration)),
             ("gpu-count", (self.cards > 1).then(|| self.cards.to_string())),
             match self.share {
                 Some(Share::Thousandths(part)) => ("gpu-fraction", Some(format!("0.{part:03}"))),
@@ -255,70 +244,29 @@ impl Pod {
             },
         ]);
         let requests = json!({GPU: self.gpus.to_string(), "cpu": self.cpus.to_string(), "memory": format!("{}Gi", self.gibibytes)});
-        let owner = self
-            .recreated
-            .then(|| json!({"uid": self.gang.as_ref().unwrap_or(&self.name), "controller": true}));
         let mut manifest = json!({
             "metadata": {
                 "name": self.name,
                 "namespace": self.namespace,
                 "labels": labels,
                 "annotations": annotations,
-                "ownerReferences": Vec::from_iter(owner),
             },
             "spec": {
                 "schedulerName": if self.foreign { "default-scheduler" } else { "muster" },
                 "priority": self.priority,
+                "preemptionPolicy": if self.preempts { "PreemptLowerPriority" } else { "Never" },
+                "terminationGracePeriodSeconds": self.grace / SECOND,
                 "nodeSelector": self.selector,
                 "containers": [{"name": "main", "resources": {"requests": requests}}],
             },
         });
+        if let Some(budget) = &self.budget {
+            manifest["metadata"]["labels"]["budget"] = budget.as_str().into();
+        }
+        if let Some(deadline) = self.deadline {
+            manifest["spec"]["activeDeadlineSeconds"] = (deadline / SECOND).into();
+        }
         merge(&mut manifest, &self.extra);
         manifest
-    }
-}
-
-/// Its guarantee and limit are of GPUs, in thousandths.
-#[derive(Clone, Debug, Default)]
-pub struct Queue {
-    pub name: String,
-    pub parent: Option<String>,
-    pub guarantee: Option<u64>,
-    pub limit: Option<u64>,
-    pub spec: Value,
-}
-
-pub fn queue(name: &str) -> Queue {
-    Queue { name: name.to_owned(), ..Queue::default() }
-}
-
-impl Queue {
-    pub fn under(self, parent: &str) -> Self {
-        Self { parent: Some(parent.to_owned()), ..self }
-    }
-
-    pub fn guarantee(self, gpus: f64) -> Self {
-        Self { guarantee: Some((gpus * 1000.0).round() as u64), ..self }
-    }
-
-    pub fn limit(self, gpus: f64) -> Self {
-        Self { limit: Some((gpus * 1000.0).round() as u64), ..self }
-    }
-
-    /// Adds to its spec.
-    pub fn with(mut self, spec: Value) -> Self {
-        merge(&mut self.spec, &spec);
-        self
-    }
-
-    pub(crate) fn manifest(&self) -> Value {
-        let mut spec = json!({"parent": self.parent.clone().unwrap_or_default()});
-        for (field, thousandths) in [("guarantee", self.guarantee), ("limit", self.limit)] {
-            // A bare number, as people write it.
-            spec[field] =
-                thousandths.map_or(json!({}), |amount| json!({GPU: amount as f64 / 1000.0}));
-        }
-        merge(&mut spec, &self.spec);
-        json!({"metadata": {"name": self.name}, "spec": spec})
     }
 }

@@ -1,0 +1,77 @@
+//! Gangs that run below their minimum.
+
+use std::collections::BTreeMap;
+
+use muster_kube::Kind;
+
+use super::Checker;
+use crate::SECOND;
+use crate::cluster::{Cluster, Phase, PodState};
+
+/// The scenarios keep the default.
+const BROKEN_TIMEOUT: i64 = 60 * SECOND;
+
+fn is_recorded(cluster: &Cluster, gang: &str) -> bool {
+    cluster
+        .object(Kind::GangRecord, gang)
+        .is_some_and(|record| record["spec"].get("brokenSince").is_some())
+}
+
+impl Checker {
+    pub fn note_crash(&mut self, cluster: &Cluster) {
+        self.unrecorded.extend(
+            self.short_gangs(cluster).into_iter().filter(|gang| !is_recorded(cluster, gang)),
+        );
+    }
+
+    pub fn note_success(&mut self, pod: &PodState) {
+        if let Some(gang) = pod.spec.gang.clone().filter(|_| pod.deleted_at.is_none()) {
+            *self.succeeded.entry(gang).or_default() += 1;
+        }
+    }
+
+    /// The gangs, of those given by labels, that run below their minimum.
+    fn short_gangs(&self, cluster: &Cluster) -> Vec<String> {
+        let mut gangs: BTreeMap<&String, (u64, u64)> = BTreeMap::new();
+        let has_its_cards = |pod: &PodState| {
+            pod.shared_cards().iter().all(|&card| {
+                self.cards_lost.get(card).is_none_or(|&lost| Some(lost + self.lag) < pod.bound_at)
+            })
+        };
+        for pod in cluster.pods.values().filter(|pod| pod.runs() && has_its_cards(pod)) {
+            if let (Some(gang), Some(minimum)) = (&pod.spec.gang, pod.spec.min_member) {
+                gangs.entry(gang).or_insert((0, minimum)).0 += 1;
+            }
+        }
+        gangs.retain(|&gang, (running, minimum)| {
+            *running + self.succeeded.get(gang).unwrap_or(&0) < *minimum
+        });
+        gangs.into_keys().cloned().collect()
+    }
+
+    /// Call before time passes.
+    pub fn watch_gangs(&mut self, cluster: &Cluster) {
+        let short = self.short_gangs(cluster);
+        for (gang, &since) in &self.short_since {
+            if cluster.now - since >= BROKEN_TIMEOUT - self.lag - 2 {
+                self.overdue_at.insert(gang.clone(), cluster.now);
+            }
+        }
+        // While the record stands, a new scheduler cannot know that the gang was whole in between.
+        self.short_since.retain(|gang, _| short.contains(gang) || is_recorded(cluster, gang));
+        short.into_iter().for_each(|gang| _ = self.short_since.entry(gang).or_insert(cluster.now));
+    }
+
+    pub(super) fn judge_gangs_at_rest(&self, cluster: &Cluster) {
+        let mut partial = self.short_gangs(cluster);
+        partial.retain(|gang| {
+            !self.unrecorded.contains(gang)
+                || cluster.pods.values().any(|pod| {
+                    pod.spec.gang.as_ref() == Some(gang)
+                        && !pod.runs()
+                        && pod.phase != Phase::Succeeded
+                })
+        });
+        assert_eq!(partial, [""; 0], "gangs are left partial");
+    }
+}
