@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::panic::catch_unwind;
 
-use muster_sim::run_history;
+use muster_sim::{run_contest, run_history};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use crate::scene::*;
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("MUSTER_SEEDS") else { return 0..400 };
+pub fn seeds(usual: u64) -> Range<u64> {
+    let Ok(range) = std::env::var("MUSTER_SEEDS") else { return 0..usual };
     let (start, end) = range.split_once("..").expect("MUSTER_SEEDS is a range such as 0..100");
     start.parse().unwrap()..end.parse().unwrap()
 }
@@ -18,8 +18,23 @@ fn seeds() -> Range<u64> {
 #[test]
 fn the_promises_hold_under_lost_replies_late_watches_and_crashes() {
     let failed: Vec<u64> =
-        seeds().filter(|&seed| catch_unwind(|| run_history(seed)).is_err()).take(10).collect();
+        seeds(400).filter(|&seed| catch_unwind(|| run_history(seed)).is_err()).take(10).collect();
     assert_eq!(failed, [0; 0], "these seeds break a promise");
+}
+
+#[test]
+fn contests_come_to_rest_with_guarantees_met_and_no_needless_victim() {
+    let failed: Vec<u64> =
+        seeds(300).filter(|&seed| catch_unwind(|| run_contest(seed)).is_err()).take(10).collect();
+    assert_eq!(failed, [0; 0], "these seeds break a promise");
+}
+
+#[test]
+fn the_contests_reach_every_cause_of_a_claim() {
+    let sims: Vec<Sim> = (0..80).map(run_contest).collect();
+    for cause in ["Guarantee", "FairShare", "Priority", "Moved"] {
+        assert!(sims.iter().any(|sim| sim.causes().contains(&cause)), "no contest has {cause}");
+    }
 }
 
 #[test]
@@ -33,10 +48,15 @@ fn the_histories_reach_every_kind_of_write() {
         "create-holder",
         "delete-holder",
         "record",
+        "eviction-record",
+        "mark-disrupted",
         "pod-status",
     ];
     for purpose in purposes {
         assert!(sims.iter().any(|sim| sim.count(purpose) > 0), "no history has a {purpose}");
+    }
+    for cause in ["Guarantee", "FairShare", "Priority", "TimeLimit", "Drain", "GangBroken"] {
+        assert!(sims.iter().any(|sim| sim.causes().contains(&cause)), "no history has {cause}");
     }
 }
 
@@ -48,7 +68,7 @@ fn the_same_inputs_give_the_same_requests() {
 }
 
 /// Whether `need` of the pods, each a pair of GPUs and CPUs, fit the free room, by trying everything.
-fn can_fit(pods: &[(u64, u64)], need: usize, free: &mut [(u64, u64)]) -> bool {
+pub fn can_fit(pods: &[(u64, u64)], need: usize, free: &mut [(u64, u64)]) -> bool {
     let Some((&(gpus, cpus), rest)) = pods.split_first().filter(|_| need > 0) else {
         return need == 0;
     };

@@ -1,5 +1,4 @@
 use muster_kube::Kind;
-use muster_sim::Queue;
 
 use crate::scene::*;
 
@@ -105,9 +104,7 @@ fn freed_room_goes_to_the_queue_with_the_lowest_share_whatever_its_pods_priority
     let mut sim = cluster([node("n", 4)]);
     ["a", "b"].into_iter().for_each(|name| sim.add_queue(queue(name)));
     sim.play(pod("a", 1).queue("a").priority(1000).times(8));
-    sim.submit(
-        pod("b", 1).queue("b").with(json!({"spec": {"preemptionPolicy": "Never"}})).times(4),
-    );
+    sim.submit(pod("b", 1).queue("b").never_preempts().times(4));
     (0..3).for_each(|index| sim.finish(&format!("a-{index}"), Phase::Succeeded));
     sim.settle_and_restart();
     assert_eq!((sim.running("a").len(), sim.running("b").len()), (2, 2));

@@ -11,7 +11,7 @@ fn a_gang_left_partial_by_a_crash_is_completed_before_other_work() {
     sim.run_until(|sim| !sim.running("a").is_empty());
     sim.restart_after(10 * MINUTE);
     assert!(sim.running("a").len() < 4);
-    sim.play([pod("urgent", 8).priority(1000)]);
+    sim.play([pod("urgent", 8).priority(1000).never_preempts()]);
     assert_eq!(sim.running(""), ["a-0", "a-1", "a-2", "a-3"]);
 }
 
@@ -20,7 +20,7 @@ fn gang_with_a_cordoned_member() -> Sim {
     sim.play(pod("g", 4).gang("g", 2).recreated().times(2));
     sim.change_node("n1", |node| node.cordoned = true);
     sim.delete("g-1");
-    sim.submit([pod("newcomer", 4).priority(1000)]);
+    sim.submit([pod("newcomer", 4).priority(1000).never_preempts()]);
     sim.run_for(30 * SECOND);
     sim
 }

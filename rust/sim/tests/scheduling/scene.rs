@@ -1,11 +1,13 @@
 //! Setting up a case, and reading its outcome.
 
 use muster_kube::Kind;
-pub use muster_sim::{Node, Phase, Pod, SECOND, Sim, gang, node, pod, queue};
+pub use muster_sim::{
+    MINUTE, Node, Phase, Pod, Queue, SECOND, Sim, budget, gang, job, node, pod, queue,
+};
 pub use serde_json::{Value, json};
 
 pub const GPU: &str = "nvidia.com/gpu";
-pub const MINUTE: i64 = 60 * SECOND;
+pub const HOUR: i64 = 60 * MINUTE;
 pub const NONE: [&str; 0] = [];
 
 pub fn cluster(nodes: impl IntoIterator<Item = Node>) -> Sim {
@@ -20,6 +22,9 @@ pub fn nodes(count: usize, gpus: u64) -> Vec<Node> {
 }
 
 pub trait Scene {
+    fn queues(self, queues: impl IntoIterator<Item = Queue>) -> Self;
+    /// Submits the pods and lets two seconds pass, so that no timer runs out and later pods are younger.
+    fn launch(&mut self, pods: impl IntoIterator<Item = Pod>);
     /// Submits the pods, settles, and restarts the scheduler.
     fn play(&mut self, pods: impl IntoIterator<Item = Pod>);
     /// The pods, holders aside, that run and whose names start with `prefix`.
@@ -31,9 +36,35 @@ pub trait Scene {
     fn status(&self, kind: Kind, name: &str) -> &Value;
     fn count(&self, purpose: &str) -> usize;
     fn holder_names(&self) -> Vec<String>;
+    /// The pods that were evicted, by name.
+    fn victims(&self) -> Vec<&str>;
+    /// The specs of the EvictionRecords.
+    fn records(&self) -> Vec<&Value>;
+    /// The causes that those give, each once.
+    fn causes(&self) -> Vec<&str>;
+    /// The node of each hold in the stored claims of this kind.
+    fn held(&self, kind: &str) -> Vec<&str>;
+    /// The object of each Event with this reason.
+    fn told(&self, reason: &str) -> Vec<&str>;
+}
+
+fn sorted<'a>(texts: impl Iterator<Item = &'a Value>) -> Vec<&'a str> {
+    let mut texts: Vec<&str> = texts.map(|text| text.as_str().unwrap()).collect();
+    texts.sort_unstable();
+    texts
 }
 
 impl Scene for Sim {
+    fn queues(mut self, queues: impl IntoIterator<Item = Queue>) -> Self {
+        queues.into_iter().for_each(|queue| self.add_queue(queue));
+        self
+    }
+
+    fn launch(&mut self, pods: impl IntoIterator<Item = Pod>) {
+        self.submit(pods);
+        self.run_for(2 * SECOND);
+    }
+
     fn play(&mut self, pods: impl IntoIterator<Item = Pod>) {
         self.submit(pods);
         self.settle_and_restart();
@@ -71,5 +102,34 @@ impl Scene for Sim {
 
     fn holder_names(&self) -> Vec<String> {
         self.cluster.holders().map(|holder| holder.spec.name.clone()).collect()
+    }
+
+    fn victims(&self) -> Vec<&str> {
+        let mut victims: Vec<&str> = self.evicted.iter().map(String::as_str).collect();
+        victims.sort_unstable();
+        victims
+    }
+
+    fn records(&self) -> Vec<&Value> {
+        self.cluster.all(Kind::EvictionRecord).map(|record| &record["spec"]).collect()
+    }
+
+    fn causes(&self) -> Vec<&str> {
+        let mut causes = sorted(self.records().into_iter().map(|record| &record["cause"]));
+        causes.dedup();
+        causes
+    }
+
+    fn held(&self, kind: &str) -> Vec<&str> {
+        let claims = self.cluster.all(Kind::GangRecord).map(|record| &record["spec"]["claim"]);
+        let holds = claims
+            .filter(|claim| claim["kind"] == kind)
+            .flat_map(|claim| claim["holds"].as_array().unwrap());
+        sorted(holds.map(|hold| &hold["node"]))
+    }
+
+    fn told(&self, reason: &str) -> Vec<&str> {
+        let events = self.cluster.events.iter().filter(|event| event["reason"] == reason);
+        sorted(events.map(|event| &event["involvedObject"]["name"]))
     }
 }

@@ -91,7 +91,7 @@ fn memory_needs_the_size_of_the_card_and_a_fraction_does_not() {
 fn a_card_goes_back_to_whole_gpu_pods_when_its_last_sharer_ends() {
     let mut sim = cluster([node("n", 1)]);
     sim.play([pod("first", 0).fraction(600)]);
-    sim.play([pod("whole", 1).priority(1), pod("second", 0).fraction(600)]);
+    sim.play([pod("whole", 1).priority(1).never_preempts(), pod("second", 0).fraction(600)]);
     sim.finish("first", Phase::Succeeded);
     sim.settle_and_restart();
     assert_eq!((sim.running(""), sim.holder_names()), (vec!["whole"], vec![]));
