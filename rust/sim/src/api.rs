@@ -58,7 +58,7 @@ impl Sim {
             ("PATCH", ["namespaces", namespace, "gangrecords", _]) => {
                 let mut record = body;
                 record["metadata"]["namespace"] = (*namespace).into();
-                self.checker.judge_claim(&self.cluster, &record);
+                self.checker.note_claim(&self.cluster, &record);
                 self.cluster.put(Kind::GangRecord, record);
                 self.collect_garbage();
                 success()

@@ -65,6 +65,9 @@ impl Checker {
             is_displacement(cause),
             "the claimant is wrong in {spec}"
         );
+        if is_displacement(cause) {
+            self.judge_plan(cluster, spec);
+        }
         for uid in uids(spec) {
             let causes = &mut self.papers_of(uid).causes;
             if causes.iter().all(|(given, _)| given != cause) {

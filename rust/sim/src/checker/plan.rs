@@ -1,5 +1,6 @@
 //! A plan to put one workload in the place of others: who may go for whom.
 
+use muster_kube::Kind;
 use serde_json::Value;
 
 use super::claims::{held, is_about, items, text};
@@ -10,9 +11,10 @@ use super::{Checker, knows_all};
 use crate::cluster::{Cluster, PodState};
 use crate::objects::Pod;
 
-/// A claim as it was stored, with the victims that were new in it.
+/// A claim as it was stored, and the victims that EvictionRecords have named for it since.
 pub struct Plan {
-    record: String,
+    /// The claimant's namespace and name.
+    made_for: (String, String),
     stored_at: i64,
     /// One of the claimant's pods, unless all had gone.
     pub claimant: Option<PodState>,
@@ -36,56 +38,76 @@ impl Plan {
 }
 
 impl Checker {
-    /// Judges the plan in a GangRecord that is being stored, if it has a new one.
-    pub fn judge_claim(&mut self, cluster: &Cluster, record: &Value) {
-        let (name, claim) = (text(&record["metadata"]["name"]), &record["spec"]["claim"]);
-        let mut victims = Vec::new();
-        for stopping in items(&claim["stopping"]) {
-            let is_named = |pod: &&PodState| items(&stopping["pods"]).any(|uid| *uid == pod.uid);
-            let is_new = |pod: &&PodState| {
-                !self.plans.iter().any(|plan| plan.record == name && plan.takes(pod))
-            };
-            let pods =
-                cluster.pods.values().filter(|pod| pod.deleted_at.is_none() && !pod.has_ended());
-            victims.extend(
-                pods.filter(is_named)
-                    .filter(is_new)
-                    .map(|pod| (pod.clone(), text(&stopping["cause"]).to_owned())),
-            );
+    /// For a GangRecord that is being stored.
+    pub fn note_claim(&mut self, cluster: &Cluster, record: &Value) {
+        let spec = &record["spec"];
+        if spec["claim"]["kind"] == "Evicting" && items(&spec["claim"]["holds"]).next().is_some() {
+            let name = spec.get("pod").unwrap_or(&spec["gang"]);
+            self.plans.push(Plan {
+                made_for: (
+                    text(&record["metadata"]["namespace"]).to_owned(),
+                    text(name).to_owned(),
+                ),
+                stored_at: cluster.now,
+                claimant: cluster.pods.values().find(|pod| is_about(record, pod)).cloned(),
+                holds: items(&spec["claim"]["holds"]).map(held).collect(),
+                victims: Vec::new(),
+                has_begun: false,
+            });
         }
+    }
+
+    /// Adds the victims of an EvictionRecord to their claimant's plan, and judges that.
+    pub(super) fn judge_plan(&mut self, cluster: &Cluster, spec: &Value) {
+        let claimant = &spec["claimant"];
+        let is_its = |plan: &Plan| {
+            claimant["namespace"] == plan.made_for.0 && claimant["name"] == plan.made_for.1
+        };
+        let index = self.plans.iter().rposition(is_its);
+        let index = index.unwrap_or_else(|| panic!("no hold is stored for {claimant}"));
+        let is_new = |pod: &&PodState| {
+            items(&spec["pods"]).any(|listed| listed["uid"] == pod.uid)
+                && !self.plans.iter().any(|plan| is_its(plan) && plan.takes(pod))
+        };
+        let victims =
+            cluster.pods.values().filter(|pod| pod.deleted_at.is_none() && !pod.has_ended());
+        let victims: Vec<_> = victims
+            .filter(is_new)
+            .map(|pod| (pod.clone(), text(&spec["cause"]).to_owned()))
+            .collect();
         if victims.is_empty() {
             return;
         }
-        let plan = Plan {
-            record: name.to_owned(),
-            stored_at: cluster.now,
-            claimant: cluster.pods.values().find(|pod| is_about(record, pod)).cloned(),
-            holds: items(&claim["holds"]).map(held).collect(),
-            victims,
-            has_begun: false,
+        self.plans[index].victims.extend(victims);
+        let plan = &self.plans[index];
+        let Some(claimant) = plan.claimant.as_ref().filter(|_| knows_all(cluster)) else { return };
+        let is_held = |record: &Value| {
+            is_about(record, claimant) && record["spec"]["claim"]["kind"] == "Evicting"
         };
-        if let Some(claimant) = plan.claimant.as_ref().filter(|_| knows_all(cluster)) {
-            assert!(claimant.spec.preempts, "{} may take no one's place", claimant.spec.name);
-            for (victim, cause) in &plan.victims {
-                judge_rank(&claimant.spec, &victim.spec, cause);
-                self.judge_wholeness(cluster, &plan, victim);
-                if self.queues_changed < cluster.now - self.patience() {
-                    let name = &victim.spec.name;
-                    assert!(
-                        self.longest_run(cluster, victim) >= min_runtime(cluster, victim),
-                        "{name} is within minRuntime"
-                    );
-                    self.judge_guarantees(cluster, &plan, victim, cause);
-                }
+        assert!(
+            self.has_retries || cluster.all(Kind::GangRecord).any(is_held),
+            "the hold of {} is gone",
+            claimant.spec.name
+        );
+        assert!(claimant.spec.preempts, "{} may take no one's place", claimant.spec.name);
+        for (victim, cause) in &plan.victims {
+            judge_rank(&claimant.spec, &victim.spec, cause);
+            self.judge_wholeness(cluster, plan, victim);
+            if self.queues_changed < plan.stored_at - self.patience() {
+                let name = &victim.spec.name;
+                assert!(
+                    self.longest_run(cluster, victim) >= min_runtime(cluster, victim),
+                    "{name} is within minRuntime"
+                );
+                self.judge_guarantees(cluster, plan, victim, cause);
             }
         }
-        self.plans.push(plan);
     }
 
     /// Judges a victim that is about to be deleted, and tells when its plan was stored.
     pub(super) fn judge_displacement(&mut self, cluster: &Cluster, pod: &PodState) -> i64 {
         let name = &pod.spec.name;
-        let index = self.plans.iter().rposition(|plan| plan.takes(pod) && !plan.holds.is_empty());
+        let index = self.plans.iter().rposition(|plan| plan.takes(pod));
         let index = index.unwrap_or_else(|| panic!("{name} is evicted with no hold stored"));
         if let Some(mark) = pod.conditions.get("DisruptionTarget").filter(|_| !self.has_retries) {
             assert_eq!(mark["reason"], "PreemptionByScheduler", "{name} has the wrong mark");
@@ -107,13 +129,11 @@ impl Checker {
     fn judge_wholeness(&self, cluster: &Cluster, plan: &Plan, victim: &PodState) {
         let (gang, Some(minimum)) = (victim.workload(), victim.spec.min_member) else { return };
         let is_left = |pod: &&PodState| {
-            pod.workload() == gang
-                && pod.runs()
-                && !self.plans.iter().chain([plan]).any(|plan| plan.takes(pod))
+            pod.workload() == gang && pod.runs() && !self.plans.iter().any(|plan| plan.takes(pod))
         };
         let left = cluster.pods.values().filter(is_left).count() as u64;
         let is_unsettled = self
-            .departed_since(cluster.now - self.patience())
+            .departed_since(plan.stored_at - self.patience())
             .any(|departure| departure.pod.workload() == gang)
             || (self.has_retries
                 && cluster.pods.values().any(|pod| pod.workload() == gang && pod.waits()));
@@ -127,7 +147,7 @@ impl Checker {
     fn judge_guarantees(&self, cluster: &Cluster, plan: &Plan, victim: &PodState, cause: &str) {
         let Some(claimant) = plan.claimant.as_ref().filter(|_| are_plain(cluster)) else { return };
         let departed =
-            self.departed_since(cluster.now - self.patience()).map(|departure| &departure.pod);
+            self.departed_since(plan.stored_at - self.patience()).map(|departure| &departure.pod);
         let ran = cluster.pods.values().filter(|pod| pod.runs()).chain(departed);
         let counts = |pod: &&PodState| {
             cause == "Moved" || pod.workload() == victim.workload() || !plan.takes(pod)

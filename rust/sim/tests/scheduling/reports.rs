@@ -35,7 +35,7 @@ fn a_new_node_or_a_count_that_moves_rewrites_no_waiting_pod() {
     let mut sim = cluster(nodes(2, 8));
     sim.submit(pod("old", 1).times(16));
     sim.play(pod("waits", 2).times(300));
-    assert_eq!(sim.count("pod-status"), 300);
+    assert_eq!(sim.count("pod-status"), 301, "one each, and one when room is held for the first");
     assert!(sim.count("event") <= 100);
     let before = sim.requests.len();
     sim.add_node(node("cpu-only", 0));
