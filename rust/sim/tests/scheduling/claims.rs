@@ -184,6 +184,13 @@ fn two_claimants_do_not_count_on_the_same_room() {
 }
 
 #[test]
+fn two_claimants_of_one_card_both_start() {
+    let mut sim = filled_by([pod("low", 1).exits_in(20 * SECOND)]);
+    sim.play(high(0).fraction(300).times(2));
+    assert_eq!(sim.running(""), ["high-0", "high-1"]);
+}
+
+#[test]
 fn a_second_claimant_uses_what_the_first_ones_victim_leaves_over() {
     let mut sim = filled_by([pod("large", 4).exits_in(20 * SECOND), pod("small", 2).priority(1)]);
     sim.launch([pod("first", 2).priority(10)]);

@@ -171,7 +171,7 @@ fn a_sharer_is_moved_to_free_a_whole_card() {
 /// `y` is moved to `n0`, and its owner is slow to replace it.
 fn awaiting_replacement() -> Sim {
     let mut sim = cluster(nodes(2, 8));
-    sim.play([pod("x", 4).on("n0"), pod("y", 4).on("n1").owned_by("ReplicaSet", "web")]);
+    sim.play([pod("x", 4).on("n0"), pod("y", 4).on("n1").owned_by("ReplicaSet", "web").grace(0)]);
     sim.controllers_stall = true;
     sim.launch([pod("large", 8)]);
     sim.launch([pod("newcomer", 4)]);

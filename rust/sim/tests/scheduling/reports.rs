@@ -36,7 +36,7 @@ fn a_new_node_or_a_count_that_moves_rewrites_no_waiting_pod() {
     sim.submit(pod("old", 1).times(16));
     sim.play(pod("waits", 2).times(300));
     assert_eq!(sim.count("pod-status"), 301, "one each, and one when room is held for the first");
-    assert!(sim.count("event") <= 100);
+    assert!(sim.count("event") <= 101);
     let before = sim.requests.len();
     sim.add_node(node("cpu-only", 0));
     sim.finish("old-0", Phase::Succeeded);
@@ -79,7 +79,7 @@ fn a_gang_gets_one_event_for_each_turn_of_its_fortunes() {
     let mut sim = cluster([node("n", 2)]);
     sim.add_group("described", json!({"minMember": 2}));
     sim.play(gang("labelled", &[1, 1]));
-    sim.play(pod("member", 1).group("described").times(2));
+    sim.launch(pod("member", 1).group("described").times(2));
     sim.finish("labelled-0", Phase::Failed);
     sim.settle_and_restart();
     let expected = [

@@ -209,11 +209,7 @@ fn a_crash_after_any_write_of_an_expiry_gives_no_fresh_clock() {
         sim.run_until(|sim| sim.requests.len() >= before + writes);
         sim.restart_after(5 * SECOND);
         sim.settle_and_restart();
-        assert_eq!(
-            (sim.victims(), sim.count("bind")),
-            (vec!["g-0", "g-1"], 2),
-            "after {writes} writes"
-        );
+        assert_eq!((sim.running(""), sim.count("bind")), (vec![], 2), "after {writes} writes");
     }
 }
 

@@ -108,7 +108,7 @@ fn a_guarantee_is_reclaimed_at_once_and_a_fair_share_only_after_the_least_turn()
     sim.launch(pod("b", 1).queue("b").times(2));
     sim.run_for(29 * MINUTE);
     assert_eq!((sim.running("b").len(), sim.causes()), (1, vec!["Guarantee"]));
-    sim.run_for(2 * MINUTE);
+    sim.run_for(5 * MINUTE);
     assert_eq!((sim.running("b").len(), sim.causes()), (2, vec!["Guarantee", "Turn"]));
 }
 

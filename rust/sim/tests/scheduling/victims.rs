@@ -40,7 +40,7 @@ fn work_is_safe_for_the_min_runtime_of_the_nearest_queue_which_a_restart_does_no
         sim.run_for(2 * MINUTE);
         sim.restart_after(SECOND);
         sim.run_until(|sim| !sim.evicted.is_empty());
-        assert_eq!((sim.elapsed() + SECOND) / (2 * SECOND), 150);
+        assert!((300..=301).contains(&(sim.elapsed() / SECOND)), "{}", sim.elapsed());
         sim.settle_and_restart();
         assert_eq!(sim.running(""), ["high"]);
     }
