@@ -5,7 +5,7 @@
 
 use super::claims::{gpus_held, others_holds, unheld};
 use super::quota::{
-    are_plain, from_thousandths, gpus_of, gpus_used, guarantee, leaf, overrun, side, unlent,
+    are_plain, from_thousandths, gpus_of, gpus_used, guarantee, leaf, lineage, promised, overrun, side, unlent,
 };
 use super::room::gpu_cost;
 use crate::cluster::{Cluster, PodState};
@@ -64,8 +64,11 @@ fn owed_minimum<'a>(cluster: &'a Cluster, pod: &'a PodState) -> Option<Vec<&'a P
     let costs: Vec<u64> = minimum.iter().map(dearest).collect::<Option<_>>()?;
     let more = costs.iter().sum::<u64>() + gpus_held(cluster, &others_holds(cluster, pod));
     let queue = cluster.queues.get(leaf(&pod.spec))?;
+    // A parent that promises its children more than it has cannot claim that from others.
+    let is_backed = lineage(cluster, &pod.spec).all(|queue| promised(cluster, queue) <= guarantee(cluster, queue));
     let is_owed = members.iter().all(|member| member.waits() && member.spec.preempts)
         && !costs.contains(&0)
+        && is_backed
         && are_plain(cluster)
         && gpus_used(cluster, &queue.name, false) + more <= from_thousandths(queue.guarantee?)
         && overrun(cluster, &pod.spec, more).is_none()

@@ -30,10 +30,13 @@ pub fn from_thousandths(thousandths: u64) -> u64 {
 
 /// Its own guarantee, or else its children's. The queue must be in no cycle.
 pub fn guarantee(cluster: &Cluster, queue: &Queue) -> u64 {
+    queue.guarantee.map_or_else(|| promised(cluster, queue), from_thousandths)
+}
+
+/// The sum of its children's guarantees.
+pub fn promised(cluster: &Cluster, queue: &Queue) -> u64 {
     let children = cluster.queues.values().filter(|each| each.parent.as_ref() == Some(&queue.name));
-    queue
-        .guarantee
-        .map_or_else(|| children.map(|child| guarantee(cluster, child)).sum(), from_thousandths)
+    children.map(|child| guarantee(cluster, child)).sum()
 }
 
 /// The GPUs of those of the bound pods that are in or below the queue.
