@@ -69,6 +69,7 @@ spec:
                       description: Evicting waits for victims to go, and Gathering for running work to end.
                       type: string
                       enum: [Evicting, Gathering]
+                    queue: {type: string}
                     holds:
                       type: array
                       items:
@@ -91,6 +92,9 @@ spec:
                     properties:
                       until: {type: string, format: date-time}
                       queue: {type: string}
+                      pod:
+                        description: The UID of the moved pod.
+                        type: string
                       hold:
                         {{- include "muster.crd.hold" . | nindent 24 }}
                 expired:
