@@ -1,1 +1,1 @@
-"""Measures Muster beside its peers on a real API server. See README.md."""
+"""Measures how fast Muster binds and reclaims. See README.md."""

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import asdict, fields
 from statistics import median
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from rich import box
 from rich.table import Table
 
 from bench.contenders import MUSTER
+from bench.output import VERDICTS, Json, table
 from bench.targets import TARGETS, Target
 from bench.trial import BINDING, FROM_START, SPANS, Figures, Trial
 
 Round: TypeAlias = dict[str, Trial]
 """By contender."""
-Json: TypeAlias = dict[str, Any]
 
 _SPAN_TITLES = {BINDING: "from first bind", FROM_START: "from launch"}
 
@@ -71,7 +70,7 @@ def _judge(target: Target, rounds: list[Round]) -> Json:
 
 def tables(workload: str, summary: Json) -> Iterator[Table]:
     title = f"{workload}: medians of {len(summary['rounds'])} rounds"
-    figures = _table(title, "Timed", "Who", "Pods/s", "CPU ms/pod", "Servers' ms/pod")
+    figures = table(title, "Timed", "Who", "Pods/s", "CPU ms/pod", "Servers' ms/pod")
     for span in SPANS:
         for name, medians in summary["medians"].items():
             rate, cpu, servers = medians["spans"][span].values()
@@ -81,13 +80,13 @@ def tables(workload: str, summary: Json) -> Iterator[Table]:
 
     for name, medians in summary["medians"].items():
         if phases := medians["engine_cpu_ms_a_pod"]:
-            engine = _table(f"{name}'s engine, CPU µs a pod", *phases, "all phases")
+            engine = table(f"{name}'s engine, CPU µs a pod", *phases, "all phases")
             engine.add_row(*(f"{1000 * ms:.1f}" for ms in (*phases.values(), sum(phases.values()))))
             yield engine
 
     if summary["targets"]:
         headings = ("Muster's", "Over that of", "Target", *_SPAN_TITLES.values())
-        targets = _table("Targets: medians of each round's ratio", *headings)
+        targets = table("Targets: medians of each round's ratio", *headings)
         for target in summary["targets"]:
             verdicts = (_verdict(**target["spans"][span]) for span in SPANS)
             targets.add_row(target["name"], target["peer"], _bound(target), *verdicts)
@@ -104,8 +103,4 @@ def _verdict(ratio: float | None, met: bool | None) -> str:
     if not ratio:
         return "too short to tell"
     figure = f"{ratio:.2f}" if ratio >= 0.25 else f"1/{1 / ratio:,.1f}"
-    return figure + {True: " met", False: " MISSED", None: ""}[met]
-
-
-def _table(title: str, *columns: str) -> Table:
-    return Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    return figure + VERDICTS[met]

@@ -3,15 +3,14 @@
 import os
 import signal
 import time
-from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench import workloads
+from bench.binds import watch_binds
 from bench.contenders import Contender
 from bench.workloads import Workload
 from muster.sandbox import SandboxError, pods
-from muster.sandbox.api import Api
 from muster.sandbox.audit import audit
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.processes import Process
@@ -20,8 +19,6 @@ from muster.sandbox.snapshot import Snapshot
 BINDING, FROM_START = "binding", "from_start"
 SPANS = (BINDING, FROM_START)
 
-_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-_PATIENCE_SECONDS = 120
 _TRAILING_SECONDS = 1
 
 
@@ -60,7 +57,7 @@ def run_trial(contender: Contender, workload: Workload, node_count: int, pod_cou
 
         launch = read()
         running = start()
-        binds = _binds(plane.api, version, running.process)
+        binds = watch_binds(plane.api, version, running.process)
         next(binds)
         first = read(running.process)
         for _ in range(pod_count - 1):
@@ -86,23 +83,6 @@ def run_trial(contender: Contender, workload: Workload, node_count: int, pod_cou
         {BINDING: since(first, pod_count - 1), FROM_START: since(launch, pod_count)},
         {phase: 1000 * seconds / pod_count for phase, seconds in engine.items()},
     )
-
-
-def _binds(api: Api, version: str, contender: Process) -> Generator[None, None, None]:
-    """Yields once for each pod, as a watch shows it bound."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        contender.check()
-        for event in api.watch(
-            "Pod", version, _METADATA_ONLY, fieldSelector="spec.nodeName!=", timeoutSeconds="5"
-        ):
-            if event["type"] == "ERROR":
-                raise SandboxError(f"the watch of binds failed: {event['object']['message']}")
-            version = event["object"]["metadata"]["resourceVersion"]
-            if event["type"] == "ADDED":
-                deadline = time.monotonic() + _PATIENCE_SECONDS
-                yield
-    raise SandboxError(f"{contender.name} has bound no pod for {_PATIENCE_SECONDS} s")
 
 
 def _cpu(*processes: Process) -> float:

@@ -1,0 +1,22 @@
+"""Options that every command has."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+T = TypeVar("T")
+
+RESULTS = Path(__file__).parent / "results"
+JsonFile = Annotated[
+    Path, typer.Option("--json", metavar="FILE", help="Where to write every figure.")
+]
+
+
+def choose(known: Mapping[str, T], names: list[str] | None) -> list[T]:
+    """Those named, or all if none is."""
+    for name in names or ():
+        if name not in known:
+            raise typer.BadParameter(f"{name!r} is not one of {', '.join(known)}")
+    return [each for name, each in known.items() if not names or name in names]

@@ -1,0 +1,42 @@
+"""The form of every command's results: tables, and a JSON file that names the machine."""
+
+import json
+import os
+import platform
+import sys
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import typer
+from rich import box
+from rich.table import Table
+
+from muster.sandbox.binaries import KUBERNETES_VERSION
+
+Json: TypeAlias = dict[str, Any]
+
+VERDICTS = {True: " met", False: " MISSED", None: ""}
+"""What follows a figure, by whether it meets its target."""
+
+
+def table(title: str, *columns: str) -> Table:
+    return Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
+
+
+def write_json(file: Path, report: Json) -> None:
+    file.write_text(json.dumps({"machine": _machine(), **report}, indent=2) + "\n")
+    typer.echo(f"Wrote {file}", err=True)
+
+
+def _machine() -> Json:
+    cpu, cores = platform.machine(), os.cpu_count()
+    if sys.platform == "linux":
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+        cpu, cores = next(models, cpu), len(os.sched_getaffinity(0))
+    return {
+        "cpu": cpu,
+        "cores": cores,
+        "python": platform.python_version(),
+        "kubernetes": KUBERNETES_VERSION,
+    }
