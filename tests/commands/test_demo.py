@@ -40,7 +40,10 @@ def demo(scratch):
             finally:
                 process.kill()
 
+    # A shell's background job ignores SIGINT, and its children would too.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield start
+    signal.signal(signal.SIGINT, inherited)
     assert processes_in(scratch) == []
     assert list(scratch.iterdir()) == []
 
@@ -73,7 +76,11 @@ def test_it_shows_who_got_what_and_stays_up_for_kubectl_until_ctrl_c(demo, tmp_p
     for start in (
         "vision detector gang of 2 x 8 GPU 2 of 2",
         "notebooks notebook 10 x 0.25 GPU 8 of 10",
-        "sweep 2 OverLimit",
+        "notebook 2 OverLimit",
+        "robotics grasping 1 x 6 GPU 1 of 1",
+        "language sweep 6 x 1 GPU 2 of 6",
+        "sweep 2 Guarantee",
+        "sweep 2 Unschedulable",
         "video-model 4 Unschedulable",
         "half-submitted 2 WaitingForMembers",
         "typo 1 QueueNotFound",

@@ -43,14 +43,14 @@ def demo(
     if kubeconfig or context:
         typer.echo("muster demo: makes its own cluster, and will not touch that one", err=True)
 
-    objects: tuple[Objects, Objects, Objects]
+    objects: tuple[Objects, Objects, Objects, Objects]
     try:
         if nodes and pods:
-            objects = openb.read_nodes(nodes), [], openb.read_pods(pods)
+            objects = openb.read_nodes(nodes), [], openb.read_pods(pods), []
         elif nodes or pods:
             raise InputError("--nodes and --pods go together: give both or neither")
         else:
-            objects = teams.nodes(), teams.queues(), teams.jobs()
+            objects = teams.nodes(), teams.queues(), teams.jobs(), teams.late_jobs()
     except InputError as error:
         _fail(error, 2)
 

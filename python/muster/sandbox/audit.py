@@ -10,6 +10,8 @@ from muster.sandbox.api import Object
 from muster.sandbox.manifests import GROUP, MIN_MEMBER, SHARE_COUNT
 from muster.sandbox.snapshot import Snapshot
 
+_EVICTION_REASONS = ("PreemptionByScheduler", "TerminationByScheduler")
+
 
 def audit(cluster: Snapshot) -> list[str]:
     """One line for each broken promise. Meant for a cluster at rest: a gang binds pod by pod."""
@@ -106,7 +108,7 @@ def _unrecorded_evictions(cluster: Snapshot) -> Iterator[str]:
     recorded = {victim["uid"] for victim, _ in cluster.victims()}
     for pod in cluster.workload_pods():
         mark = pods.condition(pod, "DisruptionTarget") or {}
-        if mark.get("reason") == "PreemptionByScheduler" and pod["metadata"]["uid"] not in recorded:
+        if mark.get("reason") in _EVICTION_REASONS and pod["metadata"]["uid"] not in recorded:
             yield f"pod {pods.title(pod)} is being evicted, and no EvictionRecord says why"
 
 

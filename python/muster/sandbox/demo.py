@@ -20,7 +20,15 @@ from muster.sandbox.settling import settle
 from muster.sandbox.snapshot import Snapshot
 
 _MOST_FINDINGS_SHOWN = 20
-_CONTROLLERS = ("job", "deployment", "replicaset", "statefulset", "garbagecollector", "namespace")
+_CONTROLLERS = (
+    "job",
+    "deployment",
+    "replicaset",
+    "statefulset",
+    "disruption",
+    "garbagecollector",
+    "namespace",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Demo:
     nodes: Sequence[Object]
     queues: Sequence[Object]
     pods: Sequence[Object]
+    late_pods: Sequence[Object]
+    """Submitted once each of the others runs or has its reason."""
     in_full: bool
     """Show every job and node, not a summary."""
     as_json: bool
@@ -51,10 +61,19 @@ class Demo:
                     for part in (plane.etcd, plane.api_server, muster.process, kubelet):
                         part.check()
 
+                def follow(lull: float) -> None:
+                    with notes.status("Scheduling") as status:
+                        for tally in settle(plane.api, check, lull):
+                            status.update(
+                                f"{tally.bound:,} pods bound, {tally.explained:,} waiting"
+                            )
+
                 started = time.monotonic()
-                with notes.status("Scheduling") as status:
-                    for tally in settle(plane.api, check):
-                        status.update(f"{tally.bound:,} pods bound, {tally.explained:,} waiting")
+                if self.late_pods:
+                    follow(lull=0)
+                    notes.print("Adding work for a queue whose guarantee is lent out")
+                    plane.api.create_all(self.late_pods)
+                follow(lull=2)
                 notes.print(f"At rest after {time.monotonic() - started:.0f} s\n")
 
                 cluster = Snapshot.read(plane.api)

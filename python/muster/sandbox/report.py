@@ -36,6 +36,8 @@ class Summary:
     bound: dict[str, int]
     waiting: dict[str, int]
     """Pods, by reason."""
+    evicted: dict[str, int]
+    """Pods, by cause. They are gone, and in none of the other counts."""
 
     @classmethod
     def of(cls, cluster: Snapshot) -> Self:
@@ -50,15 +52,17 @@ class Summary:
             submitted=dict(Counter(map(_request_kind, submitted))),
             bound=dict(Counter(map(_request_kind, bound))),
             waiting=dict(Counter(reason for reason, _ in reasons)),
+            evicted=dict(Counter(record["cause"] for _, record in cluster.victims())),
         )
 
 
 def totals(summary: Summary) -> Text:
     used = f" ({summary.gpus_allocated / summary.gpus:.1%})" if summary.gpus else ""
+    evicted = f" Evicted: {sum(summary.evicted.values()):,} more." if summary.evicted else ""
     return plain(
         f"{sum(summary.bound.values()):,} of {sum(summary.submitted.values()):,} pods run on "
         f"{summary.nodes:,} nodes, with {summary.gpus_allocated:,.2f} of {summary.gpus:,.0f} GPUs"
-        f"{used}. Shared cards: {summary.shared_cards:,}."
+        f"{used}. Shared cards: {summary.shared_cards:,}.{evicted}"
     )
 
 
@@ -83,13 +87,23 @@ def in_summary(cluster: Snapshot) -> Iterator[Table]:
 def in_full(cluster: Snapshot) -> Iterator[Table]:
     jobs: defaultdict[tuple[str, str], list[Object]] = defaultdict(list)
     for pod in cluster.workload_pods():
-        name = pods.labels(pod).get(GROUP) or re.sub(r"-\d+$", "", pod["metadata"]["name"])
+        name = pods.labels(pod).get(GROUP) or _stem(pod["metadata"]["name"])
         jobs[cluster.queue_of(pod), name].append(pod)
+    evicted = Counter(
+        (
+            victim["queue"],
+            victim["gang"] or _stem(victim["name"]),
+            record["cause"],
+            record["message"],
+        )
+        for victim, record in cluster.victims()
+    )
     running, waiting = [], []
     for (queue, name), members in sorted(jobs.items()):
+        size = len(members) + sum(n for key, n in evicted.items() if key[:2] == (queue, name))
         places = [pods.node_of(pod) for pod in members if pods.node_of(pod)]
-        count, where = f"{len(places)} of {len(members)}", " ".join(sorted(set(places)))
-        running.append((queue, name, _request(members), count, where))
+        count, where = f"{len(places)} of {size}", " ".join(sorted(set(places)))
+        running.append((queue, name, _request(members[0], size), count, where))
         if reasons := list(filter(None, map(pods.waiting_reason, members))):
             reason, message = reasons[0]
             waiting.append((name, len(reasons), reason, message))
@@ -105,6 +119,13 @@ def in_full(cluster: Snapshot) -> Iterator[Table]:
         [_node_row(cluster, name) for name in cluster.nodes],
     )
     yield _table("Why the rest wait", ("Job", "Pods", "Reason", "Message"), waiting)
+    if evicted:
+        rows = [(name, count, cause, why) for (_, name, cause, why), count in evicted.items()]
+        yield _table("Who made room", ("Job", "Pods", "Cause", "Message"), rows)
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"-\d+$", "", name)
 
 
 def _queue_rows(cluster: Snapshot, parent: str | None, depth: int) -> Iterator[tuple[str, ...]]:
@@ -131,12 +152,12 @@ def _node_row(cluster: Snapshot, node: str) -> tuple[str, str, str]:
     return node, picture, " ".join(f"{float(use):.0%}" for use in sorted(shared.values()))
 
 
-def _request(members: list[Object]) -> str:
-    notes = pods.annotations(members[0])
+def _request(member: Object, size: int) -> str:
+    notes = pods.annotations(member)
     each = notes.get(SHARE_MEMORY) or notes.get(SHARE_FRACTION)
-    cards = requested(members[0]).get(GPU, 0)
-    gang = "gang of " if GROUP in pods.labels(members[0]) else ""
-    return f"{gang}{len(members)} x {each or cards} GPU"
+    cards = requested(member).get(GPU, 0)
+    gang = "gang of " if GROUP in pods.labels(member) else ""
+    return f"{gang}{size} x {each or cards} GPU"
 
 
 def _request_kind(pod: Object) -> str:
@@ -152,7 +173,7 @@ def _cards_of(node: Object) -> int:
 def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
     table = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
     for column in columns:
-        table.add_column(column, overflow="fold", no_wrap=column in ("Reason", "Job"))
+        table.add_column(column, overflow="fold", no_wrap=column in ("Reason", "Cause", "Job"))
     for row in rows:
         table.add_row(*map(plain, row))
     return table

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from muster.sandbox import SandboxError, pods
 from muster.sandbox.api import Api, Object
 
-_QUIET_SECONDS = 2
-
 
 @dataclass(frozen=True)
 class Tally:
@@ -18,10 +16,13 @@ class Tally:
     unanswered: int
 
 
-def settle(api: Api, check: Callable[[], None], patience: float = 180) -> Iterator[Tally]:
-    """Yield the tally now and then, until the pods are at rest. `check` raises to give up.
+def settle(
+    api: Api, check: Callable[[], None], lull: float, patience: float = 180
+) -> Iterator[Tally]:
+    """Yield the tally now and then, until the pods have been at rest for `lull` seconds.
 
-    It watches, because listing thousands of pods again and again would slow what it waits for.
+    `check` raises to give up. It watches, because listing thousands of pods again and again would
+    slow what it waits for.
     """
     known: dict[str, Object] = {}
     version = None
@@ -44,7 +45,7 @@ def settle(api: Api, check: Callable[[], None], patience: float = 180) -> Iterat
         tally = _tally([pod for pod in known.values() if pods.is_for_muster(pod)])
         yield tally
         quiet = time.monotonic() - last_change
-        if quiet > _QUIET_SECONDS and not tally.unanswered and not any(map(_moves, known.values())):
+        if quiet > lull and not tally.unanswered and not any(map(_moves, known.values())):
             return
         if quiet > patience:
             raise SandboxError(
@@ -55,8 +56,9 @@ def settle(api: Api, check: Callable[[], None], patience: float = 180) -> Iterat
 
 def _tally(submitted: list[Object]) -> Tally:
     bound = sum(1 for pod in submitted if pods.node_of(pod))
-    reasons = filter(None, map(pods.waiting_reason, submitted))
-    explained = sum(reason != "WaitingForCard" for reason, _ in reasons)
+    explained = sum(
+        1 for pod in submitted if pods.waiting_reason(pod) and not pods.is_about_to_start(pod)
+    )
     return Tally(bound, explained, len(submitted) - bound - explained)
 
 

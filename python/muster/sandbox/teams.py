@@ -1,4 +1,4 @@
-"""The demo's own cluster: four teams that together want more GPUs than there are."""
+"""The demo's own cluster: five teams that together want more GPUs than there are."""
 
 from muster.sandbox.api import Object
 from muster.sandbox.manifests import GPU_MODEL, gang, node, pod, pods, queue
@@ -16,9 +16,10 @@ def nodes() -> list[Object]:
 
 def queues() -> list[Object]:
     return [
-        queue("research", guarantee=28),
+        queue("research", guarantee=30),
         queue("vision", parent="research", guarantee=16),
         queue("language", parent="research", guarantee=8, limit=12),
+        queue("robotics", parent="research", guarantee=6),
         queue("serving", guarantee=5),
         queue("notebooks", guarantee=1, limit=2),
     ]
@@ -37,3 +38,8 @@ def jobs() -> list[Object]:
         *pods("embeddings", 3, gpu_memory="12Gi", queue="serving", nodeSelector=_L40S),
         *pods("notebook", 10, fraction="0.25", queue="notebooks", nodeSelector=_L40S),
     ]
+
+
+def late_jobs() -> list[Object]:
+    """These come when the others run, and take back what their queue has lent."""
+    return [pod("grasping", 6, queue="robotics", nodeSelector=_H100)]
