@@ -6,7 +6,9 @@ use smallvec::smallvec;
 use super::Engine;
 use super::schedule::holds_suffice;
 use crate::evict::{Census, Field, Proposal, Search, Seeker, Tab};
-use crate::model::{Blocker, ClaimKind, Interned, Offer, Resources, Rules, Shape, Want, earliest};
+use crate::model::{
+    Blocker, ClaimKind, Interned, Offer, Resources, Restraint, Rules, Shape, Want, earliest,
+};
 use crate::share::{Line, Verdict, fair_shares};
 use crate::state::{
     AllocationId, Ledger, LineId, PodId, QueueId, Stage, Ticket, Turn, Usage, Wait,
@@ -102,12 +104,8 @@ impl Engine {
         let mut claims = 0;
         while claims < ELASTIC_BATCH
             && (claims == 0 || self.has_unclaimed_pods(id, ticket))
-            && let Some(proposal) = self.propose(
-                id,
-                ticket,
-                if claims > 0 { Planning::More } else { first },
-                &mut verdict.reach,
-            )
+            && let Some(proposal) =
+                self.propose(id, ticket, if claims > 0 { Planning::More } else { first }, verdict)
         {
             if !has_room && claims == 0 {
                 self.drop_claim(ticket.workload);
@@ -138,9 +136,10 @@ impl Engine {
         id: LineId,
         ticket: Ticket,
         plan: Planning,
-        reach: &mut u32,
+        verdict: &mut Verdict,
     ) -> Option<Proposal> {
         if !self.lines[id].ask.may_evict {
+            verdict.restraint = Some(Restraint::Policy);
             return None;
         }
         let mut lifted = self.passable(id, ticket, false);
@@ -151,7 +150,7 @@ impl Engine {
         self.search(id, ticket, &lifted, |search, shape_of| {
             search.seeker.was_claimant = plan == Planning::Anew;
             let proposal = search.evict();
-            *reach = search.tab.reach;
+            (verdict.reach, verdict.restraint) = (search.tab.reach, search.tab.restraint);
             proposal.or_else(|| may_move.then(|| search.consolidate(shape_of)).flatten())
         })
     }
@@ -209,7 +208,7 @@ impl Engine {
             txn: &mut txn,
             placer,
             seeker,
-            tab: Tab { work: lifted.len() as u64, reach: 0 },
+            tab: Tab { work: lifted.len() as u64, ..Tab::default() },
         };
         let answer = question(&mut search, &mut shape_of);
         self.effort.spend(if answer.is_none() { search.tab.work } else { 0 }, self.now);

@@ -93,6 +93,7 @@ struct Agenda {
     /// How far the sleeping lines have been compared with the ledger.
     eased: Cursor,
     reshaped: Cursor,
+    touched: Cursor,
     version: u64,
     /// Plans that may be able to move on.
     preparing: Vec<PlanId>,

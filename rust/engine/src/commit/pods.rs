@@ -119,13 +119,17 @@ impl Engine {
         }
         if facts.node.is_some() && matches!(stage, Stage::Bound | Stage::Leaving) {
             let known = self.roster.member_mut(id);
-            if !known.seen_bound {
-                known.charged_to = member.charged_to;
+            // The cluster's time of the bind replaces the engine's own, to be the same after a restart.
+            let is_first_sight = !known.seen_bound;
+            if is_first_sight {
+                (known.charged_to, known.since) =
+                    (member.charged_to, member.bound_at.or(known.since));
             }
-            let since = *known.since.get_or_insert(member.bound_at.unwrap_or(facts.created));
+            let since = *known.since.get_or_insert(facts.created);
             let (workload, queue) = (known.workload, known.charged_to.clone());
             if stage == Stage::Bound {
                 let workload = &mut self.roster[workload];
+                workload.run.take_if(|_| is_first_sight && workload.gang.is_none());
                 let stated = member.gang_start.filter(|_| workload.gang.is_some());
                 workload.join_run(stated.map_or(since, |stated| stated.min(since)), since, queue);
                 workload

@@ -161,6 +161,10 @@ impl Engine {
         {
             (*fit, *scarcity) = (verdict.reach, Some(Scarcity::OutOfReach));
         }
+        if let Some(by) = verdict.restraint {
+            explanation.figures =
+                Figures::Restrained { figures: Box::new(explanation.figures), by };
+        }
         if let Some(claim) =
             workload.claim_in(id).filter(|claim| claim.kind == ClaimKind::Gathering)
         {

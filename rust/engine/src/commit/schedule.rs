@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Engine, Notice};
-use crate::model::{Blocker, ClaimKind, Offer, Reason, Want};
+use crate::model::{Blocker, ClaimKind, Offer, Reason, Resources, Want};
 use crate::place::{Attempt, Placer, cause, impossibility};
 use crate::share::{Line, Verdict};
 use crate::state::{AllocationId, Ledger, LineId, NodeId, Roster, Tenure, Ticket, Turn};
@@ -69,13 +69,24 @@ impl Engine {
         if reshaped {
             lines.reprice(ledger);
         }
+        let news = News {
+            has_eased: !eased.is_empty(),
+            may_be_unsound: reshaped
+                || match ledger.touched.read(&mut agenda.touched) {
+                    _ if lines.sleeping().all(|(_, line, _)| line.ask.only_for.is_none()) => false,
+                    Some(touched) => {
+                        touched.iter().dedup().any(|&node| ledger.has_unsound_hold(node))
+                    }
+                    None => true,
+                },
+        };
         let woken = lines.sleeping().filter(|&(id, line, verdict)| {
             let has_chance = match verdict.blocker {
                 Blocker::Order(_) => lines.ahead_of(line).is_none(),
                 _ => {
                     (verdict.passes && !eased.is_empty())
                         || could_fare_otherwise(line, &verdict.blocker, &eased, ledger, placer)
-                        || has_news_of_holds(id, line, !eased.is_empty(), roster, ledger, placer)
+                        || has_news_of_holds(id, line, news, roster, ledger, placer)
                 }
             };
             has_chance
@@ -91,12 +102,9 @@ impl Engine {
 
     /// Places the first workload of a line or puts the line to sleep, and returns the work done.
     fn attempt(&mut self, id: LineId, ticket: Ticket) -> usize {
-        let (line, claim) = (&self.lines[id], self.roster[ticket.workload].claim_in(id));
         let mut passes = false;
-        let outcome = if self.lines.ahead_of(line).is_some()
-            && claim.is_none_or(|claim| claim.kind != ClaimKind::Evicting)
-        {
-            Err(Blocker::Order(line.ask.account.queue.clone()))
+        let outcome = if self.must_wait_its_turn(id, ticket) {
+            Err(Blocker::Order(self.lines[id].ask.account.queue.clone()))
         } else {
             self.place(id, ticket, &[]).or_else(|blocker| {
                 let passable = self.passable(id, ticket, true);
@@ -128,6 +136,24 @@ impl Engine {
         work
     }
 
+    /// Work that could never start is let through to find that out, since it is the truer reason.
+    fn must_wait_its_turn(&mut self, id: LineId, ticket: Ticket) -> bool {
+        let (line, claim) = (&self.lines[id], self.roster[ticket.workload].claim_in(id));
+        if self.lines.ahead_of(line).is_none()
+            || claim.is_some_and(|claim| claim.kind == ClaimKind::Evicting)
+        {
+            return false;
+        }
+        let overrun = self.ledger.would_overrun(&line.ask.account, &line.cost, Tenure::Staying);
+        let known = line.verdict.as_ref().filter(|last| last.as_of == self.ledger.reshaped.end());
+        let is_impossible = || {
+            impossibility(&mut self.placer, &self.ledger, &line.ask.want, &self.holder_demand)
+                .is_some()
+        };
+        !overrun.is_some_and(|overrun| overrun.is_hopeless())
+            && !known.map_or_else(is_impossible, |last| last.is_hopeless)
+    }
+
     /// Places a workload as if its own holds and the `lifted` ones were not there. Returns how many pods.
     fn place(
         &mut self,
@@ -141,9 +167,17 @@ impl Engine {
         let mut txn = ledger.begin();
         workload.holds_for(id, ticket).for_each(|hold| txn.release(hold));
         lifted.iter().for_each(|&hold| txn.lift(hold));
+        // A claimant has its quota already, whatever has been gathered since.
+        let (mut cost, nothing) = (&line.cost, Resources::default());
+        if workload.claim_in(id).is_some_and(|claim| claim.kind == ClaimKind::Evicting) {
+            txn.would_overrun_meanwhile(&line.ask.account, cost)
+                .map(Blocker::Quota)
+                .map_or(Ok(()), Err)?;
+            cost = &nothing;
+        }
         let attempt =
             Attempt { placer, txn: &mut txn, account, tenure: Tenure::Staying, avoid, holder };
-        let placed = attempt.place(&line.ask.want, &line.cost)?;
+        let placed = attempt.place(&line.ask.want, cost)?;
         txn.commit();
         workload.holds.retain(|_| ticket.turn() != Turn::Repair);
         if let Some(claim) = workload.claim.take_if(|claim| claim.line == Some(id)) {
@@ -178,7 +212,16 @@ impl Engine {
                 }
             }
         };
-        Verdict { blocker, reason, as_of, is_hopeless, passes, searched: None, reach: 0 }
+        Verdict {
+            blocker,
+            reason,
+            as_of,
+            is_hopeless,
+            passes,
+            searched: None,
+            reach: 0,
+            restraint: None,
+        }
     }
 
     /// A repair that will fit once terminating pods are gone has that room held for it.
@@ -232,12 +275,19 @@ fn could_fare_otherwise(
     }
 }
 
+#[derive(Clone, Copy)]
+struct News {
+    has_eased: bool,
+    /// Some hold may have been overrun, or be on a node that no longer suits it.
+    may_be_unsound: bool,
+}
+
 /// A workload's own holds are in the way of the other tests. This is whether they have all cleared, or
 /// are no longer enough.
 fn has_news_of_holds(
     id: LineId,
     line: &Line,
-    has_eased: bool,
+    news: News,
     roster: &Roster,
     ledger: &Ledger,
     placer: &mut Placer,
@@ -252,11 +302,22 @@ fn has_news_of_holds(
         let hold = &ledger[hold];
         ledger[hold.node].room(Tenure::Leaving).is_some_and(|now| now.slots(&hold.demand) > 0)
     };
-    ticket.turn() == Turn::Repair
-        || (has_eased && claim.kind == ClaimKind::Gathering)
-        || claim.holds.iter().filter(|hold| is_clear(hold)).count()
-            >= line.ask.want.fewest_pods() as usize
-        || !holds_suffice(&claim.holds, &line.ask.want, ledger, placer)
+    // Victims go in the order of the holds, so one that is not clear is soonest found from the end.
+    let spare = claim.holds.len().saturating_sub(line.ask.want.fewest_pods() as usize);
+    let are_clear = || claim.holds.iter().rev().filter(|hold| !is_clear(hold)).nth(spare).is_none();
+    // A limit that is passed shows on any hold.
+    let may_be_unsound = || {
+        news.may_be_unsound || claim.holds.first().is_none_or(|&hold| ledger.check(hold).is_err())
+    };
+    match claim.kind {
+        _ if ticket.turn() == Turn::Repair => true,
+        ClaimKind::Gathering => news.has_eased,
+        ClaimKind::Evicting => {
+            are_clear()
+                || (may_be_unsound()
+                    && !holds_suffice(&claim.holds, &line.ask.want, ledger, placer))
+        }
+    }
 }
 
 /// Whether there are enough holds, each still sound and of use to some waiting pod.

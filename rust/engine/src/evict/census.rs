@@ -5,7 +5,9 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::field::{CostId, Due, Excess, Field, Group, Level, Seat, Turnstile, Unit, UnitId};
+use super::field::{
+    CostId, Due, DueTo, Excess, Field, Group, Level, Seat, Turnstile, Unit, UnitId,
+};
 use super::gauges::GaugeId;
 use super::rights::share_bound;
 use crate::model::{
@@ -104,6 +106,10 @@ impl<'a> Builder<'a> {
         let min_runtime = queue.and_then(|queue| ledger.queues[queue].policy.min_runtime);
         let is_young =
             min_runtime.is_some_and(|span| span > Span(0) && !self.has_passed(started + span));
+        if is_young && !account.protected {
+            let lowest = &mut self.field.groups[group].lowest_young;
+            *lowest = earliest(*lowest, Some(workload.standing.priority));
+        }
         let is_settling = workload.count(&[Stage::Planned, Stage::Binding]) > 0;
         if is_settling {
             self.has_passed(now + SETTLING);
@@ -255,7 +261,7 @@ impl<'a> Builder<'a> {
             since: since.unwrap_or(above.since),
             size: 0,
             work: 0,
-            dues: vec![Due { gauge: allowance, pods: 1, only_if_moved: false }],
+            dues: vec![Due { gauge: allowance, pods: 1, to: DueTo::Gang }],
             is_spare,
             is_within_share: !is_spare,
             is_movable: self.of.settings.consolidate,
@@ -279,7 +285,7 @@ impl<'a> Builder<'a> {
                 .budgets
                 .entry(budget.id)
                 .or_insert_with(|| self.field.gauges.add(Amount::ONE.times(left)));
-            dues.push((*gauge, false));
+            dues.push((*gauge, DueTo::Budget));
         }
         // A replacement that could not be placed as it is written would be a stop, not a move.
         let is_sound = member.traits.terms.flaw.is_none()
@@ -294,7 +300,7 @@ impl<'a> Builder<'a> {
                     .owners
                     .entry(name)
                     .or_insert_with(|| self.field.gauges.add(Amount::ONE.times(left)));
-                dues.push((*gauge, true));
+                dues.push((*gauge, DueTo::Owner));
             }
         }
 
@@ -305,10 +311,10 @@ impl<'a> Builder<'a> {
             (unit.size, unit.work) =
                 (unit.size.saturating_add(size), unit.work.saturating_add(work));
             unit.is_movable &= owner.is_some();
-            for &(gauge, only_if_moved) in &dues {
+            for &(gauge, to) in &dues {
                 match unit.dues.iter_mut().find(|due| due.gauge == gauge) {
                     Some(due) => due.pods += 1,
-                    None => unit.dues.push(Due { gauge, pods: 1, only_if_moved }),
+                    None => unit.dues.push(Due { gauge, pods: 1, to }),
                 }
             }
             next = unit.parent;
@@ -376,6 +382,7 @@ impl<'a> Builder<'a> {
             lowest_priority: None,
             has_surplus: false,
             has_movable: false,
+            lowest_young: None,
         });
         *self.groups.entry(key).or_insert(self.field.groups.len() - 1)
     }
@@ -419,14 +426,24 @@ impl<'a> Builder<'a> {
     /// Lays each queue's work into its guarantee and into its share, passing over what does not fit.
     fn measure(&mut self) {
         let (roster, queues) = (self.of.roster, &self.of.ledger.queues);
-        let key = |(id, unit): (UnitId, &Unit)| {
-            let order =
-                if unit.parent.is_some() { None } else { roster[unit.workload].seniority() };
-            (Reverse(unit.priority), unit.parent.is_some(), unit.since, order, id)
+        let Field { units, seats, .. } = &self.field;
+        let name = |id: UnitId| {
+            let seat = seats.get(units[id].seats.start).filter(|_| units[id].parent.is_some());
+            (&roster[units[id].workload].name, seat.map(|seat| &roster.member(seat.pod).age), id)
         };
-        let order = self.field.units.iter().enumerate().map(key).sorted_unstable();
+        let keys = units
+            .iter()
+            .zip(0u32..)
+            .map(|(unit, id)| ((Reverse(unit.priority), unit.parent.is_some(), unit.since), id));
+        let mut order = keys.sorted_unstable().collect_vec();
+        for equals in
+            order.chunk_by_mut(|one, other| one.0 == other.0).filter(|equals| equals.len() > 1)
+        {
+            equals.sort_by_cached_key(|&(_, id)| name(id as usize));
+        }
+        let order = order.into_iter().map(|(_, id)| id as usize);
         let mut by_queue = vec![Vec::new(); queues.ids().len()];
-        for ((.., id), rank) in order.zip(0..) {
+        for (id, rank) in order.zip(0..) {
             let unit = &mut self.field.units[id];
             unit.rank = rank;
             let queue = self.field.groups[unit.group].queue.filter(|_| unit.is_spare);

@@ -56,7 +56,16 @@ pub struct Unit {
 pub struct Due {
     pub gauge: GaugeId,
     pub pods: u32,
-    pub only_if_moved: bool,
+    pub to: DueTo,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DueTo {
+    /// What its gang can do without.
+    Gang,
+    Budget,
+    /// How many pods its owner would replace. That matters only to a move.
+    Owner,
 }
 
 /// A placed pod.
@@ -78,6 +87,8 @@ pub struct Group {
     pub lowest_priority: Option<i32>,
     pub has_surplus: bool,
     pub has_movable: bool,
+    /// The lowest priority of those that only their minimum runtime vetoes.
+    pub lowest_young: Option<i32>,
 }
 
 /// A resource of which a queue's work takes more than some quota.
@@ -191,7 +202,7 @@ impl Field {
             let Some(queue) = queue.filter(|_| unit.parent.is_none() && !unit.is_vetoed) else {
                 continue;
             };
-            let mut dues = unit.dues.iter().filter(|due| !due.only_if_moved);
+            let mut dues = unit.dues.iter().filter(|due| due.to != DueTo::Owner);
             let mark = self.gauges.mark();
             if dues
                 .all(|due| self.gauges.draw(due.gauge, Amount::ONE.times(due.pods), Amount::ZERO))

@@ -8,10 +8,10 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::field::{Field, Leads, UnitId};
+use super::field::{DueTo, Field, Leads, Unit, UnitId};
 use super::propose::Seeker;
 use super::terms::{Aim, Price, Terms};
-use crate::model::{Ceiling, Demand, Interned, Offer, Resource, Shape};
+use crate::model::{Ceiling, Demand, Interned, Offer, Resource, Restraint, Shape};
 use crate::place::{Placer, first_choice};
 use crate::state::{Ledger, NodeId, Savepoint, Sketch, Tenure, Transaction};
 
@@ -24,6 +24,15 @@ pub struct Tab {
     pub work: u64,
     /// The most pods that evictions made room for.
     pub reach: u32,
+    pub restraint: Option<Restraint>,
+}
+
+impl Tab {
+    fn note_refusal(&mut self, unit: &Unit) {
+        if unit.dues.iter().any(|due| due.to == DueTo::Budget) {
+            self.restraint = Some(Restraint::Budget);
+        }
+    }
 }
 
 /// One try. Whatever it takes is given back when it is dropped.
@@ -250,6 +259,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
             } else {
                 field.gauges.roll_back(mark);
                 self.was_refused = true;
+                self.tab.note_refusal(&field[unit]);
             }
         }
         // The last one made the difference, so it is needed.
@@ -335,6 +345,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
             } else {
                 self.field.gauges.roll_back(mark);
                 self.was_refused = true;
+                self.tab.note_refusal(&self.field[unit]);
             }
         }
         self.leads.cheapest_first = Some(units);

@@ -10,7 +10,8 @@ use super::hunt::{Hunt, Tab};
 use super::rights::share_bound;
 use super::terms::{Aim, Price, Terms};
 use crate::model::{
-    Amount, Demand, End, Interned, Offer, Resource, Resources, Settings, Shape, Time, Want,
+    Amount, Demand, End, Interned, Offer, Resource, Resources, Restraint, Settings, Shape, Time,
+    Want,
 };
 use crate::place::{Attempt, Placer};
 use crate::state::{
@@ -103,6 +104,7 @@ impl<'l> Search<'_, 'l> {
             Terms::new(self.field, self.txn, &self.seeker, Aim::Evict, Entitlement::Surplus);
         terms.note_turns(self.field, self.seeker.settings.half_life);
         self.tab.work += self.field.groups.len() as u64 / 8;
+        self.tab.restraint = terms.waits_for_young(self.field).then_some(Restraint::MinRuntime);
         let mut pledges = vec![None];
         if terms.can_preempt(self.field) && self.field.groups.len() > 1 {
             pledges.extend(self.pledges().into_iter().map(Some));

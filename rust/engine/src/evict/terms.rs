@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use super::field::{Excess, Field, Group, Turnstile, Unit, UnitId};
+use super::field::{DueTo, Excess, Field, Group, Turnstile, Unit, UnitId};
 use super::propose::Seeker;
 use super::rights::{Rights, Sides};
 use crate::model::{Amount, Ground, Resource, Span, Time, earliest};
@@ -67,7 +67,7 @@ impl Terms {
     ) -> Self {
         let rights = Rights::new(ledger, seeker.queue, seeker.cost, &field.shares);
         let access = |group: &Group| {
-            let Some(queue) = group.queue.filter(|_| group.lowest_priority.is_some()) else {
+            let Some(queue) = group.queue else {
                 return Access::default();
             };
             match rights.sides(ledger, queue) {
@@ -89,10 +89,22 @@ impl Terms {
     /// Whether any unit at all might be had. Most waiting work has none, and learns so here.
     pub fn has_prospects(&self, field: &Field) -> bool {
         field.groups.iter().zip(&self.accesses).any(|(group, access)| match self.aim {
+            Aim::Evict | Aim::Move if group.lowest_priority.is_none() => false,
             Aim::Evict if access.is_own => access.ground.is_some() || self.outranks(group),
             Aim::Evict => access.ground.is_some() && group.has_surplus,
             Aim::Move => group.has_movable && (access.is_own || group.has_surplus),
             Aim::Await => true,
+        })
+    }
+
+    /// Whether some work is spared only because it has not had its minimum runtime.
+    pub fn waits_for_young(&self, field: &Field) -> bool {
+        field.groups.iter().zip(&self.accesses).any(|(group, access)| {
+            let is_over = |queue: &QueueId| !field.levels[queue.0].over_share.is_empty();
+            group.lowest_young.is_some_and(|lowest| match access.is_own {
+                true => lowest < self.strength.1,
+                false => access.ground.is_some() && access.side.iter().any(is_over),
+            })
         })
     }
 
@@ -148,7 +160,7 @@ impl Terms {
     /// Whether a unit that is awaited can be counted on to be evicted instead.
     pub fn will_yield(&self, field: &Field, id: UnitId) -> bool {
         let unit = &field[id];
-        unit.dues.iter().all(|due| due.only_if_moved)
+        unit.dues.iter().all(|due| due.to == DueTo::Owner)
             && match self.ground(field, id) {
                 Some(Ground::Priority) => true,
                 Some(Ground::Guarantee) => !unit.is_guaranteed,
@@ -213,7 +225,7 @@ impl Terms {
                 is_enough &= gauges.draw(gauge, amount, floor)
             }
         };
-        for due in unit.dues.iter().filter(|due| self.aim == Aim::Move || !due.only_if_moved) {
+        for due in unit.dues.iter().filter(|due| self.aim == Aim::Move || due.to != DueTo::Owner) {
             draw(due.gauge, Amount::ONE.times(due.pods), Amount::ZERO);
         }
         let turn = |turnstile: &Turnstile, counts: bool| {
@@ -230,9 +242,8 @@ impl Terms {
         let mut is_beyond = true;
         for queue in group.queue.into_iter().flat_map(|queue| ledger.queues.lineage(queue)) {
             let (level, is_top) = (&levels[queue.0], access.side.last() == Some(&queue));
-            let is_named = || {
-                ledger.queues[queue].spec.guarantee.keys().any(|each| !least.get(each).is_zero())
-            };
+            let is_named =
+                || ledger.queues[queue].spec.guarantee.keys().any(|each| !cost.get(each).is_zero());
             let quotas = [
                 (
                     &level.over_guarantee,
@@ -246,7 +257,7 @@ impl Terms {
                 ),
             ];
             for (excesses, protects, is_root_within) in quotas {
-                let measure = excesses.iter().position(|each| !least.get(&each.resource).is_zero());
+                let measure = excesses.iter().position(|each| !cost.get(&each.resource).is_zero());
                 is_beyond &= !protects || measure.is_some();
                 for (index, excess) in excesses.iter().enumerate() {
                     let Excess { resource, gauge, allowed, within, highest_beyond } = excess;

@@ -24,7 +24,7 @@ pub(crate) use limits::{End, Stay, earliest};
 pub(crate) use reason::Blocker;
 pub use reason::{
     Ceiling, Claimant, Conflict, Eviction, Explanation, Figures, Flaw, Ground, Obstacle, Overrun,
-    QueueFlaw, Reason, Scarcity, Shortfall,
+    QueueFlaw, Reason, Restraint, Scarcity, Shortfall,
 };
 pub use record::{
     Checkpoint, ClaimKind, Departed, Expiry, HeldRoom, Party, Record, RecordKey, Stopping,

@@ -148,12 +148,25 @@ pub enum Figures {
     Holder {
         node: Name,
     },
+    Restrained {
+        figures: Box<Figures>,
+        by: Restraint,
+    },
     /// The first in a strict queue.
     Ahead(WorkloadName),
     /// Where room is held for the pod.
     Nominated {
         node: Name,
     },
+}
+
+/// Why work that might have been evicted was not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restraint {
+    /// The claimant's own.
+    Policy,
+    MinRuntime,
+    Budget,
 }
 
 /// What no suitable node has enough of, even when empty.
@@ -176,8 +189,10 @@ pub enum Scarcity {
     Clearing,
     /// The count takes in all that it may evict.
     OutOfReach,
-    /// There is room, but it is held for another gang.
+    /// There is room, but it is held for other work.
     Held,
+    /// The same, for work that has waited long, so that shorter work could use it.
+    Gathered,
 }
 
 /// In the order in which they are tried.

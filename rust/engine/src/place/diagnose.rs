@@ -90,6 +90,7 @@ type View = for<'n> fn(&'n Node) -> Option<Room<'n>>;
 const EMPTY: View = Node::room_if_empty;
 const AS_IT_IS: View = |node| node.room(Tenure::Staying);
 const LATER: View = |node| node.room(Tenure::Held);
+const MEANWHILE: View = |node| node.room_meanwhile(Tenure::Staying);
 const WITHOUT_HOLDS: View = |node| node.room(Tenure::Leaving);
 
 impl<'a> Doctor<'a> {
@@ -126,6 +127,8 @@ impl<'a> Doctor<'a> {
         let Some((offer, fit)) = self.culprit(want, AS_IT_IS) else { return reason.into() };
         let scarcity = if self.culprit(want, LATER).is_none() {
             Some(Scarcity::Clearing)
+        } else if self.culprit(want, MEANWHILE).is_none() {
+            Some(Scarcity::Gathered)
         } else if self.culprit(want, WITHOUT_HOLDS).is_none() {
             Some(Scarcity::Held)
         } else {

@@ -12,7 +12,7 @@ use slotmap::SlotMap;
 
 use super::Holding;
 use super::bid::Bid;
-use crate::model::{Blocker, Reason, Resources, Stay, Want};
+use crate::model::{Blocker, Reason, Resources, Restraint, Stay, Want};
 use crate::state::{Account, Cursor, Ledger, LineId, QueueId, Ticket, Turn, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +42,7 @@ pub struct Verdict {
     pub searched: Option<u64>,
     /// How many of its pods that search found room for.
     pub reach: u32,
+    pub restraint: Option<Restraint>,
 }
 
 pub struct Line {

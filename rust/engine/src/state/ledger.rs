@@ -9,6 +9,7 @@ use slotmap::SlotMap;
 use smallvec::SmallVec;
 
 use super::changes::Changes;
+use super::queues::More;
 use super::sign::Sign;
 use super::{CardAccess, CardId, History, Node, NodeId, PodId, Queues, Tenure, Transaction};
 use crate::model::{
@@ -183,8 +184,20 @@ impl Ledger {
         cost: &Resources,
         tenure: Tenure,
     ) -> Option<Overrun> {
-        let overrun = self.queues.would_overrun(account, cost, tenure);
+        let overrun = self.queues.would_overrun(account, cost, tenure, More::CostAndGathered);
         overrun.or_else(|| self.trespass(account, cost, tenure, false))
+    }
+
+    /// The same for a bind, if nothing were being gathered.
+    pub fn would_overrun_meanwhile(&self, account: &Account, cost: &Resources) -> Option<Overrun> {
+        self.queues.would_overrun(account, cost, Tenure::Staying, More::Cost)
+    }
+
+    /// Whether a hold on a node no longer fits.
+    pub fn has_unsound_hold(&self, node: NodeId) -> bool {
+        let is_unsound =
+            |&id: &AllocationId| self[id].tenure == Tenure::Held && self.check(id).is_err();
+        self[node].allocations.iter().any(is_unsound)
     }
 
     /// The same nodes, with nothing on them.

@@ -117,6 +117,15 @@ impl Queue {
     }
 }
 
+/// What must fit under a ceiling besides what is charged. As on a node, what is being gathered only keeps
+/// new work away.
+#[derive(Clone, Copy)]
+pub(super) enum More {
+    Nothing,
+    Cost,
+    CostAndGathered,
+}
+
 #[derive(Clone, Debug)]
 pub struct Queues {
     queues: Vec<Queue>,
@@ -322,8 +331,9 @@ impl Queues {
         account: &Account,
         cost: &Resources,
         tenure: Tenure,
+        more: More,
     ) -> Option<Overrun> {
-        self.overruns(account, cost, tenure, false).min_by_key(|overrun| !overrun.is_hopeless())
+        self.overruns(account, cost, tenure, more).min_by_key(|overrun| !overrun.is_hopeless())
     }
 
     /// A ceiling that is passed on a resource of this cost, which is charged already.
@@ -333,7 +343,7 @@ impl Queues {
         cost: &Resources,
         tenure: Tenure,
     ) -> Option<Overrun> {
-        self.overruns(account, cost, tenure, true).next()
+        self.overruns(account, cost, tenure, More::Nothing).next()
     }
 
     fn overruns(
@@ -341,14 +351,18 @@ impl Queues {
         account: &Account,
         cost: &Resources,
         tenure: Tenure,
-        charged: bool,
+        more: More,
     ) -> impl Iterator<Item = Overrun> {
         let lineage = self.find(&account.queue).into_iter().flat_map(|id| self.lineage(id));
         lineage.flat_map(move |id| {
             self[id].ceilings(cost, account.protected).filter(move |bound| {
-                // As on a node, what is being gathered only keeps new work away.
-                let gathered = self[id].gathered(bound.ceiling, &bound.resource);
-                let extra = if charged { Amount::ZERO } else { bound.wanted + gathered };
+                let extra = match more {
+                    More::Nothing => Amount::ZERO,
+                    More::Cost => bound.wanted,
+                    More::CostAndGathered => {
+                        bound.wanted + self[id].gathered(bound.ceiling, &bound.resource)
+                    }
+                };
                 self[id].in_use(bound.ceiling, &bound.resource, tenure) + extra > bound.allowed
             })
         })

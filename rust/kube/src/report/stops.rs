@@ -1,10 +1,10 @@
 //! Why running work is stopped, or is about to be, put into words.
 
 use muster_engine::ClockEvent;
-use muster_engine::model::{Claimant, Cut, Eviction, Ground};
+use muster_engine::model::{Claimant, Cut, Eviction, Ground, Span};
 
 use crate::clock::{format_second, format_span};
-use crate::names::quoted;
+use crate::names::{MAX_RUNTIME, quoted};
 
 /// Each ground with its name in records, and its metric label.
 const GROUNDS: [(Ground, &str, &str); 5] = [
@@ -46,27 +46,42 @@ pub fn eviction_message(why: &Eviction) -> String {
             "shared card {} on node {node} lost its holder pod, so the kubelet may give it to another pod",
             quoted(device.as_deref().unwrap_or_default())
         ),
-        Eviction::TimeLimit { limit } => {
-            format!("it reached its time limit of {}", format_span(*limit))
-        }
+        Eviction::TimeLimit { limit } => time_is_up(*limit),
         Eviction::Drained { queue } => format!("queue {queue} is in state Drain"),
         Eviction::Displaced { ground, by: Claimant { name, is_gang, queue } } => {
             let kind = if *is_gang { "gang" } else { "pod" };
-            let because = match ground {
-                Ground::Guarantee => "That is within a guarantee, and this was on borrowed room",
-                Ground::FairShare => "That is within its fair share, and this was beyond its own",
-                Ground::Turn => "This has had its turn, and counting the past, that has had less",
-                Ground::Priority => "That has a higher priority",
-                Ground::Moved => {
-                    "This is being moved, and room is held elsewhere for its replacement"
-                }
+            let (verb, because) = match ground {
+                Ground::Guarantee => (
+                    "evicted",
+                    "which is within its guarantee, while this pod's queue was borrowing",
+                ),
+                Ground::FairShare => (
+                    "evicted",
+                    "which is within its fair share, while this pod's queue was beyond its own",
+                ),
+                Ground::Turn => (
+                    "evicted",
+                    "whose turn it is, since this pod's queue or user has had more of late",
+                ),
+                Ground::Priority => ("evicted", "which has a higher priority"),
+                Ground::Moved => (
+                    "moved",
+                    "which needs the room in one piece. Room is held elsewhere for this pod's replacement",
+                ),
             };
             format!(
-                "made way for {kind} {}/{} of queue {queue}. {because}",
+                "{verb} for {kind} {}/{} of queue {queue}, {because}",
                 name.namespace, name.name
             )
         }
     }
+}
+
+fn time_is_up(limit: Span) -> String {
+    format!(
+        "it reached its time limit of {}, from {MAX_RUNTIME} or its queue's defaultRuntime or maxRuntime",
+        format_span(limit)
+    )
 }
 
 /// An Event's reason and message.
@@ -75,7 +90,7 @@ pub fn clock_event(event: &ClockEvent) -> (&'static str, String) {
         ClockEvent::Cut(Cut { queue, asked, allowed }) => (
             "TimeLimitCut",
             format!(
-                "it asks to run for {}, and queue {queue} allows {}. It will be stopped then",
+                "it asks to run for {}, and the maxRuntime of queue {queue}, or of one above it, is {}. It will be stopped then",
                 format_span(*asked),
                 format_span(*allowed)
             ),
@@ -84,12 +99,8 @@ pub fn clock_event(event: &ClockEvent) -> (&'static str, String) {
             "TimeLimitNear",
             format!("its time limit ends at {}, and it will be stopped then", format_second(*end)),
         ),
-        ClockEvent::Up { limit } => (
-            "TimeLimitExceeded",
-            format!(
-                "it reached its time limit of {}, and is being stopped for good",
-                format_span(*limit)
-            ),
-        ),
+        ClockEvent::Up { limit } => {
+            ("TimeLimitExceeded", format!("{}, and is being stopped for good", time_is_up(*limit)))
+        }
     }
 }

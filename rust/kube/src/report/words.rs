@@ -10,8 +10,8 @@ use itertools::Itertools;
 use muster_engine::HolderFault;
 use muster_engine::model::{
     Amount, Ceiling, Conflict, Demand, Explanation, Figures, Flaw, Name, NodeTerm, Obstacle,
-    Operator, Overrun, Portion, QueueFlaw, QueueState, Reason, Resource, Rules, Scarcity,
-    Shortfall, Taint,
+    Operator, Overrun, Portion, QueueFlaw, QueueState, Reason, Resource, Restraint, Rules,
+    Scarcity, Shortfall, Taint,
 };
 use rustc_hash::FxBuildHasher;
 
@@ -207,6 +207,12 @@ fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
                 others.map(|(count, state)| format!(", and {count} more {state}")).collect();
             format!("it had {present} of {minimum}{others}")
         }
+        (
+            Figures::InUse { used, .. },
+            Reason::Over(Overrun { ceiling: Ceiling::Unlent, queue, resource, .. }),
+        ) => {
+            format!("queue {queue} used {} of it", plain(resource, *used))
+        }
         (Figures::InUse { used, gathered }, Reason::Over(Overrun { resource, .. })) => {
             let held = (!gathered.is_zero()).then(|| {
                 format!(", and {} held for work that has waited long", plain(resource, *gathered))
@@ -214,8 +220,9 @@ fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
             format!("{} in use{}", plain(resource, *used), held.unwrap_or_default())
         }
         (Figures::Gathering { figures, start }, Reason::Gathering { reason, .. }) => {
-            let start =
-                start.map(|start| format!("it was expected to start by {}", format_second(start)));
+            let start = start.map(|start| {
+                format!("its expected start was {} at the latest", format_second(start))
+            });
             Some(start.into_iter().chain(figures_text(reason, figures)).join("; "))
                 .filter(|text| !text.is_empty())?
         }
@@ -246,6 +253,16 @@ fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
             let scarcity = scarcity.as_ref().map(|scarcity| scarcity_text(scarcity, demand, *of));
             Some(members.into_iter().chain(scarcity).join("; ")).filter(|text| !text.is_empty())?
         }
+        (Figures::Restrained { figures, by }, _) => {
+            let by = match by {
+                Restraint::Policy => "its preemptionPolicy kept it from evicting",
+                Restraint::MinRuntime => {
+                    "work that it might evict had not had its queue's minRuntime"
+                }
+                Restraint::Budget => "work that it might evict was under a PodDisruptionBudget",
+            };
+            figures_text(reason, figures).into_iter().chain([by.to_owned()]).join("; ")
+        }
         (Figures::Ahead(first), _) => {
             format!("{}/{} was first in line", first.namespace, first.name)
         }
@@ -261,7 +278,11 @@ fn scarcity_text(scarcity: &Scarcity, demand: &Demand, pods: u32) -> String {
         Scarcity::OutOfReach => {
             "that is with all the work gone that it may evict, so nothing was evicted".to_owned()
         }
-        Scarcity::Held => "the free room was held for another gang".to_owned(),
+        Scarcity::Held => "the free room was held for other work".to_owned(),
+        Scarcity::Gathered => format!(
+            "the free room was held for work that has waited long, and only work whose {} ends in time fills in",
+            names::MAX_RUNTIME
+        ),
         Scarcity::Resource { resource, most, total } => {
             let fragmented = *total >= demand.cost(None).get(resource).times(pods);
             format!(
