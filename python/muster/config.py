@@ -184,6 +184,9 @@ class Evictions(Section):
     exit_timeout: PositiveDuration = "60s"
     """How long past its grace period a terminating pod is counted on to go. Must be above zero."""
 
+    max_grace_period: PositiveDuration = "1h"
+    """The longest grace period that an evicted pod gets. Must be above zero."""
+
     consolidate: Switch = True
     """Whether running work is moved to bring free room together for waiting work."""
 

@@ -18,6 +18,7 @@ pub const GPU_MEMORY: &str = "muster.sh/gpu-memory";
 pub const GPU_COUNT: &str = "muster.sh/gpu-count";
 pub const GPU_DEVICES: &str = "muster.sh/gpu-devices";
 pub const CHARGED_TO: &str = "muster.sh/charged-to";
+pub const PROTECTED: &str = "muster.sh/protected";
 pub const GANG_START: &str = "muster.sh/gang-start";
 pub const TOPOLOGY_REQUIRED: &str = "muster.sh/topology-required";
 pub const MAX_RUNTIME: &str = "muster.sh/max-runtime";

@@ -44,6 +44,8 @@ struct Gangs {
 pub struct Evictions {
     #[serde(deserialize_with = "duration")]
     exit_timeout: Span,
+    #[serde(deserialize_with = "duration")]
+    max_grace_period: Span,
     consolidate: bool,
     #[serde(deserialize_with = "duration")]
     move_timeout: Span,
@@ -87,6 +89,7 @@ impl Settings {
             holder_timeout: self.holders.start_timeout,
             hold_after: self.gangs.hold_after,
             exit_timeout: self.evictions.exit_timeout,
+            max_grace: self.evictions.max_grace_period,
             consolidate: self.evictions.consolidate,
             move_timeout: self.evictions.move_timeout,
             warn_before: self.time_limits.warn_before,

@@ -69,6 +69,9 @@ spec:
                       description: Evicting waits for victims to go, and Gathering for running work to end.
                       type: string
                       enum: [Evicting, Gathering]
+                    quotaOnly:
+                      description: It gathers a part of a queue's limit, and keeps nobody off the nodes.
+                      type: boolean
                     queue: {type: string}
                     holds:
                       type: array

@@ -12,12 +12,15 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::outbox::Intent;
+use super::owners::OwnerName;
 use super::{Engine, Notice};
 use crate::evict::Proposal;
 use crate::model::{
-    ClaimKind, Claimant, Eviction, Ground, Stopping, StoredClaim, Want, WorkloadName,
+    ClaimKind, Claimant, Eviction, Ground, Span, Stopping, StoredClaim, Text, Want, WorkloadName,
 };
 use crate::state::{Claim, PodId, Stage, Tenure, Victim, WorkloadId};
+
+const AFTER_REFUSAL: Span = Span::seconds(30);
 
 impl Engine {
     /// Makes a claim, or adds to the workload's own.
@@ -122,7 +125,14 @@ impl Engine {
             }
             if let Some(pod) = self.unproven_claimant(id) {
                 self.outbox.add(Intent::Probe(pod));
+            } else if let Some(answer) = self.take_refusal(id) {
+                // Room must not stay held, nor victims chosen, for as long as that lasts.
+                self.drop_claim(id);
+                self.roster[id].letdowns.get_or_insert_default().refusal =
+                    Some((answer, self.now + AFTER_REFUSAL));
             } else if self.is_claim_stored(id) {
+                let letdowns = self.roster[id].letdowns.get_or_insert_default();
+                (letdowns.has_evicted, letdowns.refusal) = (true, None);
                 let claim = self.roster[id].claim.iter_mut();
                 let victims =
                     claim.flat_map(|claim| std::mem::take(&mut claim.doomed)).collect_vec();
@@ -165,6 +175,21 @@ impl Engine {
         })
     }
 
+    fn owners_of_moved(&self, id: WorkloadId) -> impl Iterator<Item = OwnerName> {
+        let victims = self.roster[id].claim.iter().flat_map(|claim| &claim.doomed);
+        let moved = victims
+            .filter(|victim| victim.ground == Ground::Moved)
+            .flat_map(|victim| self.still_doomed(victim));
+        moved.filter_map(|pod| self.owner_of(pod)).unique()
+    }
+
+    /// The answer with which one of the records that a claim needs was refused.
+    fn take_refusal(&mut self, id: WorkloadId) -> Option<Text> {
+        let owners = self.owners_of_moved(id).filter_map(|owner| self.estate_record_id(&owner));
+        let records = owners.chain(self.roster[id].record).collect_vec();
+        records.into_iter().find_map(|id| self.records.entries.get_mut(id)?.refusal.take())
+    }
+
     fn is_claim_stored(&mut self, id: WorkloadId) -> bool {
         let workload = &self.roster[id];
         let stored = workload
@@ -173,14 +198,7 @@ impl Engine {
         if stored.is_none() || stored != self.stored_claim(id).as_ref() {
             return false;
         }
-        let victims = workload.claim.iter().flat_map(|claim| &claim.doomed);
-        let moved = victims
-            .filter(|victim| victim.ground == Ground::Moved)
-            .flat_map(|victim| self.still_doomed(victim));
-        let are_stored = moved
-            .filter_map(|pod| self.owner_of(pod))
-            .unique()
-            .all(|owner| self.is_estate_stored(&owner));
+        let are_stored = self.owners_of_moved(id).all(|owner| self.is_estate_stored(&owner));
         self.agenda.awaiting_owners.extend((!are_stored).then_some(id));
         are_stored
     }
@@ -189,6 +207,7 @@ impl Engine {
         let claim = self.roster[id].claim.as_ref()?;
         (claim.doomed.is_empty() || self.unproven_claimant(id).is_none()).then(|| StoredClaim {
             kind: claim.kind,
+            is_quota_only: claim.is_quota_only,
             queue: self.charter(id).account.queue,
             holds: claim.holds.iter().map(|&hold| self.held_room(hold)).collect(),
             stopping: claim.stopping.clone(),
@@ -232,12 +251,17 @@ impl Engine {
     /// plans anew by the rules as they are now.
     pub(super) fn restore_claim(&mut self, id: WorkloadId, stored: &StoredClaim) {
         let account = self.charter(id).account;
-        let tenure =
-            if stored.kind == ClaimKind::Evicting { Tenure::Held } else { Tenure::Gathered };
+        let tenure = match stored.kind {
+            ClaimKind::Evicting => Tenure::Held,
+            ClaimKind::Gathering => Tenure::Gathered { is_quota_only: stored.is_quota_only },
+        };
         let holds =
             stored.holds.iter().filter_map(|room| self.restore_hold(room, &account, tenure));
-        let claim =
-            Claim { stopping: stored.stopping.clone(), ..Claim::new(stored.kind, holds.collect()) };
+        let claim = Claim {
+            stopping: stored.stopping.clone(),
+            is_quota_only: stored.is_quota_only,
+            ..Claim::new(stored.kind, holds.collect())
+        };
         self.gatherers.extend((stored.kind == ClaimKind::Gathering).then_some(id));
         self.roster[id].claim = Some(Box::new(claim));
         self.roster.touch(id);

@@ -75,11 +75,12 @@ impl Engine {
     ) -> Option<u64> {
         let workload = &self.roster[ticket.workload];
         let kind = workload.claim_in(id).map(|claim| claim.kind);
-        if verdict.is_hopeless || matches!(verdict.blocker, Blocker::Order(_)) {
+        if self.lines[id].prospect.is_hopeless || matches!(verdict.blocker, Blocker::Order(_)) {
             kind.inspect(|_| self.drop_claim(ticket.workload));
             return None;
         } else if kind.is_none() && workload.claim.is_some() {
-            return None;
+            // It has its chance when the claim that the workload has made in another line is over.
+            return Some(self.affairs());
         }
         let (want, holds) =
             (&self.lines[id].ask.want, workload.holds_for(id, ticket).collect_vec());
@@ -117,7 +118,7 @@ impl Engine {
             (self.effort.census, claims) = (0, claims + 1);
         }
         if claims == 0 && ticket.turn() == Turn::Start {
-            self.gather(id, ticket);
+            self.gather(id, ticket, matches!(verdict.blocker, Blocker::Quota(_)));
         }
         Some(self.affairs())
     }
@@ -141,6 +142,17 @@ impl Engine {
         if !self.lines[id].ask.may_evict {
             verdict.restraint = Some(Restraint::Policy);
             return None;
+        }
+        if let Some(letdowns) = &self.roster[ticket.workload].letdowns {
+            if letdowns.are_too_many() {
+                verdict.restraint = Some(Restraint::Letdowns);
+                return None;
+            } else if let Some(&(_, until)) =
+                letdowns.refusal.as_ref().filter(|(_, until)| *until > self.now)
+            {
+                self.agenda.recheck = earliest(self.agenda.recheck, Some(until));
+                return None;
+            }
         }
         let mut lifted = self.passable(id, ticket, false);
         lifted.extend(
@@ -221,6 +233,8 @@ impl Engine {
         if let Some(field) = self.field.take() {
             return field;
         }
+        // Lines that have not had their turn yet bear on the shares too.
+        self.lines.ids().collect_vec().into_iter().for_each(|id| _ = self.is_hopeless(id));
         let running = self.roster.gangs().filter(|&id| self.roster[id].count(Stage::PLACED) > 0);
         let tallies = running
             .collect_vec()
@@ -265,9 +279,9 @@ impl Engine {
             let mut held = holds.map(|&hold| &self.ledger[hold].demand).counts();
             for cohort in &workload.cohorts {
                 let could_start = match &cohort.wait {
-                    Some(Wait::Line(line)) => (self.lines.get(*line)).is_some_and(|line| {
-                        line.verdict.as_ref().is_none_or(|verdict| !verdict.is_hopeless)
-                    }),
+                    Some(Wait::Line(line)) => {
+                        (self.lines.get(*line)).is_some_and(|line| !line.prospect.is_hopeless)
+                    }
                     _ => workload.count(&[Stage::Resting]) > 0,
                 };
                 let queue = cohort.account.as_ref().and_then(|account| queues.find(&account.queue));

@@ -19,10 +19,13 @@ pub struct Effort {
     pub is_in_round: bool,
     /// What the present field cost, unless it has led to a claim.
     pub census: u64,
+    /// All that has been spent, for a step to bound itself by.
+    pub total: u64,
 }
 
 impl Effort {
     pub fn spend(&mut self, work: u64, now: Time) {
+        self.total += work;
         let paid_by = &mut self.paid_by[usize::from(self.is_in_round)];
         *paid_by = now.max(*paid_by) + Span(work.div_ceil(WORK_A_MILLISECOND));
     }

@@ -119,6 +119,7 @@ impl Engine {
             && (self.roster[workload].gang.is_none()
                 || self.roster[workload].count(Stage::SENT) > 0);
         if is_needless {
+            self.roster.member_mut(id).is_undeletable = true;
             self.call_off_eviction(id);
             self.move_to(id, Stage::Bound);
             self.set_due_out(id, None);

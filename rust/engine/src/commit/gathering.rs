@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::Engine;
 use super::schedule::holds_suffice;
 use crate::evict::Rights;
-use crate::model::{ClaimKind, End, earliest};
+use crate::model::{Amount, ClaimKind, End, Resource, earliest};
 use crate::share::Line;
 use crate::state::{
     Allocation, AllocationId, Claim, Entitlement, LineId, Stage, Tenure, Ticket, Turn, WorkloadId,
@@ -40,13 +40,21 @@ impl Side<'_> {
 
 impl Engine {
     /// Begins, moves or gives up the gathering of room for the first workload of a line.
-    pub(super) fn gather(&mut self, line: LineId, ticket: Ticket) {
+    /// While a limit is in its way, nodes would only stand idle for it, so it gathers just the quota.
+    pub(super) fn gather(&mut self, line: LineId, ticket: Ticket, is_quota_only: bool) {
         let (id, due) = (ticket.workload, ticket.seniority.created + self.settings.hold_after);
         if due > self.now {
             self.agenda.recheck = earliest(self.agenda.recheck, Some(due));
             return self.drop_claim(id);
         }
-        let Some(rivals) = self.rivals_to_displace(line, ticket) else {
+        if self.roster[id].claim.as_ref().is_some_and(|claim| claim.is_quota_only != is_quota_only)
+        {
+            self.drop_claim(id);
+        }
+        if self.roster[id].claim.is_none() && self.is_smallest(&self.lines[line]) {
+            return;
+        }
+        let Some(rivals) = self.rivals_to_displace(line, ticket, is_quota_only) else {
             return self.drop_claim(id);
         };
         let present =
@@ -74,11 +82,15 @@ impl Engine {
         };
         if let Some((holds, outlook)) = best.filter(is_better) {
             rivals.into_iter().chain([id]).for_each(|each| self.drop_claim(each));
-            let holds = holds
-                .into_iter()
-                .map(|hold| self.ledger.charge(Allocation { tenure: Tenure::Gathered, ..hold }));
-            let claim =
-                Claim { outlook: outlook.end, ..Claim::new(ClaimKind::Gathering, holds.collect()) };
+            let holds = holds.into_iter().map(|hold| {
+                self.ledger
+                    .charge(Allocation { tenure: Tenure::Gathered { is_quota_only }, ..hold })
+            });
+            let claim = Claim {
+                outlook: outlook.end,
+                is_quota_only,
+                ..Claim::new(ClaimKind::Gathering, holds.collect())
+            };
             self.roster[id].claim = Some(Box::new(claim));
             self.gatherers.push(id);
             self.roster.touch(id);
@@ -102,17 +114,43 @@ impl Engine {
         lines.find_map(|line| Some((line, self.lines[line].head()?)))
     }
 
-    /// Those who gather on nodes that this work could use, or `None` if it must let one go on.
-    fn rivals_to_displace(&mut self, line: LineId, ticket: Ticket) -> Option<Vec<WorkloadId>> {
+    /// Whether any GPU that is freed would do for it. That spares most lines the search.
+    fn is_smallest(&self, line: &Line) -> bool {
+        let largest = &self.ledger.totals().largest;
+        let is_small = |each: Resource| line.cost.get(&each).times(8) <= largest.get(&each);
+        line.ask.want.fewest_pods() == 1
+            && line.cost.get(&Resource::Gpu) == Amount::ONE
+            && self.cards.all().next().is_none()
+            && [Resource::Cpu, Resource::Memory].into_iter().all(is_small)
+    }
+
+    /// Those who gather nodes or quota that this work needs, or `None` if it must let one go on.
+    fn rivals_to_displace(
+        &mut self,
+        line: LineId,
+        ticket: Ticket,
+        is_quota_only: bool,
+    ) -> Option<Vec<WorkloadId>> {
         if self.roster[ticket.workload].claim.is_some() {
             return Some(Vec::new());
         }
         let (pool, mut rivals) = (self.pool(line), Vec::new());
         for id in self.gatherers.clone() {
-            let Some(other) = self.roster[id].claim.as_ref().and_then(|claim| claim.line) else {
+            let Some(&Claim { line: Some(other), is_quota_only: is_other_quota_only, .. }) =
+                self.roster[id].claim.as_deref()
+            else {
                 continue;
             };
-            if self.pool(other).is_disjoint(&pool) {
+            let shares_nodes =
+                !is_quota_only && !is_other_quota_only && !self.pool(other).is_disjoint(&pool);
+            let (queues, own) = (&self.ledger.queues, &self.lines[line]);
+            let mut shared = queues
+                .lineage(own.queue)
+                .filter(|&queue| queues.lineage(self.lines[other].queue).contains(&queue));
+            if !shares_nodes
+                && !shared
+                    .any(|queue| queues[queue].is_overbooked(&own.cost, own.ask.account.protected))
+            {
                 continue;
             }
             let (own, other) = (self.side(line, ticket.workload), self.side(other, id));

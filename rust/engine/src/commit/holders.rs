@@ -229,6 +229,8 @@ impl Engine {
             match (self.roster.member(pod).stage, &fault) {
                 // Neither can come round again quickly, so there is no need to back off.
                 (Stage::Planned, None | Some(HolderFault::TimedOut)) => {
+                    let workload = self.roster.member(pod).workload;
+                    self.roster[workload].note_setback();
                     self.move_to(pod, Stage::Waiting)
                 }
                 (Stage::Planned, Some(HolderFault::Refused(answer))) => {

@@ -101,6 +101,8 @@ struct Agenda {
     overdue: BTreeSet<WorkloadId>,
     alarms: BTreeSet<(Time, Alarm)>,
     changed_owners: FxHashSet<OwnerName>,
+    /// How many berths all estates have.
+    berths: usize,
     /// Workloads whose claims have victims to evict, and those whose time is up.
     claiming: BTreeSet<WorkloadId>,
     expiring: BTreeSet<WorkloadId>,

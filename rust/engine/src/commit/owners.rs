@@ -11,7 +11,8 @@ use crate::model::{
     WorkloadName,
 };
 use crate::state::{
-    Account, Allocation, AllocationId, Claim, Inherited, PodId, Stage, Tenure, Traits, WorkloadId,
+    Account, Allocation, AllocationId, Claim, Inherited, PodId, RecordId, Stage, Tenure, Traits,
+    WorkloadId,
 };
 
 /// An owner's namespace and UID.
@@ -23,7 +24,7 @@ pub struct Estate {
     expiry: Option<Expiry>,
     /// The cluster has shown the expiry, so if its record goes, someone meant it to.
     is_expiry_seen: bool,
-    pub berths: Vec<Berth>,
+    berths: Vec<Berth>,
 }
 
 /// Room that is held for the replacement of a moved pod.
@@ -175,14 +176,30 @@ impl Engine {
         name
     }
 
+    pub(super) fn estate_record_id(&self, name: &OwnerName) -> Option<RecordId> {
+        self.records.find(&record_key(name))
+    }
+
     pub(super) fn is_estate_stored(&self, name: &OwnerName) -> bool {
-        self.records.find(&record_key(name)).is_none_or(|id| self.outdated_record(id).is_none())
+        self.estate_record_id(name).is_none_or(|id| self.outdated_record(id).is_none())
     }
 
     pub(super) fn is_estate_refused(&self, name: &OwnerName) -> bool {
-        self.records
-            .find(&record_key(name))
-            .is_some_and(|id| self.records.entries[id].refusal.is_some())
+        self.estate_record_id(name).is_some_and(|id| self.records.entries[id].refusal.is_some())
+    }
+
+    /// An expiry that cannot be stored is given up once the owner has no pods, which is as near to its
+    /// being gone as can be told.
+    pub(super) fn forget_if_deserted(&mut self, name: &OwnerName) {
+        let mut members = self.roster.pods.iter().filter(|(_, pod)| pod.member.is_some());
+        let is_its =
+            |(namespace, owner): (Name, Arc<Owner>)| owner_name(&namespace, &owner) == *name;
+        if !members.any(|(id, _)| self.top_owner_of(id).is_some_and(is_its))
+            && !self.catalog.owners.contains_key(name)
+        {
+            self.estates.get_mut(name).into_iter().for_each(|estate| estate.expiry = None);
+            self.keep_estate(name);
+        }
     }
 
     pub(super) fn estate_record(&self, name: &OwnerName) -> Record {
@@ -217,6 +234,7 @@ impl Engine {
 
     fn add_berth(&mut self, namespace: &Name, owner: &Owner, berth: Berth) {
         self.agenda.alarms.insert((berth.until, Alarm::Berths));
+        self.agenda.berths += 1;
         self.estate(namespace, owner).berths.push(berth);
         self.keep_estate(&owner_name(namespace, owner));
     }
@@ -267,6 +285,7 @@ impl Engine {
             .flat_map(|estate| estate.berths.extract_if(.., |berth| is_over(berth)))
             .collect_vec();
         if !over.is_empty() {
+            self.agenda.berths -= over.len();
             over.into_iter().for_each(|berth| _ = self.ledger.release(berth.hold));
             self.keep_estate(owner);
         }
@@ -275,7 +294,7 @@ impl Engine {
     /// Makes a claim of the berths that wait for these pods.
     pub(super) fn take_berths(&mut self, id: WorkloadId, want: &Want) {
         let workload = &self.roster[id];
-        if self.estates.is_empty() || workload.claim.is_some() {
+        if self.agenda.berths == 0 || workload.claim.is_some() {
             return;
         }
         let pods = want
@@ -302,6 +321,7 @@ impl Engine {
             self.records.note_heir(&record_key(&owner), id);
         }
         if !holds.is_empty() {
+            self.agenda.berths -= holds.len();
             self.roster[id].claim = Some(Box::new(Claim::new(ClaimKind::Evicting, holds)));
         }
     }

@@ -85,6 +85,7 @@ impl Engine {
             let account = self.roster.account(pod);
             let member = self.roster.member_mut(pod);
             member.since = Some(now);
+            member.bound_protected = account.as_ref().is_some_and(|account| account.protected);
             (member.plan, member.charged_to) = (None, account.map(|account| account.queue));
             let queue = member.charged_to.clone();
             self.roster[workload].join_run(now, now, queue);
@@ -155,6 +156,8 @@ impl Engine {
             avoid.truncate(AVOIDED_NODES);
         }
         self.move_to(pod, Stage::Resting);
+        let workload = self.roster.member(pod).workload;
+        self.roster[workload].note_setback();
         let setback = self.roster.member_mut(pod).setback.get_or_insert_default();
         setback.count += 1;
         setback.reason = Some(reason);

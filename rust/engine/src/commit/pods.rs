@@ -122,6 +122,7 @@ impl Engine {
             // The cluster's time of the bind replaces the engine's own, to be the same after a restart.
             let is_first_sight = !known.seen_bound;
             if is_first_sight {
+                known.bound_protected = member.bound_protected;
                 (known.charged_to, known.since) =
                     (member.charged_to, member.bound_at.or(known.since));
             }
@@ -176,6 +177,8 @@ impl Engine {
             since: None,
             nominated: None,
             is_doomed: false,
+            bound_protected: false,
+            is_undeletable: false,
             displaced_by: None,
             evictions: (0, 0),
             plan: None,

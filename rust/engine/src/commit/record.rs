@@ -110,6 +110,10 @@ impl Engine {
         };
         if self.records.entries[id].refusal.replace(answer).is_none() {
             self.note_record_news(id);
+        } else if let RecordKey { namespace, subject: Subject::Owner(name) } =
+            self.records.entries[id].key.clone()
+        {
+            self.forget_if_deserted(&WorkloadName { namespace, name });
         }
         false
     }

@@ -129,12 +129,10 @@ impl Engine {
 
     /// Why a claimant waits. Until its claim is stored, it still does so for want of room.
     fn claim_reason(&self, workload: &Workload, line: LineId) -> Option<Reason> {
-        let claim = workload.claim_in(line).filter(|claim| claim.kind == ClaimKind::Evicting)?;
-        let refusal = || self.records.entries.get(workload.record?)?.refusal.clone();
-        let has_evicted = claim.doomed.is_empty();
-        has_evicted
-            .then_some(Reason::Clearing)
-            .or_else(|| Some(Reason::HoldRefused { answer: refusal()? }))
+        let claim = workload.claim_in(line).filter(|claim| claim.kind == ClaimKind::Evicting);
+        let refusal =
+            || Some(Reason::HoldRefused { answer: workload.letdowns.as_ref()?.refusal.clone()?.0 });
+        claim.filter(|claim| claim.doomed.is_empty()).map(|_| Reason::Clearing).or_else(refusal)
     }
 
     fn explain_line(&mut self, id: LineId) -> Option<Explanation> {
@@ -255,7 +253,7 @@ impl Engine {
                 CardState::Closing(_) => &mut census.cards_closing,
             } += 1;
         }
-        census.holds = self.estates.values().map(|estate| estate.berths.len()).sum();
+        census.holds = self.agenda.berths;
         census.stuck = self.roster.pods.values().filter(|pod| pod.is_stuck).count() as u32;
         for (id, workload) in &self.roster.workloads {
             census.placed += workload.count(&[Stage::Planned, Stage::Binding]);

@@ -160,8 +160,11 @@ impl Engine {
                 .min(claim.holds.len() as u32);
             offers[0].count = *need;
         }
-        let only_for =
-            (is_claimed || turn == Turn::Repair || !workload.avoid.is_empty()).then_some(id);
+        let only_for = (is_claimed
+            || turn == Turn::Repair
+            || !workload.avoid.is_empty()
+            || workload.letdowns.is_some())
+        .then_some(id);
         let (account, may_evict, stay) =
             (charter.account.clone(), charter.may_evict, workload.stay());
         if is_claimed {

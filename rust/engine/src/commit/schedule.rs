@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Engine, Notice};
 use crate::model::{Blocker, ClaimKind, Offer, Reason, Resources, Want};
 use crate::place::{Attempt, Placer, cause, impossibility};
-use crate::share::{Line, Verdict};
+use crate::share::{Line, Prospect, Verdict};
 use crate::state::{AllocationId, Ledger, LineId, NodeId, Roster, Tenure, Ticket, Turn};
 
 /// About how many pods one step may place, so that the first binds are on their way soon and the
@@ -13,6 +13,8 @@ use crate::state::{AllocationId, Ledger, LineId, NodeId, Roster, Tenure, Ticket,
 const STEP_BUDGET: usize = 2048;
 /// What a failed attempt counts for: it may look at every node, or search.
 const FAILURE: usize = 16;
+/// How many running pods a search can look at in the time that placing one takes.
+const SEARCHED_A_POD: usize = 32;
 /// How many sleeping lines each attempt pays for looking at. Thousands of claimants, each in a line of
 /// its own, would otherwise all be looked at after each one's turn.
 const LINES_AN_ATTEMPT: usize = 64;
@@ -91,7 +93,7 @@ impl Engine {
             };
             has_chance
                 || (reshaped
-                    && (verdict.is_hopeless
+                    && (line.prospect.is_hopeless
                         || cause(placer, ledger, &line.ask.want, &verdict.blocker)
                             != verdict.reason))
         });
@@ -119,8 +121,11 @@ impl Engine {
         if ticket.turn() == Turn::Repair {
             self.hold_for_repair(id, ticket);
         }
+        let effort = self.effort.total;
         verdict.searched = self.contend(id, ticket, &mut verdict);
-        let work = if verdict.blocker == Blocker::Budget { STEP_BUDGET } else { FAILURE };
+        let searching = (self.effort.total - effort) as usize / SEARCHED_A_POD;
+        let work =
+            searching + if verdict.blocker == Blocker::Budget { STEP_BUDGET } else { FAILURE };
         // A workload that has made a claim leaves for a line of its own, and the next has its chance.
         let (line, workload) = (&self.lines[id], &self.roster[ticket.workload]);
         if line.ask.only_for.is_none()
@@ -139,19 +144,27 @@ impl Engine {
     /// Work that could never start is let through to find that out, since it is the truer reason.
     fn must_wait_its_turn(&mut self, id: LineId, ticket: Ticket) -> bool {
         let (line, claim) = (&self.lines[id], self.roster[ticket.workload].claim_in(id));
-        if self.lines.ahead_of(line).is_none()
-            || claim.is_some_and(|claim| claim.kind == ClaimKind::Evicting)
-        {
-            return false;
+        self.lines.ahead_of(line).is_some()
+            && claim.is_none_or(|claim| claim.kind != ClaimKind::Evicting)
+            && !self.is_hopeless(id)
+    }
+
+    /// Brings a line's prospect up to date.
+    pub(super) fn is_hopeless(&mut self, id: LineId) -> bool {
+        let (line, as_of) = (&self.lines[id], self.ledger.reshaped.end());
+        if line.prospect.as_of != as_of {
+            let impossibility =
+                impossibility(&mut self.placer, &self.ledger, &line.ask.want, &self.holder_demand);
+            let overrun = self.ledger.would_overrun_meanwhile(&line.ask.account, &line.cost);
+            let is_hopeless =
+                impossibility.is_some() || overrun.is_some_and(|overrun| overrun.is_hopeless());
+            self.lines.set_prospect(
+                &self.ledger,
+                id,
+                Prospect { as_of, impossibility, is_hopeless },
+            );
         }
-        let overrun = self.ledger.would_overrun(&line.ask.account, &line.cost, Tenure::Staying);
-        let known = line.verdict.as_ref().filter(|last| last.as_of == self.ledger.reshaped.end());
-        let is_impossible = || {
-            impossibility(&mut self.placer, &self.ledger, &line.ask.want, &self.holder_demand)
-                .is_some()
-        };
-        !overrun.is_some_and(|overrun| overrun.is_hopeless())
-            && !known.map_or_else(is_impossible, |last| last.is_hopeless)
+        self.lines[id].prospect.is_hopeless
     }
 
     /// Places a workload as if its own holds and the `lifted` ones were not there. Returns how many pods.
@@ -188,40 +201,19 @@ impl Engine {
     }
 
     fn verdict(&mut self, id: LineId, blocker: Blocker, passes: bool) -> Verdict {
+        self.is_hopeless(id);
         let (line, as_of) = (&self.lines[id], self.ledger.reshaped.end());
-        let (reason, is_hopeless) = match &line.verdict {
-            Some(last) if last.blocker == blocker && last.as_of == as_of => {
-                (last.reason.clone(), last.is_hopeless)
+        let reason = match (&line.verdict, &line.prospect.impossibility) {
+            (Some(last), _) if last.blocker == blocker && last.as_of == as_of => {
+                last.reason.clone()
             }
-            _ => {
-                let (placer, want) = (&mut self.placer, &line.ask.want);
-                match (
-                    cause(placer, &self.ledger, want, &blocker),
-                    impossibility(placer, &self.ledger, want, &self.holder_demand),
-                ) {
-                    (Reason::Over(overrun), _) if overrun.is_hopeless() => {
-                        (Reason::Over(overrun), true)
-                    }
-                    (reason, Some(never))
-                        if matches!(reason, Reason::Over(_))
-                            && !matches!(never, Reason::GangNeverFits { .. }) =>
-                    {
-                        (reason, true)
-                    }
-                    (reason, never) => never.map_or((reason, false), |never| (never, true)),
-                }
+            // Only a search finds this cause, so the diagnosis does not know it.
+            (_, Some(never @ Reason::GangNeverFits { .. })) if !matches!(&blocker, Blocker::Quota(overrun) if overrun.is_hopeless()) => {
+                never.clone()
             }
+            _ => cause(&mut self.placer, &self.ledger, &line.ask.want, &blocker),
         };
-        Verdict {
-            blocker,
-            reason,
-            as_of,
-            is_hopeless,
-            passes,
-            searched: None,
-            reach: 0,
-            restraint: None,
-        }
+        Verdict { blocker, reason, as_of, passes, searched: None, reach: 0, restraint: None }
     }
 
     /// A repair that will fit once terminating pods are gone has that room held for it.
@@ -332,7 +324,7 @@ pub(super) fn holds_suffice(
         let hold = &ledger[id];
         let mut shapes =
             offers.iter().map(|offer| &offer.shape).filter(|shape| shape.demand == hold.demand);
-        (hold.tenure == Tenure::Gathered || ledger.check(id).is_ok())
+        (hold.tenure != Tenure::Held || ledger.check(id).is_ok())
             && shapes.any(|shape| placer.suitable(ledger, &shape.rules).contains(hold.node.index()))
     };
     holds.iter().filter(is_useful).count() >= want.fewest_pods() as usize

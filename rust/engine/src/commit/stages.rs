@@ -61,6 +61,7 @@ impl Engine {
         }
         if stage == Stage::Bound {
             self.roster.member_mut(id).setback = None;
+            self.roster[workload].letdowns = None;
             return;
         }
         let keeps_room = stage == Stage::Leaving;

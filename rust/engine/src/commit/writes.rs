@@ -20,6 +20,7 @@ pub enum Write {
         pod: PodRef,
         node: Name,
         queue: Name,
+        protected: bool,
         devices: Vec<Name>,
         gang_start: Option<Time>,
         dry_run: bool,
@@ -37,8 +38,10 @@ pub enum Write {
         pod: PodRef,
         why: Arc<Eviction>,
     },
+    /// `grace` is given if the pod is to have less than its own.
     Delete {
         pod: PodRef,
+        grace: Option<Span>,
     },
     CreateHolder {
         name: Name,
@@ -109,7 +112,11 @@ impl Engine {
                 Some(Write::MarkDisrupted { pod: name(self, pod), why })
             }
             Intent::Delete(pod) if self.pardon(pod) => None,
-            Intent::Delete(pod) => Some(Write::Delete { pod: name(self, pod) }),
+            Intent::Delete(pod) => {
+                let (own, most) =
+                    (self.roster.member(pod).traits.terms.grace, self.settings.max_grace);
+                Some(Write::Delete { pod: name(self, pod), grace: (own > most).then_some(most) })
+            }
             Intent::CreateHolder(id)
                 if self.ledger.check(self.cards[id].holder.as_ref()?.allocation).is_err() =>
             {
@@ -150,6 +157,7 @@ impl Engine {
         Some(Write::Bind {
             pod: self.roster.pods[pod].name.clone(),
             node: self.ledger[seat.map(|seat| seat.node).or(member.nominated)?].name.clone(),
+            protected: member.bound_protected,
             queue: self.roster.account(pod).map(|account| account.queue).unwrap_or_default(),
             devices: cards.filter_map(|&card| self.cards[card].device.clone()).collect(),
             gang_start: self.roster[member.workload].gang.as_ref().and_then(|gang| gang.started),

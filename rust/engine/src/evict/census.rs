@@ -42,14 +42,20 @@ struct Builder<'a> {
     field: Field,
     groups: FxHashMap<(&'a Name, Option<&'a Name>), usize>,
     costs: FxHashMap<(Interned<Demand>, Option<Amount>), (CostId, u64)>,
-    leaving: FxHashMap<BudgetId, Leaving>,
+    leaving: Leaving,
     budgets: FxHashMap<BudgetId, GaugeId>,
     owners: FxHashMap<WorkloadName, GaugeId>,
 }
 
-/// A budget's pods that its own count may not show as gone yet.
-#[derive(Clone, Copy, Default)]
+/// Pods that their budgets and owners may not have counted as gone yet.
+#[derive(Default)]
 struct Leaving {
+    by_budget: FxHashMap<BudgetId, Going>,
+    by_owner: FxHashMap<WorkloadName, u32>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Going {
     terminating: u32,
     doomed: u32,
 }
@@ -75,14 +81,20 @@ impl Census<'_> {
         builder.field
     }
 
-    fn leaving(&self) -> FxHashMap<BudgetId, Leaving> {
-        let mut leaving: FxHashMap<BudgetId, Leaving> = FxHashMap::default();
-        for pod in self.roster.pods.values().take_while(|_| !self.budgets.is_empty()) {
+    fn leaving(&self) -> Leaving {
+        let mut leaving = Leaving::default();
+        let is_counted = !self.budgets.is_empty() || !self.catalog.owners.is_empty();
+        for pod in self.roster.pods.values().take_while(|_| is_counted) {
             let is_leaving =
                 pod.allocation.is_some_and(|id| self.ledger[id].tenure == Tenure::Leaving);
             let Some(member) = pod.member.as_ref().filter(|_| is_leaving) else { continue };
+            if let Some(owner) = &member.owner {
+                let name =
+                    WorkloadName { namespace: pod.name.namespace.clone(), name: owner.uid.clone() };
+                *leaving.by_owner.entry(name).or_default() += 1;
+            }
             for budget in self.budgets.covering(&pod.name.namespace, &member.labels) {
-                let count = leaving.entry(budget.id).or_default();
+                let count = leaving.by_budget.entry(budget.id).or_default();
                 *if member.is_doomed { &mut count.doomed } else { &mut count.terminating } += 1;
             }
         }
@@ -278,8 +290,8 @@ impl<'a> Builder<'a> {
 
         let mut dues = Vec::new();
         for budget in budgets.covering(&pod.name.namespace, &member.labels) {
-            let Leaving { terminating, doomed } =
-                self.leaving.get(&budget.id).copied().unwrap_or_default();
+            let Going { terminating, doomed } =
+                self.leaving.by_budget.get(&budget.id).copied().unwrap_or_default();
             let left = budget.spec.allowed.saturating_sub(budget.spent.max(terminating) + doomed);
             let gauge = self
                 .budgets
@@ -291,11 +303,17 @@ impl<'a> Builder<'a> {
         let is_sound = member.traits.terms.flaw.is_none()
             && member.traits.inherited.flaw.is_none()
             && member.traits.inherited.expiry.is_none();
-        let owner = member.owner.as_ref().filter(|owner| owner.replaces_pods && is_sound);
+        let queue = self.field.groups[self.field[unit].group].queue;
+        let would_start =
+            || queue.is_some_and(|queue| ledger.queues.would_start(queue, &pod.name.namespace));
+        let owner =
+            member.owner.as_ref().filter(|owner| owner.replaces_pods && is_sound && would_start());
         if let Some(owner) = owner {
             let name =
                 WorkloadName { namespace: pod.name.namespace.clone(), name: owner.uid.clone() };
             if let Some(left) = catalog.owners.get(&name).and_then(|spec| spec.replacements) {
+                let left =
+                    left.saturating_sub(self.leaving.by_owner.get(&name).copied().unwrap_or(0));
                 let gauge = self
                     .owners
                     .entry(name)
@@ -304,6 +322,8 @@ impl<'a> Builder<'a> {
             }
         }
 
+        let is_fixed = member.is_undeletable
+            || ledger[allocation].account.as_ref().is_some_and(|account| account.protected);
         let size = self.cost_of(self.field.seats.len() - 1).1;
         let work = size.saturating_mul(now.since(member.since.unwrap_or(now)).0 + START_UP.0);
         let mut next = Some(unit);
@@ -311,6 +331,7 @@ impl<'a> Builder<'a> {
             (unit.size, unit.work) =
                 (unit.size.saturating_add(size), unit.work.saturating_add(work));
             unit.is_movable &= owner.is_some();
+            unit.is_vetoed |= is_fixed;
             for &(gauge, to) in &dues {
                 match unit.dues.iter_mut().find(|due| due.gauge == gauge) {
                     Some(due) => due.pods += 1,

@@ -71,6 +71,8 @@ pub struct MemberFacts {
     pub devices: Vec<Name>,
     /// The queue that it was bound in.
     pub charged_to: Option<Name>,
+    /// It was bound as work that is not preemptible.
+    pub bound_protected: bool,
     /// When Muster started its gang.
     pub gang_start: Option<Time>,
     /// Its last bind was refused.

@@ -165,6 +165,8 @@ pub enum Figures {
 pub enum Restraint {
     /// The claimant's own.
     Policy,
+    /// It has evicted more than once, and then failed to start.
+    Letdowns,
     MinRuntime,
     Budget,
 }

@@ -64,6 +64,7 @@ pub enum ClaimKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredClaim {
     pub kind: ClaimKind,
+    pub is_quota_only: bool,
     pub queue: Name,
     pub holds: Vec<HeldRoom>,
     pub stopping: Vec<Stopping>,

@@ -22,6 +22,8 @@ pub struct Settings {
     pub hold_after: Span,
     /// How long past its grace period a terminating pod is still counted on to go.
     pub exit_timeout: Span,
+    /// The longest grace period that an evicted pod gets.
+    pub max_grace: Span,
     pub consolidate: bool,
     /// How long a moved pod's destination is held for its replacement.
     pub move_timeout: Span,
@@ -41,6 +43,7 @@ impl Default for Settings {
             holder_timeout: Span::seconds(120),
             hold_after: Span::seconds(600),
             exit_timeout: Span::seconds(60),
+            max_grace: Span::seconds(3600),
             consolidate: true,
             move_timeout: Span::seconds(600),
             warn_before: Span::seconds(300),

@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::ops::Index;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 
@@ -34,8 +35,7 @@ pub struct Verdict {
     pub reason: Reason,
     /// The state of the nodes' specs that `reason` was worked out for.
     pub as_of: Cursor,
-    /// It could not start even if nothing else ran.
-    pub is_hopeless: bool,
+
     /// It may use room that is being gathered for other work.
     pub passes: bool,
     /// The state of affairs in which it last looked for room among the running work, if it has need to.
@@ -45,12 +45,24 @@ pub struct Verdict {
     pub restraint: Option<Restraint>,
 }
 
+/// Whether a line's work could start if nothing else ran.
+#[derive(Clone, Debug, Default)]
+pub struct Prospect {
+    /// The state of the nodes' specs that this was worked out for.
+    pub as_of: Cursor,
+    /// Why not, as far as the nodes go.
+    pub impossibility: Option<Reason>,
+    /// For that reason, or because it would pass a ceiling all by itself.
+    pub is_hopeless: bool,
+}
+
 pub struct Line {
     pub ask: Ask,
     /// The least that a placement costs the queue.
     pub cost: Resources,
     pub tickets: BTreeSet<Ticket>,
     pub verdict: Option<Verdict>,
+    pub prospect: Prospect,
     pub queue: QueueId,
     awake: bool,
 }
@@ -63,7 +75,7 @@ impl Line {
     /// Its first ticket, if it is asleep and a strict queue must let nothing pass it.
     fn blocking(&self) -> Option<Ticket> {
         let verdict =
-            self.verdict.as_ref().filter(|verdict| !self.awake && !verdict.is_hopeless)?;
+            self.verdict.as_ref().filter(|_| !self.awake && !self.prospect.is_hopeless)?;
         let blocks = |ticket: &Ticket| {
             ticket.turn() == Turn::Start && !matches!(verdict.blocker, Blocker::Order(_))
         };
@@ -130,13 +142,19 @@ impl Lines {
                 ask: ask.clone(),
                 tickets: BTreeSet::new(),
                 verdict: None,
+                prospect: Prospect::default(),
                 queue,
                 awake: true,
             });
             self.by_ask.insert(ask, id);
             id
         });
-        self.change(ledger, id, |line| _ = line.tickets.insert(ticket));
+        self.change(ledger, id, |line| {
+            // It may be able to evict what the others cannot.
+            line.awake |=
+                line.tickets.first().is_some_and(|first| ticket.priority < first.priority);
+            line.tickets.insert(ticket);
+        });
         id
     }
 
@@ -157,6 +175,14 @@ impl Lines {
             line.awake = false;
             line.verdict = Some(verdict);
         });
+    }
+
+    pub fn set_prospect(&mut self, ledger: &Ledger, id: LineId, prospect: Prospect) {
+        self.change(ledger, id, |line| line.prospect = prospect);
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = LineId> {
+        self.lines.keys()
     }
 
     pub fn wake(&mut self, ledger: &Ledger, id: LineId) {
@@ -223,7 +249,8 @@ impl Lines {
         }
         let rank = |ticket: &Ticket| (ticket.repair, ticket.priority, ticket.elastic);
         let equals = heads.iter().take_while(|(ticket, _)| rank(ticket) == rank(&first));
-        let scored = equals.map(|&head| (Holding::of(ledger, id, tenant(head.1)).score(), head));
+        let firsts = equals.unique_by(|&&(_, line)| tenant(line));
+        let scored = firsts.map(|&head| (Holding::of(ledger, id, tenant(head.1)).score(), head));
         scored.min_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, head)| head)
     }
 

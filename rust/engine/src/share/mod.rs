@@ -9,5 +9,5 @@ mod surplus;
 
 pub use backlog::Backlog;
 pub use fair::fair_shares;
-pub use lines::{Ask, Line, Lines, Verdict};
+pub use lines::{Ask, Line, Lines, Prospect, Verdict};
 pub use surplus::{Holding, present_shares};

@@ -3,11 +3,13 @@
 use smallvec::SmallVec;
 
 use super::{AllocationId, LineId, PodId, WorkloadId};
-use crate::model::{ClaimKind, End, Ground, Stopping};
+use crate::model::{ClaimKind, End, Ground, Stopping, Text, Time};
 
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub kind: ClaimKind,
+    /// It gathers a part of a limit, and keeps nobody off a node.
+    pub is_quota_only: bool,
     /// One for each pod.
     pub holds: Vec<AllocationId>,
     /// The line of the placement that it is for. Each review of the workload sets it.
@@ -25,6 +27,7 @@ impl Claim {
     pub fn new(kind: ClaimKind, holds: Vec<AllocationId>) -> Self {
         Self {
             kind,
+            is_quota_only: false,
             holds,
             line: None,
             doomed: Vec::new(),
@@ -32,6 +35,24 @@ impl Claim {
             outlook: None,
             is_outlook_stale: false,
         }
+    }
+}
+
+/// How a workload's claims have fared since it last had a pod bound.
+#[derive(Clone, Debug, Default)]
+pub struct Letdowns {
+    /// It has evicted, and has not been set back since.
+    pub has_evicted: bool,
+    /// How often it was set back after evicting: its holder failed, or its bind was refused.
+    pub count: u32,
+    /// Why its last claim could not be stored, and when it may make the next.
+    pub refusal: Option<(Text, Time)>,
+}
+
+impl Letdowns {
+    /// Its victims' replacements would take the room each time, and be evicted again.
+    pub fn are_too_many(&self) -> bool {
+        self.count >= 2
     }
 }
 

@@ -24,7 +24,7 @@ pub use budgets::{BudgetId, Budgets};
 pub use card::{CardId, Pick};
 pub use catalog::{Catalog, Charter, Namespace};
 pub use changes::Cursor;
-pub use claim::{Claim, Entitlement, Strength, Victim};
+pub use claim::{Claim, Entitlement, Letdowns, Strength, Victim};
 pub use history::History;
 pub use ledger::{Account, Allocation, AllocationId, Ledger, Misfit};
 pub use node::{CardAccess, Node, NodeId, Tenure};

@@ -35,8 +35,11 @@ pub enum Tenure {
     Leaving,
     /// Later only: a hold, room promised to work that is not bound yet.
     Held,
-    /// Eventually only: a hold on room that running pods may still have.
-    Gathered,
+    /// Eventually only: a hold on room that running pods may still have. One that is for a limit
+    /// counts on no node.
+    Gathered {
+        is_quota_only: bool,
+    },
 }
 
 impl Tenure {
@@ -46,7 +49,7 @@ impl Tenure {
             Self::Staying => NOW..LATER + 1,
             Self::Leaving => NOW..LATER,
             Self::Held => LATER..LATER + 1,
-            Self::Gathered => EVENTUALLY..EVENTUALLY,
+            Self::Gathered { .. } => EVENTUALLY..EVENTUALLY,
         }
     }
 }
@@ -211,8 +214,10 @@ impl Node {
     }
 
     pub(super) fn count(&mut self, allocation: &Allocation, sign: Sign) {
-        if allocation.tenure == Tenure::Gathered {
-            if self.gathered == 0 {
+        if let Tenure::Gathered { is_quota_only } = allocation.tenure {
+            if is_quota_only {
+                return;
+            } else if self.gathered == 0 {
                 self.loads.push(self.loads[LATER].clone());
             }
             self.gathered = sign.apply(self.gathered, 1);

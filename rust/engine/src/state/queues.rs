@@ -84,6 +84,12 @@ impl Queue {
         self.gathered.under(ceiling, resource)
     }
 
+    /// Whether work of this cost and all that is being gathered would pass a ceiling by themselves.
+    pub fn is_overbooked(&self, cost: &Resources, protected: bool) -> bool {
+        self.ceilings(cost, protected)
+            .any(|each| self.gathered(each.ceiling, &each.resource) + each.wanted > each.allowed)
+    }
+
     /// Whether work of this cost is within the guarantee; `None` if that names nothing of it.
     pub fn guarantees(&self, cost: &Resources, used: &Resources) -> Option<bool> {
         let mut asked =
@@ -300,6 +306,20 @@ impl Queues {
             .clone()
     }
 
+    fn refuser(&self, id: QueueId, namespace: &Name) -> Option<&Queue> {
+        let refuses = |queue: &&Queue| {
+            queue.spec.namespaces.as_ref().is_some_and(|only| !only.contains(namespace))
+        };
+        self.lineage(id).map(|id| &self[id]).find(refuses)
+    }
+
+    /// Whether a sound queue would start new work of this namespace.
+    pub fn would_start(&self, id: QueueId, namespace: &Name) -> bool {
+        self[id].children.is_empty()
+            && self.closure(id).is_none()
+            && self.refuser(id, namespace).is_none()
+    }
+
     /// The leaf of this name, if work of this namespace may join it.
     pub fn entrance(&mut self, name: &Name, namespace: &Name) -> Result<QueueId, Reason> {
         let Some(id) = self.find(name) else {
@@ -312,10 +332,7 @@ impl Queues {
             let flaw = QueueFlaw::NotALeaf { child: self[child].name.clone() };
             return Err(Reason::QueueInvalid { queue: name.clone(), flaw });
         }
-        let refuses = |queue: &&Queue| {
-            queue.spec.namespaces.as_ref().is_some_and(|only| !only.contains(namespace))
-        };
-        match self.lineage(id).map(|id| &self[id]).find(refuses) {
+        match self.refuser(id, namespace) {
             Some(queue) => Err(Reason::QueueForbidden {
                 queue: queue.name.clone(),
                 namespace: namespace.clone(),
@@ -393,7 +410,7 @@ impl Queues {
         }
         while let Some(id) = next {
             let queue = &mut self.queues[id.0];
-            if tenure == Tenure::Gathered {
+            if matches!(tenure, Tenure::Gathered { .. }) {
                 queue.gathered.count(&queue.owed, cost, account.protected, sign);
             }
             for usage in &mut queue.usage[tenure.views()] {

@@ -87,6 +87,10 @@ pub struct Member {
     pub plan: Option<PlanId>,
     /// The queue that it was bound in. It counts there whatever becomes of its labels or its gang.
     pub charged_to: Option<Name>,
+    /// Only work that was found to fit its guarantee when it was bound can be protected afterwards.
+    pub bound_protected: bool,
+    /// Its deletion was refused for so long that it is no longer chosen as a victim.
+    pub is_undeletable: bool,
     pub owner: Option<Interned<Owner>>,
     pub labels: Labels,
     /// When it was bound.
@@ -189,7 +193,8 @@ impl Roster {
     pub fn account(&self, id: PodId) -> Option<Account> {
         let member = self.pods[id].member.as_ref()?;
         let account = self[member.workload].cohort(&member.traits).account.clone()?;
-        Some(Account { queue: member.charged_to.clone().unwrap_or(account.queue), ..account })
+        let Some(queue) = member.charged_to.clone() else { return Some(account) };
+        Some(Account { queue, protected: account.protected && member.bound_protected, ..account })
     }
 
     pub fn members_at(&self, id: WorkloadId, stages: &[Stage]) -> impl Iterator<Item = PodId> {

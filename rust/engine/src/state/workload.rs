@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use smallvec::SmallVec;
 
-use super::{Account, AllocationId, Claim, NodeId, PodId, Stage, Strength, Traits};
+use super::{Account, AllocationId, Claim, Letdowns, NodeId, PodId, Stage, Strength, Traits};
 use crate::model::{
     Cut, Departed, End, Explanation, Flaw, GroupSpec, Interned, Limits, Name, Span, Stay, Time,
     Tree, WorkloadName,
@@ -179,6 +179,7 @@ pub struct Workload {
     pub claim: Option<Box<Claim>>,
     /// The strongest plan that evicted for it, and in which epoch.
     pub shield: Option<(u64, Strength)>,
+    pub letdowns: Option<Box<Letdowns>>,
     pub record: Option<RecordId>,
     pub run: Option<Run>,
     pub standing: Standing,
@@ -201,6 +202,7 @@ impl Workload {
             holds: Vec::new(),
             claim: None,
             shield: None,
+            letdowns: None,
             record: None,
             run: None,
             standing: Standing::default(),
@@ -259,6 +261,12 @@ impl Workload {
     /// When all that it runs will have ended, if its limits tell.
     pub fn end(&self) -> Option<End> {
         self.stay().end(self.run.as_ref()?.joined)
+    }
+
+    pub fn note_setback(&mut self) {
+        if let Some(letdowns) = &mut self.letdowns {
+            letdowns.count += u32::from(std::mem::take(&mut letdowns.has_evicted));
+        }
     }
 
     /// Its claim, if that is for the placement that this line waits for.

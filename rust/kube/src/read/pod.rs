@@ -239,6 +239,7 @@ impl Pod {
                 .and_then(|scheduled| latest_within(scheduled.last_transition_time.as_ref()?)),
             devices,
             charged_to: meta.annotations.get(names::CHARGED_TO).map(Name::from),
+            bound_protected: meta.annotations.get(names::PROTECTED) == Some("true"),
             gang_start: meta.annotations.get(names::GANG_START).and_then(parse_time),
             refused: self
                 .status

@@ -46,9 +46,11 @@ pub struct StoredRecord {
 }
 
 #[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Claim {
     kind: Name,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    quota_only: bool,
     queue: Name,
     holds: Vec<Hold>,
     stopping: Vec<Victims>,
@@ -151,12 +153,14 @@ impl StoredRecord {
             cause: ground_name(*ground).into(),
             pods: pods.clone(),
         };
-        let claim = |StoredClaim { kind, queue, holds, stopping }: &StoredClaim| Claim {
-            queue: queue.clone(),
-            kind: if *kind == ClaimKind::Gathering { "Gathering" } else { "Evicting" }.into(),
-            holds: holds.iter().map(Hold::new).collect(),
-            stopping: stopping.iter().map(victims).collect(),
-        };
+        let claim =
+            |StoredClaim { kind, is_quota_only, queue, holds, stopping }: &StoredClaim| Claim {
+                quota_only: *is_quota_only,
+                queue: queue.clone(),
+                kind: if *kind == ClaimKind::Gathering { "Gathering" } else { "Evicting" }.into(),
+                holds: holds.iter().map(Hold::new).collect(),
+                stopping: stopping.iter().map(victims).collect(),
+            };
         let moved = |StoredMove { pod, queue, hold, until }: &StoredMove| Move {
             until: format_time(*until),
             queue: queue.clone(),
@@ -196,6 +200,7 @@ impl StoredRecord {
         let stopping =
             |Victims { cause, pods }| Some(Stopping { ground: ground_named(&cause)?, pods });
         let claim = |claim: Claim| StoredClaim {
+            is_quota_only: claim.quota_only,
             queue: claim.queue,
             kind: if claim.kind == "Gathering" {
                 ClaimKind::Gathering

@@ -256,6 +256,9 @@ fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
         (Figures::Restrained { figures, by }, _) => {
             let by = match by {
                 Restraint::Policy => "its preemptionPolicy kept it from evicting",
+                Restraint::Letdowns => {
+                    "it had twice evicted and then failed to start, and evicts no more"
+                }
                 Restraint::MinRuntime => {
                     "work that it might evict had not had its queue's minRuntime"
                 }

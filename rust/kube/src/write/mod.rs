@@ -78,7 +78,7 @@ pub fn pod_path(pod: &PodRef, rest: &str) -> String {
 
 pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> Request {
     match write {
-        Write::Bind { pod, node, queue, devices, gang_start, dry_run } => {
+        Write::Bind { pod, node, queue, protected, devices, gang_start, dry_run } => {
             let devices = (!devices.is_empty()).then(|| (names::GPU_DEVICES, devices.join(",")));
             let start = gang_start.map(|start| (names::GANG_START, format_time(start)));
             let binding = Binding {
@@ -90,6 +90,7 @@ pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> 
                     annotations: devices
                         .into_iter()
                         .chain(start)
+                        .chain(protected.then(|| (names::PROTECTED, "true".to_owned())))
                         .chain([(names::CHARGED_TO, queue.to_string())])
                         .collect(),
                 },
@@ -127,8 +128,12 @@ pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> 
             Request::new("mark-disrupted", "PATCH", pod_path(pod, "/status"))
                 .with(STRATEGIC_PATCH, &patch)
         }
-        Write::Delete { pod } => {
-            let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
+        Write::Delete { pod, grace } => {
+            let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
+            if let Some(grace) = grace {
+                // Zero would remove the object while the containers still ran.
+                options["gracePeriodSeconds"] = grace.0.div_ceil(1000).max(1).into();
+            }
             Request::new("evict", "DELETE", pod_path(pod, "")).with(JSON, &options)
         }
         Write::CreateHolder { name, node } => {

@@ -110,6 +110,7 @@ mod tests {
             pod: pod(),
             node: "n1".into(),
             queue: "default".into(),
+            protected: false,
             devices: Vec::new(),
             gang_start: None,
             dry_run: false,
