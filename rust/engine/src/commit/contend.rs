@@ -271,8 +271,11 @@ impl Engine {
         let mut add = |queue: QueueId, cost: Resources| {
             queues.lineage(queue).for_each(|id| waiting[id.0].add(&queues[id].owed, &cost));
         };
+        let in_line =
+            self.lines.ids().flat_map(|id| &self.lines[id].tickets).map(|ticket| ticket.workload);
+        let resting = self.resting_pods().map(|pod| self.roster.member(pod).workload);
         for workload in
-            self.roster.workloads.values().filter(|each| each.count(Stage::UNPLACED) > 0)
+            in_line.chain(resting).unique().filter_map(|id| self.roster.workloads.get(id))
         {
             let claimed = workload.claim.iter().filter(|claim| claim.kind == ClaimKind::Evicting);
             let holds = claimed.flat_map(|claim| &claim.holds).chain(&workload.holds);

@@ -165,6 +165,13 @@ impl Engine {
         self.agenda.alarms.insert((self.now + Span::backoff(setback.count), Alarm::Rested(pod)));
     }
 
+    pub(super) fn resting_pods(&self) -> impl Iterator<Item = PodId> {
+        self.agenda.alarms.iter().filter_map(|&(_, alarm)| match alarm {
+            Alarm::Rested(pod) if self.roster.stage(pod) == Some(Stage::Resting) => Some(pod),
+            _ => None,
+        })
+    }
+
     pub(super) fn end_rest(&mut self, pod: PodId) {
         if self.roster.stage(pod) == Some(Stage::Resting) {
             self.move_to(pod, Stage::Waiting);

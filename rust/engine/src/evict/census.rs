@@ -1,23 +1,20 @@
-//! Making a field: cutting workloads into units, and measuring what each queue can spare.
+//! Making a field: cutting workloads into units.
 
 use std::cmp::Reverse;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::field::{
-    CostId, Due, DueTo, Excess, Field, Group, Level, Seat, Turnstile, Unit, UnitId,
-};
+use super::field::{CostId, Due, DueTo, Field, Group, Seat, Unit, UnitId};
 use super::gauges::GaugeId;
 use super::rights::share_bound;
 use crate::model::{
     Amount, Demand, Interned, Name, PartId, Resource, Resources, Settings, Span, Time, Tree,
     WorkloadName, earliest,
 };
-use crate::share::Holding;
+
 use crate::state::{
-    Account, BudgetId, Budgets, Catalog, Ledger, PodId, QueueId, Roster, Stage, Tally, Tenure,
-    WorkloadId,
+    Account, BudgetId, Budgets, Catalog, Ledger, PodId, Roster, Stage, Tally, Tenure, WorkloadId,
 };
 
 /// Added to the time that a pod has run, so that among new pods fewer are cheaper than more.
@@ -77,7 +74,7 @@ impl Census<'_> {
         builder.field.seats.reserve(roster.pods.len());
         roster.workloads.keys().for_each(|id| builder.add_workload(id));
         builder.index_nodes();
-        builder.measure();
+        builder.field.measure(builder.of.ledger, roster);
         builder.field
     }
 
@@ -275,7 +272,7 @@ impl<'a> Builder<'a> {
             work: 0,
             dues: vec![Due { gauge: allowance, pods: 1, to: DueTo::Gang }],
             is_spare,
-            is_within_share: !is_spare,
+
             is_movable: self.of.settings.consolidate,
             ..*above
         });
@@ -395,7 +392,9 @@ impl<'a> Builder<'a> {
         }
         let queues = &self.of.ledger.queues;
         let queue = queues.find(&account.queue).filter(|&queue| queues.defect(queue).is_none());
-        let turn = queue.zip(key.1).and_then(|(queue, tenant)| self.turnstile(queue, Some(tenant)));
+        let turn = queue
+            .zip(key.1)
+            .and_then(|(queue, tenant)| self.field.turnstile(self.of.ledger, queue, Some(tenant)));
         self.field.groups.push(Group {
             queue,
             tenant: account.tenant.clone(),
@@ -406,14 +405,6 @@ impl<'a> Builder<'a> {
             lowest_young: None,
         });
         *self.groups.entry(key).or_insert(self.field.groups.len() - 1)
-    }
-
-    fn turnstile(&mut self, id: QueueId, tenant: Option<&Name>) -> Option<Turnstile> {
-        let ledger = self.of.ledger;
-        let holding = ledger.history.is_on().then(|| Holding::of(ledger, id, tenant))?;
-        let queue = &ledger.queues[id];
-        let used = tenant.map_or(Some(&queue.later().all), |tenant| queue.tenants.get(tenant))?;
-        Some(Turnstile { gauge: self.field.gauges.add(used.get(&holding.resource)), holding })
     }
 
     fn has_passed(&mut self, time: Time) -> bool {
@@ -442,106 +433,5 @@ impl<'a> Builder<'a> {
                 field.free.update(&resource, |sum| sum + room.free(&resource));
             }
         }
-    }
-
-    /// Lays each queue's work into its guarantee and into its share, passing over what does not fit.
-    fn measure(&mut self) {
-        let (roster, queues) = (self.of.roster, &self.of.ledger.queues);
-        let Field { units, seats, .. } = &self.field;
-        let name = |id: UnitId| {
-            let seat = seats.get(units[id].seats.start).filter(|_| units[id].parent.is_some());
-            (&roster[units[id].workload].name, seat.map(|seat| &roster.member(seat.pod).age), id)
-        };
-        let keys = units
-            .iter()
-            .zip(0u32..)
-            .map(|(unit, id)| ((Reverse(unit.priority), unit.parent.is_some(), unit.since), id));
-        let mut order = keys.sorted_unstable().collect_vec();
-        for equals in
-            order.chunk_by_mut(|one, other| one.0 == other.0).filter(|equals| equals.len() > 1)
-        {
-            equals.sort_by_cached_key(|&(_, id)| name(id as usize));
-        }
-        let order = order.into_iter().map(|(_, id)| id as usize);
-        let mut by_queue = vec![Vec::new(); queues.ids().len()];
-        for (id, rank) in order.zip(0..) {
-            let unit = &mut self.field.units[id];
-            unit.rank = rank;
-            let queue = self.field.groups[unit.group].queue.filter(|_| unit.is_spare);
-            queue
-                .into_iter()
-                .flat_map(|queue| queues.lineage(queue))
-                .for_each(|queue| by_queue[queue.0].push(id));
-        }
-
-        let mut is_within = vec![false; self.field.units.len()];
-        for (id, units) in queues.ids().zip(by_queue) {
-            let mut used = Resources::default();
-            units.iter().for_each(|&unit| used += &self.field.costs[self.field[unit].least_cost]);
-            let is_leaf = queues[id].children.is_empty();
-
-            let guarantee = &queues[id].spec.guarantee;
-            let quota = guarantee.iter().map(|(each, &amount)| (each.clone(), amount));
-            let over_guarantee = self.lay_into(quota, &used, &units, &mut is_within);
-            for &unit in units.iter().filter(|&&unit| is_leaf && is_within[unit]) {
-                let is_named =
-                    guarantee.keys().any(|each| !self.field.cost(unit).get(each).is_zero());
-                self.field.units[unit].is_guaranteed = is_named;
-            }
-
-            let share = self.field.shares[id.0].clone();
-            let quota = used.iter().map(|(each, _)| (each.clone(), share_bound(&share, &each)));
-            let over_share = self.lay_into(quota, &used, &units, &mut is_within);
-            for &unit in units.iter().filter(|_| is_leaf) {
-                self.field.units[unit].is_within_share = is_within[unit];
-            }
-            let turn = self.turnstile(id, None);
-            self.field.levels.push(Level { over_guarantee, over_share, turn });
-        }
-
-        for unit in self.field.units.iter().filter(|unit| !unit.is_vetoed) {
-            let group = &mut self.field.groups[unit.group];
-            group.lowest_priority = earliest(group.lowest_priority, Some(unit.priority));
-            group.has_surplus |= unit.is_spare && !unit.is_guaranteed;
-            group.has_movable |= unit.is_movable;
-        }
-    }
-
-    /// Sets, for each of `units`, whether it is within the quota on every resource.
-    fn lay_into(
-        &mut self,
-        quota: impl Iterator<Item = (Resource, Amount)>,
-        used: &Resources,
-        units: &[UnitId],
-        is_within: &mut [bool],
-    ) -> Vec<Excess> {
-        let fill = |(resource, allowed): &(Resource, Amount)| {
-            used.get(resource).approximate() / allowed.approximate()
-        };
-        let over = quota.filter(|(resource, allowed)| used.get(resource) > *allowed);
-        let over = over.sorted_by(|one, other| fill(other).total_cmp(&fill(one)));
-        let excess = |(resource, allowed): (Resource, Amount)| {
-            let gauge = self.field.gauges.add(used.get(&resource));
-            Excess { resource, gauge, allowed, within: Amount::ZERO, highest_beyond: i32::MIN }
-        };
-        let mut excesses = over.map(excess).collect_vec();
-        for &id in units {
-            let (unit, cost) = (&self.field[id], &self.field.costs[self.field[id].least_cost]);
-            // Elastic pods are within nothing that their minimum is not.
-            let above = self.field.chain(id).skip(1).find(|&above| self.field[above].is_spare);
-            is_within[id] = above.is_none_or(|above| is_within[above])
-                && excesses
-                    .iter()
-                    .all(|each| each.within + cost.get(&each.resource) <= each.allowed);
-            for each in &mut excesses {
-                let amount = cost.get(&each.resource);
-                if is_within[id] {
-                    each.within = each.within + amount;
-                } else if !amount.is_zero() {
-                    each.highest_beyond = each.highest_beyond.max(unit.priority);
-                }
-            }
-        }
-        excesses
     }
 }

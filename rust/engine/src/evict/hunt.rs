@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::field::{DueTo, Field, Leads, Unit, UnitId};
@@ -46,6 +46,10 @@ pub struct Hunt<'h, 'l> {
     pub leads: Leads,
     /// A gauge refused some unit, so that another choice might have gone further.
     pub was_refused: bool,
+    /// Every unit is one pod, and was found to be needed on its node with all that has been taken there.
+    pub is_tight: bool,
+    /// The nodes on which units were taken.
+    cleared: FxHashSet<NodeId>,
     pub tab: &'h mut Tab,
     /// The nodes with the units taken so far gone, and the claimant's pods so far in their place.
     sketches: FxHashMap<NodeId, Sketch>,
@@ -77,6 +81,8 @@ impl<'h, 'l> Hunt<'h, 'l> {
             taken: Vec::new(),
             leads,
             was_refused: false,
+            is_tight: true,
+            cleared: FxHashSet::default(),
             tab,
             sketches,
             start,
@@ -149,7 +155,9 @@ impl<'h, 'l> Hunt<'h, 'l> {
     /// Takes units that were just weighed, and puts a pod in their place. Returns the nodes that changed.
     fn seat(&mut self, node: NodeId, demand: &Demand, units: &Priced) -> SmallVec<[NodeId; 2]> {
         let mut changed = SmallVec::<[NodeId; 2]>::new();
+        self.is_tight &= units.is_empty() || self.cleared.insert(node);
         for &(price, unit) in units {
+            self.is_tight &= self.field[unit].seats.len() == 1;
             self.terms.take(self.field, self.txn, unit);
             self.field.units[unit].is_taken = true;
             self.taken.push((price, unit));
@@ -337,6 +345,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
             let mark = self.field.gauges.mark();
             if self.terms.take(self.field, self.txn, unit) {
                 self.tab.work += self.field[unit].seats.len() as u64;
+                self.is_tight = false;
                 self.taken.push((price, unit));
                 self.field
                     .seats_hanging_on(unit)

@@ -1,7 +1,7 @@
 //! Finding room among the running work.
 //!
 //! A [`Field`] lays the running work out in units that can go together ([`census`]), with gauges for
-//! how much each queue and budget can spare ([`gauges`]). [`Rights`] tell on what ground a claimant
+//! how much each queue and budget can spare ([`measure`], [`gauges`]). [`Rights`] tell on what ground a claimant
 //! may take a unit's place ([`terms`]). A hunt starts from the room that is needed, takes the cheapest
 //! units node by node ([`hunt`]), and gives back all that can be spared ([`spare`]). What comes of it
 //! is a [`Proposal`], and the ledger is left as it was ([`propose`]).
@@ -10,6 +10,7 @@ mod census;
 mod field;
 mod gauges;
 mod hunt;
+mod measure;
 mod propose;
 mod rights;
 mod spare;

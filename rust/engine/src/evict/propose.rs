@@ -291,15 +291,18 @@ impl Hunt<'_, '_> {
     /// Ends the hunt, and leaves its victims taken for the claims that follow.
     fn conclude(&mut self, holds: Vec<Allocation>, berths: Vec<(PodId, Allocation)>) -> Proposal {
         let units = self.victims();
-        self.give_up();
-        let mut victims = Vec::with_capacity(units.len());
-        for unit in units {
-            victims.extend(
-                self.terms.ground(self.field, unit).map(|ground| self.field.victim(unit, ground)),
-            );
-            self.terms.take(self.field, self.txn, unit);
-            self.field.units[unit].is_taken = true;
+        let victim =
+            |&unit: &UnitId| Some(self.field.victim(unit, self.terms.ground(self.field, unit)?));
+        let victims = units.iter().filter_map(victim).collect();
+        // The gauges have yet to be told of the units that were given back.
+        if !self.is_tight {
+            self.give_up();
+            for unit in units {
+                self.terms.take(self.field, self.txn, unit);
+                self.field.units[unit].is_taken = true;
+            }
         }
+        self.taken.clear();
         self.field.gauges.commit();
         Proposal { holds, victims, berths, strength: self.terms.strength }
     }

@@ -39,12 +39,6 @@ impl Hunt<'_, '_> {
 
     /// Returns whether the claimant fits. `is_entitled` must hold while other queues' work is taken.
     pub fn spare(&mut self, is_entitled: &impl Fn(&Ledger) -> bool) -> bool {
-        // A unit goes before those within it, which may then be needed in its stead.
-        let field = &*self.field;
-        self.taken.sort_by_cached_key(|&(price, unit)| {
-            (field.chain(unit).count(), Reverse(price), field[unit].rank)
-        });
-
         let uniform = match self.seeker.want {
             Want::Pods { need, offers } => {
                 offers.iter().exactly_one().ok().map(|only| (only, *need))
@@ -52,6 +46,20 @@ impl Hunt<'_, '_> {
             Want::Parts { .. } => None,
         };
         let is_countable = uniform.is_some_and(|(offer, _)| offer.shape.demand.share.is_none());
+        if is_countable
+            && self.is_tight
+            && uniform.is_some_and(|(offer, need)| self.slots(offer) == need)
+        {
+            return true;
+        }
+        self.is_tight = false;
+
+        // A unit goes before those within it, which may then be needed in its stead.
+        let field = &*self.field;
+        self.taken.sort_by_cached_key(|&(price, unit)| {
+            (field.chain(unit).count(), Reverse(price), field[unit].rank)
+        });
+
         if !is_countable && !self.spare_around_one_arrangement(is_entitled) {
             return false;
         }
