@@ -5,9 +5,9 @@
 
 use super::claims::{gpus_held, others_holds, unheld};
 use super::quota::{
-    are_plain, from_thousandths, gpus_of, gpus_used, guarantee, leaf, lineage, promised, overrun, side, unlent,
+    are_plain, from_thousandths, gpus_of, gpus_taken, gpus_used, guarantee, leaf, lineage, overrun,
+    promised, side, unlent,
 };
-use super::room::gpu_cost;
 use crate::cluster::{Cluster, PodState};
 use crate::objects::Pod;
 
@@ -60,12 +60,12 @@ fn owed_minimum<'a>(cluster: &'a Cluster, pod: &'a PodState) -> Option<Vec<&'a P
     let members: Vec<_> =
         cluster.pods.values().filter(|other| other.workload() == pod.workload()).collect();
     let minimum: Vec<&Pod> = members.iter().map(|member| &member.spec).collect();
-    let dearest = |member: &&Pod| cluster.nodes.values().map(|node| gpu_cost(member, node)).max();
-    let costs: Vec<u64> = minimum.iter().map(dearest).collect::<Option<_>>()?;
+    let costs: Vec<u64> = members.iter().map(|member| gpus_taken(cluster, member)).collect();
     let more = costs.iter().sum::<u64>() + gpus_held(cluster, &others_holds(cluster, pod));
     let queue = cluster.queues.get(leaf(&pod.spec))?;
     // A parent that promises its children more than it has cannot claim that from others.
-    let is_backed = lineage(cluster, &pod.spec).all(|queue| promised(cluster, queue) <= guarantee(cluster, queue));
+    let is_backed = lineage(cluster, &pod.spec)
+        .all(|queue| promised(cluster, queue) <= guarantee(cluster, queue));
     let is_owed = members.iter().all(|member| member.waits() && member.spec.preempts)
         && !costs.contains(&0)
         && is_backed

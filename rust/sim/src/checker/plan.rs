@@ -4,7 +4,7 @@ use muster_kube::Kind;
 use serde_json::Value;
 
 use super::claims::{held, is_about, items, text};
-use super::quota::{are_plain, gpus_of, guarantee, leaf, side};
+use super::quota::{are_plain, from_thousandths, gpus_of, leaf, side};
 use super::runtime::min_runtime;
 use super::spare::judge_need;
 use super::{Checker, knows_all};
@@ -92,7 +92,6 @@ impl Checker {
         assert!(claimant.spec.preempts, "{} may take no one's place", claimant.spec.name);
         for (victim, cause) in &plan.victims {
             judge_rank(&claimant.spec, &victim.spec, cause);
-            self.judge_wholeness(cluster, plan, victim);
             if self.queues_changed < plan.stored_at - self.patience() {
                 let name = &victim.spec.name;
                 assert!(
@@ -117,38 +116,37 @@ impl Checker {
         // By the first deletion, all else that was decided with the plan has landed too.
         let since = plan.stored_at - self.patience();
         let is_fresh = cluster.now - plan.stored_at <= self.patience()
-            && self.departed_since(since).next().is_none()
+            && self.departed_since(since).all(|departure| departure.is_budgeted)
             && self.nodes_changed.values().chain([&self.queues_changed]).all(|&time| time < since);
         if !has_begun && !self.has_retries && is_fresh && knows_all(cluster) {
+            plan.victims.iter().for_each(|(victim, _)| self.judge_wholeness(cluster, victim));
             judge_need(cluster, plan);
         }
         plan.stored_at
     }
 
     /// A gang keeps its minimum, or goes whole.
-    fn judge_wholeness(&self, cluster: &Cluster, plan: &Plan, victim: &PodState) {
+    fn judge_wholeness(&self, cluster: &Cluster, victim: &PodState) {
         let (gang, Some(minimum)) = (victim.workload(), victim.spec.min_member) else { return };
         let is_left = |pod: &&PodState| {
-            pod.workload() == gang && pod.runs() && !self.plans.iter().any(|plan| plan.takes(pod))
+            pod.workload() == gang && pod.runs() && !self.papers.contains_key(&pod.uid)
         };
         let left = cluster.pods.values().filter(is_left).count() as u64;
-        let is_unsettled = self
-            .departed_since(plan.stored_at - self.patience())
-            .any(|departure| departure.pod.workload() == gang)
-            || (self.has_retries
-                && cluster.pods.values().any(|pod| pod.workload() == gang && pod.waits()));
         assert!(
-            left == 0 || left + self.succeeded.get(gang).unwrap_or(&0) >= minimum || is_unsettled,
+            left == 0 || left + self.succeeded.get(gang).unwrap_or(&0) >= minimum,
             "a plan leaves gang {gang} partial"
         );
     }
 
     /// At no level of its side does a victim fit back into the guarantee. A moved pod is only beyond it.
+    /// Pods that show no reason to wait may have been placed already, and so count as running.
     fn judge_guarantees(&self, cluster: &Cluster, plan: &Plan, victim: &PodState, cause: &str) {
         let Some(claimant) = plan.claimant.as_ref().filter(|_| are_plain(cluster)) else { return };
         let departed =
             self.departed_since(plan.stored_at - self.patience()).map(|departure| &departure.pod);
-        let ran = cluster.pods.values().filter(|pod| pod.runs()).chain(departed);
+        let is_placed =
+            |pod: &PodState| pod.waits() && pod.why().is_none_or(|why| why.0 == "WaitingForCard");
+        let ran = cluster.pods.values().filter(|pod| pod.runs() || is_placed(pod)).chain(departed);
         let counts = |pod: &&PodState| {
             cause == "Moved" || pod.workload() == victim.workload() || !plan.takes(pod)
         };
@@ -157,7 +155,7 @@ impl Checker {
             assert!(
                 gpus_of(cluster, &queue.name, [victim]) == 0
                     || gpus_of(cluster, &queue.name, with_victim.iter().copied())
-                        > guarantee(cluster, queue),
+                        > from_thousandths(queue.guarantee.unwrap_or(0)),
                 "{} is within the guarantee of queue {}, and goes for {}",
                 victim.spec.name,
                 queue.name,

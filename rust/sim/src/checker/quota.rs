@@ -39,16 +39,21 @@ pub fn promised(cluster: &Cluster, queue: &Queue) -> u64 {
     children.map(|child| guarantee(cluster, child)).sum()
 }
 
-/// The GPUs of those of the bound pods that are in or below the queue.
+/// What a pod takes on its node, or while it has none, the most that it could take on any.
+pub fn gpus_taken(cluster: &Cluster, pod: &PodState) -> u64 {
+    let nodes =
+        cluster.nodes.values().filter(|node| pod.node.as_ref().is_none_or(|own| *own == node.name));
+    nodes.map(|node| gpu_cost(&pod.spec, node)).max().unwrap_or(0)
+}
+
+/// The GPUs of those of the pods that are in or below the queue.
 pub fn gpus_of<'a>(
     cluster: &Cluster,
     queue: &str,
     pods: impl IntoIterator<Item = &'a PodState>,
 ) -> u64 {
-    let cost = |pod: &PodState| {
-        cluster.nodes.get(pod.node.as_ref()?).map(|node| gpu_cost(&pod.spec, node))
-    };
-    pods.into_iter().filter(|pod| is_under(cluster, &pod.spec, queue)).filter_map(cost).sum()
+    let within = pods.into_iter().filter(|pod| is_under(cluster, &pod.spec, queue));
+    within.map(|pod| gpus_taken(cluster, pod)).sum()
 }
 
 pub fn gpus_used(cluster: &Cluster, queue: &str, only_protected: bool) -> u64 {

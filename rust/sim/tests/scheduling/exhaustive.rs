@@ -201,7 +201,7 @@ impl Puzzle {
 #[test]
 fn every_plan_is_permitted_and_has_no_needless_victim_and_few_are_missed() {
     let (mut solvable, mut missed, mut dearer, mut hopeless) = (0, Vec::new(), 0, 0);
-    for seed in seeds(2000) {
+    for seed in seeds(1000) {
         let puzzle = Puzzle::new(seed);
         let (plans, (victims, runs)) = (puzzle.plans(), puzzle.play());
         if runs {

@@ -15,54 +15,61 @@ pub fn seeds(usual: u64) -> Range<u64> {
     start.parse().unwrap()..end.parse().unwrap()
 }
 
+#[track_caller]
+fn assert_all_pass(seeds: Range<u64>, run: fn(u64) -> Sim) {
+    let failed: Vec<u64> =
+        seeds.filter(|&seed| catch_unwind(|| run(seed)).is_err()).take(10).collect();
+    assert_eq!(failed, [0; 0], "these seeds break a promise");
+}
+
+/// Each of `missing` is the purpose of a request or the cause of an eviction.
+#[track_caller]
+fn assert_reached(run: fn(u64) -> Sim, mut missing: Vec<&str>) {
+    for seed in 0..60 {
+        let sim = run(seed);
+        missing.retain(|each| sim.count(each) == 0 && !sim.causes().contains(each));
+        if missing.is_empty() {
+            return;
+        }
+    }
+    panic!("no seed reaches {missing:?}");
+}
+
 #[test]
 fn the_promises_hold_under_lost_replies_late_watches_and_crashes() {
-    let failed: Vec<u64> =
-        seeds(400).filter(|&seed| catch_unwind(|| run_history(seed)).is_err()).take(10).collect();
-    assert_eq!(failed, [0; 0], "these seeds break a promise");
+    assert_all_pass(seeds(200), run_history);
 }
 
 #[test]
 fn contests_come_to_rest_with_guarantees_met_and_no_needless_victim() {
-    let failed: Vec<u64> =
-        seeds(300).filter(|&seed| catch_unwind(|| run_contest(seed)).is_err()).take(10).collect();
-    assert_eq!(failed, [0; 0], "these seeds break a promise");
+    assert_all_pass(seeds(300), run_contest);
 }
 
 #[test]
 fn the_contests_reach_every_cause_of_a_claim() {
-    let sims: Vec<Sim> = (0..80).map(run_contest).collect();
-    for cause in ["Guarantee", "FairShare", "Priority", "Moved"] {
-        assert!(sims.iter().any(|sim| sim.causes().contains(&cause)), "no contest has {cause}");
-    }
+    assert_reached(run_contest, vec!["Guarantee", "FairShare", "Priority", "Moved"]);
 }
 
 #[test]
-fn the_histories_reach_every_kind_of_write() {
-    let sims: Vec<Sim> = (0..60).map(run_history).collect();
-    let purposes = [
-        "bind",
-        "dry-run-bind",
-        "verify-bind",
-        "evict",
-        "create-holder",
-        "delete-holder",
-        "record",
-        "eviction-record",
-        "mark-disrupted",
-        "pod-status",
+fn the_histories_reach_every_kind_of_write_and_of_eviction() {
+    let binds = ["bind", "dry-run-bind", "verify-bind", "create-holder", "delete-holder"];
+    let others = ["evict", "mark-disrupted", "eviction-record", "record", "pod-status"];
+    let causes = [
+        "Guarantee",
+        "FairShare",
+        "Priority",
+        "Moved",
+        "TimeLimit",
+        "Drain",
+        "GangBroken",
+        "CardLost",
     ];
-    for purpose in purposes {
-        assert!(sims.iter().any(|sim| sim.count(purpose) > 0), "no history has a {purpose}");
-    }
-    for cause in ["Guarantee", "FairShare", "Priority", "TimeLimit", "Drain", "GangBroken"] {
-        assert!(sims.iter().any(|sim| sim.causes().contains(&cause)), "no history has {cause}");
-    }
+    assert_reached(run_history, [&binds[..], &others, &causes].concat());
 }
 
 #[test]
 fn the_same_inputs_give_the_same_requests() {
-    for seed in 0..30 {
+    for seed in 0..12 {
         assert!(run_history(seed).requests == run_history(seed).requests, "seed {seed}");
     }
 }

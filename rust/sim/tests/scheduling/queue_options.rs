@@ -133,6 +133,14 @@ fn work_that_can_never_fit_or_is_barred_blocks_no_one_in_a_strict_leaf() {
 }
 
 #[test]
+fn work_that_can_never_fit_says_so_behind_blocked_work_too() {
+    let mut sim = strict_tree();
+    sim.launch([pod("old", 2), pod("huge", 8)]);
+    sim.play([pod("blocked", 4).priority(1).never_preempts()]);
+    sim.assert_waits("huge", "Unschedulable", "can never start");
+}
+
+#[test]
 fn a_leaf_may_turn_strict_order_off_again() {
     let mut sim = strict_tree();
     sim.add_queue(queue("default").under("top").with(json!({"order": "FirstFit"})));

@@ -37,6 +37,20 @@ fn a_queue_keeps_what_it_has_within_its_guarantee() {
 }
 
 #[test]
+fn a_gang_within_its_guarantee_is_safe_whatever_its_minimum_costs() {
+    for (first, succeeds) in [(pod("first", 0), false), (pod("first", 1), true)] {
+        let mut sim =
+            cluster([node("n", 2)]).queues(["a", "b"].map(|name| queue(name).guarantee(2.0)));
+        sim.play([first, pod("second", 1)].map(|pod| pod.gang("g", 1).queue("a")));
+        if succeeds {
+            sim.finish("first", Phase::Succeeded);
+        }
+        sim.play([pod("b", 2).queue("b")]);
+        assert_eq!(sim.victims(), NONE);
+    }
+}
+
+#[test]
 fn any_pods_may_go_as_long_as_the_queue_keeps_its_guarantee() {
     let mut sim = cluster([node("n0", 4).label("pool", "x"), node("n1", 4)])
         .queues([queue("a").guarantee(4.0), queue("b").guarantee(4.0)]);
