@@ -191,6 +191,21 @@ fn two_claimants_of_one_card_both_start() {
 }
 
 #[test]
+fn room_gathered_later_does_not_take_the_limit_from_a_claimant() {
+    let leaves = [queue("a").guarantee(2.0), queue("b"), queue("c").guarantee(2.0)];
+    let mut sim = cluster(["x", "y"].map(|name| node(name, 4).label("pool", name)))
+        .queues(leaves.map(|leaf| leaf.under("top")).into_iter().chain([queue("top").limit(4.0)]));
+    sim.launch(
+        [pod("victim", 2).on("x").exits_in(30 * SECOND), pod("other", 2).on("y").priority(1)]
+            .map(|pod| pod.queue("b")),
+    );
+    sim.submit(pod("g", 1).gang("g", 2).queue("c").select("pool", "y").never_preempts().times(2));
+    sim.run_for(10 * MINUTE - 10 * SECOND);
+    sim.play([pod("claimant", 2).queue("a").select("pool", "x")]);
+    assert_eq!(sim.running(""), ["claimant", "other"]);
+}
+
+#[test]
 fn a_second_claimant_uses_what_the_first_ones_victim_leaves_over() {
     let mut sim = filled_by([pod("large", 4).exits_in(20 * SECOND), pod("small", 2).priority(1)]);
     sim.launch([pod("first", 2).priority(10)]);

@@ -124,7 +124,8 @@ impl Puzzle {
         shares.unwrap().map(|share| share / 6)
     }
 
-    /// How much of its running work a queue has within an amount.
+    /// How much of its running work a queue has within an amount. Elastic pods count only with their
+    /// minimum.
     fn within(&self, queue: usize, amount: u64) -> u64 {
         let mut parts = Vec::new();
         for (age, work) in self.running.iter().enumerate().filter(|(_, work)| work.queue == queue) {
@@ -135,9 +136,15 @@ impl Puzzle {
             );
         }
         parts.sort_unstable();
-        parts
-            .iter()
-            .fold(0, |laid, part| if laid + part.3 <= amount { laid + part.3 } else { laid })
+        let (mut laid, mut passed_over) = (0, Vec::new());
+        for (_, is_elastic, age, gpus) in parts {
+            if laid + gpus <= amount && !passed_over.contains(&age) {
+                laid += gpus;
+            } else if !is_elastic {
+                passed_over.push(age);
+            }
+        }
+        laid
     }
 
     fn is_plan(&self, victims: Victims, fair_shares: [u64; 3]) -> bool {

@@ -40,12 +40,13 @@ fn a_queue_keeps_what_it_has_within_its_guarantee() {
 fn a_gang_within_its_guarantee_is_safe_whatever_its_minimum_costs() {
     for (first, succeeds) in [(pod("first", 0), false), (pod("first", 1), true)] {
         let mut sim =
-            cluster([node("n", 2)]).queues(["a", "b"].map(|name| queue(name).guarantee(2.0)));
+            cluster([node("n", 3)]).queues([queue("a").guarantee(2.0), queue("b").guarantee(3.0)]);
         sim.play([first, pod("second", 1)].map(|pod| pod.gang("g", 1).queue("a")));
         if succeeds {
             sim.finish("first", Phase::Succeeded);
         }
-        sim.play([pod("b", 2).queue("b")]);
+        sim.play([pod("borrower", 1)]);
+        sim.play([pod("b", 3).queue("b")]);
         assert_eq!(sim.victims(), NONE);
     }
 }
