@@ -116,6 +116,15 @@ fn a_fair_share_takes_nothing_from_a_queue_within_its_own() {
 }
 
 #[test]
+fn work_that_can_never_start_does_not_sway_the_shares_even_when_it_is_new() {
+    let mut sim = cluster([node("n0", 4).label("pool", "x"), node("n1", 4)])
+        .queues(["a", "b", "c"].map(queue));
+    sim.play([pod("a", 4).queue("a").on("n0")]);
+    sim.play([pod("b", 1).queue("b").select("pool", "x"), pod("huge", 16).queue("c")]);
+    assert_eq!(sim.victims(), NONE);
+}
+
+#[test]
 fn a_guarantee_takes_from_a_queue_within_its_fair_share() {
     let mut sim = cluster([node("n0", 4).label("pool", "x"), node("n1", 8)])
         .queues([queue("a"), queue("b").guarantee(4.0)]);
