@@ -227,6 +227,7 @@ fn every_plan_is_permitted_and_has_no_needless_victim_and_few_are_missed() {
         hopeless += usize::from(plans.is_empty());
         solvable += usize::from(plans.first().is_some_and(|&plan| plan != 0));
     }
+    println!("missed: {missed:?}");
     println!(
         "{hopeless} clusters have no plan, and {solvable} need victims and have one. Of those, {} are missed, and {dearer} \
          evict more GPUs than the fewest that would do.",

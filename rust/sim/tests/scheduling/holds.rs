@@ -85,7 +85,7 @@ fn the_hold_comes_after_hold_after_evicts_nothing_and_survives_a_restart() {
     sim.restart_after(MINUTE);
     sim.finish("old-0", Phase::Succeeded);
     sim.play([pod("small", 1)]);
-    sim.assert_waits("small", "Unschedulable", "held for another gang");
+    sim.assert_waits("small", "Unschedulable", "held for work that has waited long");
     (1..4).for_each(|index| sim.finish(&format!("old-{index}"), Phase::Succeeded));
     sim.settle_and_restart();
     assert_eq!((sim.running(""), sim.victims()), (vec!["g-0", "g-1"], vec![]));

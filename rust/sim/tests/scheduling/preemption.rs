@@ -100,8 +100,10 @@ fn work_with_a_pod_that_never_preempts_takes_no_ones_place() {
     {
         let mut sim = cluster([node("n", 2)]).queues([queue("a"), queue("b").guarantee(2.0)]);
         sim.play([pod("low", 2).queue(victims_queue)]);
+        let name = claimant[0].name.clone();
         sim.play(claimant);
         assert_eq!(sim.running(""), ["low"]);
+        sim.assert_waits(&name, "Unschedulable", "preemptionPolicy");
     }
 }
 

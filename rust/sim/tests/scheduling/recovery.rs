@@ -69,7 +69,7 @@ fn room_that_is_clearing_is_held_for_a_repair() {
     sim.submit([pod("slow", 2).foreign_on("b").exits_in(30 * SECOND), pod("small", 2)]);
     sim.delete("slow");
     sim.run_for(20 * SECOND);
-    sim.assert_waits("small", "Unschedulable", "held for another gang");
+    sim.assert_waits("small", "Unschedulable", "held for other work");
     sim.settle_and_restart();
     assert_eq!(sim.running(""), ["g-0", "g-1"]);
 }

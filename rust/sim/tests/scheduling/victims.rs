@@ -37,6 +37,7 @@ fn work_is_safe_for_the_min_runtime_of_the_nearest_queue_which_a_restart_does_no
         let mut sim = cluster([node("n", 2)]).queues(tree.clone());
         sim.launch(low);
         sim.launch([high(2)]);
+        sim.assert_waits("high", "Unschedulable", "minRuntime");
         sim.run_for(2 * MINUTE);
         sim.restart_after(SECOND);
         sim.run_until(|sim| !sim.evicted.is_empty());
@@ -65,6 +66,7 @@ fn a_budget_must_allow_all_that_a_plan_takes() {
         sim.play(pod("web", 1).budget("web").recreated().times(4));
         sim.play([high(2)]);
         assert_eq!(sim.evicted.len(), expected);
+        assert_eq!(sim.message("high").contains("PodDisruptionBudget"), expected == 0);
     }
 }
 
