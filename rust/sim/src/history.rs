@@ -121,7 +121,7 @@ impl Sim {
             21 => {
                 let name = self.one_of(&["top", "a", "b", "c"]);
                 let queue = self.queue_with_options(name);
-                self.add_queue(queue);
+                self.add_queue(if turn.is_multiple_of(5) { queue.drain() } else { queue });
             }
             22 => {
                 let (pod, other) =
