@@ -3,6 +3,7 @@
 use muster_kube::{Kind, Request};
 use serde_json::{Value, json};
 
+use crate::SECOND;
 use crate::cluster::scheduled;
 use crate::objects::{Pod, SYSTEM, pod, timestamp};
 use crate::sim::Sim;
@@ -153,10 +154,13 @@ impl Sim {
         if options["preconditions"].get("uid").is_some_and(|uid| *uid != pod.uid) {
             return failure(409, "the UID in the precondition does not match the UID in record");
         }
-        assert!(
-            options.get("gracePeriodSeconds").is_none(),
-            "{name} is denied its own grace period"
-        );
+        if let Some(seconds) = options["gracePeriodSeconds"].as_i64() {
+            self.checker.judge_grace(pod, seconds * SECOND);
+            let spec = &mut self.cluster.pods.get_mut(name).expect("it is there").spec;
+            spec.grace = seconds * SECOND;
+            spec.exit_time = spec.exit_time.map(|time| time.min(spec.grace));
+        }
+        let pod = &self.cluster.pods[name];
         if pod.deleted_at.is_none() && !pod.has_ended() {
             self.checker.judge_eviction(&self.cluster, name);
             self.evicted.extend((!pod.is_holder).then(|| name.to_owned()));

@@ -108,7 +108,7 @@ impl Sim {
             "placement": {"strategy": "pack"},
             "gangs": {"brokenTimeout": "60s", "holdAfter": "10m"},
             "holders": {"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"},
-            "evictions": {"exitTimeout": "60s", "consolidate": true, "moveTimeout": "10m", "keepRecords": "7d"},
+            "evictions": {"exitTimeout": "60s", "consolidate": true, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
             "timeLimits": {"warnBefore": "5m"},
             "fairShare": {"strength": 0, "halfLife": "1d", "leastTurn": "30m"},
         });

@@ -7,7 +7,11 @@ use super::quota::lineage;
 use super::room::card_load;
 use super::runtime::{min_runtime, time_limit};
 use super::{Checker, Departure, knows_all};
+use crate::MINUTE;
 use crate::cluster::{Cluster, PodState};
+
+/// The scenarios keep the default.
+const MAX_GRACE: i64 = 60 * MINUTE;
 
 /// What the scheduler has written, or tried to write, about one victim.
 #[derive(Default)]
@@ -138,6 +142,16 @@ impl Checker {
         if pod.runs() {
             self.departures.push(Departure { at: cluster.now, pod: pod.clone(), is_budgeted });
         }
+    }
+
+    /// Judges a grace period that a deletion sets in place of the pod's own.
+    pub fn judge_grace(&self, pod: &PodState, grace: i64) {
+        assert_eq!(
+            grace,
+            pod.spec.grace.min(MAX_GRACE),
+            "{} gets the wrong grace period",
+            pod.spec.name
+        );
     }
 
     fn judge_holder_deletion(&self, cluster: &Cluster, holder: &PodState) {

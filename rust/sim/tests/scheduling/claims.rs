@@ -263,6 +263,44 @@ fn a_victim_whose_deletion_is_refused_is_gone_round_after_the_timeout() {
 }
 
 #[test]
+fn a_victim_that_could_not_be_deleted_is_not_chosen_again() {
+    let mut sim = cluster(nodes(3, 1));
+    sim.play(pod("guarded", 1).times(2).into_iter().chain([pod("dearer", 1).priority(5)]));
+    sim.refused_writes = vec![("evict", "guarded")];
+    sim.play([high(1)]);
+    assert_eq!(sim.running(""), ["guarded-0", "guarded-1", "high"]);
+}
+
+#[test]
+fn a_grace_period_is_cut_to_the_maximum() {
+    let mut sim = filled_by([pod("low", 1).grace(24 * HOUR).exits_in(24 * HOUR)]);
+    sim.launch([high(1)]);
+    sim.run_for(HOUR - MINUTE);
+    assert_eq!(sim.running(""), NONE);
+    sim.run_for(MINUTE);
+    assert_eq!(sim.running(""), ["high"]);
+}
+
+#[test]
+fn a_claim_that_cannot_be_stored_keeps_no_room_from_other_work() {
+    let mut sim = cluster([node("n", 2)]);
+    sim.play([pod("low", 1)]);
+    sim.refused_writes = vec![("record", "")];
+    sim.launch([high(2)]);
+    sim.launch([pod("small", 1)]);
+    assert_eq!(sim.running(""), ["low", "small"]);
+}
+
+#[test]
+fn a_claimant_whose_holder_is_always_refused_stops_evicting() {
+    let mut sim = filled_by([pod("low", 1).recreated()]);
+    sim.refused = vec!["holders".into()];
+    sim.submit([high(0).fraction(500)]);
+    sim.run_for(3 * HOUR);
+    assert!((1..=2).contains(&sim.evicted.len()), "{:?}", sim.evicted);
+}
+
+#[test]
 fn a_record_in_the_victims_namespace_tells_who_took_their_place_and_why() {
     let mut sim = cluster([node("n", 2)]).queues([queue("a"), queue("b").guarantee(2.0)]);
     sim.play(

@@ -131,6 +131,32 @@ fn nothing_is_moved_when_that_is_turned_off_or_for_a_pod_that_never_preempts() {
 }
 
 #[test]
+fn nothing_is_moved_out_of_a_queue_that_would_not_start_the_replacement() {
+    let closings = [
+        queue("b").with(json!({"state": "Hold"})),
+        queue("b").with(json!({"namespaces": ["other"]})),
+        queue("child").under("b"),
+    ];
+    for closing in closings {
+        let mut sim = fragmented(|pod| pod.queue("b").recreated()).queues(["a", "b"].map(queue));
+        sim.settle();
+        assert!(!is_moved_for(sim.queues([closing]), pod("large", 8).queue("a")));
+    }
+}
+
+#[test]
+fn a_jobs_last_failure_is_not_spent_on_two_moves_at_once() {
+    let mut sim = cluster(nodes(4, 8));
+    sim.add_job(job("j").backoff_limit(1));
+    sim.play(
+        ["n0", "n1", "n2", "n3"]
+            .map(|node| pod(&format!("on-{node}"), 4).on(node).owned_by("Job", "j")),
+    );
+    sim.play(pod("large", 8).times(2));
+    assert_eq!((sim.evicted.len(), sim.running("on").len()), (1, 4));
+}
+
+#[test]
 fn nothing_is_moved_for_an_elastic_pod() {
     let mut sim = fragmented(Pod::recreated);
     sim.play([pod("minimum", 0).gang("g", 1)]);

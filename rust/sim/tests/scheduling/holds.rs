@@ -136,6 +136,30 @@ fn a_limit_that_is_in_the_way_is_held_too() {
 }
 
 #[test]
+fn a_gang_that_waits_for_its_limit_keeps_no_node_from_other_queues() {
+    let mut sim = cluster([node("n", 6)]).queues([queue("default").limit(4.0), queue("other")]);
+    sim.launch(fill("old", "n", 4));
+    sim.play(gang("g", &[2, 2]));
+    sim.finish("old-0", Phase::Succeeded);
+    sim.play([pod("outsider", 3).queue("other")]);
+    assert_eq!(sim.node_of("outsider"), Some("n"));
+}
+
+#[test]
+fn gangs_in_different_pools_do_not_both_hold_one_limit() {
+    let mut sim = cluster(["x", "y"].map(|name| node(name, 4).label("pool", name)))
+        .queues([queue("default").limit(4.0)]);
+    sim.launch([fill("old-x", "x", 2), fill("old-y", "y", 2)].concat());
+    sim.play(["x", "y"].map(|pool| pod(pool, 4).select("pool", pool)));
+    assert_eq!(["x", "y"].map(|name| sim.message(name).contains(HELD)), [true, false]);
+    for name in ["old-x-0", "old-x-1", "old-y-0", "old-y-1"] {
+        sim.finish(name, Phase::Succeeded);
+    }
+    sim.settle_and_restart();
+    assert_eq!(sim.running(""), ["x"]);
+}
+
+#[test]
 fn gangs_that_need_the_same_nodes_hold_one_at_a_time_in_the_order_of_turns() {
     let mut sim = cluster(nodes(3, 2));
     sim.launch(

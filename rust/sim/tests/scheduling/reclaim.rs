@@ -134,6 +134,21 @@ fn a_guarantee_takes_from_a_queue_within_its_fair_share() {
 }
 
 #[test]
+fn elastic_pods_of_two_shapes_both_reclaim() {
+    let mut sim = cluster([node("n", 4)]).queues([queue("a"), queue("b").guarantee(4.0)]);
+    sim.play(
+        pod("a", 1)
+            .queue("a")
+            .recreated()
+            .times(3)
+            .into_iter()
+            .chain([pod("g-0", 1).gang("g", 1).queue("b")]),
+    );
+    sim.play([pod("g-1", 1), pod("g-2", 2)].map(|pod| pod.gang("g", 1).queue("b")));
+    assert_eq!(sim.running(""), ["g-0", "g-1", "g-2"]);
+}
+
+#[test]
 fn a_huge_waiting_job_does_not_cost_its_queue_its_guarantee() {
     let mut sim = cluster(nodes(2, 4)).queues([queue("a"), humble("b").guarantee(4.0)]);
     sim.play(pod("a", 4).queue("a").recreated().times(2));

@@ -19,6 +19,16 @@ fn other_schedulers_pods_and_protected_work_are_never_victims() {
 }
 
 #[test]
+fn a_label_that_is_added_after_the_bind_protects_nothing() {
+    let mut sim = cluster([node("n", 1)]);
+    sim.play([pod("low", 1)]);
+    sim.change_pod("low", |pod| pod.label("muster.sh/preemptible", "false"));
+    sim.settle_and_restart();
+    sim.play([high(1)]);
+    assert_eq!(sim.running(""), ["high"]);
+}
+
+#[test]
 fn one_protected_member_protects_its_gang() {
     let mut sim = cluster([node("n", 2)]).queues([queue("default").guarantee(2.0)]);
     sim.play([pod("a", 1).gang("g", 2).protected(), pod("b", 1).gang("g", 2)]);
