@@ -191,6 +191,21 @@ fn two_claimants_of_one_card_both_start() {
 }
 
 #[test]
+fn room_gathered_later_does_not_take_the_limit_from_a_claimant() {
+    let leaves = [queue("a").guarantee(2.0), queue("b"), queue("c").guarantee(2.0)];
+    let mut sim = cluster(["x", "y"].map(|name| node(name, 4).label("pool", name)))
+        .queues(leaves.map(|leaf| leaf.under("top")).into_iter().chain([queue("top").limit(4.0)]));
+    sim.launch(
+        [pod("victim", 2).on("x").exits_in(30 * SECOND), pod("other", 2).on("y").priority(1)]
+            .map(|pod| pod.queue("b")),
+    );
+    sim.submit(pod("g", 1).gang("g", 2).queue("c").select("pool", "y").never_preempts().times(2));
+    sim.run_for(10 * MINUTE - 10 * SECOND);
+    sim.play([pod("claimant", 2).queue("a").select("pool", "x")]);
+    assert_eq!(sim.running(""), ["claimant", "other"]);
+}
+
+#[test]
 fn a_second_claimant_uses_what_the_first_ones_victim_leaves_over() {
     let mut sim = filled_by([pod("large", 4).exits_in(20 * SECOND), pod("small", 2).priority(1)]);
     sim.launch([pod("first", 2).priority(10)]);
@@ -245,6 +260,44 @@ fn a_victim_whose_deletion_is_refused_is_gone_round_after_the_timeout() {
     sim.refused_writes.clear();
     sim.settle_and_restart();
     assert_eq!(sim.running(""), ["guarded", "high"], "a victim that is no longer needed is spared");
+}
+
+#[test]
+fn a_victim_that_could_not_be_deleted_is_not_chosen_again() {
+    let mut sim = cluster(nodes(3, 1));
+    sim.play(pod("guarded", 1).times(2).into_iter().chain([pod("dearer", 1).priority(5)]));
+    sim.refused_writes = vec![("evict", "guarded")];
+    sim.play([high(1)]);
+    assert_eq!(sim.running(""), ["guarded-0", "guarded-1", "high"]);
+}
+
+#[test]
+fn a_grace_period_is_cut_to_the_maximum() {
+    let mut sim = filled_by([pod("low", 1).grace(24 * HOUR).exits_in(24 * HOUR)]);
+    sim.launch([high(1)]);
+    sim.run_for(HOUR - MINUTE);
+    assert_eq!(sim.running(""), NONE);
+    sim.run_for(MINUTE);
+    assert_eq!(sim.running(""), ["high"]);
+}
+
+#[test]
+fn a_claim_that_cannot_be_stored_keeps_no_room_from_other_work() {
+    let mut sim = cluster([node("n", 2)]);
+    sim.play([pod("low", 1)]);
+    sim.refused_writes = vec![("record", "")];
+    sim.launch([high(2)]);
+    sim.launch([pod("small", 1)]);
+    assert_eq!(sim.running(""), ["low", "small"]);
+}
+
+#[test]
+fn a_claimant_whose_holder_is_always_refused_stops_evicting() {
+    let mut sim = filled_by([pod("low", 1).recreated()]);
+    sim.refused = vec!["holders".into()];
+    sim.submit([high(0).fraction(500)]);
+    sim.run_for(3 * HOUR);
+    assert!((1..=2).contains(&sim.evicted.len()), "{:?}", sim.evicted);
 }
 
 #[test]

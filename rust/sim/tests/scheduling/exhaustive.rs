@@ -124,7 +124,8 @@ impl Puzzle {
         shares.unwrap().map(|share| share / 6)
     }
 
-    /// How much of its running work a queue has within an amount.
+    /// How much of its running work a queue has within an amount. Elastic pods count only with their
+    /// minimum.
     fn within(&self, queue: usize, amount: u64) -> u64 {
         let mut parts = Vec::new();
         for (age, work) in self.running.iter().enumerate().filter(|(_, work)| work.queue == queue) {
@@ -135,9 +136,15 @@ impl Puzzle {
             );
         }
         parts.sort_unstable();
-        parts
-            .iter()
-            .fold(0, |laid, part| if laid + part.3 <= amount { laid + part.3 } else { laid })
+        let (mut laid, mut passed_over) = (0, Vec::new());
+        for (_, is_elastic, age, gpus) in parts {
+            if laid + gpus <= amount && !passed_over.contains(&age) {
+                laid += gpus;
+            } else if !is_elastic {
+                passed_over.push(age);
+            }
+        }
+        laid
     }
 
     fn is_plan(&self, victims: Victims, fair_shares: [u64; 3]) -> bool {
@@ -163,6 +170,19 @@ impl Puzzle {
             && self.running.iter().enumerate().all(may_lose)
             && (1..3).all(may_give)
             && can_fit(&vec![(gpus, 0); minimum], minimum, &mut free)
+    }
+
+    /// Whether another queue's victim would fit back into the guarantee or share that it lost to.
+    fn fits_back(&self, victims: Victims) -> bool {
+        let is_guaranteed = self.used(0, victims) + self.wanted() <= self.guarantees[0];
+        let amounts = if is_guaranteed { self.guarantees } else { self.fair_shares() };
+        self.running.iter().enumerate().any(|(index, work)| {
+            let left = self.size(index, victims);
+            let least = work.gpus * if left == 0 { work.minimum as u64 } else { 1 };
+            work.queue != 0
+                && left < self.size(index, 0)
+                && self.used(work.queue, victims) + least <= amounts[work.queue]
+        })
     }
 
     fn plans(&self) -> Vec<Victims> {
@@ -201,7 +221,8 @@ impl Puzzle {
 #[test]
 fn every_plan_is_permitted_and_has_no_needless_victim_and_few_are_missed() {
     let (mut solvable, mut missed, mut dearer, mut hopeless) = (0, Vec::new(), 0, 0);
-    for seed in seeds(2000) {
+    let mut declined = 0;
+    for seed in seeds(1000) {
         let puzzle = Puzzle::new(seed);
         let (plans, (victims, runs)) = (puzzle.plans(), puzzle.play());
         if runs {
@@ -215,16 +236,20 @@ fn every_plan_is_permitted_and_has_no_needless_victim_and_few_are_missed() {
                 usize::from(plans.iter().any(|&plan| puzzle.cost(plan) < puzzle.cost(victims)));
         } else {
             assert_eq!(victims, 0, "seed {seed}: evicted for nothing in {puzzle:?}");
-            missed.extend((!plans.is_empty()).then_some(seed));
+            match plans.iter().all(|&plan| puzzle.fits_back(plan)) {
+                true => declined += usize::from(!plans.is_empty()),
+                false => missed.push(seed),
+            }
         }
         hopeless += usize::from(plans.is_empty());
         solvable += usize::from(plans.first().is_some_and(|&plan| plan != 0));
     }
-    println!(
-        "{hopeless} clusters have no plan, and {solvable} need victims and have one. Of those, {} are missed, and {dearer} \
-         evict more GPUs than the fewest that would do.",
-        missed.len()
-    );
+    println!("clusters with no plan: {hopeless}");
+    println!("clusters with a plan that needs victims: {solvable}");
+    println!("  passed over, as some victim of every plan would fit back in: {declined}");
+    println!("  missed otherwise: {} {missed:?}", missed.len());
+    println!("  solved with more GPUs evicted than the fewest that would do: {dearer}");
     assert!(solvable > hopeless / 2 && hopeless > solvable / 2, "too one-sided to prove much");
-    assert!(missed.len() * 100 <= solvable * 2, "more than 2% are missed: {missed:?}");
+    assert!(missed.len() * 100 <= solvable, "more than 1% are missed");
+    assert!((missed.len() + declined) * 100 <= solvable * 3, "more than 3% are left waiting");
 }

@@ -37,6 +37,21 @@ fn a_queue_keeps_what_it_has_within_its_guarantee() {
 }
 
 #[test]
+fn a_gang_within_its_guarantee_is_safe_whatever_its_minimum_costs() {
+    for (first, succeeds) in [(pod("first", 0), false), (pod("first", 1), true)] {
+        let mut sim =
+            cluster([node("n", 3)]).queues([queue("a").guarantee(2.0), queue("b").guarantee(3.0)]);
+        sim.play([first, pod("second", 1)].map(|pod| pod.gang("g", 1).queue("a")));
+        if succeeds {
+            sim.finish("first", Phase::Succeeded);
+        }
+        sim.play([pod("borrower", 1)]);
+        sim.play([pod("b", 3).queue("b")]);
+        assert_eq!(sim.victims(), NONE);
+    }
+}
+
+#[test]
 fn any_pods_may_go_as_long_as_the_queue_keeps_its_guarantee() {
     let mut sim = cluster([node("n0", 4).label("pool", "x"), node("n1", 4)])
         .queues([queue("a").guarantee(4.0), queue("b").guarantee(4.0)]);
@@ -101,12 +116,36 @@ fn a_fair_share_takes_nothing_from_a_queue_within_its_own() {
 }
 
 #[test]
+fn work_that_can_never_start_does_not_sway_the_shares_even_when_it_is_new() {
+    let mut sim = cluster([node("n0", 4).label("pool", "x"), node("n1", 4)])
+        .queues(["a", "b", "c"].map(queue));
+    sim.play([pod("a", 4).queue("a").on("n0")]);
+    sim.play([pod("b", 1).queue("b").select("pool", "x"), pod("huge", 16).queue("c")]);
+    assert_eq!(sim.victims(), NONE);
+}
+
+#[test]
 fn a_guarantee_takes_from_a_queue_within_its_fair_share() {
     let mut sim = cluster([node("n0", 4).label("pool", "x"), node("n1", 8)])
         .queues([queue("a"), queue("b").guarantee(4.0)]);
     sim.play([pod("a", 4).queue("a").on("n0")]);
     sim.play([pod("b", 4).queue("b").select("pool", "x")]);
     assert_eq!((sim.victims(), sim.causes()), (vec!["a"], vec!["Guarantee"]));
+}
+
+#[test]
+fn elastic_pods_of_two_shapes_both_reclaim() {
+    let mut sim = cluster([node("n", 4)]).queues([queue("a"), queue("b").guarantee(4.0)]);
+    sim.play(
+        pod("a", 1)
+            .queue("a")
+            .recreated()
+            .times(3)
+            .into_iter()
+            .chain([pod("g-0", 1).gang("g", 1).queue("b")]),
+    );
+    sim.play([pod("g-1", 1), pod("g-2", 2)].map(|pod| pod.gang("g", 1).queue("b")));
+    assert_eq!(sim.running(""), ["g-0", "g-1", "g-2"]);
 }
 
 #[test]

@@ -19,6 +19,16 @@ fn other_schedulers_pods_and_protected_work_are_never_victims() {
 }
 
 #[test]
+fn a_label_that_is_added_after_the_bind_protects_nothing() {
+    let mut sim = cluster([node("n", 1)]);
+    sim.play([pod("low", 1)]);
+    sim.change_pod("low", |pod| pod.label("muster.sh/preemptible", "false"));
+    sim.settle_and_restart();
+    sim.play([high(1)]);
+    assert_eq!(sim.running(""), ["high"]);
+}
+
+#[test]
 fn one_protected_member_protects_its_gang() {
     let mut sim = cluster([node("n", 2)]).queues([queue("default").guarantee(2.0)]);
     sim.play([pod("a", 1).gang("g", 2).protected(), pod("b", 1).gang("g", 2)]);
@@ -37,6 +47,7 @@ fn work_is_safe_for_the_min_runtime_of_the_nearest_queue_which_a_restart_does_no
         let mut sim = cluster([node("n", 2)]).queues(tree.clone());
         sim.launch(low);
         sim.launch([high(2)]);
+        sim.assert_waits("high", "Unschedulable", "minRuntime");
         sim.run_for(2 * MINUTE);
         sim.restart_after(SECOND);
         sim.run_until(|sim| !sim.evicted.is_empty());
@@ -65,6 +76,7 @@ fn a_budget_must_allow_all_that_a_plan_takes() {
         sim.play(pod("web", 1).budget("web").recreated().times(4));
         sim.play([high(2)]);
         assert_eq!(sim.evicted.len(), expected);
+        assert_eq!(sim.message("high").contains("PodDisruptionBudget"), expected == 0);
     }
 }
 
