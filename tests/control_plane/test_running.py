@@ -95,9 +95,9 @@ def test_nothing_is_evicted_until_the_hold_is_stored(api, kubelet, start_muster,
     muster = start_muster(kubeconfig=proxied)
     wait_for_bind(muster, api, "borrower")
     api.create(pod("owed", 1, queue="owner"))
-    muster.process.wait_for(lambda: len(proxy.seen("^PATCH .*/gangrecords/")) >= 2, "a second try")
+    assert wait_for_log(muster, "request failed")["answer"] == words
+    wait_for_reason(muster, api, "owed")
     assert not proxy.seen("/pods/borrower/status|^DELETE .*/pods/|^POST .*/evictionrecords")
-    assert words in muster.process.log()
 
     proxy.heal(forbidden)
     wait_for_bind(muster, api, "owed")

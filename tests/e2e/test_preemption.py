@@ -14,6 +14,7 @@ def test_a_full_limit_is_preempted_for_even_if_the_victims_never_started(cluster
     cluster.expect(pulling=BOUND, running=BOUND)
     cluster.add(pod("polite", 4, queue="q", priorityClassName="polite"))
     cluster.expect(polite="OverLimit", pulling=BOUND, running=BOUND)
+    assert "preemptionPolicy" in cluster.message("polite")
 
     cluster.add(pod("urgent", 4, queue="q", **high))
     cluster.expect(urgent=BOUND, polite="OverLimit", pulling=EVICTED, running=EVICTED)
@@ -76,6 +77,7 @@ def test_a_disruption_budget_gives_up_no_more_than_it_allows(cluster, api, high)
     cluster.expect(guarded=BOUND)
     cluster.add(pods("urgent", 2, 1, **high))
     cluster.expect(urgent=UNSCHEDULABLE, guarded=BOUND)
+    assert "PodDisruptionBudget" in cluster.message("urgent")
 
     api.patch("PodDisruptionBudget", "guarded", {"spec": {"minAvailable": 2}})
     cluster.expect(urgent={BOUND: 1, UNSCHEDULABLE: 1}, guarded={BOUND: 2, EVICTED: 1})
