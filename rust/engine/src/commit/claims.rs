@@ -20,8 +20,6 @@ use crate::model::{
 };
 use crate::state::{Claim, PodId, Stage, Tenure, Victim, WorkloadId};
 
-const AFTER_REFUSAL: Span = Span::seconds(30);
-
 impl Engine {
     /// Makes a claim, or adds to the workload's own.
     pub(super) fn claim(&mut self, id: WorkloadId, proposal: Proposal) {
@@ -60,6 +58,9 @@ impl Engine {
     pub(super) fn drop_claim(&mut self, id: WorkloadId) {
         let Some(claim) = self.roster[id].claim.take() else { return };
         claim.holds.iter().for_each(|&hold| _ = self.ledger.release(hold));
+        if let Some(line) = claim.line.filter(|&line| self.lines.get(line).is_some()) {
+            self.lines.wake(&self.ledger, line);
+        }
         self.end_claim(id, *claim);
     }
 
@@ -128,8 +129,9 @@ impl Engine {
             } else if let Some(answer) = self.take_refusal(id) {
                 // Room must not stay held, nor victims chosen, for as long as that lasts.
                 self.drop_claim(id);
-                self.roster[id].letdowns.get_or_insert_default().refusal =
-                    Some((answer, self.now + AFTER_REFUSAL));
+                let letdowns = self.roster[id].letdowns.get_or_insert_default();
+                letdowns.refusals += 1;
+                letdowns.refusal = Some((answer, self.now + Span::backoff(letdowns.refusals)));
             } else if self.is_claim_stored(id) {
                 let letdowns = self.roster[id].letdowns.get_or_insert_default();
                 (letdowns.has_evicted, letdowns.refusal) = (true, None);

@@ -118,7 +118,7 @@ impl Engine {
             (self.effort.census, claims) = (0, claims + 1);
         }
         if claims == 0 && ticket.turn() == Turn::Start {
-            self.gather(id, ticket, matches!(verdict.blocker, Blocker::Quota(_)));
+            self.gather(id, ticket);
         }
         Some(self.affairs())
     }

@@ -41,7 +41,9 @@ impl Side<'_> {
 impl Engine {
     /// Begins, moves or gives up the gathering of room for the first workload of a line.
     /// While a limit is in its way, nodes would only stand idle for it, so it gathers just the quota.
-    pub(super) fn gather(&mut self, line: LineId, ticket: Ticket, is_quota_only: bool) {
+    pub(super) fn gather(&mut self, line: LineId, ticket: Ticket) {
+        let Line { ask, cost, .. } = &self.lines[line];
+        let is_quota_only = self.ledger.would_overrun_meanwhile(&ask.account, cost).is_some();
         let (id, due) = (ticket.workload, ticket.seniority.created + self.settings.hold_after);
         if due > self.now {
             self.agenda.recheck = earliest(self.agenda.recheck, Some(due));
@@ -72,7 +74,10 @@ impl Engine {
         // Finding the same again is the usual outcome, so the work is charged in any case.
         self.search(line, ticket, &lifted, |search, _| {
             kept = is_sound.then(|| search.outlook(&before)).flatten();
-            best = search.gather(present.is_empty());
+            // Quota is the same on any node.
+            best = (kept.is_none() || !is_quota_only)
+                .then(|| search.gather(present.is_empty()))
+                .flatten();
             None::<()>
         });
 

@@ -143,7 +143,7 @@ impl<'a> Builder<'a> {
                 .filter(|(epoch, _)| *epoch == self.of.epoch)
                 .map(|(_, strength)| strength),
             dues: Vec::new(),
-            is_spare: true,
+            is_spare: workload.count(&[Stage::Bound]) > 0,
             is_protected: account.protected,
             is_vetoed: account.protected || is_young || is_settling || queue.is_none(),
             is_sheltered: false,
@@ -264,6 +264,8 @@ impl<'a> Builder<'a> {
         since: Option<Time>,
     ) -> UnitId {
         let above = &self.field[parent];
+        let is_spare = is_spare
+            && self.field.chain(parent).last().is_some_and(|root| self.field[root].is_spare);
         self.field.units.push(Unit {
             parent: Some(parent),
             seats: self.field.seats.len()..0,

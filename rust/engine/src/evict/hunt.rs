@@ -227,12 +227,13 @@ impl<'h, 'l> Hunt<'h, 'l> {
             own.find_map(|(_, allocation)| allocation.cards.first().copied()).ok_or(unit)
         };
         let cards = units.iter().map(|&(_, unit)| card_of(unit)).collect_vec();
+        // Ids differ after a restart, so cards of one price go by their first unit's place.
         let total = |card| {
             let same = units.iter().zip(&cards).filter(|&(_, other)| *other == card);
-            same.fold(Price::default(), |sum, ((price, _), _)| sum.and(*price))
+            let price = same.fold(Price::default(), |sum, ((price, _), _)| sum.and(*price));
+            (price, cards.iter().position(|other| *other == card))
         };
-        let by_card =
-            units.iter().zip(&cards).sorted_by_cached_key(|&(_, &card)| (total(card), card));
+        let by_card = units.iter().zip(&cards).sorted_by_cached_key(|&(_, &card)| total(card));
         Some(by_card.map(|(unit, _)| *unit).collect())
     }
 

@@ -47,6 +47,7 @@ pub struct Letdowns {
     pub count: u32,
     /// Why its last claim could not be stored, and when it may make the next.
     pub refusal: Option<(Text, Time)>,
+    pub refusals: u32,
 }
 
 impl Letdowns {
