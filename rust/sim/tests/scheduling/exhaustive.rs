@@ -172,19 +172,6 @@ impl Puzzle {
             && can_fit(&vec![(gpus, 0); minimum], minimum, &mut free)
     }
 
-    /// Whether another queue's victim would fit back into the guarantee or share that it lost to.
-    fn fits_back(&self, victims: Victims) -> bool {
-        let is_guaranteed = self.used(0, victims) + self.wanted() <= self.guarantees[0];
-        let amounts = if is_guaranteed { self.guarantees } else { self.fair_shares() };
-        self.running.iter().enumerate().any(|(index, work)| {
-            let left = self.size(index, victims);
-            let least = work.gpus * if left == 0 { work.minimum as u64 } else { 1 };
-            work.queue != 0
-                && left < self.size(index, 0)
-                && self.used(work.queue, victims) + least <= amounts[work.queue]
-        })
-    }
-
     fn plans(&self) -> Vec<Victims> {
         let fair_shares = self.fair_shares();
         (0..1 << self.pods.len()).filter(|&victims| self.is_plan(victims, fair_shares)).collect()
@@ -221,7 +208,6 @@ impl Puzzle {
 #[test]
 fn every_plan_is_permitted_and_has_no_needless_victim_and_few_are_missed() {
     let (mut solvable, mut missed, mut dearer, mut hopeless) = (0, Vec::new(), 0, 0);
-    let mut declined = 0;
     for seed in seeds(1000) {
         let puzzle = Puzzle::new(seed);
         let (plans, (victims, runs)) = (puzzle.plans(), puzzle.play());
@@ -236,20 +222,15 @@ fn every_plan_is_permitted_and_has_no_needless_victim_and_few_are_missed() {
                 usize::from(plans.iter().any(|&plan| puzzle.cost(plan) < puzzle.cost(victims)));
         } else {
             assert_eq!(victims, 0, "seed {seed}: evicted for nothing in {puzzle:?}");
-            match plans.iter().all(|&plan| puzzle.fits_back(plan)) {
-                true => declined += usize::from(!plans.is_empty()),
-                false => missed.push(seed),
-            }
+            missed.extend((!plans.is_empty()).then_some(seed));
         }
         hopeless += usize::from(plans.is_empty());
         solvable += usize::from(plans.first().is_some_and(|&plan| plan != 0));
     }
     println!("clusters with no plan: {hopeless}");
     println!("clusters with a plan that needs victims: {solvable}");
-    println!("  passed over, as some victim of every plan would fit back in: {declined}");
-    println!("  missed otherwise: {} {missed:?}", missed.len());
+    println!("  missed: {} {missed:?}", missed.len());
     println!("  solved with more GPUs evicted than the fewest that would do: {dearer}");
     assert!(solvable > hopeless / 2 && hopeless > solvable / 2, "too one-sided to prove much");
-    assert!(missed.len() * 100 <= solvable, "more than 1% are missed");
-    assert!((missed.len() + declined) * 100 <= solvable * 3, "more than 3% are left waiting");
+    assert!(missed.len() * 100 <= solvable * 2, "more than 2% are missed");
 }
