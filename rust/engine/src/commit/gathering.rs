@@ -62,7 +62,10 @@ impl Engine {
         let present =
             self.roster[id].claim.iter().flat_map(|claim| claim.holds.clone()).collect_vec();
         let mut lifted = present.clone();
-        lifted.extend(rivals.iter().flat_map(|&rival| self.gathered_by(rival)));
+        let others = if is_quota_only { &self.gatherers } else { &rivals };
+        lifted.extend(
+            others.iter().filter(|&&other| other != id).flat_map(|&other| self.gathered_by(other)),
+        );
 
         let places = |holds: &mut dyn Iterator<Item = &Allocation>| {
             holds.map(|hold| (hold.node, hold.demand.clone())).collect_vec()
@@ -73,11 +76,13 @@ impl Engine {
         let (mut kept, mut best) = (None, None);
         // Finding the same again is the usual outcome, so the work is charged in any case.
         self.search(line, ticket, &lifted, |search, _| {
-            kept = is_sound.then(|| search.outlook(&before)).flatten();
-            // Quota is the same on any node.
-            best = (kept.is_none() || !is_quota_only)
-                .then(|| search.gather(present.is_empty()))
-                .flatten();
+            best = search.gather(present.is_empty());
+            kept = match (is_sound, is_quota_only) {
+                (false, _) => None,
+                // Quota is the same on any node.
+                (true, true) => best.as_ref().map(|&(_, outlook)| outlook),
+                (true, false) => search.outlook(&before),
+            };
             None::<()>
         });
 
