@@ -45,9 +45,10 @@ impl Engine {
         let Line { ask, cost, .. } = &self.lines[line];
         let is_quota_only = self.ledger.would_overrun_meanwhile(&ask.account, cost).is_some();
         let (id, due) = (ticket.workload, ticket.seniority.created + self.settings.hold_after);
-        if due > self.now {
+        // A gang whose first members were replaced looks younger after a restart, and keeps its hold.
+        if due > self.now && self.roster[id].claim.is_none() {
             self.agenda.recheck = earliest(self.agenda.recheck, Some(due));
-            return self.drop_claim(id);
+            return;
         }
         if self.roster[id].claim.as_ref().is_some_and(|claim| claim.is_quota_only != is_quota_only)
         {

@@ -11,6 +11,9 @@ impl Engine {
     pub fn configure(&mut self, settings: Settings) {
         if settings != self.settings {
             self.placer.set_strategy(settings.strategy);
+            if settings.hold_after > self.settings.hold_after {
+                self.gatherers.clone().into_iter().for_each(|id| self.drop_claim(id));
+            }
             self.ledger.history.strength = settings.history_strength;
             self.settings = settings;
             self.churn.note_change();

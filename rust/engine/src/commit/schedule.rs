@@ -201,8 +201,14 @@ impl Engine {
     }
 
     fn verdict(&mut self, id: LineId, blocker: Blocker, passes: bool) -> Verdict {
-        self.is_hopeless(id);
+        let is_hopeless = self.is_hopeless(id);
         let (line, as_of) = (&self.lines[id], self.ledger.reshaped.end());
+        // What others gather is beside the point for work that can never start.
+        let overrun = || self.ledger.would_overrun_meanwhile(&line.ask.account, &line.cost);
+        let blocker = match blocker {
+            Blocker::Quota(_) if is_hopeless => overrun().map_or(Blocker::Room, Blocker::Quota),
+            blocker => blocker,
+        };
         let reason = match (&line.verdict, &line.prospect.impossibility) {
             (Some(last), _) if last.blocker == blocker && last.as_of == as_of => {
                 last.reason.clone()
