@@ -31,6 +31,7 @@ mod repulsions;
 mod review;
 mod schedule;
 mod stages;
+mod waking;
 mod writes;
 
 use std::collections::BTreeSet;

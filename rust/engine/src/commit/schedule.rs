@@ -1,12 +1,10 @@
 //! Giving lines their turn, until each is empty or asleep.
 
-use itertools::Itertools;
-
 use super::{Engine, Notice};
-use crate::model::{Blocker, ClaimKind, Offer, Reason, Resources, Want};
+use crate::model::{Blocker, ClaimKind, Reason, Resources, Want};
 use crate::place::{Attempt, Placer, cause, impossibility};
-use crate::share::{Line, Prospect, Verdict};
-use crate::state::{AllocationId, Ledger, LineId, NodeId, Roster, Tenure, Ticket, Turn};
+use crate::share::{Prospect, Verdict};
+use crate::state::{AllocationId, Ledger, LineId, Tenure, Ticket, Turn};
 
 /// About how many pods one step may place, so that the first binds are on their way soon and the
 /// caller is never held up for long.
@@ -50,55 +48,6 @@ impl Engine {
                     break;
                 }
             }
-        }
-    }
-
-    /// Wakes the lines that the changes to the ledger could help, or could give another reason.
-    fn wake_lines(&mut self) {
-        let Self { ledger, lines, placer, agenda, roster, .. } = self;
-        let is_unblocked = std::mem::take(&mut lines.unblocked);
-        if std::mem::replace(&mut agenda.version, ledger.version()) == agenda.version
-            && !is_unblocked
-        {
-            return;
-        }
-        let eased = match ledger.eased.read(&mut agenda.eased) {
-            Some(eased) => eased.iter().copied().sorted_unstable().dedup().collect_vec(),
-            None => ledger.node_ids().collect(),
-        };
-        let reshaped =
-            std::mem::replace(&mut agenda.reshaped, ledger.reshaped.end()) != agenda.reshaped;
-        if reshaped {
-            lines.reprice(ledger);
-        }
-        let news = News {
-            has_eased: !eased.is_empty(),
-            may_be_unsound: reshaped
-                || match ledger.touched.read(&mut agenda.touched) {
-                    _ if lines.sleeping().all(|(_, line, _)| line.ask.only_for.is_none()) => false,
-                    Some(touched) => {
-                        touched.iter().dedup().any(|&node| ledger.has_unsound_hold(node))
-                    }
-                    None => true,
-                },
-        };
-        let woken = lines.sleeping().filter(|&(id, line, verdict)| {
-            let has_chance = match verdict.blocker {
-                Blocker::Order(_) => lines.ahead_of(line).is_none(),
-                _ => {
-                    (verdict.passes && !eased.is_empty())
-                        || could_fare_otherwise(line, &verdict.blocker, &eased, ledger, placer)
-                        || has_news_of_holds(id, line, news, roster, ledger, placer)
-                }
-            };
-            has_chance
-                || (reshaped
-                    && (line.prospect.is_hopeless
-                        || cause(placer, ledger, &line.ask.want, &verdict.blocker)
-                            != verdict.reason))
-        });
-        for id in woken.map(|(id, ..)| id).collect_vec() {
-            lines.wake(ledger, id);
         }
     }
 
@@ -209,14 +158,13 @@ impl Engine {
             Blocker::Quota(_) if is_hopeless => overrun().map_or(Blocker::Room, Blocker::Quota),
             blocker => blocker,
         };
+        let is_over_alone = matches!(&blocker, Blocker::Quota(overrun) if overrun.is_hopeless());
         let reason = match (&line.verdict, &line.prospect.impossibility) {
             (Some(last), _) if last.blocker == blocker && last.as_of == as_of => {
                 last.reason.clone()
             }
             // Only a search finds this cause, so the diagnosis does not know it.
-            (_, Some(never @ Reason::GangNeverFits { .. })) if !matches!(&blocker, Blocker::Quota(overrun) if overrun.is_hopeless()) => {
-                never.clone()
-            }
+            (_, Some(never @ Reason::GangNeverFits { .. })) if !is_over_alone => never.clone(),
             _ => cause(&mut self.placer, &self.ledger, &line.ask.want, &blocker),
         };
         Verdict { blocker, reason, as_of, passes, searched: None, reach: 0, restraint: None }
@@ -242,78 +190,6 @@ impl Engine {
             txn.commit();
             workload.holds = held.iter().map(|placed| placed.allocation).collect();
             roster.touch(ticket.workload);
-        }
-    }
-}
-
-fn could_fare_otherwise(
-    line: &Line,
-    blocker: &Blocker,
-    eased: &[NodeId],
-    ledger: &Ledger,
-    placer: &mut Placer,
-) -> bool {
-    let mut has_room_for = |offer: &Offer, node: NodeId| {
-        let room = ledger[node].room(Tenure::Staying);
-        room.is_some_and(|room| room.slots(&offer.shape.demand) > 0)
-            && placer.suitable(ledger, &offer.shape.rules).contains(node.index())
-    };
-    match (blocker, &ledger.would_overrun(&line.ask.account, &line.cost, Tenure::Staying)) {
-        (Blocker::Quota(before), Some(now)) => before != now,
-        (Blocker::Quota(_), None) | (_, Some(_)) => true,
-        (_, None) => {
-            !eased.is_empty()
-                && line
-                    .ask
-                    .want
-                    .offers()
-                    .iter()
-                    .any(|offer| eased.iter().any(|&node| has_room_for(offer, node)))
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct News {
-    has_eased: bool,
-    /// Some hold may have been overrun, or be on a node that no longer suits it.
-    may_be_unsound: bool,
-}
-
-/// A workload's own holds are in the way of the other tests. This is whether they have all cleared, or
-/// are no longer enough.
-fn has_news_of_holds(
-    id: LineId,
-    line: &Line,
-    news: News,
-    roster: &Roster,
-    ledger: &Ledger,
-    placer: &mut Placer,
-) -> bool {
-    let Some(&ticket) = line.tickets.first().filter(|_| line.ask.only_for.is_some()) else {
-        return false;
-    };
-    let Some(claim) = roster[ticket.workload].claim_in(id) else {
-        return ticket.turn() == Turn::Repair;
-    };
-    let is_clear = |&hold: &AllocationId| {
-        let hold = &ledger[hold];
-        ledger[hold.node].room(Tenure::Leaving).is_some_and(|now| now.slots(&hold.demand) > 0)
-    };
-    // Victims go in the order of the holds, so one that is not clear is soonest found from the end.
-    let spare = claim.holds.len().saturating_sub(line.ask.want.fewest_pods() as usize);
-    let are_clear = || claim.holds.iter().rev().filter(|hold| !is_clear(hold)).nth(spare).is_none();
-    // A limit that is passed shows on any hold.
-    let may_be_unsound = || {
-        news.may_be_unsound || claim.holds.first().is_none_or(|&hold| ledger.check(hold).is_err())
-    };
-    match claim.kind {
-        _ if ticket.turn() == Turn::Repair => true,
-        ClaimKind::Gathering => news.has_eased,
-        ClaimKind::Evicting => {
-            are_clear()
-                || (may_be_unsound()
-                    && !holds_suffice(&claim.holds, &line.ask.want, ledger, placer))
         }
     }
 }

@@ -5,6 +5,7 @@
 //! shows. So reports coalesce, are never stale, and cost nothing after a restart.
 
 mod archive;
+mod conflicts;
 mod events;
 mod status;
 mod stops;

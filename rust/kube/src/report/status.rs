@@ -4,7 +4,8 @@ use muster_engine::model::{Amount, Name, Resource, Resources, Time};
 use muster_engine::{GangPhase, GangStatus, QueueStatus};
 use serde_json::{Map, Value, json};
 
-use super::words::{Cause, Wording, consistency};
+use super::conflicts::consistency;
+use super::words::{Cause, Wording};
 use crate::clock::format_second;
 use crate::{names, quantity};
 

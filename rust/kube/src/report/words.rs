@@ -9,9 +9,9 @@ use std::hash::BuildHasher;
 use itertools::Itertools;
 use muster_engine::HolderFault;
 use muster_engine::model::{
-    Amount, Ceiling, Conflict, Demand, Explanation, Figures, Flaw, Name, NodeTerm, Obstacle,
-    Operator, Overrun, Portion, QueueFlaw, QueueState, Reason, Resource, Restraint, Rules,
-    Scarcity, Shortfall, Taint,
+    Amount, Ceiling, Demand, Explanation, Figures, Flaw, Name, NodeTerm, Obstacle, Operator,
+    Overrun, Portion, QueueFlaw, QueueState, Reason, Resource, Restraint, Rules, Scarcity,
+    Shortfall, Taint,
 };
 use rustc_hash::FxBuildHasher;
 
@@ -19,7 +19,7 @@ use crate::clock::{format_second, format_span};
 use crate::names::{self, quoted, resource_name, shortened};
 use crate::quantity::plain;
 
-const WHEN_WRITTEN: &str = " When written: ";
+pub const WHEN_WRITTEN: &str = " When written: ";
 pub const BIND_REFUSED: &str = "BindRefused";
 
 /// A digest of a reason and of the part of its message that does not move.
@@ -451,54 +451,6 @@ fn queue_flaw_text(flaw: &QueueFlaw) -> String {
     }
 }
 
-/// For a queue's condition.
-pub fn consistency(conflict: Option<&Conflict>) -> Wording {
-    let (reason, message) = match conflict {
-        None => ("Consistent", "nothing in the spec conflicts".to_owned()),
-        Some(Conflict::LimitBelowGuarantee { resource, limit, guarantee }) => (
-            "LimitBelowGuarantee",
-            format!(
-                "the limit of {} is below the guarantee of {}, and the limit prevails. Raise it, or lower the guarantee",
-                amount_text(resource, *limit),
-                plain(resource, *guarantee)
-            ),
-        ),
-        Some(Conflict::ChildrenOverGuarantee { resource, children, guarantee }) => (
-            "ChildrenOverGuarantee",
-            format!(
-                "its children are guaranteed {} in all, and it only {}, so they cannot all get theirs. Lower their guarantees, or raise its own",
-                amount_text(resource, *children),
-                plain(resource, *guarantee)
-            ),
-        ),
-        Some(Conflict::GuaranteesOverCluster { resource, guarantees, capacity }) => (
-            "GuaranteesOverCluster",
-            format!(
-                "the queues are guaranteed {} in all, which is more than the cluster has, so they cannot all get theirs. Lower some, or add nodes.{WHEN_WRITTEN}the cluster had {}.",
-                amount_text(resource, *guarantees),
-                plain(resource, *capacity)
-            ),
-        ),
-        Some(Conflict::LendingOverGuarantee { resource, lent, guarantee }) => (
-            "LendingOverGuarantee",
-            format!(
-                "the lendingLimit of {} is above the guarantee of {}, and so keeps nothing back. Lower it, or remove it",
-                amount_text(resource, *lent),
-                plain(resource, *guarantee)
-            ),
-        ),
-        Some(Conflict::DefaultOverMaxRuntime { default, max }) => (
-            "DefaultOverMaxRuntime",
-            format!(
-                "the defaultRuntime of {} is above the maxRuntime of {}, and the maximum prevails. Lower the default",
-                format_span(*default),
-                format_span(*max)
-            ),
-        ),
-    };
-    Wording { reason, message }
-}
-
 /// A metric label, and a sentence.
 pub fn holder_fault(fault: &HolderFault) -> (&'static str, &str) {
     match fault {
@@ -534,7 +486,7 @@ fn demand_text(demand: &Demand) -> String {
     }
 }
 
-fn amount_text(resource: &Resource, amount: Amount) -> String {
+pub fn amount_text(resource: &Resource, amount: Amount) -> String {
     format!("{} {}", plain(resource, amount), resource_name(resource))
 }
 
