@@ -34,6 +34,7 @@ def test_the_engine_gets_every_key_by_its_public_name():
         "gangs": {"brokenTimeout": "1h30m", "holdAfter": "10m"},
         "evictions": {
             "exitTimeout": "60s",
+            "maxGracePeriod": "1h",
             "consolidate": False,
             "moveTimeout": "10m",
             "keepRecords": "7d",
