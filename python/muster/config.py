@@ -156,7 +156,7 @@ class Placement(Section):
 
 class Topology(Section):
     levels: list[LabelKey] = Field(default=[], json_schema_extra={"uniqueItems": True})
-    """Node label keys of the network's levels, widest first. Checked, but not yet used."""
+    """Node label keys of the network's levels, widest first."""
 
     @field_validator("levels")
     @classmethod
@@ -213,6 +213,11 @@ class FairShare(Section):
     """How long work runs before it can be evicted for another's turn. Must be above zero."""
 
 
+class Volumes(Section):
+    bind_timeout: PositiveDuration = "10m"
+    """How long placed pods keep their room while their claims are bound. Must be above zero."""
+
+
 class Holders(Section):
     image: Image = "ubuntu:24.04"
     """The image of the pods that hold shared cards."""
@@ -261,6 +266,9 @@ class Settings(Section):
 
     fair_share: FairShare = FairShare()
     """Fair share over time."""
+
+    volumes: Volumes = Volumes()
+    """Claims that wait for their first consumer."""
 
     take_over: Annotated[list[str], WithJsonSchema({"type": "array", "maxItems": 0})] = []
     """Other schedulers to stand in for. This version supports none."""

@@ -11,7 +11,7 @@ from muster.config import SettingsError, parse_settings
 from muster.sandbox import SandboxError
 from muster.sandbox.api import ApiError
 from muster.sandbox.control_plane import NAMESPACE
-from muster.sandbox.manifests import GPU, queue
+from muster.sandbox.manifests import GPU, pod_group, queue
 from muster.sandbox.polling import wait_for
 
 
@@ -66,6 +66,7 @@ BAD_SETTINGS = {
     "fairShare.strength": 101,
     "fairShare.leastTurn": "0m",
     "topology.levels": ["rack", "rack"],
+    "volumes.bindTimeout": "0s",
     "takeOver": ["kai"],
     "api.concurrency": 0,
     "flavors.a.nodeSelector": {"k": "two words"},
@@ -122,9 +123,9 @@ def test_the_pods_meet_the_restricted_security_standard(api):
     assert spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
 
 
-def try_queue(plane, **spec):
-    path = plane.api.path("Queue") + "?dryRun=All&fieldValidation=Strict"
-    return json.loads(plane.api.request("POST", path, queue("q", **spec)))["spec"]
+def try_out(plane, manifest):
+    path = plane.api.path(manifest["kind"]) + "?dryRun=All&fieldValidation=Strict"
+    return json.loads(plane.api.request("POST", path, manifest))["spec"]
 
 
 def test_a_queue_takes_every_field_with_bare_numbers(plane):
@@ -136,7 +137,7 @@ def test_a_queue_takes_every_field_with_bare_numbers(plane):
         "order": "StrictFIFO",
         "shareBetween": "Users",
     }
-    assert try_queue(plane, **spec) == spec
+    assert try_out(plane, queue("q", **spec)) == spec
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,38 @@ def test_a_queue_takes_every_field_with_bare_numbers(plane):
 def test_a_bad_queue_is_refused_when_it_is_applied(plane, field, values):
     for value in values:
         with pytest.raises(ApiError, match=rf"422: .*spec\.{field}"):
-            try_queue(plane, **{field: value})
+            try_out(plane, queue("q", **{field: value}))
+
+
+SEGMENTS = {"size": 8, "topology": {"required": "nvidia.com/gpu.clique", "preferred": "a.io/tray"}}
+
+
+def segmented_leaves(count):
+    leaves = [{"name": f"s{n}", "parent": "top", "segments": SEGMENTS} for n in range(count)]
+    return {"subGroups": [{"name": "top"}, *leaves]}
+
+
+def test_segments_go_on_a_flat_gang_or_on_any_number_of_leaves(plane):
+    for spec in ({"minMember": 16, "segments": SEGMENTS}, *map(segmented_leaves, (1, 511, 1023))):
+        assert try_out(plane, pod_group("g", **spec)) == spec
+
+
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [
+        ({"segments": {"size": 0}}, "segments.size"),
+        ({"segments": {"topology": {"required": "a.io/rack"}}}, "segments.size"),
+        ({"segments": SEGMENTS, "subGroups": [{"name": "a"}]}, "segments is for a flat gang"),
+        ({"subGroups": [{"name": "a", "minSubGroups": 1, "segments": SEGMENTS}]}, "give only one"),
+        (
+            {"subGroups": [{"name": "a", "segments": SEGMENTS}, {"name": "b", "parent": "a"}]},
+            "segments is for a leaf",
+        ),
+    ],
+)
+def test_bad_segments_are_refused_when_they_are_applied(plane, spec, said):
+    with pytest.raises(ApiError, match=f"422: .*{said}"):
+        try_out(plane, pod_group("g", **spec))
 
 
 def may(api, user, verb, resource, namespace="default", name=""):
@@ -187,6 +219,12 @@ def may(api, user, verb, resource, namespace="default", name=""):
         (True, ("watch", "jobs.batch")),
         (False, ("patch", "jobs.batch")),
         (False, ("delete", "poddisruptionbudgets.policy")),
+        (True, ("patch", "persistentvolumeclaims")),
+        (False, ("delete", "persistentvolumeclaims")),
+        (False, ("create", "persistentvolumes", "")),
+        (False, ("patch", "storageclasses.storage.k8s.io", "")),
+        (True, ("watch", "noderesourcetopologies.topology.node.k8s.io", "")),
+        (False, ("patch", "noderesourcetopologies.topology.node.k8s.io", "")),
         (True, ("create", "evictionrecords.muster.sh")),
         (False, ("patch", "evictionrecords.muster.sh")),
         (True, ("patch", "usagerecords.muster.sh", "", "history")),

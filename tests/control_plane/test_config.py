@@ -41,6 +41,7 @@ def test_the_engine_gets_every_key_by_its_public_name():
         },
         "timeLimits": {"warnBefore": "5m"},
         "fairShare": {"strength": 0.5, "halfLife": "1d", "leastTurn": "30m"},
+        "volumes": {"bindTimeout": "10m"},
         "takeOver": [],
         "holders": {
             "image": "ubuntu:24.04",
@@ -122,6 +123,7 @@ def test_durations(duration):
         ("fairShare: {strength: 100.5}", "fairShare.strength", "less than or equal to 100"),
         ("fairShare: {strength: nan}", "fairShare.strength", "a finite number"),
         ("fairShare: {strength: '0,5'}", "fairShare.strength", '"0,5" is not a number'),
+        ("volumes: {bindTimeout: 0}", "volumes.bindTimeout", "a duration above zero"),
         ("holders: {image: ''}", "holders.image", '"" is not an image'),
         ("holders: {imagePullSecrets: key}", "holders.imagePullSecrets", "is not a list"),
         ("holders: {imagePullSecrets: [a, B]}", "holders.imagePullSecrets[1]", '"B" is not'),

@@ -33,6 +33,9 @@ RESTARTS = Counter(
 STALE_SECONDS = 10.0
 """How long a watch may keep failing before its view is declared out of date."""
 
+OWN_KINDS = "/apis/muster.sh/"
+"""The chart installs these. Any other optional kind is one that a sound cluster may lack."""
+
 ABSENT_POLL_SECONDS = 3.0
 WATCH_SECONDS = (40, 60)
 """The server is asked to end each watch after a time in this range, which proves it alive."""
@@ -99,7 +102,8 @@ class Watch:
         query = {"limit": str(FIRST_PAGE)}
         while True:
             response = await self._client.request("GET", self._path(query))
-            count_request("list", response.status)
+            if not (self._absent and response.status == 404):
+                count_request("list", response.status)
             if response.status == 429 and "continue" in query:
                 # Starting over could keep a long list from ever finishing, and adds to the load.
                 await self._back_off(response.retry_after)
@@ -126,17 +130,23 @@ class Watch:
             await self._back_off(response.retry_after)
             return
         if not self._absent:
-            log.warning(
-                "the cluster does not serve this kind, so there are taken to be none",
-                kind=self._source.kind,
-                path=self._source.path,
-                cause="its CustomResourceDefinition is not installed",
-                fix="install or upgrade the Helm chart; no restart is needed",
-            )
+            self._note_absence()
             self._sink.begin_sync(self._source.kind)
             self._sink.sync(self._source.kind, None)
             self._absent = True
         await anyio.sleep(ABSENT_POLL_SECONDS)
+
+    def _note_absence(self) -> None:
+        event = "the cluster does not serve this kind, so there are taken to be none"
+        logger = log.bind(kind=self._source.kind, path=self._source.path)
+        if self._source.path.startswith(OWN_KINDS):
+            logger.warning(
+                event,
+                cause="its CustomResourceDefinition is not installed",
+                fix="install or upgrade the Helm chart; no restart is needed",
+            )
+        else:
+            logger.debug(event)
 
     async def _follow(self) -> NoReturn:
         while True:

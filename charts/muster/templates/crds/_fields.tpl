@@ -55,6 +55,19 @@ properties:
   gpuFraction: {type: string}
   gpuMemory: {type: string}
   gpuCount: {type: integer, format: int32, minimum: 1}
+  layout:
+    description: The pod's containers, which decide how it fits a node's NUMA zones.
+    type: object
+    properties:
+      guaranteed: {type: boolean}
+      containers:
+        type: array
+        items:
+          type: object
+          properties:
+            requests:
+              {{- include "muster.crd.amounts" . | nindent 14 }}
+            init: {type: boolean}
 {{- end }}
 
 {{- define "muster.crd.topology" -}}
@@ -63,6 +76,20 @@ type: object
 properties:
   required: {type: string, maxLength: 317}
   preferred: {type: string, maxLength: 317}
+{{- end }}
+
+{{- define "muster.crd.segments" -}}
+description: Cuts the pods into runs of consecutive ranks, each of which keeps a topology rule.
+type: object
+required: [size]
+properties:
+  size:
+    description: How many pods are in each segment.
+    type: integer
+    format: int32
+    minimum: 1
+  topology:
+    {{- include "muster.crd.topology" . | nindent 4 }}
 {{- end }}
 
 {{- define "muster.crd.conditions" -}}

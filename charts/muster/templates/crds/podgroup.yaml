@@ -42,6 +42,8 @@ spec:
                   message: minMember is for a flat gang; with subGroups, give each subgroup its own
                 - rule: "!has(self.minSubGroups) || (has(self.subGroups) && size(self.subGroups) > 0)"
                   message: minSubGroups needs subGroups; a flat gang has minMember instead
+                - rule: "!has(self.segments) || !has(self.subGroups) || size(self.subGroups) == 0"
+                  message: segments is for a flat gang; with subGroups, give each leaf its own
               properties:
                 queue:
                   description: The gang's leaf queue. It overrides the pods' labels.
@@ -66,18 +68,30 @@ spec:
                   minimum: 1
                 topology:
                   {{- include "muster.crd.topology" . | nindent 18 }}
+                segments:
+                  {{- include "muster.crd.segments" . | nindent 18 }}
                 subGroups:
                   description: Parts of the gang. A pod joins a leaf with the muster.sh/subgroup label.
                   type: array
                   maxItems: 1024
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [name]
+                  x-kubernetes-validations:
+                    # The cost is quadratic, and a longer list could overrun the API server's budget.
+                    # Muster checks those itself.
+                    - rule: >-
+                        size(self) > 512 || !sets.intersects(
+                        self.map(each, has(each.segments), each.name),
+                        self.map(each, has(each.parent), each.parent))
+                      message: segments is for a leaf; move it from the parent to its children
                   items:
                     type: object
                     required: [name]
                     x-kubernetes-validations:
                       - rule: "!has(self.minMember) || !has(self.minSubGroups)"
                         message: a leaf has minMember and a parent has minSubGroups; give only one
+                      - rule: "!has(self.segments) || !has(self.minSubGroups)"
+                        message: a leaf has segments and a parent has minSubGroups; give only one
                     properties:
                       name: {type: string, minLength: 1, maxLength: 63}
                       parent:
@@ -96,6 +110,8 @@ spec:
                         minimum: 0
                       topology:
                         {{- include "muster.crd.topology" . | nindent 24 }}
+                      segments:
+                        {{- include "muster.crd.segments" . | nindent 24 }}
             status:
               type: object
               properties:
