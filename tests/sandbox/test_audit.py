@@ -4,7 +4,13 @@ from muster.sandbox.audit import audit
 from muster.sandbox.manifests import (
     HOLDER,
     QUEUE,
+    RACK,
+    RANK,
+    SEGMENT_REQUIRED,
+    SEGMENT_SIZE,
     SHARE_DEVICES,
+    SUBGROUP,
+    TOPOLOGY_REQUIRED,
     namespace,
     node,
     pod,
@@ -102,6 +108,46 @@ def test_a_partial_gang():
     assert findings(member("a", "Running"), member("b", "Succeeded")) == []
     assert findings(member("a", "Running"), member("b", "Failed")) == partial
     assert findings(pod_group("g", minMember=2), bound("a", group="g")) == partial
+
+
+RACKS = [node(name, labels={RACK: name[0]}) for name in ("a1", "a2", "b1")]
+
+
+def placed(where, rank, subgroup="", **annotations):
+    labels = {RANK: rank, SUBGROUP: subgroup}
+    member = bound(f"{subgroup}{rank}", group="g", labels=labels, annotations=annotations)
+    member["spec"]["nodeName"] = where
+    return member
+
+
+def test_a_gang_outside_its_required_domain():
+    def on(*nodes):
+        members = (placed(name, n, **{TOPOLOGY_REQUIRED: RACK}) for n, name in enumerate(nodes))
+        return [*RACKS, *members]
+
+    assert findings(*on("a1", "a2")) == []
+    assert findings(*on("a1", "b1")) == [f"gang default/g must be in one {RACK}, and is in 2"]
+    assert findings(*on("n1")) == [f"gang default/g is on a node that has no {RACK}"]
+    assert findings(*on("a1", "b1"), pod_group("g", topology={"preferred": RACK})) == []
+
+
+def test_a_subgroup_or_a_segment_outside_its_required_domain():
+    rule = {"required": RACK}
+    parts = [
+        {"name": "top", "topology": rule},
+        *({"name": name, "parent": "top"} for name in ("x", "y")),
+        {"name": "cut", "segments": {"size": 2, "topology": rule}},
+    ]
+    sound = [*RACKS, pod_group("g", subGroups=parts), placed("a1", 0, "x"), placed("b1", 1, "cut")]
+    assert findings(*sound, placed("a2", 0, "y"), placed("a1", 2, "cut")) == []
+    assert findings(*sound, placed("b1", 0, "y"), placed("a1", 0, "cut")) == [
+        f"subgroup top of gang default/g must be in one {RACK}, and is in 2",
+        f"segment 0 of subgroup cut of gang default/g must be in one {RACK}, and is in 2",
+    ]
+    cut = {SEGMENT_SIZE: 2, SEGMENT_REQUIRED: RACK}
+    assert findings(*RACKS, placed("a1", 2, **cut), placed("b1", 3, **cut)) == [
+        f"segment 1 of gang default/g must be in one {RACK}, and is in 2"
+    ]
 
 
 def test_an_eviction_without_its_record():

@@ -7,7 +7,8 @@ import pytest
 from muster.sandbox import pods as facts
 from muster.sandbox.amounts import quantity, requested
 from muster.sandbox.kubelet import card_uuid
-from muster.sandbox.manifests import HOLDER, SHARE_DEVICES, container, node, pod
+from muster.sandbox.manifests import GPU, HOLDER, SHARE_DEVICES, container, node, pod
+from muster.sandbox.numa import Numa
 from muster.sandbox.polling import wait_for
 
 PORT = {"containers": [container(ports=[{"containerPort": 80, "hostPort": 80}])]}
@@ -73,6 +74,16 @@ def test_room_is_free_once_a_pod_has_ended_and_not_while_it_terminates(api, kube
     assert run("next", 1) == "Running"
     kubelet.finish("next")
     assert run("last", 1) == "Running"
+
+
+def test_a_pod_that_fits_the_node_but_no_zone_is_failed_until_a_zone_is_freed(api, kubelet, run):
+    api.create(node("n1", 8))
+    kubelet.align("n1", Numa([{GPU: 4}, {GPU: 4}]))
+    assert [run("first", 3), run("second", 3)] == ["Running"] * 2
+    assert run("split", 2) == "TopologyAffinityError"
+    kubelet.finish("second")
+    assert run("whole", 4) == "Running"
+    assert kubelet.faults == ["node n1 refused pod default/split: TopologyAffinityError"]
 
 
 def test_a_card_that_is_shared_without_a_holder_is_a_fault(api, kubelet, run):

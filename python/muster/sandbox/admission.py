@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from muster.sandbox import pods
+from muster.sandbox import numa, pods
 from muster.sandbox.amounts import Amounts, amounts, requested, total
 from muster.sandbox.api import Object
 
 _EVERY_ADDRESS = "0.0.0.0"
+_REFUSALS = ("NodeAffinity", "NodePorts", "TaintToleration", numa.MISALIGNED, numa.NOT_ALLOCATED)
 
 
 def refusal(
@@ -25,7 +26,7 @@ def refusal(
 
 
 def is_refusal(reason: str) -> bool:
-    return reason.startswith("OutOf") or reason in ("NodeAffinity", "NodePorts", "TaintToleration")
+    return reason.startswith("OutOf") or reason in _REFUSALS
 
 
 def shortage(request: Amounts, node: Object, used: Collection[Amounts]) -> str | None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from typing import TypeAlias
@@ -68,13 +68,8 @@ def share(pod: Object, node: Object) -> Fraction:
     return quantity(notes[SHARE_MEMORY]) / quantity(f"{pods.labels(node)[GPU_MEMORY_MIB]}Mi")
 
 
-def _requests(pod: Object, granted: Mapping[str, Mapping[str, str]]) -> Amounts:
-    def of(container: Object) -> Amounts:
-        return amounts(
-            granted.get(container["name"], container.get("resources", {}).get("requests"))
-        )
-
-    spec = pod["spec"]
+def peak(spec: Object, of: Callable[[Object], Amounts]) -> Amounts:
+    """The most that a pod's containers need at any one time, given what each needs."""
     # An init container runs beside the sidecars declared before it, and beside nothing else.
     sidecars: Amounts = {}
     stages = []
@@ -83,9 +78,18 @@ def _requests(pod: Object, granted: Mapping[str, Mapping[str, str]]) -> Amounts:
         if container.get("restartPolicy") == "Always":
             sidecars = stages[-1]
     stages.append(total([sidecars, *map(of, spec["containers"])]))
-    peak = {name: max(stage.get(name, Fraction()) for stage in stages) for name in total(stages)}
-    peak |= amounts(spec.get("resources", {}).get("requests"))
-    whole = total([peak, amounts(spec.get("overhead")), {"pods": Fraction(1)}])
+    return {name: max(stage.get(name, Fraction()) for stage in stages) for name in total(stages)}
+
+
+def _requests(pod: Object, granted: Mapping[str, Mapping[str, str]]) -> Amounts:
+    def of(container: Object) -> Amounts:
+        return amounts(
+            granted.get(container["name"], container.get("resources", {}).get("requests"))
+        )
+
+    spec = pod["spec"]
+    most = peak(spec, of) | amounts(spec.get("resources", {}).get("requests"))
+    whole = total([most, amounts(spec.get("overhead")), {"pods": Fraction(1)}])
     return {name: _round_up(name, amount) for name, amount in whole.items() if amount}
 
 

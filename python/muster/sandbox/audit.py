@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
 
-from muster.sandbox import admission, pods
+from muster.sandbox import admission, domains, pods
 from muster.sandbox.amounts import Amounts, allocated, amounts, in_words, total
 from muster.sandbox.api import Object
 from muster.sandbox.manifests import GROUP, MIN_MEMBER, SHARE_COUNT
@@ -22,6 +22,7 @@ def audit(cluster: Snapshot) -> list[str]:
         *_unmatched_holders(cluster),
         *_exceeded_limits(cluster),
         *_partial_gangs(cluster),
+        *_scattered_gangs(cluster),
         *_unrecorded_evictions(cluster),
         *_stale_nominations(cluster),
     ]
@@ -102,6 +103,19 @@ def _partial_gangs(cluster: Snapshot) -> Iterator[str]:
         present = len(live) + sum(pod["status"]["phase"] == "Succeeded" for pod in members)
         if present < minimum:
             yield f"gang {title} is partial: {present} of at least {minimum} members are bound"
+
+
+def _scattered_gangs(cluster: Snapshot) -> Iterator[str]:
+    used: defaultdict[domains.Rule, set[str | None]] = defaultdict(set)
+    for pod in filter(pods.takes_room, cluster.workload_pods()):
+        if (node := cluster.nodes.get(pods.node_of(pod))) and not pods.is_terminating(pod):
+            for rule in domains.required(pod, cluster.group_spec(pod)):
+                used[rule].add(pods.labels(node).get(rule.level))
+    for (part, level), values in used.items():
+        if None in values:
+            yield f"{part} is on a node that has no {level}"
+        elif len(values) > 1:
+            yield f"{part} must be in one {level}, and is in {len(values)}"
 
 
 def _unrecorded_evictions(cluster: Snapshot) -> Iterator[str]:

@@ -1,8 +1,8 @@
 """A strict stand-in for the kubelet of every node.
 
-It runs no containers. It admits or fails each bound pod as a kubelet would, hands out cards,
-reports status, enforces deadlines and finishes deletions. It sees every bind in order, so it also
-catches a mistake that has healed by the time an audit looks.
+It runs no containers. It admits or fails each bound pod as a kubelet would, hands out cards and
+NUMA zones, reports status, enforces deadlines and finishes deletions. It sees every bind in order,
+so it also catches a mistake that has healed by the time an audit looks.
 """
 
 import threading
@@ -18,6 +18,7 @@ from muster.sandbox import SandboxError, admission, pod_status, pods
 from muster.sandbox.amounts import Amounts, allocated, requested
 from muster.sandbox.api import STRATEGIC_PATCH, Api, ApiError, Object, Watch
 from muster.sandbox.manifests import GPU
+from muster.sandbox.numa import Grant, Numa, Rejection
 from muster.sandbox.polling import wait_for
 
 _BOUND = "spec.nodeName!="
@@ -36,6 +37,7 @@ class _Resident:
     pod: Object
     granted: Amounts
     cards: list[str]
+    zones: Grant | None
     started: bool
     start_report: Future[None] | None = None
 
@@ -56,6 +58,7 @@ class Kubelet:
         # the lanes, holders would time out behind them, as they never would on nodes of their own.
         self._unhurried = ThreadPoolExecutor(2)
         self._residents: defaultdict[str, dict[str, _Resident]] = defaultdict(dict)
+        self._numa: dict[str, Numa] = {}
         self._readings: dict[str, list[Object | None]] = {}
         self._deadlines: dict[str, tuple[float, Object]] = {}
         self._error: BaseException | None = None
@@ -89,6 +92,15 @@ class Kubelet:
     def never_start(self, chosen: Callable[[Object], bool]) -> None:
         """From now on, admit the chosen pods but leave them Pending, as a bad image would."""
         self._never_starts = chosen
+
+    def align(self, node: str, numa: Numa) -> None:
+        """Give NUMA zones and a topology manager to a node that has no pods yet."""
+        self._numa[node] = numa
+
+    def publish_zones(self, node: str) -> None:
+        """Write the node's NodeResourceTopology, which lags behind until the next call."""
+        self._submit(node, self._publish_zones, node).result()
+        self.check()
 
     def freeze(self, name: str, namespace: str = "default") -> None:
         """Stop acting on a running pod: deleted, it stays Terminating; resized, it stays as is."""
@@ -199,12 +211,18 @@ class Kubelet:
         started = pod["status"]["phase"] == "Running"
         neighbours = [each.pod for each in residents.values()]
         used = [each.granted for each in residents.values()]
-        if not started and (reason := admission.refusal(pod, node, neighbours, used)):
+        reason, zones = admission.refusal(pod, node, neighbours, used), None
+        if not reason and name in self._numa:
+            try:
+                zones = self._numa[name].admit(pod, self._grants(name))
+            except Rejection as rejection:
+                reason = str(rejection)
+        if reason and not started:
             self.faults.append(f"node {name} refused pod {pods.title(pod)}: {reason}")
             self._ended.add(pod["metadata"]["uid"])
             self._report(pod, pod_status.refused(reason))
             return
-        resident = _Resident(pod, allocated(pod), self._take_cards(pod), started)
+        resident = _Resident(pod, allocated(pod), self._take_cards(pod), zones, started)
         residents[pod["metadata"]["uid"]] = resident
         if seconds := pod["spec"].get("activeDeadlineSeconds"):
             self._deadlines[pod["metadata"]["uid"]] = (time.monotonic() + seconds, pod)
@@ -219,6 +237,16 @@ class Kubelet:
         else:
             status = pod_status.running(pod)
             resident.start_report = self._unhurried.submit(self._guarded, self._write, pod, status)
+
+    def _grants(self, node: str) -> list[Grant]:
+        return [each.zones for each in self._residents[node].values() if each.zones]
+
+    def _publish_zones(self, node: str) -> None:
+        report = self._numa[node].report(node, self._grants(node))
+        if self._api.find(report["kind"], node):
+            self._api.patch(report["kind"], node, report)
+        else:
+            self._api.create(report)
 
     def _take_cards(self, pod: Object) -> list[str]:
         """The lowest free cards, so that one just given up is the very next to be handed out."""

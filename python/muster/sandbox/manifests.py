@@ -8,10 +8,20 @@ from muster.sandbox.api import Object
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
 GPU_MEMORY_MIB = "nvidia.com/gpu.memory"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+RACK = "example.com/rack"
+CLIQUE = "nvidia.com/gpu.clique"
 
 QUEUE = "muster.sh/queue"
 GROUP = "muster.sh/group"
 MIN_MEMBER = "muster.sh/min-member"
+SUBGROUP = "muster.sh/subgroup"
+RANK = "muster.sh/rank"
+TOPOLOGY_REQUIRED = "muster.sh/topology-required"
+TOPOLOGY_PREFERRED = "muster.sh/topology-preferred"
+SEGMENT_SIZE = "muster.sh/segment-size"
+SEGMENT_REQUIRED = "muster.sh/segment-topology-required"
 PREEMPTIBLE = "muster.sh/preemptible"
 MAX_RUNTIME = "muster.sh/max-runtime"
 USER = "muster.sh/user"
@@ -40,7 +50,7 @@ def node(
     room = _strings(
         {"cpu": cpu, "memory": memory, "pods": pods, GPU: gpus or None, **(resources or {})}
     )
-    own_labels = {"kubernetes.io/hostname": name, GPU_MODEL: model, GPU_MEMORY_MIB: gpu_memory_mib}
+    own_labels = {HOSTNAME: name, GPU_MODEL: model, GPU_MEMORY_MIB: gpu_memory_mib}
     return {
         "apiVersion": "v1",
         "kind": "Node",

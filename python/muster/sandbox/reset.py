@@ -14,7 +14,12 @@ _WORKLOAD_KINDS = (
 
 def remove_workloads(api: Api) -> None:
     """Remove all that users submit and schedulers write. Stop the scheduler first."""
-    for kind in _WORKLOAD_KINDS:
+    remove_all(api, *_WORKLOAD_KINDS)
+
+
+def remove_all(api: Api, *kinds: str) -> None:
+    """Remove every object of these kinds, whatever its finalizers."""
+    for kind in kinds:
         wait_for(partial(_sweep, api, kind), f"every {kind} to go", 300)
 
 
