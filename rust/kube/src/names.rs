@@ -21,6 +21,11 @@ pub const CHARGED_TO: &str = "muster.sh/charged-to";
 pub const PROTECTED: &str = "muster.sh/protected";
 pub const GANG_START: &str = "muster.sh/gang-start";
 pub const TOPOLOGY_REQUIRED: &str = "muster.sh/topology-required";
+pub const TOPOLOGY_PREFERRED: &str = "muster.sh/topology-preferred";
+pub const SEGMENT_SIZE: &str = "muster.sh/segment-size";
+pub const SEGMENT_REQUIRED: &str = "muster.sh/segment-topology-required";
+pub const SEGMENT_PREFERRED: &str = "muster.sh/segment-topology-preferred";
+pub const RANK: &str = "muster.sh/rank";
 pub const MAX_RUNTIME: &str = "muster.sh/max-runtime";
 
 /// The one UsageRecord.
@@ -33,6 +38,27 @@ pub const CARD_MEMORY: &str = "nvidia.com/gpu.memory";
 pub const CORDONED: &str = "node.kubernetes.io/unschedulable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// Node labels that are levels with no set-up, widest first.
+pub const IMPLIED_LEVELS: [&str; 4] =
+    [REGION, ZONE, "nvidia.com/gpu.clique", "kubernetes.io/hostname"];
+
+/// Labels or annotations by which controllers number their pods, in the order in which they count.
+pub const INDEXES: [&str; 4] = [
+    "batch.kubernetes.io/job-completion-index",
+    "leaderworkerset.sigs.k8s.io/worker-index",
+    "training.kubeflow.org/replica-index",
+    "apps.kubernetes.io/pod-index",
+];
+pub const JOB_INDEX: &str = "jobset.sigs.k8s.io/job-global-index";
+
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+/// The older way to name a class, which overrides the field.
+pub const STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 
 pub fn resource(name: &str) -> Resource {
     match name {

@@ -1,20 +1,34 @@
 //! The settings, as the control plane hands them over: checked, and with every key present.
 
-use muster_engine::model::{self, Span, Strategy};
+use muster_engine::model::{self, Name, Network, Span, Strategy};
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::clock::parse_span;
-use crate::names::quoted;
+use crate::names::{IMPLIED_LEVELS, quoted};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
     placement: Placement,
+    topology: Topology,
+    volumes: Volumes,
     gangs: Gangs,
     pub evictions: Evictions,
     time_limits: TimeLimits,
     fair_share: FairShare,
     pub holders: Holders,
+}
+
+#[derive(Deserialize)]
+struct Topology {
+    levels: Vec<Name>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Volumes {
+    #[serde(deserialize_with = "duration")]
+    bind_timeout: Span,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +99,11 @@ impl Settings {
     pub fn for_engine(&self) -> model::Settings {
         model::Settings {
             strategy: self.placement.strategy,
+            network: Network {
+                levels: self.topology.levels.clone(),
+                implied: IMPLIED_LEVELS.map(Name::new_static).into(),
+            },
+            volume_timeout: self.volumes.bind_timeout,
             broken_timeout: self.gangs.broken_timeout,
             holder_timeout: self.holders.start_timeout,
             hold_after: self.gangs.hold_after,

@@ -56,18 +56,14 @@ properties:
   gpuMemory: {type: string}
   gpuCount: {type: integer, format: int32, minimum: 1}
   layout:
-    description: The pod's containers, which decide how it fits a node's NUMA zones.
-    type: object
-    properties:
-      guaranteed: {type: boolean}
-      containers:
-        type: array
-        items:
-          type: object
-          properties:
-            requests:
-              {{- include "muster.crd.amounts" . | nindent 14 }}
-            init: {type: boolean}
+    description: Of each of the pod's containers, the requests that must fit a node's NUMA zones.
+    type: array
+    items:
+      type: object
+      properties:
+        requests:
+          {{- include "muster.crd.amounts" . | nindent 10 }}
+        init: {type: boolean}
 {{- end }}
 
 {{- define "muster.crd.topology" -}}

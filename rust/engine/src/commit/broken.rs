@@ -11,7 +11,9 @@ use itertools::Itertools;
 use super::outbox::Intent;
 use super::{Alarm, Engine, GangEvent, Notice};
 use crate::model::{Eviction, PartId, Span, Tree};
-use crate::state::{Allocation, Charter, LineId, PodId, Stage, Tally, Tenure, Ticket, WorkloadId};
+use crate::state::{
+    Allocation, Charter, LineId, PodId, Sighting, Stage, Tally, Tenure, Ticket, WorkloadId,
+};
 
 /// The most that a repair which waits for holders or a dry run may take past the timeout. After a
 /// long outage the timeout has passed before the repair could even begin.
@@ -158,7 +160,12 @@ impl Engine {
         if let Some(seat) = self.roster.pods[pod].allocation
             && self.roster[id].count(Stage::SENT) > 0
         {
-            let hold = Allocation { tenure: Tenure::Held, pod: None, ..self.ledger[seat].clone() };
+            let hold = Allocation {
+                tenure: Tenure::Held,
+                pod: None,
+                sighting: Sighting::Unbound,
+                ..self.ledger[seat].clone()
+            };
             self.roster[id].holds.push(self.ledger.charge(hold));
         }
     }

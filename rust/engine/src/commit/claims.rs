@@ -18,11 +18,11 @@ use crate::evict::Proposal;
 use crate::model::{
     ClaimKind, Claimant, Eviction, Ground, Span, Stopping, StoredClaim, Text, Want, WorkloadName,
 };
-use crate::state::{Claim, PodId, Stage, Tenure, Victim, WorkloadId};
+use crate::state::{Claim, LineId, PodId, Stage, Tenure, Victim, WorkloadId};
 
 impl Engine {
     /// Makes a claim, or adds to the workload's own.
-    pub(super) fn claim(&mut self, id: WorkloadId, proposal: Proposal) {
+    pub(super) fn claim(&mut self, line: LineId, id: WorkloadId, proposal: Proposal) {
         let Proposal { holds, victims, berths, strength } = proposal;
         for &pod in victims.iter().flat_map(|victim| &victim.pods) {
             let member = self.roster.member_mut(pod);
@@ -48,6 +48,8 @@ impl Engine {
             .claim
             .get_or_insert_with(|| Box::new(Claim::new(ClaimKind::Evicting, Vec::new())));
         claim.holds.extend(holds.into_iter().map(|hold| self.ledger.charge(hold)));
+        claim.made_for =
+            Some(workload.cohorts[self.lines[line].ask.want.offers()[0].cohort].traits.clone());
         claim.stopping.extend(stopping);
         claim.doomed.extend(victims);
         berths.into_iter().for_each(|(pod, berth)| self.reserve_berth(pod, berth));

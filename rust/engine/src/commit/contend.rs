@@ -1,18 +1,13 @@
 //! Looking for room among the running work, for a line that has found none free.
 
 use itertools::Itertools;
-use smallvec::smallvec;
 
 use super::Engine;
-use super::schedule::holds_suffice;
+
 use crate::evict::{Census, Field, Proposal, Search, Seeker, Tab};
-use crate::model::{
-    Blocker, ClaimKind, Interned, Offer, Resources, Restraint, Rules, Shape, Want, earliest,
-};
+use crate::model::{Blocker, ClaimKind, Resources, Restraint, earliest};
 use crate::share::{Line, Verdict, fair_shares};
-use crate::state::{
-    AllocationId, Ledger, LineId, PodId, QueueId, Stage, Ticket, Turn, Usage, Wait,
-};
+use crate::state::{AllocationId, LineId, QueueId, Stage, Ticket, Turn, Usage, Wait};
 
 /// What waking a line for nothing counts for.
 const WAKING: u64 = 30;
@@ -82,10 +77,8 @@ impl Engine {
             // It has its chance when the claim that the workload has made in another line is over.
             return Some(self.affairs());
         }
-        let (want, holds) =
-            (&self.lines[id].ask.want, workload.holds_for(id, ticket).collect_vec());
-        let has_room = kind != Some(ClaimKind::Gathering)
-            && holds_suffice(&holds, want, &self.ledger, &mut self.placer);
+        let holds = workload.holds_for(id, ticket).collect_vec();
+        let has_room = kind != Some(ClaimKind::Gathering) && self.holds_suffice(id, &holds);
         if has_room && !(kind.is_some() && self.has_unclaimed_pods(id, ticket)) {
             return None;
         } else if !has_room && kind == Some(ClaimKind::Evicting) {
@@ -114,7 +107,7 @@ impl Engine {
                     self.drop_holds(ticket.workload);
                 }
             }
-            self.claim(ticket.workload, proposal);
+            self.claim(id, ticket.workload, proposal);
             (self.effort.census, claims) = (0, claims + 1);
         }
         if claims == 0 && ticket.turn() == Turn::Start {
@@ -159,11 +152,11 @@ impl Engine {
             self.roster[ticket.workload].holds_for(id, ticket).filter(|_| plan != Planning::More),
         );
         let may_move = self.settings.consolidate && ticket.turn() != Turn::Grow;
-        self.search(id, ticket, &lifted, |search, shape_of| {
+        self.search(id, ticket, &lifted, |search| {
             search.seeker.was_claimant = plan == Planning::Anew;
             let proposal = search.evict();
             (verdict.reach, verdict.restraint) = (search.tab.reach, search.tab.restraint);
-            proposal.or_else(|| may_move.then(|| search.consolidate(shape_of)).flatten())
+            proposal.or_else(|| may_move.then(|| search.consolidate()).flatten())
         })
     }
 
@@ -173,19 +166,14 @@ impl Engine {
         id: LineId,
         ticket: Ticket,
         lifted: &[AllocationId],
-        question: impl FnOnce(
-            &mut Search<'_, '_>,
-            &mut dyn FnMut(&Ledger, PodId) -> Interned<Shape>,
-        ) -> Option<T>,
+        question: impl FnOnce(&mut Search<'_, '_>) -> Option<T>,
     ) -> Option<T> {
         let mut field = self.take_field();
-        let Self { ledger, lines, placer, roster, repellers, catalog, interners, .. } = self;
+        let Self { ledger, lines, placer, roster, catalog, .. } = self;
         let Line { ask, cost, queue, .. } = &lines[id];
         let one = ask.is_elastic.then(|| {
-            let want = Want::Pods {
-                need: 1,
-                offers: smallvec![Offer { count: 1, ..ask.want.offers()[0].clone() }],
-            };
+            let mut want = ask.want.clone();
+            want.set_elastic_count(1);
             (want.least_cost(ledger.totals().largest_card), want)
         });
         let (cost, want) = one.as_ref().map_or((cost, &ask.want), |(cost, want)| (cost, want));
@@ -202,16 +190,8 @@ impl Engine {
             holder: &self.holder_demand,
             now: self.now,
             settings: &self.settings,
-        };
-        // A bound pod's rules are not kept in step with other pods' anti-affinity.
-        let mut shape_of = |ledger: &Ledger, pod: PodId| {
-            let (member, namespace) = (roster.member(pod), &roster.pods[pod].name.namespace);
-            let repelled_from =
-                repellers.domains(ledger, &member.labels, namespace, catalog.labels_of(namespace));
-            let rules = interners
-                .rules
-                .intern(Rules { repelled_from, ..Rules::clone(&member.traits.shape.rules) });
-            interners.shapes.intern(Shape { demand: member.traits.shape.demand.clone(), rules })
+            roster,
+            catalog,
         };
         let mut txn = ledger.begin();
         lifted.iter().for_each(|&hold| txn.lift(hold));
@@ -222,7 +202,7 @@ impl Engine {
             seeker,
             tab: Tab { work: lifted.len() as u64, ..Tab::default() },
         };
-        let answer = question(&mut search, &mut shape_of);
+        let answer = question(&mut search);
         self.effort.spend(if answer.is_none() { search.tab.work } else { 0 }, self.now);
         drop(txn);
         self.keep_field(field);
@@ -234,7 +214,7 @@ impl Engine {
             return field;
         }
         // Lines that have not had their turn yet bear on the shares too.
-        self.lines.ids().collect_vec().into_iter().for_each(|id| _ = self.is_hopeless(id));
+        self.lines.ids().collect_vec().into_iter().for_each(|id| _ = self.update_prospect(id));
         let running = self.roster.gangs().filter(|&id| self.roster[id].count(Stage::PLACED) > 0);
         let tallies = running
             .collect_vec()

@@ -50,7 +50,7 @@ impl Engine {
                 member.owner.as_ref().map(|owner| &owner.uid),
             );
             if member.credited && !starts_afresh {
-                tally.credit(member.traits.terms.subgroup.as_ref(), 1);
+                tally.credit(member.traits.leaf(), 1);
             }
         }
         let departed = &mut self.roster[id].gang_mut().departed;
@@ -77,7 +77,7 @@ impl Engine {
                 members: Default::default(),
             };
             let members = &mut gang.departed.get_or_insert_with(first).members;
-            let members = members.entry(member.traits.terms.subgroup.clone()).or_default();
+            let members = members.entry(member.traits.leaf().cloned()).or_default();
             *members = members.saturating_add(1);
         }
     }

@@ -41,7 +41,7 @@ impl Engine {
             let pod = &self.roster.pods[id];
             self.churn.expect_replacement(self.roster.member(id));
             if !self.budgets.is_empty() {
-                self.budgets.spend(&pod.name.namespace, &self.roster.member(id).labels);
+                self.budgets.spend(&pod.name.namespace, &pod.labels);
             }
         }
         let namespace = |&id: &PodId| &self.roster.pods[id].name.namespace;

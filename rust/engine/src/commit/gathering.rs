@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::Engine;
-use super::schedule::holds_suffice;
+
 use crate::evict::Rights;
 use crate::model::{Amount, ClaimKind, End, Resource, earliest};
 use crate::share::Line;
@@ -68,15 +68,11 @@ impl Engine {
             others.iter().filter(|&&other| other != id).flat_map(|&other| self.gathered_by(other)),
         );
 
-        let places = |holds: &mut dyn Iterator<Item = &Allocation>| {
-            holds.map(|hold| (hold.node, hold.demand.clone())).collect_vec()
-        };
-        let before = places(&mut present.iter().map(|&hold| &self.ledger[hold]));
-        let is_sound =
-            holds_suffice(&present, &self.lines[line].ask.want, &self.ledger, &mut self.placer);
+        let before = present.iter().map(|&hold| self.ledger[hold].clone()).collect_vec();
+        let is_sound = self.holds_suffice(line, &present);
         let (mut kept, mut best) = (None, None);
         // Finding the same again is the usual outcome, so the work is charged in any case.
-        self.search(line, ticket, &lifted, |search, _| {
+        self.search(line, ticket, &lifted, |search| {
             best = search.gather(present.is_empty());
             kept = match (is_sound, is_quota_only) {
                 (false, _) => None,
@@ -88,7 +84,10 @@ impl Engine {
         });
 
         let is_better = |(holds, outlook): &(Vec<Allocation>, _)| {
-            let is_new = || places(&mut holds.iter()).iter().counts() != before.iter().counts();
+            let places = |holds: &[Allocation]| {
+                holds.iter().map(|hold| (hold.node, hold.demand.clone())).counts()
+            };
+            let is_new = || places(holds) != places(&before);
             kept.is_none_or(|kept| kept.is_worse_than(outlook) && is_new())
         };
         if let Some((holds, outlook)) = best.filter(is_better) {
@@ -130,6 +129,7 @@ impl Engine {
         let largest = &self.ledger.totals().largest;
         let is_small = |each: Resource| line.cost.get(&each).times(8) <= largest.get(&each);
         line.ask.want.fewest_pods() == 1
+            && line.ask.want.is_plain()
             && line.cost.get(&Resource::Gpu) == Amount::ONE
             && self.cards.all().next().is_none()
             && [Resource::Cpu, Resource::Memory].into_iter().all(is_small)
@@ -224,10 +224,7 @@ impl Engine {
                 || will_yield()
             {
                 holds.extend(self.gathered_by(id));
-            } else if let Some(claim) = self.roster[ticket.workload]
-                .claim_in(line)
-                .filter(|claim| claim.kind == ClaimKind::Evicting)
-            {
+            } else if let Some(claim) = self.roster[ticket.workload].eviction_in(line) {
                 // Its own room was its own first.
                 let nodes: FxHashSet<_> =
                     claim.holds.iter().map(|&hold| self.ledger[hold].node).collect();
@@ -242,8 +239,8 @@ impl Engine {
     /// Whether nothing would veto the eviction of waiting work, once it ran.
     fn is_evictable(&self, line: &Line, ticket: Ticket) -> bool {
         let has_budget = |pod| {
-            let namespace = &self.roster.pods[pod].name.namespace;
-            self.budgets.covering(namespace, &self.roster.member(pod).labels).next().is_some()
+            let pod = &self.roster.pods[pod];
+            self.budgets.covering(&pod.name.namespace, &pod.labels).next().is_some()
         };
         !line.ask.account.protected
             && self.ledger.queues[line.queue].policy.min_runtime.is_none_or(|span| span.0 == 0)

@@ -12,6 +12,7 @@ use smol_str::format_smolstr;
 
 use super::cards::{Card, CardState, Holder, Presence};
 use super::outbox::Intent;
+use super::zones::sighting;
 use super::{Alarm, Engine, HolderFault, Notice};
 use crate::model::{Amount, Demand, Eviction, Life, Name, PodFacts, Reason, Resource, Span};
 use crate::state::{Allocation, AllocationId, CardAccess, CardId, NodeId, PodId, Stage, Tenure};
@@ -55,6 +56,7 @@ impl Engine {
     }
 
     pub(super) fn observe_holder(&mut self, facts: PodFacts, device: Option<Name>) {
+        let sighting = sighting(&facts);
         let PodFacts { pod, created, node: Some(node), life, mut demand, .. } = facts else {
             return;
         };
@@ -88,21 +90,12 @@ impl Engine {
                 self.ledger.amend(holder.allocation, |allocation| allocation.demand = demand);
                 (holder.allocation, holder.presence.max(seen))
             }
-            None => {
-                let (cards, tenure) = (smallvec![id], Tenure::Staying);
-                (
-                    self.ledger.charge(Allocation {
-                        node,
-                        demand,
-                        cards,
-                        account: None,
-                        tenure,
-                        pod: None,
-                    }),
-                    seen,
-                )
-            }
+            None => (
+                self.ledger.charge(Allocation::new(node, demand, smallvec![id], Tenure::Staying)),
+                seen,
+            ),
         };
+        self.sight(allocation, sighting);
         let holder = Holder { name: pod.name, uid: Some(pod.uid), allocation, presence };
         if self.cards.set_holder(id, Some(holder)).is_some_and(|before| before.uid.is_none()) {
             // It is no longer in doubt, so a deletion need not wait.

@@ -1,9 +1,9 @@
 //! From facts to decisions to writes.
 //!
-//! Facts only update the state and mark what they touch as stale ([`observe`], [`pods`], [`holders`]),
-//! so they may come in any order. A [`Engine::step`] then reviews what is stale ([`review`],
+//! Facts only update the state and mark what they touch as stale ([`observe`], [`pods`], [`holders`], [`zones`]),
+//! so they may come in any order. A [`Engine::step`] then reviews what is stale ([`companies`], [`review`], [`requests`],
 //! [`broken`], [`cards`]) and places what it can ([`schedule`]). A placement becomes a plan, which is
-//! prepared and launched ([`plan`]). Work that finds no room looks for some among the running work
+//! prepared and launched ([`plan`], [`volumes`]). Work that finds no room looks for some among the running work
 //! ([`contend`]), and either evicts ([`claims`], [`evictions`]) or gathers ([`gathering`]). The writes that all this calls for wait in an outbox until the
 //! caller has room for them, and their outcomes come back ([`writes`]).
 
@@ -12,6 +12,7 @@ mod cards;
 mod churn;
 mod claims;
 mod clocks;
+mod companies;
 mod contend;
 mod credit;
 mod effort;
@@ -19,6 +20,7 @@ mod evictions;
 mod gathering;
 mod history;
 mod holders;
+mod holds;
 mod notice;
 mod observe;
 mod outbox;
@@ -27,12 +29,15 @@ mod plan;
 mod pods;
 mod record;
 mod report;
-mod repulsions;
+
+mod requests;
 mod review;
 mod schedule;
 mod stages;
+mod volumes;
 mod waking;
 mod writes;
+mod zones;
 
 use std::collections::BTreeSet;
 
@@ -41,6 +46,7 @@ use slotmap::SlotMap;
 
 use self::cards::Cards;
 use self::churn::Churn;
+use self::companies::Companies;
 use self::effort::Effort;
 use self::evictions::Chronicle;
 pub use self::evictions::Evicted;
@@ -53,13 +59,14 @@ pub use self::report::{Census, GangPhase, GangStatus, QueueStatus};
 pub use self::writes::{Errand, Outcome, Write};
 use crate::evict::Field;
 use crate::model::{
-    Demand, Explanation, Interned, Interner, Owner, Repulsion, Rules, Settings, Shape, Time,
+    Company, Crowd, Demand, Explanation, Interned, Interner, Owner, PodTerm, Rules, Settings,
+    Shape, Time,
 };
 use crate::place::{Placer, holder_requests};
 use crate::share::{Backlog, Lines};
 use crate::state::{
     Budgets, CardId, Catalog, Charter, ChronicleId, Cursor, Ledger, LineId, NodeId, PlanId, PodId,
-    QueueId, RecordId, Repellers, Roster, Traits, WorkloadId,
+    QueueId, RecordId, Roster, Traits, WorkloadId,
 };
 
 /// Something to look at again when its time has come. One that rings for nothing does no harm.
@@ -71,6 +78,8 @@ enum Alarm {
     Suspect(NodeId),
     Clock(WorkloadId),
     Record(RecordId),
+    Plan(PlanId),
+    Zones(NodeId),
     Berths,
     Sample,
 }
@@ -81,7 +90,9 @@ struct Interners {
     rules: Interner<Rules>,
     shapes: Interner<Shape>,
     traits: Interner<Traits>,
-    repulsions: Interner<Repulsion>,
+    terms: Interner<PodTerm>,
+    crowds: Interner<Crowd>,
+    companies: Interner<Company>,
     owners: Interner<Owner>,
 }
 
@@ -96,6 +107,11 @@ struct Agenda {
     reshaped: Cursor,
     touched: Cursor,
     version: u64,
+    /// Waiting workloads that name levels, and the state of the nodes in which those were looked for.
+    levelled: BTreeSet<WorkloadId>,
+    levels_as_of: Cursor,
+    /// Nodes with NUMA zones on which there is news of a pod.
+    sighted: BTreeSet<NodeId>,
     /// Plans that may be able to move on.
     preparing: Vec<PlanId>,
     /// Broken gangs whose time is up, unless this step completes them.
@@ -129,7 +145,7 @@ pub struct Engine {
     catalog: Catalog,
     ledger: Ledger,
     roster: Roster,
-    repellers: Repellers,
+    companies: Companies,
     cards: Cards,
     lines: Lines,
     backlog: Backlog,
@@ -165,7 +181,7 @@ impl Default for Engine {
             catalog: Catalog::default(),
             ledger: Ledger::default(),
             roster: Roster::default(),
-            repellers: Repellers::default(),
+            companies: Companies::default(),
             cards: Cards::default(),
             lines: Lines::default(),
             backlog: Backlog::default(),
@@ -206,7 +222,9 @@ impl Engine {
 
         self.ledger.survey(|node| self.cards.any_on(node));
         self.rebuild_queues();
-        self.apply_repulsions();
+        self.update_companies();
+        self.follow_zones(is_first);
+        self.recheck_levels();
         self.apply_inheritance();
         self.review_stale();
         if is_first {
@@ -230,6 +248,7 @@ impl Engine {
         self.carry_out_claims();
         self.review_stale();
         self.prepare_plans();
+        self.review_stale();
         self.check_records();
         self.sample_use();
         self.adjourn();
@@ -264,7 +283,7 @@ impl Engine {
         self.agenda.queues_changed
             || self.roster.has_stale()
             || self.cards.has_work()
-            || self.repellers.has_changed()
+            || self.companies.have_changed()
             || self.lines.any_awake()
             || self.agenda.version != self.ledger.version()
             || !self.agenda.preparing.is_empty()
@@ -314,6 +333,8 @@ impl Engine {
             match alarm {
                 Alarm::Workload(id) | Alarm::Clock(id) => self.roster.touch(id),
                 Alarm::Record(id) => self.records.unchecked.push(id),
+                Alarm::Plan(id) => self.agenda.preparing.push(id),
+                Alarm::Zones(node) => self.ledger.reconcile_zones(node),
                 Alarm::Berths => self.release_lapsed_berths(),
                 Alarm::Sample => self.agenda.stirs += 1,
                 Alarm::Rested(pod) => self.end_rest(pod),

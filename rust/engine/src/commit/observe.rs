@@ -11,6 +11,7 @@ impl Engine {
     pub fn configure(&mut self, settings: Settings) {
         if settings != self.settings {
             self.placer.set_strategy(settings.strategy);
+            self.ledger.set_network(&settings.network);
             if settings.hold_after > self.settings.hold_after {
                 self.gatherers.clone().into_iter().for_each(|id| self.drop_claim(id));
             }
@@ -19,12 +20,13 @@ impl Engine {
             self.churn.note_change();
             self.roster.touch_where(|_| true);
             self.cards.touch_all();
+            self.agenda.preparing.extend(self.roster.plans.keys());
         }
     }
 
     pub fn observe_node(&mut self, name: &Name, spec: Option<NodeSpec>) {
         let id = self.ledger.node_id(name);
-        self.repellers.relabel_node(&self.ledger, id, spec.as_ref().map(|spec| &spec.labels));
+
         if self.ledger[id].spec != spec {
             self.churn.note_change();
         }
@@ -47,7 +49,7 @@ impl Engine {
             None => self.catalog.namespaces.remove(name),
         };
         if before != after {
-            self.repellers.relabel_namespace();
+            self.companies.selectors.note_relabelled_namespace();
         }
         if self.agenda.begun
             && before.and_then(|each| each.queue) != after.and_then(|each| each.queue)
@@ -81,6 +83,7 @@ impl Engine {
                 self.agenda.begun && gang.spec.as_ref().map(minimum) != spec.as_ref().map(minimum);
             gang.tree = spec.as_ref().filter(|spec| !spec.subgroups.is_empty()).map(Tree::nested);
             gang.spec = spec;
+            self.companies.outdated.extend(&self.roster[id].members);
         }
         self.roster.touch(id);
     }

@@ -20,6 +20,8 @@ pub enum Intent {
     Probe(PodId),
     /// A read, to settle whether a bind with an unknown outcome took effect.
     Verify(PodId),
+    /// For the next of a planned pod's claims that needs a write.
+    Provide(PodId),
     Mark(PodId),
     Delete(PodId),
     CreateHolder(CardId),
@@ -39,7 +41,11 @@ impl Intent {
             | Self::Delete(_)
             | Self::Record(_)
             | Self::Checkpoint => 0,
-            Self::Launch(_) | Self::Probe(_) | Self::CreateHolder(_) | Self::DeleteHolder(_) => 1,
+            Self::Launch(_)
+            | Self::Probe(_)
+            | Self::Provide(_)
+            | Self::CreateHolder(_)
+            | Self::DeleteHolder(_) => 1,
             Self::Chronicle(_) | Self::Mark(_) => 2,
         }
     }

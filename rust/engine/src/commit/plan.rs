@@ -1,7 +1,7 @@
 //! From a placement to binds.
 //!
 //! A plan's pods have their room, and nothing has been sent for them. It is *prepared* when each pod
-//! that was refused before has passed a dry run and each card has a holder that knows it. It is
+//! that was refused before has passed a dry run, each card has a holder that knows it, and each claim is bound. It is
 //! *launched* when its turn in the outbox comes, if it is still sound by then. Up to that moment it
 //! can be abandoned at no cost.
 //!
@@ -16,16 +16,21 @@ use crate::model::{Limits, Reason, Span};
 use crate::place::Placed;
 use crate::state::{CardId, Plan, PlanId, PodId, Stage, Ticket, Turn, WorkloadId};
 
-/// How many nodes that refused a bind a workload remembers.
+/// How many nodes that gave it trouble a workload remembers.
 const AVOIDED_NODES: usize = 16;
 
 impl Engine {
-    /// Gives the room that was found to the oldest waiting pods.
+    /// Gives the room that was found to the first waiting pods.
     pub(super) fn plan(&mut self, ticket: Ticket, placed: &[Placed]) {
         let (workload, turn) = (ticket.workload, ticket.turn());
         let core = self.roster[workload].core_plan.filter(|_| turn != Turn::Grow);
         let id = core.unwrap_or_else(|| {
-            self.roster.plans.insert(Plan { workload, turn, pods: Default::default() })
+            self.roster.plans.insert(Plan {
+                workload,
+                turn,
+                pods: Default::default(),
+                provisioning: None,
+            })
         });
         if turn != Turn::Grow {
             self.roster[workload].core_plan = Some(id);
@@ -50,8 +55,10 @@ impl Engine {
                 self.outbox.add(Intent::Probe(pod));
             } else if self.is_prepared(id) {
                 self.outbox.add(Intent::Launch(id));
-            } else {
-                self.unready_cards(id).into_iter().for_each(|card| self.order_holder(card));
+            } else if let cards @ [_, ..] = &self.unready_cards(id)[..] {
+                cards.iter().for_each(|&card| self.order_holder(card));
+            } else if self.roster.plans.contains_key(id) {
+                self.provide(id);
             }
         }
     }
@@ -60,6 +67,7 @@ impl Engine {
         self.roster.plans.contains_key(id)
             && self.unproven(id).is_none()
             && self.unready_cards(id).is_empty()
+            && self.planned(id).iter().all(|&pod| self.awaited_claim(pod).is_none())
     }
 
     /// Turns a plan into binds, all of which go before any other plan's. One that has to wait after
@@ -106,7 +114,9 @@ impl Engine {
     pub(super) fn is_sound(&mut self, pod: PodId) -> bool {
         let Some(seat) = self.roster.pods[pod].allocation else { return false };
         let shape = &self.roster.member(pod).traits.shape;
+        let unbound = self.ledger[seat].company.as_ref().map_or(0, |company| company.unbound.len());
         self.ledger[seat].demand == shape.demand
+            && self.ledger[seat].provisions.len() == unbound
             && self
                 .placer
                 .suitable(&self.ledger, &shape.rules)
@@ -127,6 +137,7 @@ impl Engine {
         self.outbox.cancel(Intent::Launch(id));
         for pod in plan.pods {
             self.outbox.cancel(Intent::Probe(pod));
+            self.outbox.cancel(Intent::Provide(pod));
             self.roster.member_mut(pod).plan = None;
             self.roster.set_stage(pod, Stage::Waiting);
             self.hold_place_of(pod);
@@ -148,7 +159,10 @@ impl Engine {
     /// Frees a placed pod's room, and keeps the pod out of line for longer each time.
     pub(super) fn set_back(&mut self, pod: PodId, reason: Reason) {
         let refused = matches!(reason, Reason::BindRefused { .. });
-        if let Some(seat) = self.roster.pods[pod].allocation.filter(|_| refused) {
+        if let Some(seat) = self.roster.pods[pod]
+            .allocation
+            .filter(|_| refused || matches!(reason, Reason::Volume { .. }))
+        {
             let (node, id) = (self.ledger[seat].node, self.roster.member(pod).workload);
             let avoid = &mut self.roster[id].avoid;
             avoid.retain(|&other| other != node);
@@ -195,7 +209,7 @@ impl Engine {
         self.planned(id).iter().copied().find(is_unproven)
     }
 
-    fn planned(&self, id: PlanId) -> &[PodId] {
+    pub(super) fn planned(&self, id: PlanId) -> &[PodId] {
         self.roster.plans.get(id).map_or(&[], |plan| &plan.pods)
     }
 }

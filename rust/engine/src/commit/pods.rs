@@ -3,13 +3,11 @@
 use smallvec::SmallVec;
 
 use super::Engine;
+use super::zones::sighting;
 use crate::model::{
-    Demand, Interned, Labels, Life, MemberFacts, Name, PodFacts, Repulsion, Role, Rules, Shape,
-    Share, Terms, WorkloadName, earliest,
+    Demand, Interned, Life, MemberFacts, Name, PodFacts, Role, Shape, Share, WorkloadName, earliest,
 };
-use crate::state::{
-    Age, Allocation, CardId, Inherited, Member, NodeId, PodId, Setback, Stage, Traits,
-};
+use crate::state::{Age, Allocation, CardId, Member, NodeId, PodId, Setback, Stage, Traits};
 
 impl Engine {
     pub fn observe_pod(&mut self, mut facts: PodFacts) {
@@ -36,7 +34,8 @@ impl Engine {
                 });
                 let demand =
                     self.interners.demands.intern(Demand { share: None, ..facts.demand.clone() });
-                self.seat(id, facts, demand, &[]);
+                self.note_relations(id, &mut facts);
+                self.seat(id, &facts, demand, &[]);
             }
             _ => self.forget_in_roster(uid, true),
         }
@@ -62,10 +61,11 @@ impl Engine {
         }
         self.unseat(id);
         self.set_due_out(id, None);
+        self.companies.file(id, &self.roster.pods[id], false);
         self.roster.remove_pod(id);
     }
 
-    fn observe_member(&mut self, facts: PodFacts, mut member: MemberFacts) {
+    fn observe_member(&mut self, mut facts: PodFacts, mut member: MemberFacts) {
         let id = self
             .roster
             .find_pod(&facts.pod.uid)
@@ -73,17 +73,35 @@ impl Engine {
         let demand = self.interners.demands.intern(facts.demand.clone());
         let (mut rules, terms) =
             (std::mem::take(&mut member.rules), std::mem::take(&mut member.terms));
-        rules.repelled_from = match &self.roster.pods[id].member {
-            Some(known) if facts.node.is_some() => known.traits.shape.rules.repelled_from.clone(),
-            None if facts.node.is_some() => Vec::new(),
-            _ => self.repelled_from(&facts.pod.namespace, &member.labels),
+        self.note_relations(id, &mut facts);
+        // What follows from other objects stays as it is until the next step.
+        let known = self.roster.pods[id]
+            .member
+            .as_ref()
+            .map(|known| (known.workload, known.age.rank, known.traits.clone()));
+        let before = known.as_ref().map(|(.., traits)| traits);
+        rules.volumes = before.map(|traits| traits.shape.rules.volumes.clone()).unwrap_or_default();
+        let shape = Shape { demand: demand.clone(), rules: self.interners.rules.intern(rules) };
+        let traits = Traits {
+            shape: self.interners.shapes.intern(shape),
+            terms,
+            inherited: self.inherited(&facts.pod.namespace, member.owner.as_ref()),
+            company: self.roster.pods[id].company.clone(),
+            segment: before.and_then(|traits| traits.segment.clone()),
         };
-        let inherited = self.inherited(&facts.pod.namespace, member.owner.as_ref());
-        let traits = self.intern_traits(demand.clone(), rules, terms, inherited);
-        let is_new = self.roster.stage(id).is_none();
+        let traits = self.interners.traits.intern(traits);
         self.enrol(id, &facts, &member, &traits);
-        if is_new {
-            self.roster.member_mut(id).evictions = self.churn.note_arrival(&traits);
+        match &known {
+            None => self.roster.member_mut(id).evictions = self.churn.note_arrival(&traits),
+            Some((_, rank, _)) if *rank != member.rank => self.roster.set_rank(id, member.rank),
+            Some(_) => {}
+        }
+        let workload = self.roster.member(id).workload;
+        if (traits.segment.is_some()
+            || self.roster[workload].segments_of(&traits.terms).1.is_some())
+            && known != Some((workload, member.rank, traits.clone()))
+        {
+            self.companies.outdated.push(id);
         }
         self.change_traits(id, traits);
 
@@ -109,7 +127,7 @@ impl Engine {
         self.move_to(id, stage);
 
         let known = self.roster.member_mut(id);
-        known.labels = member.labels;
+
         known.owner = member.owner.map(|owner| self.interners.owners.intern(owner));
         if let Life::Succeeded { at } = facts.life {
             known.succeeded_at = at.or(known.succeeded_at);
@@ -138,7 +156,7 @@ impl Engine {
                     .iter_mut()
                     .for_each(|gang| gang.started = earliest(gang.started, stated));
             }
-            self.seat(id, facts, demand, &member.devices);
+            self.seat(id, &facts, demand, &member.devices);
         }
     }
 
@@ -169,11 +187,11 @@ impl Engine {
         }
         let known = self.roster.leave(id).unwrap_or_else(|| Member {
             workload,
-            age: Age { created: facts.created, name: facts.pod.name.clone() },
+            age: Age { rank: member.rank, created: facts.created, name: facts.pod.name.clone() },
             traits: traits.clone(),
             stage: Stage::Gated,
             owner: None,
-            labels: Labels::default(),
+
             since: None,
             nominated: None,
             is_doomed: false,
@@ -202,21 +220,6 @@ impl Engine {
         self.follow_account(id);
     }
 
-    pub(super) fn intern_traits(
-        &mut self,
-        demand: Interned<Demand>,
-        rules: Rules,
-        terms: Terms,
-        inherited: Inherited,
-    ) -> Interned<Traits> {
-        let shape = Shape { demand, rules: self.interners.rules.intern(rules) };
-        self.interners.traits.intern(Traits {
-            shape: self.interners.shapes.intern(shape),
-            terms,
-            inherited,
-        })
-    }
-
     pub(super) fn change_traits(&mut self, id: PodId, traits: Interned<Traits>) {
         let member = self.roster.member(id);
         if member.traits != traits {
@@ -231,39 +234,39 @@ impl Engine {
     }
 
     /// Charges a pod as the cluster shows it on its node.
-    fn seat(&mut self, id: PodId, facts: PodFacts, demand: Interned<Demand>, devices: &[Name]) {
+    fn seat(&mut self, id: PodId, facts: &PodFacts, demand: Interned<Demand>, devices: &[Name]) {
         let Some(node) = facts.node.as_ref().map(|name| self.ledger.node_id(name)) else { return };
         let (demand, cards) = self.bound_share(id, node, demand, devices);
         if facts.due_out.is_some() {
             self.set_due_out(id, facts.due_out);
         }
-        let tenure = self.tenure_of(id);
-        let allocation = Allocation {
-            node,
-            demand,
-            cards,
-            account: self.roster.account(id),
-            tenure,
-            pod: Some(id),
-        };
-        let repulsions: Vec<Interned<Repulsion>> = facts
-            .repulsions
-            .into_iter()
-            .map(|each| self.interners.repulsions.intern(each))
-            .collect();
-
+        let (tenure, account) = (self.tenure_of(id), self.roster.account(id));
         let pod = &mut self.roster.pods[id];
         pod.member.iter_mut().for_each(|member| member.seen_bound = true);
-        if pod.repulsions == repulsions
-            && pod.allocation.is_some_and(|known| self.ledger[known] == allocation)
+        let seat = match pod
+            .allocation
+            .filter(|&known| (self.ledger[known].node, &self.ledger[known].cards) == (node, &cards))
         {
-            return;
-        }
-        self.unseat(id);
-        allocation.cards.iter().for_each(|&card| self.cards.note_use(card));
-        repulsions.iter().for_each(|repulsion| self.repellers.add(repulsion, node));
-        self.roster.pods[id].repulsions = repulsions;
-        self.roster.pods[id].allocation = Some(self.ledger.charge(allocation));
+            Some(known) => {
+                self.ledger.amend(known, |seat| {
+                    (seat.demand, seat.account, seat.tenure) = (demand, account, tenure)
+                });
+                known
+            }
+            None => {
+                let company = pod.company.clone();
+                self.unseat(id);
+                cards.iter().for_each(|&card| self.cards.note_use(card));
+                self.ledger.charge(Allocation {
+                    account,
+                    pod: Some(id),
+                    company,
+                    ..Allocation::new(node, demand, cards, tenure)
+                })
+            }
+        };
+        self.roster.pods[id].allocation = Some(seat);
+        self.sight(seat, sighting(facts));
     }
 
     /// The share that a bound pod really has: none without devices, and once it has been seen on its

@@ -271,7 +271,10 @@ impl Engine {
             self.ledger.new_card()
         });
         let account = Some(account.clone());
-        Some(self.ledger.charge(Allocation { node, demand, cards, account, tenure, pod: None }))
+        Some(
+            self.ledger
+                .charge(Allocation { account, ..Allocation::new(node, demand, cards, tenure) }),
+        )
     }
 
     /// Charges the stored holds of a broken gang, where their room is still free.

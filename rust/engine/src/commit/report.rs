@@ -115,8 +115,16 @@ impl Engine {
                 }
             },
             Stage::Planned => {
-                let plans = member.plan.into_iter().chain(self.roster[id].core_plan);
-                let mut cards = plans.flat_map(|plan| self.unready_cards(plan));
+                let plans = || member.plan.into_iter().chain(self.roster[id].core_plan);
+                let providing =
+                    plans().filter(|&plan| self.roster.plans[plan].provisioning.is_some());
+                let mut pods = providing
+                    .flat_map(|plan| [pod].into_iter().chain(self.planned(plan).iter().copied()));
+                if let Some(claim) = pods.find_map(|pod| self.awaited_claim(pod)) {
+                    let reason = Reason::VolumesStarting { timeout: self.settings.volume_timeout };
+                    return Some(Explanation { reason, figures: Figures::Claim(claim.clone()) });
+                }
+                let mut cards = plans().flat_map(|plan| self.unready_cards(plan));
                 let card = &self.cards[cards.find(|&card| self.is_slow(card))?];
                 Some(Explanation {
                     reason: Reason::CardStarting { timeout: self.settings.holder_timeout },
@@ -129,7 +137,7 @@ impl Engine {
 
     /// Why a claimant waits. Until its claim is stored, it still does so for want of room.
     fn claim_reason(&self, workload: &Workload, line: LineId) -> Option<Reason> {
-        let claim = workload.claim_in(line).filter(|claim| claim.kind == ClaimKind::Evicting);
+        let claim = workload.eviction_in(line);
         let refusal =
             || Some(Reason::HoldRefused { answer: workload.letdowns.as_ref()?.refusal.clone()?.0 });
         claim.filter(|claim| claim.doomed.is_empty()).map(|_| Reason::Clearing).or_else(refusal)
@@ -141,13 +149,16 @@ impl Engine {
         }
         let line = &self.lines[id];
         let (verdict, &first) = (line.verdict.as_ref()?, line.tickets.first()?);
-        if matches!(verdict.reason, Reason::GangNeverFits { .. }) {
-            return Some(verdict.reason.clone().into());
-        }
         // A workload's own holds are not in its way.
         let (mut txn, workload) = (self.ledger.begin(), &self.roster[first.workload]);
         workload.holds_for(id, first).for_each(|hold| txn.release(hold));
-        let mut explanation = diagnose(&mut self.placer, &txn, &line.ask.want, &verdict.blocker);
+        let mut explanation = diagnose(
+            &mut self.placer,
+            &txn,
+            &line.ask.want,
+            &verdict.blocker,
+            line.prospect.impossibility.as_ref(),
+        );
         if let (Reason::Behind { .. }, Some(ahead)) =
             (&explanation.reason, self.lines.ahead_of(line))
         {

@@ -2,24 +2,14 @@
 
 use std::cmp::Reverse;
 
-use smallvec::{SmallVec, smallvec};
-
+use super::requests::{Request, barred, set_wait};
 use super::{Engine, Notice};
-use crate::model::{Explanation, Figures, Flaw, PartId, Reason, Tree, Want};
+use crate::model::{Flaw, Reason};
 use crate::share::Ask;
 use crate::state::{
     Charter, Cohort, LineId, QueueId, Stage, Standing, Tally, Ticket, Turn, Wait, Workload,
-    WorkloadId, offer,
+    WorkloadId,
 };
-
-/// A placement to wait for, and the cohorts that wait on it.
-struct Request {
-    turn: Turn,
-    want: Want,
-    cohorts: SmallVec<[usize; 1]>,
-    /// It is for one pod beyond a minimum.
-    is_elastic: bool,
-}
 
 impl Engine {
     pub(super) fn review(&mut self, id: WorkloadId) {
@@ -28,6 +18,7 @@ impl Engine {
 
         self.roster[id].end_idle_run();
         self.agenda.stirs += 1;
+        self.agenda.levelled.remove(&id);
         let charter = self.charter(id);
         self.settle_accounts(id, &charter);
         let workload = &mut self.roster[id];
@@ -39,12 +30,12 @@ impl Engine {
         workload.standing = Standing { priority, limits, cut, grace, alarm };
         self.review_clock(id);
 
-        let tally = self.tally(id, &charter);
+        let mut tally = self.tally(id, &charter);
         if self.roster[id].gang.is_some() {
             self.review_gang(id, &charter, &tally);
         }
         if self.roster[id].count(&[Stage::Waiting, Stage::Resting, Stage::Planned]) > 0 {
-            self.file(id, &charter, &tally);
+            self.file(id, &charter, &mut tally);
         }
         tickets.iter().for_each(|&(line, _)| self.lines.tidy(line));
         match self.roster[id].claim.as_deref() {
@@ -97,16 +88,21 @@ impl Engine {
 
     /// Puts the workload in a line for each placement that it waits for, and gives every other
     /// waiting cohort its reason.
-    fn file(&mut self, id: WorkloadId, charter: &Charter, tally: &Tally) {
+    fn file(&mut self, id: WorkloadId, charter: &Charter, tally: &mut Tally) {
         let entrance = self.entrance(id, charter);
         let workload = &mut self.roster.workloads[id];
         for index in 0..workload.cohorts.len() {
             let flaw = own_flaw(workload, &workload.cohorts[index], charter).map(Reason::Invalid);
-            let expiry = workload.cohorts[index].traits.inherited.expiry;
+            let traits = &workload.cohorts[index].traits;
+            let (expiry, unready) = (
+                traits.inherited.expiry,
+                traits.company.as_ref().and_then(|company| company.unready.clone()),
+            );
             let reason = expiry
                 .map(|expiry| Reason::Expired { limit: expiry.limit })
                 .or(flaw)
-                .or_else(|| entrance.clone().err());
+                .or_else(|| entrance.clone().err())
+                .or(unready.map(|(claim, fault)| Reason::Volume { claim, fault }));
             workload.cohorts[index].wait = reason.map(|reason| barred(reason.into()));
         }
         let closure = entrance.as_ref().ok().and_then(|&queue| self.ledger.queues.closure(queue));
@@ -120,6 +116,7 @@ impl Engine {
             return;
         }
 
+        tally.anchor(&self.roster, &self.ledger, self.roster.members_at(id, Stage::PLACED));
         for request in self.requests(id, tally) {
             let cohorts = request.cohorts.clone();
             let wait = match &closure {
@@ -152,13 +149,9 @@ impl Engine {
         let is_claimed = self.is_claimed(id, &want);
         let workload = &self.roster[id];
         // Elastic pods that have had room claimed for them take it together.
-        if let (true, Want::Pods { need, offers }, Some(claim)) =
-            (is_claimed && is_elastic, &mut want, &workload.claim)
-        {
-            *need = workload.cohorts[offers[0].cohort]
-                .count(&[Stage::Waiting])
-                .min(claim.holds.len() as u32);
-            offers[0].count = *need;
+        if let Some(claim) = workload.claim.as_ref().filter(|_| is_claimed && is_elastic) {
+            let waiting = workload.cohorts[want.offers()[0].cohort].count(&[Stage::Waiting]);
+            want.set_elastic_count(waiting.min(claim.holds.len() as u32));
         }
         let only_for = (is_claimed
             || turn == Turn::Repair
@@ -175,14 +168,17 @@ impl Engine {
         let workload = &mut self.roster[id];
         workload.tickets.push((line, ticket));
         workload.claim.iter_mut().filter(|_| is_claimed).for_each(|claim| claim.line = Some(line));
+        self.lend_companies(line, ticket);
         line
     }
 
     /// Abandons the plans whose terms no longer hold, and returns whether there were any.
     fn abandon_outdated_plans(&mut self, id: WorkloadId, tally: &Tally, is_closed: bool) -> bool {
         let workload = &self.roster[id];
-        let is_barred =
-            |cohort: &Cohort| cohort.wait.is_some() && cohort.count(&[Stage::Planned]) > 0;
+        let is_barred = |cohort: &Cohort| {
+            let is_underway = matches!(cohort.awaited_volume(), Some(Reason::Volume { fault, .. }) if fault.may_be_underway());
+            cohort.wait.is_some() && !is_underway && cohort.count(&[Stage::Planned]) > 0
+        };
         let are_unsound = workload.count(&[Stage::Planned]) > 0
             && (workload.cohorts.iter().any(is_barred)
                 || !tally.partial(workload, Stage::PLACED, &[Stage::Planned]).is_empty());
@@ -198,6 +194,15 @@ impl Engine {
         if let Some(reason) = &charter.bar {
             return Err(reason.clone());
         }
+        for level in charter.tree.levels() {
+            self.agenda.levelled.insert(id);
+            if !self.ledger.is_level(level) {
+                return Err(Reason::Invalid(Flaw::UnknownLevel {
+                    level: level.clone(),
+                    closest: self.ledger.closest_level(level),
+                }));
+            }
+        }
         let id = self.ledger.queues.entrance(&charter.account.queue, &workload.name.namespace)?;
         let queue = &self.ledger.queues[id];
         let is_guaranteed = |cohort: &Cohort| {
@@ -210,74 +215,14 @@ impl Engine {
         Ok(id)
     }
 
-    /// Each unmet part asks for all that it lacks, and each pod beyond a minimum asks by itself.
-    fn requests(&mut self, id: WorkloadId, tally: &Tally) -> SmallVec<[Request; 1]> {
-        let mut requests = SmallVec::<[Request; 1]>::new();
-        let mut repairs = (Vec::new(), SmallVec::new());
-        let mut is_spare: SmallVec<[bool; 8]> = smallvec![true; self.roster[id].cohorts.len()];
-
-        for part in tally.unmet(&self.roster[id], Stage::PLACED) {
-            let (workload, cohorts) = (&self.roster[id], tally.cohorts(part));
-            cohorts.iter().for_each(|&index| is_spare[index] = false);
-            let Some(want) = tally.want(workload, part) else {
-                let wait = barred(self.shortage(workload, tally, part));
-                set_wait(&mut self.roster[id], &cohorts, &wait);
-                continue;
-            };
-            if tally.count(workload, part, Stage::SENT) > 0 {
-                repairs.0.push(want);
-                repairs.1.extend(cohorts);
-            } else {
-                let turn = if part == Tree::ROOT { Turn::Start } else { Turn::Grow };
-                requests.push(Request { turn, want, cohorts, is_elastic: false });
-            }
-        }
-        // The repairs go as one, because they draw on the same holds.
-        if let (parts @ [_, ..], cohorts) = (&repairs.0[..], repairs.1) {
-            let want = Want::Parts { need: parts.len() as u32, parts: parts.to_vec() };
-            requests.push(Request { turn: Turn::Repair, want, cohorts, is_elastic: false });
-        }
-
-        let cohorts = self.roster[id].cohorts.iter().enumerate();
-        let spare = cohorts
-            .filter(|&(index, _)| is_spare[index])
-            .filter_map(|(index, cohort)| offer(cohort, index, 1));
-        requests.extend(spare.map(|offer| Request {
-            turn: Turn::Grow,
-            is_elastic: true,
-            cohorts: smallvec![offer.cohort],
-            want: Want::Pods { need: 1, offers: smallvec![offer] },
-        }));
-        requests
-    }
-
-    /// Why an unmet part has too few pods to offer.
-    fn shortage(&self, workload: &Workload, tally: &Tally, part: PartId) -> Explanation {
-        let leaf = tally.short_leaf(workload, part);
-        let cohorts = tally.cohorts(leaf);
-        let cohorts = || cohorts.iter().map(|&index| &workload.cohorts[index]);
-        let invalid = cohorts()
-            .filter(|cohort| cohort.wait.is_some())
-            .map(|cohort| cohort.count(Stage::UNPLACED))
-            .sum();
-        let gated = tally.count(workload, leaf, &[Stage::Gated]);
-        let present = tally.have(workload, leaf, Stage::LIVE) - gated - invalid;
-        let leaf = &tally.tree.parts[leaf];
-
-        // If the pods are all there, some are resting, and their setback is everyone's reason.
-        let members = workload.members.iter().map(|&pod| self.roster.member(pod));
-        let mut setbacks = members
-            .filter(|member| member.stage == Stage::Resting)
-            .filter_map(|member| member.setback.as_ref());
-        if present >= leaf.need
-            && let Some(reason) = setbacks.find_map(|setback| setback.reason.clone())
+    /// A node's label can make a level known, or unknown.
+    pub(super) fn recheck_levels(&mut self) {
+        if std::mem::replace(&mut self.agenda.levels_as_of, self.ledger.reshaped.end())
+            != self.agenda.levels_as_of
         {
-            return reason.into();
-        }
-        let gang = workload.name.name.clone();
-        Explanation {
-            reason: Reason::TooFewMembers { gang, subgroup: leaf.name.clone(), minimum: leaf.need },
-            figures: Figures::Members { present, gated, invalid },
+            std::mem::take(&mut self.agenda.levelled)
+                .into_iter()
+                .for_each(|id| self.roster.touch(id));
         }
     }
 
@@ -309,24 +254,16 @@ fn own_flaw(workload: &Workload, cohort: &Cohort, charter: &Charter) -> Option<F
         return Some(Flaw::MixedQueues(gangs.clone(), own.clone()));
     }
     let (tree, subgroup) = (&charter.tree, terms.subgroup.as_ref());
-    let known = if tree.is_flat() {
-        subgroup.is_none() || workload.spec().is_none()
-    } else {
-        tree.leaf(subgroup).is_some()
+    let may_be_named = tree.has_subgroups() || subgroup.is_none() || workload.spec().is_none();
+    let part = tree.part(subgroup).map(|part| &tree.parts[part]);
+    let Some(part) = part.filter(|part| may_be_named && part.takes_pods()) else {
+        return Some(Flaw::UnknownSubgroup {
+            subgroup: subgroup.cloned(),
+            closest: subgroup.and_then(|name| tree.closest_leaf(name)),
+        });
     };
-    (!known).then(|| Flaw::UnknownSubgroup {
-        subgroup: subgroup.cloned(),
-        closest: subgroup.and_then(|name| tree.closest_leaf(name)),
-    })
-}
-
-fn barred(explanation: Explanation) -> Wait {
-    Wait::Barred(Box::new(explanation))
-}
-
-/// Cohorts that have a reason of their own keep it.
-fn set_wait(workload: &mut Workload, cohorts: &[usize], wait: &Wait) {
-    for &index in cohorts {
-        workload.cohorts[index].wait.get_or_insert_with(|| wait.clone());
+    if part.segments.as_deref() != workload.segments_of(terms).1 {
+        return Some(Flaw::MixedSegments);
     }
+    (part.segments.is_some() && cohort.traits.segment.is_none()).then_some(Flaw::NoRank)
 }

@@ -1,10 +1,10 @@
 //! Giving lines their turn, until each is empty or asleep.
 
 use super::{Engine, Notice};
-use crate::model::{Blocker, ClaimKind, Reason, Resources, Want};
-use crate::place::{Attempt, Placer, cause, impossibility};
+use crate::model::{Blocker, Resources};
+use crate::place::{Attempt, cause, impossibility, missing_partner, sort_for_ranks};
 use crate::share::{Prospect, Verdict};
-use crate::state::{AllocationId, Ledger, LineId, Tenure, Ticket, Turn};
+use crate::state::{AllocationId, Cohort, LineId, Tenure, Ticket, Turn};
 
 /// About how many pods one step may place, so that the first binds are on their way soon and the
 /// caller is never held up for long.
@@ -92,28 +92,30 @@ impl Engine {
 
     /// Work that could never start is let through to find that out, since it is the truer reason.
     fn must_wait_its_turn(&mut self, id: LineId, ticket: Ticket) -> bool {
-        let (line, claim) = (&self.lines[id], self.roster[ticket.workload].claim_in(id));
-        self.lines.ahead_of(line).is_some()
-            && claim.is_none_or(|claim| claim.kind != ClaimKind::Evicting)
-            && !self.is_hopeless(id)
+        self.lines.ahead_of(&self.lines[id]).is_some()
+            && self.roster[ticket.workload].eviction_in(id).is_none()
+            && !self.update_prospect(id).is_hopeless
     }
 
-    /// Brings a line's prospect up to date.
-    pub(super) fn is_hopeless(&mut self, id: LineId) -> bool {
+    pub(super) fn update_prospect(&mut self, id: LineId) -> &Prospect {
         let (line, as_of) = (&self.lines[id], self.ledger.reshaped.end());
-        if line.prospect.as_of != as_of {
-            let impossibility =
-                impossibility(&mut self.placer, &self.ledger, &line.ask.want, &self.holder_demand);
+        let (want, is_current) = (&line.ask.want, line.prospect.as_of == as_of);
+        if !is_current || !want.is_plain() {
+            let impossibility = match is_current {
+                true => line.prospect.impossibility.clone(),
+                false => impossibility(&mut self.placer, &self.ledger, want, &self.holder_demand),
+            };
             let overrun = self.ledger.would_overrun_meanwhile(&line.ask.account, &line.cost);
-            let is_hopeless =
-                impossibility.is_some() || overrun.is_some_and(|overrun| overrun.is_hopeless());
+            let is_hopeless = impossibility.is_some()
+                || overrun.is_some_and(|overrun| overrun.is_hopeless())
+                || missing_partner(&self.ledger, want).is_some();
             self.lines.set_prospect(
                 &self.ledger,
                 id,
                 Prospect { as_of, impossibility, is_hopeless },
             );
         }
-        self.lines[id].prospect.is_hopeless
+        &self.lines[id].prospect
     }
 
     /// Places a workload as if its own holds and the `lifted` ones were not there. Returns how many pods.
@@ -127,11 +129,12 @@ impl Engine {
         let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
         let (account, avoid) = (Some(&line.ask.account), &workload.avoid[..]);
         let mut txn = ledger.begin();
+        let held: Vec<_> = workload.holds_for(id, ticket).map(|hold| txn[hold].node).collect();
         workload.holds_for(id, ticket).for_each(|hold| txn.release(hold));
         lifted.iter().for_each(|&hold| txn.lift(hold));
         // A claimant has its quota already, whatever has been gathered since.
         let (mut cost, nothing) = (&line.cost, Resources::default());
-        if workload.claim_in(id).is_some_and(|claim| claim.kind == ClaimKind::Evicting) {
+        if workload.eviction_in(id).is_some() {
             txn.would_overrun_meanwhile(&line.ask.account, cost)
                 .map(Blocker::Quota)
                 .map_or(Ok(()), Err)?;
@@ -139,8 +142,14 @@ impl Engine {
         }
         let attempt =
             Attempt { placer, txn: &mut txn, account, tenure: Tenure::Staying, avoid, holder };
-        let placed = attempt.place(&line.ask.want, cost)?;
+        let known = if line.ask.want.is_plain() { &[] } else { &held[..] };
+        let mut placed = attempt.place_knowing(&line.ask.want, cost, known)?;
         txn.commit();
+        let is_ranked =
+            |cohort: &Cohort| cohort.oldest_waiting().is_some_and(|(age, _)| age.rank.is_some());
+        if placed.len() > 1 && workload.cohorts.iter().any(is_ranked) {
+            sort_for_ranks(ledger, &line.ask.want, &mut placed);
+        }
         workload.holds.retain(|_| ticket.turn() != Turn::Repair);
         if let Some(claim) = workload.claim.take_if(|claim| claim.line == Some(id)) {
             self.end_claim(ticket.workload, *claim);
@@ -150,7 +159,7 @@ impl Engine {
     }
 
     fn verdict(&mut self, id: LineId, blocker: Blocker, passes: bool) -> Verdict {
-        let is_hopeless = self.is_hopeless(id);
+        let is_hopeless = self.update_prospect(id).is_hopeless;
         let (line, as_of) = (&self.lines[id], self.ledger.reshaped.end());
         // What others gather is beside the point for work that can never start.
         let overrun = || self.ledger.would_overrun_meanwhile(&line.ask.account, &line.cost);
@@ -158,56 +167,13 @@ impl Engine {
             Blocker::Quota(_) if is_hopeless => overrun().map_or(Blocker::Room, Blocker::Quota),
             blocker => blocker,
         };
-        let is_over_alone = matches!(&blocker, Blocker::Quota(overrun) if overrun.is_hopeless());
-        let reason = match (&line.verdict, &line.prospect.impossibility) {
-            (Some(last), _) if last.blocker == blocker && last.as_of == as_of => {
+        let (want, never) = (&line.ask.want, line.prospect.impossibility.as_ref());
+        let reason = match &line.verdict {
+            Some(last) if last.blocker == blocker && last.as_of == as_of && want.is_plain() => {
                 last.reason.clone()
             }
-            // Only a search finds this cause, so the diagnosis does not know it.
-            (_, Some(never @ Reason::GangNeverFits { .. })) if !is_over_alone => never.clone(),
-            _ => cause(&mut self.placer, &self.ledger, &line.ask.want, &blocker),
+            _ => cause(&mut self.placer, &self.ledger, want, &blocker, never),
         };
         Verdict { blocker, reason, as_of, passes, searched: None, reach: 0, restraint: None }
     }
-
-    /// A repair that will fit once terminating pods are gone has that room held for it.
-    fn hold_for_repair(&mut self, id: LineId, ticket: Ticket) {
-        let lifted = self.passable(id, ticket, true);
-        let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
-        let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
-        if workload.claim_in(id).is_some()
-            || holds_suffice(&workload.holds, &line.ask.want, ledger, placer)
-        {
-            return;
-        }
-        let (account, avoid) = (Some(&line.ask.account), &workload.avoid[..]);
-        let mut txn = ledger.begin();
-        workload.holds.iter().for_each(|&hold| txn.release(hold));
-        lifted.iter().for_each(|&hold| txn.lift(hold));
-        let attempt =
-            Attempt { placer, txn: &mut txn, account, tenure: Tenure::Held, avoid, holder };
-        if let Ok(held) = attempt.place(&line.ask.want, &line.cost) {
-            txn.commit();
-            workload.holds = held.iter().map(|placed| placed.allocation).collect();
-            roster.touch(ticket.workload);
-        }
-    }
-}
-
-/// Whether there are enough holds, each still sound and of use to some waiting pod.
-pub(super) fn holds_suffice(
-    holds: &[AllocationId],
-    want: &Want,
-    ledger: &Ledger,
-    placer: &mut Placer,
-) -> bool {
-    let offers = want.offers();
-    let is_useful = |&&id: &&AllocationId| {
-        let hold = &ledger[id];
-        let mut shapes =
-            offers.iter().map(|offer| &offer.shape).filter(|shape| shape.demand == hold.demand);
-        (hold.tenure != Tenure::Held || ledger.check(id).is_ok())
-            && shapes.any(|shape| placer.suitable(ledger, &shape.rules).contains(hold.node.index()))
-    };
-    holds.iter().filter(is_useful).count() >= want.fewest_pods() as usize
 }

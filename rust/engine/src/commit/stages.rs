@@ -20,9 +20,6 @@ impl Engine {
         let Some(allocation) = pod.allocation.take() else { return };
         let released = self.ledger.release(allocation);
         self.field = None;
-        pod.repulsions
-            .drain(..)
-            .for_each(|repulsion| self.repellers.remove(&repulsion, released.node));
         released.cards.iter().for_each(|&card| self.cards.touch(card));
     }
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Engine;
-use super::schedule::holds_suffice;
+use super::holds::are_enough;
 use crate::model::{Blocker, ClaimKind, Offer};
 use crate::place::{Placer, cause};
 use crate::share::Line;
@@ -28,6 +28,17 @@ impl Engine {
         if reshaped {
             lines.reprice(ledger);
         }
+        let (stirred, is_storage_stirred) = (
+            std::mem::take(&mut ledger.crowds.stirred),
+            std::mem::take(&mut ledger.storage.is_stirred),
+        );
+        let is_stirred = |offer: &&Offer| {
+            offer.company.as_ref().is_some_and(|company| {
+                (is_storage_stirred && company.has_volumes())
+                    || company.concerns().any(|crowd| stirred.contains(crowd))
+            })
+        };
+        let is_any_stirred = is_storage_stirred || !stirred.is_empty();
         let news = News {
             has_eased: !eased.is_empty(),
             may_be_unsound: reshaped
@@ -39,24 +50,39 @@ impl Engine {
                     None => true,
                 },
         };
-        let woken = lines.sleeping().filter(|&(id, line, verdict)| {
-            let has_chance = match verdict.blocker {
-                Blocker::Order(_) => lines.ahead_of(line).is_none(),
-                _ => {
-                    (verdict.passes && !eased.is_empty())
-                        || could_fare_otherwise(line, &verdict.blocker, &eased, ledger, placer)
-                        || has_news_of_holds(id, line, news, roster, ledger, placer)
-                }
-            };
-            has_chance
-                || (reshaped
-                    && (line.prospect.is_hopeless
-                        || cause(placer, ledger, &line.ask.want, &verdict.blocker)
-                            != verdict.reason))
+        let woken = lines.sleeping().filter(|&(id, line, verdict)| match verdict.blocker {
+            Blocker::Order(_) => lines.ahead_of(line).is_none(),
+            _ => {
+                (verdict.passes && !eased.is_empty())
+                    || (is_any_stirred && line.ask.want.offers().iter().any(is_stirred))
+                    || could_fare_otherwise(line, &verdict.blocker, &eased, ledger, placer)
+                    || has_news_of_holds(id, line, news, roster, ledger, placer)
+            }
         });
         for id in woken.map(|(id, ..)| id).collect_vec() {
             lines.wake(ledger, id);
         }
+        for id in lines.sleeping().take_while(|_| reshaped).map(|(id, ..)| id).collect_vec() {
+            if self.is_swayed_by_nodes(id) {
+                self.lines.wake(&self.ledger, id);
+            }
+        }
+    }
+
+    /// Whether a sleeping line's verdict may be another, now that some node's spec is.
+    fn is_swayed_by_nodes(&mut self, id: LineId) -> bool {
+        let line = &self.lines[id];
+        if line.prospect.is_hopeless
+            || !line.ask.want.is_plain()
+            || self.update_prospect(id).is_hopeless
+        {
+            return true;
+        }
+        let Line { ask, verdict, .. } = &self.lines[id];
+        verdict.as_ref().is_some_and(|verdict| {
+            cause(&mut self.placer, &self.ledger, &ask.want, &verdict.blocker, None)
+                != verdict.reason
+        })
     }
 }
 
@@ -130,8 +156,7 @@ fn has_news_of_holds(
         ClaimKind::Gathering => news.has_eased,
         ClaimKind::Evicting => {
             are_clear()
-                || (may_be_unsound()
-                    && !holds_suffice(&claim.holds, &line.ask.want, ledger, placer))
+                || (may_be_unsound() && !are_enough(&claim.holds, &line.ask.want, ledger, placer))
         }
     }
 }

@@ -6,7 +6,7 @@ use super::cards::Presence;
 use super::outbox::{Intent, Tries};
 use super::{Engine, Evicted, HolderFault};
 use crate::model::{
-    Checkpoint, Eviction, Name, PodRef, Reason, Record, RecordKey, Span, Text, Time,
+    Checkpoint, Eviction, Name, PodRef, Reason, Record, RecordKey, Span, Text, Time, WorkloadName,
 };
 use crate::state::{CardId, PodId, Stage};
 
@@ -42,6 +42,20 @@ pub enum Write {
     Delete {
         pod: PodRef,
         grace: Option<Span>,
+    },
+    /// Keeps a volume for the claim with this UID, if the volume is still at `version`.
+    ReserveVolume {
+        volume: Name,
+        version: Name,
+        claim: WorkloadName,
+        uid: Name,
+        was_free: bool,
+    },
+    /// Has a volume made for a node, if the claim is still at `version`.
+    SelectNode {
+        claim: WorkloadName,
+        version: Name,
+        node: Name,
     },
     CreateHolder {
         name: Name,
@@ -106,6 +120,7 @@ impl Engine {
             }
             Intent::Bind(pod) => self.bind(pod, false),
             Intent::Probe(pod) => self.bind(pod, true),
+            Intent::Provide(pod) => self.volume_write(pod),
             Intent::Verify(pod) => Some(Write::Verify { pod: name(self, pod) }),
             Intent::Mark(pod) => {
                 let why = self.roster.member(pod).eviction.clone()?;
@@ -173,6 +188,10 @@ impl Engine {
             (_, Outcome::Unknown) => return self.outbox.retry(intent, now, true),
             (Intent::Bind(pod) | Intent::Probe(pod) | Intent::Verify(pod), outcome) => {
                 self.settle_bind(pod, intent, outcome, tries);
+                true
+            }
+            (Intent::Provide(pod), outcome) => {
+                self.settle_volume(pod, write, outcome);
                 true
             }
             // The mark is a courtesy, and the eviction goes on without it.

@@ -90,7 +90,7 @@ impl Census<'_> {
                     WorkloadName { namespace: pod.name.namespace.clone(), name: owner.uid.clone() };
                 *leaving.by_owner.entry(name).or_default() += 1;
             }
-            for budget in self.budgets.covering(&pod.name.namespace, &member.labels) {
+            for budget in self.budgets.covering(&pod.name.namespace, &pod.labels) {
                 let count = leaving.by_budget.entry(budget.id).or_default();
                 *if member.is_doomed { &mut count.doomed } else { &mut count.terminating } += 1;
             }
@@ -155,9 +155,7 @@ impl<'a> Builder<'a> {
         match self.of.tallies.get(&id) {
             None => self.add_seat(root, first),
             Some(tally) => {
-                let leaf = |&pod: &PodId| {
-                    tally.tree.leaf(roster.member(pod).traits.terms.subgroup.as_ref())
-                };
+                let leaf = |&pod: &PodId| tally.tree.leaf(roster.member(pod).traits.leaf());
                 let mut by_leaf = [first].into_iter().chain(pods).into_group_map_by(leaf);
                 by_leaf
                     .remove(&None)
@@ -231,7 +229,7 @@ impl<'a> Builder<'a> {
                 member.is_doomed
                     && tally
                         .tree
-                        .leaf(member.traits.terms.subgroup.as_ref())
+                        .leaf(member.traits.leaf())
                         .is_some_and(|leaf| parts.contains(&leaf))
             })
         };
@@ -288,7 +286,7 @@ impl<'a> Builder<'a> {
         self.field.seats.push(Seat { pod: id, allocation, node: ledger[allocation].node, unit });
 
         let mut dues = Vec::new();
-        for budget in budgets.covering(&pod.name.namespace, &member.labels) {
+        for budget in budgets.covering(&pod.name.namespace, &pod.labels) {
             let Going { terminating, doomed } =
                 self.leaving.by_budget.get(&budget.id).copied().unwrap_or_default();
             let left = budget.spec.allowed.saturating_sub(budget.spent.max(terminating) + doomed);
@@ -301,7 +299,8 @@ impl<'a> Builder<'a> {
         // A replacement that could not be placed as it is written would be a stop, not a move.
         let is_sound = member.traits.terms.flaw.is_none()
             && member.traits.inherited.flaw.is_none()
-            && member.traits.inherited.expiry.is_none();
+            && member.traits.inherited.expiry.is_none()
+            && pod.company.as_ref().is_none_or(|company| company.unready.is_none());
         let queue = self.field.groups[self.field[unit].group].queue;
         let would_start =
             || queue.is_some_and(|queue| ledger.queues.would_start(queue, &pod.name.namespace));
@@ -431,7 +430,7 @@ impl<'a> Builder<'a> {
 
         for room in ledger.node_ids().filter_map(|id| ledger[id].room(Tenure::Held)) {
             field.widest_gap = field.widest_gap.max(room.free(&Resource::Gpu));
-            for resource in [Resource::Gpu, Resource::Cpu, Resource::Memory] {
+            for resource in Resource::MAIN {
                 field.free.update(&resource, |sum| sum + room.free(&resource));
             }
         }

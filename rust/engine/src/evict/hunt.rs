@@ -2,20 +2,18 @@
 //! pod, and among the nodes the cheapest first.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::field::{DueTo, Field, Leads, Unit, UnitId};
 use super::propose::Seeker;
 use super::terms::{Aim, Price, Terms};
-use crate::model::{Ceiling, Demand, Interned, Offer, Resource, Restraint, Shape};
-use crate::place::{Placer, first_choice};
-use crate::state::{Ledger, NodeId, Savepoint, Sketch, Tenure, Transaction};
-
-type Priced = SmallVec<[(Price, UnitId); 16]>;
+use super::weigh::{Newcomer, Priced};
+use crate::model::{Ceiling, Company, Interned, Offer, Resource, Restraint, Want};
+use crate::place::Placer;
+use crate::state::{Allocation, Ledger, NodeId, Pick, Savepoint, Sketch, Tenure, Transaction};
 
 /// What the hunts of one search have come to.
 #[derive(Clone, Copy, Default)]
@@ -28,7 +26,7 @@ pub struct Tab {
 }
 
 impl Tab {
-    fn note_refusal(&mut self, unit: &Unit) {
+    pub(super) fn note_refusal(&mut self, unit: &Unit) {
         if unit.dues.iter().any(|due| due.to == DueTo::Budget) {
             self.restraint = Some(Restraint::Budget);
         }
@@ -52,7 +50,14 @@ pub struct Hunt<'h, 'l> {
     cleared: FxHashSet<NodeId>,
     pub tab: &'h mut Tab,
     /// The nodes with the units taken so far gone, and the claimant's pods so far in their place.
-    sketches: FxHashMap<NodeId, Sketch>,
+    pub sketches: FxHashMap<NodeId, Sketch>,
+    /// More than a node's room decides where the claimant's pods may go. A sketch cannot show that, so the
+    /// slower ledger is used in its place.
+    pub is_ruled: bool,
+    /// In that case, nodes that the claimant is known to fit.
+    pub sites: Vec<NodeId>,
+    /// Those of the claimant's pods, one for each set of ties and crowds.
+    companies: Vec<&'h Company>,
     start: Savepoint,
 }
 
@@ -72,7 +77,13 @@ impl<'h, 'l> Hunt<'h, 'l> {
         tab: &'h mut Tab,
     ) -> Self {
         let (start, leads, sketches) = (txn.savepoint(), Leads::default(), FxHashMap::default());
+        let is_ruled = !seeker.want.is_plain() || txn.totals().has_strict_zones;
+        let companies =
+            seeker.want.offers().into_iter().filter_map(|offer| offer.company.as_deref());
         Self {
+            is_ruled,
+            sites: Vec::new(),
+            companies: companies.unique_by(|each| (&each.ties, &each.crowds)).collect(),
             field,
             txn,
             placer,
@@ -81,7 +92,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
             taken: Vec::new(),
             leads,
             was_refused: false,
-            is_tight: true,
+            is_tight: !is_ruled,
             cleared: FxHashSet::default(),
             tab,
             sketches,
@@ -95,46 +106,75 @@ impl<'h, 'l> Hunt<'h, 'l> {
         self.txn.roll_back(self.start);
     }
 
-    /// Makes room for the pods that the claimant would choose first, the largest first.
+    /// Makes room for the pods that the claimant would choose first.
     pub fn clear_nodes(&mut self) -> bool {
-        let mut offers = SmallVec::<[Offer; 1]>::new();
-        first_choice(self.seeker.want, &mut offers);
-        offers.sort_by_cached_key(|offer| {
-            let cost = offer.shape.demand.cost(None);
-            Reverse([Resource::Gpu, Resource::Cpu, Resource::Memory].map(|each| cost.get(&each)))
-        });
-        let is_clear = offers.iter().all(|offer| self.clear_for(&offer.shape, offer.count));
-        is_clear.then(|| self.suppose_gone()).is_some()
+        let (start, want) = (self.txn.savepoint(), self.seeker.want);
+        let is_clear = if want.is_confined() {
+            self.clear_domains(&want.hardest_first())
+        } else {
+            self.clear_pods(want, None)
+        };
+        is_clear.then(|| self.suppose_gone(start)).is_some()
     }
 
     /// The same, for pods whose nodes are given.
-    pub fn clear_these(&mut self, pods: &[(NodeId, Interned<Demand>)]) -> bool {
-        for (node, demand) in pods {
-            let Some((_, units)) = self.weigh(*node, demand) else { return false };
-            self.seat(*node, demand, &units);
+    pub fn clear_these(&mut self, holds: &[Allocation]) -> bool {
+        let start = self.txn.savepoint();
+        for Allocation { node, demand, company, .. } in holds {
+            let pod = self.newcomer(demand, company.as_ref());
+            let Some((_, units)) = self.weigh(*node, &pod) else { return false };
+            self.seat(*node, &pod, &units);
         }
-        self.suppose_gone();
+        self.suppose_gone(start);
         true
     }
 
-    fn clear_for(&mut self, shape: &Interned<Shape>, pods: u32) -> bool {
-        let suitable = self.placer.suitable(self.txn, &shape.rules).clone();
+    /// For a want without topology rules, among some nodes or all. The largest pods go first.
+    pub fn clear_pods(&mut self, want: &Want, among: Option<&[NodeId]>) -> bool {
+        let (all, mut offers) = (want.offers(), want.first_choice());
+        offers.sort_by_cached_key(|offer| {
+            let cost = offer.shape.demand.cost(None);
+            (
+                offer.follows(all.iter().copied()),
+                Reverse(Resource::MAIN.map(|each| cost.get(&each))),
+            )
+        });
+        offers.iter().all(|offer| self.clear_for(offer, among))
+    }
+
+    fn clear_for(&mut self, offer: &Offer, among: Option<&[NodeId]>) -> bool {
+        let Offer { shape, company, count, .. } = offer;
+        let mut suitable = self.placer.suitable(self.txn, &shape.rules).clone();
+        if let Some(nodes) = among {
+            suitable = nodes
+                .iter()
+                .map(|node| node.index())
+                .filter(|&node| suitable.contains(node))
+                .collect();
+        }
         let lead = |ledger: &Ledger, price, node: NodeId| {
             Reverse((price, ledger.name_order()[node.index()], node))
         };
-        let mut heap = self.leads.nodes.remove(shape).unwrap_or_else(|| {
-            let nodes = suitable.ones().map(NodeId::new);
-            let leads = nodes.filter_map(|node| {
-                let (price, _) = self.weigh(node, &shape.demand)?;
-                Some(lead(self.txn, price, node))
-            });
-            leads.collect::<BinaryHeap<_>>()
-        });
-        // A lead's price may be out of date, so each is weighed again when it comes to the top.
-        for seated in 1..=pods {
+        let mut heap = self.leads.nodes.remove(shape);
+        for seated in 1..=*count {
+            let pod = self.newcomer(&shape.demand, company.as_ref());
+            // Each pod's coming can open nodes for the next, as it evens out a spread.
+            let mut may_look_anew =
+                heap.is_none() || offer.ties().iter().any(|tie| tie.term.is_eased_by_others());
+            let heap = heap.get_or_insert_default();
+            // A lead's price may be out of date, so each is weighed again when it comes to the top.
             let (node, units) = loop {
-                let Some(Reverse((hoped, _, node))) = heap.pop() else { return false };
-                match self.weigh(node, &shape.demand) {
+                let Some(Reverse((hoped, _, node))) = heap.pop() else {
+                    if !std::mem::take(&mut may_look_anew) {
+                        return false;
+                    }
+                    heap.extend(suitable.ones().map(NodeId::new).filter_map(|node| {
+                        let (price, _) = self.weigh(node, &pod)?;
+                        Some(lead(self.txn, price, node))
+                    }));
+                    continue;
+                };
+                match self.weigh(node, &pod) {
                     Some((price, _)) if price > hoped => heap.push(lead(self.txn, price, node)),
                     Some((_, units)) => break (node, units),
                     None => {}
@@ -144,17 +184,17 @@ impl<'h, 'l> Hunt<'h, 'l> {
                 self.tab.reach = self.tab.reach.max(seated);
             }
             // A gang is paid for once, so its other nodes have become cheaper.
-            let eased = self.seat(node, &shape.demand, &units);
+            let eased = self.seat(node, &pod, &units);
             let eased = eased.into_iter().filter(|node| suitable.contains(node.index()));
             heap.extend(eased.map(|node| lead(self.txn, Price::default(), node)));
         }
-        self.leads.nodes.insert(shape.clone(), heap);
+        self.leads.nodes.extend(heap.filter(|_| !self.is_ruled).map(|heap| (shape.clone(), heap)));
         true
     }
 
     /// Takes units that were just weighed, and puts a pod in their place. Returns the nodes that changed.
-    fn seat(&mut self, node: NodeId, demand: &Demand, units: &Priced) -> SmallVec<[NodeId; 2]> {
-        let mut changed = SmallVec::<[NodeId; 2]>::new();
+    fn seat(&mut self, node: NodeId, pod: &Newcomer<'_>, units: &Priced) -> SmallVec<[NodeId; 2]> {
+        let mut changed: SmallVec<[NodeId; 2]> = smallvec![node];
         self.is_tight &= units.is_empty() || self.cleared.insert(node);
         for &(price, unit) in units {
             self.is_tight &= self.field[unit].seats.len() == 1;
@@ -162,133 +202,61 @@ impl<'h, 'l> Hunt<'h, 'l> {
             self.field.units[unit].is_taken = true;
             self.taken.push((price, unit));
             for seat in self.field.seats_hanging_on(unit) {
-                let sketch = self
-                    .sketches
-                    .entry(seat.node)
-                    .or_insert_with(|| Sketch::of(&self.txn[seat.node]));
-                sketch.remove(&self.txn[seat.allocation]);
+                if self.is_ruled {
+                    self.txn.suppose(seat.allocation, Tenure::Leaving);
+                } else {
+                    let sketch = self
+                        .sketches
+                        .entry(seat.node)
+                        .or_insert_with(|| Sketch::of(&self.txn[seat.node]));
+                    sketch.remove(&self.txn[seat.allocation]);
+                }
                 changed.push(seat.node);
-                changed.dedup();
             }
         }
-        let sketch = self.sketches.entry(node).or_insert_with(|| Sketch::of(&self.txn[node]));
-        sketch.add(&self.txn[node], demand);
-        changed.push(node);
+        if self.is_ruled {
+            self.stand_in(node, pod);
+        } else {
+            let sketch = self.sketches.entry(node).or_insert_with(|| Sketch::of(&self.txn[node]));
+            sketch.add(&self.txn[node], pod.demand);
+        }
         changed.sort_unstable();
         changed.dedup();
         changed
     }
 
-    /// The cheapest units whose going would let one more pod on a node.
-    fn weigh(&mut self, id: NodeId, demand: &Demand) -> Option<(Price, Priced)> {
-        let node = &self.txn[id];
-        let sketch = self.sketches.get(&id).cloned().unwrap_or_else(|| Sketch::of(node));
-        if sketch.slots(node, demand) > 0 {
-            return Some(Default::default());
-        }
-        let (field, seats) = (&*self.field, self.field.seats_on(id));
-        self.tab.work += 1 + seats.len() as u64;
-        let present =
-            seats.iter().map(|&seat| field.seats[seat].unit).filter(|&unit| !field.is_gone(unit));
-        let units = present.flat_map(|unit| field.chain(unit));
-        let mut units: Priced =
-            units.filter_map(|unit| Some((self.terms.price(field, unit)?, unit))).collect();
-        units.sort_unstable_by_key(|&(price, unit)| (price, Reverse(field[unit].rank)));
-        units.dedup();
-        let size = field[units.first()?.1].size;
-        let are_alike = units.iter().all(|&(_, unit)| field[unit].size == size);
-        let cards = self.cards_by_price(id, &units);
-
-        let mut best = self.weigh_in_order(id, demand, sketch.clone(), &units);
-        let mut consider = |hunt: &mut Self, units: &Priced| {
-            let other = hunt.weigh_in_order(id, demand, sketch.clone(), units);
-            best = best.take().into_iter().chain(other).min_by_key(|(price, _)| *price);
-        };
-        // Small cheap units can add up to more than one large one, or use up a gauge to no purpose.
-        if !are_alike {
-            units.sort_by_key(|&(_, unit)| Reverse(self.field[unit].size));
-            consider(self, &units);
-        }
-        cards.iter().for_each(|units| consider(self, units));
-        best
+    /// Charges a hold, for the pods that follow to be judged beside it.
+    fn stand_in(&mut self, node: NodeId, Newcomer { demand, company, .. }: &Newcomer<'_>) {
+        let pick = self.txn[node].room(Tenure::Held).map(|room| room.tightest(demand));
+        let Pick { open: mut cards, fresh } = pick.unwrap_or_default();
+        cards.extend((0..fresh).map(|_| self.txn.new_card()));
+        let provisions = company.and_then(|company| self.txn.provide(&company.unbound, node).ok());
+        self.txn.charge(Allocation {
+            company: company.cloned(),
+            provisions: provisions.unwrap_or_default(),
+            ..Allocation::new(node, Interned::clone(demand), cards, Tenure::Held)
+        });
+        self.sites.push(node);
     }
 
-    /// If a node has shared cards, the units card by card, the cheapest to empty first.
-    fn cards_by_price(&self, node: NodeId, units: &Priced) -> Option<Priced> {
-        let seats = || {
-            self.field
-                .seats_on(node)
-                .iter()
-                .map(|&seat| (seat, &self.txn[self.field.seats[seat].allocation]))
-        };
-        seats().find(|(_, allocation)| !allocation.cards.is_empty())?;
-        let card_of = |unit: UnitId| {
-            let mut own = seats().filter(|(seat, _)| self.field[unit].seats.contains(seat));
-            own.find_map(|(_, allocation)| allocation.cards.first().copied()).ok_or(unit)
-        };
-        let cards = units.iter().map(|&(_, unit)| card_of(unit)).collect_vec();
-        // Ids differ after a restart, so cards of one price go by their first unit's place.
-        let total = |card| {
-            let same = units.iter().zip(&cards).filter(|&(_, other)| *other == card);
-            let price = same.fold(Price::default(), |sum, ((price, _), _)| sum.and(*price));
-            (price, cards.iter().position(|other| *other == card))
-        };
-        let by_card = units.iter().zip(&cards).sorted_by_cached_key(|&(_, &card)| total(card));
-        Some(by_card.map(|(unit, _)| *unit).collect())
+    /// `None` for a unit that may not go, or that the claimant must be near.
+    pub fn price(&self, unit: UnitId) -> Option<Price> {
+        let is_partner = |own: &Company, other: &Company| own.attraction_to(other).is_some();
+        self.terms.price(self.field, unit).filter(|_| !self.is_related(unit, is_partner))
     }
 
-    /// Takes units in this order until the pod fits, and gives back those that it fits without.
-    fn weigh_in_order(
-        &mut self,
-        id: NodeId,
-        demand: &Demand,
-        mut sketch: Sketch,
-        units: &Priced,
-    ) -> Option<(Price, Priced)> {
-        let (field, ledger) = (&mut *self.field, &**self.txn);
-        let shift = |field: &Field, sketch: &mut Sketch, unit: UnitId, is_back: bool| {
-            let here = field.seats_on(id);
-            let here = &here[here.partition_point(|&seat| seat < field[unit].seats.start)..];
-            let own = here.iter().take_while(|&&seat| seat < field[unit].seats.end);
-            for &seat in own.filter(|&&seat| field.hangs_on(seat, unit)) {
-                let allocation = &ledger[field.seats[seat].allocation];
-                if is_back { sketch.restore(allocation) } else { sketch.remove(allocation) }
-            }
-            sketch.slots(&ledger[id], demand) > 0
-        };
-        let (start, mut chosen, mut fits) = (field.gauges.mark(), Priced::new(), false);
-        for &(price, unit) in units {
-            if fits || field.is_gone(unit) {
-                continue;
-            }
-            let mark = field.gauges.mark();
-            if self.terms.take(field, ledger, unit) {
-                chosen.push((price, unit));
-                fits = shift(field, &mut sketch, unit, false);
-            } else {
-                field.gauges.roll_back(mark);
-                self.was_refused = true;
-                self.tab.note_refusal(&field[unit]);
-            }
-        }
-        // The last one made the difference, so it is needed.
-        for &(_, unit) in chosen.iter().rev().skip(1).take_while(|_| fits) {
-            if shift(field, &mut sketch, unit, true) {
-                field.units[unit].is_taken = false;
-            } else {
-                shift(field, &mut sketch, unit, false);
-            }
-        }
-        chosen.retain(|&mut (_, unit)| std::mem::take(&mut field.units[unit].is_taken));
-        field.gauges.roll_back(start);
-        fits.then(|| {
-            (chosen.iter().fold(Price::default(), |sum, (price, _)| sum.and(*price)), chosen)
-        })
+    /// Whether one of the claimant's pods stands in some relation to one of a unit's.
+    pub fn is_related(&self, unit: UnitId, relation: impl Fn(&Company, &Company) -> bool) -> bool {
+        let seats = || self.field.seats[self.field[unit].seats.clone()].iter();
+        let others =
+            || seats().filter_map(|seat| self.txn[seat.allocation].company.as_ref()).dedup();
+        self.companies.iter().any(|own| others().any(|other| relation(own, other)))
     }
 
-    /// Has the ledger suppose that the units taken are leaving.
-    fn suppose_gone(&mut self) {
+    /// Has the ledger suppose that the units taken are leaving, and nothing else that it has since `start`.
+    fn suppose_gone(&mut self, start: Savepoint) {
         self.sketches.clear();
+        self.txn.roll_back(start);
         for &(_, unit) in &self.taken {
             for seat in &self.field.seats[self.field[unit].seats.clone()] {
                 if self.txn[seat.allocation].tenure == Tenure::Staying {
@@ -330,9 +298,8 @@ impl<'h, 'l> Hunt<'h, 'l> {
     ) -> bool {
         let units = self.leads.cheapest_first.take().unwrap_or_else(|| {
             self.tab.work += self.field.units.len() as u64;
-            let priced = (0..self.field.units.len()).filter_map(|unit| {
-                Some((self.terms.price(self.field, unit)?, Reverse(self.field[unit].rank), unit))
-            });
+            let priced = (0..self.field.units.len())
+                .filter_map(|unit| Some((self.price(unit)?, Reverse(self.field[unit].rank), unit)));
             priced.sorted_unstable().map(|(.., unit)| unit).collect()
         });
         let mut is_done = is_enough(self.txn);
@@ -342,7 +309,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
             } else if self.field.is_gone(unit) || !helps(self.field, self.txn, unit) {
                 continue;
             }
-            let Some(price) = self.terms.price(self.field, unit) else { continue };
+            let Some(price) = self.price(unit) else { continue };
             let mark = self.field.gauges.mark();
             if self.terms.take(self.field, self.txn, unit) {
                 self.tab.work += self.field[unit].seats.len() as u64;

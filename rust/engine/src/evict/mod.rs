@@ -3,10 +3,13 @@
 //! A [`Field`] lays the running work out in units that can go together ([`census`]), with gauges for
 //! how much each queue and budget can spare ([`measure`], [`gauges`]). [`Rights`] tell on what ground a claimant
 //! may take a unit's place ([`terms`]). A hunt starts from the room that is needed, takes the cheapest
-//! units node by node ([`hunt`]), and gives back all that can be spared ([`spare`]). What comes of it
+//! units node by node ([`hunt`], [`weigh`]) and domain by domain ([`domains`]), and gives back all that can be
+//! spared ([`spare`]). Those that are moved get destinations ([`berths`]). What comes of it
 //! is a [`Proposal`], and the ledger is left as it was ([`propose`]).
 
+mod berths;
 mod census;
+mod domains;
 mod field;
 mod gauges;
 mod hunt;
@@ -15,6 +18,7 @@ mod propose;
 mod rights;
 mod spare;
 mod terms;
+mod weigh;
 
 pub use census::Census;
 pub use field::Field;

@@ -1,22 +1,16 @@
 //! The three questions that can be put to a field: whom to evict, whom to move, and whom to wait for.
 
-use std::cmp::Reverse;
-
-use itertools::Itertools;
-use smallvec::smallvec;
-
 use super::field::{Field, UnitId};
 use super::hunt::{Hunt, Tab};
 use super::rights::share_bound;
 use super::terms::{Aim, Price, Terms};
 use crate::model::{
-    Amount, Demand, End, Interned, Offer, Resource, Resources, Restraint, Settings, Shape, Time,
-    Want,
+    Amount, Demand, End, Interned, Resource, Resources, Restraint, Settings, Time, Want,
 };
-use crate::place::{Attempt, Placer};
+use crate::place::Placer;
 use crate::state::{
-    Account, Allocation, Entitlement, Ledger, LineId, NodeId, PodId, QueueId, Strength, Tenure,
-    Transaction, Victim,
+    Account, Allocation, Catalog, Entitlement, Ledger, LineId, NodeId, PodId, QueueId, Roster,
+    Strength, Tenure, Transaction, Victim,
 };
 
 /// How many choices of work to move are tried, each without what had nowhere to go in the last.
@@ -40,6 +34,8 @@ pub struct Seeker<'a> {
     pub holder: &'a Interned<Demand>,
     pub now: Time,
     pub settings: &'a Settings,
+    pub roster: &'a Roster,
+    pub catalog: &'a Catalog,
 }
 
 /// A complete plan. None of it is charged yet.
@@ -86,7 +82,7 @@ enum Method {
     Following,
     ByPrice,
     BySize,
-    /// Everything that may go, for a claimant that has a choice of pods or several sizes.
+    /// Everything that may go, for a claimant whose first pods may take the places that the others need.
     Wholesale,
 }
 
@@ -123,11 +119,7 @@ impl<'l> Search<'_, 'l> {
         })
     }
 
-    /// `shape_of` tells what a pod's replacement will be like.
-    pub fn consolidate(
-        &mut self,
-        mut shape_of: impl FnMut(&Ledger, PodId) -> Interned<Shape>,
-    ) -> Option<Proposal> {
+    pub fn consolidate(&mut self) -> Option<Proposal> {
         let Seeker { account, cost, .. } = self.seeker;
         // Moving frees nothing. What is free on open cards is not summed, so shares are not judged here.
         let has_sharers = self.field.costs.iter().any(|cost| {
@@ -136,7 +128,7 @@ impl<'l> Search<'_, 'l> {
         let is_short = |each: Resource| {
             cost.get(&each) > self.field.free.get(&each) && !(each == Resource::Gpu && has_sharers)
         };
-        if [Resource::Gpu, Resource::Cpu, Resource::Memory].into_iter().any(is_short)
+        if Resource::MAIN.into_iter().any(is_short)
             || self.txn.would_overrun(account, cost, Tenure::Held).is_some()
             || !Terms::new(self.field, self.txn, &self.seeker, Aim::Move, Entitlement::Surplus)
                 .has_prospects(self.field)
@@ -146,7 +138,7 @@ impl<'l> Search<'_, 'l> {
         let (mut stranded, mut proposal) = (Vec::new(), None);
         for _ in 0..MOVE_TRIES {
             let found = self.each_method(Aim::Move, None, |hunt, holds| {
-                hunt.find_berths(&mut shape_of).map(|berths| hunt.conclude(holds, berths))
+                hunt.find_berths().map(|berths| hunt.conclude(holds, berths))
             });
             match found {
                 Some(Err(unit)) => {
@@ -183,12 +175,15 @@ impl<'l> Search<'_, 'l> {
     }
 
     /// `None` if this room will never clear.
-    pub fn outlook(&mut self, holds: &[(NodeId, Interned<Demand>)]) -> Option<Outlook> {
+    pub fn outlook(&mut self, holds: &[Allocation]) -> Option<Outlook> {
         let terms =
             Terms::new(self.field, self.txn, &self.seeker, Aim::Await, Entitlement::Surplus);
         let mut hunt =
             Hunt::new(self.field, self.txn, self.placer, &self.seeker, terms, &mut self.tab);
-        (hunt.clear_these(holds) && hunt.clear_limits()).then(|| hunt.outlook())
+        let is_clear = hunt.clear_these(holds) && hunt.clear_limits();
+        // The nodes may have been relabelled since, and no longer be in one domain.
+        (is_clear && (!self.seeker.want.is_confined() || hunt.place().is_ok()))
+            .then(|| hunt.outlook())
     }
 
     fn pledges(&self) -> Vec<Pledge> {
@@ -239,7 +234,7 @@ impl<'l> Search<'_, 'l> {
                 }
                 Method::ByPrice => Some(Default::default()),
                 Method::BySize if was_refused => Some(Default::default()),
-                Method::Wholesale if seeker.want.offers().len() > 1 => Some(Default::default()),
+                Method::Wholesale if seeker.want.is_intricate() => Some(Default::default()),
                 _ => None,
             };
             let Some(leads) = leads else { continue };
@@ -270,7 +265,7 @@ impl<'l> Search<'_, 'l> {
                 _ => hunt.clear_nodes() && hunt.clear_limits(),
             };
             if is_clear
-                && hunt.spare(&is_entitled)
+                && hunt.spare(&is_entitled, method == Method::Wholesale)
                 && let Ok(placed) = hunt.place()
             {
                 let holds = placed.iter().map(|each| hunt.txn[each.allocation].clone()).collect();
@@ -283,7 +278,7 @@ impl<'l> Search<'_, 'l> {
 }
 
 impl Hunt<'_, '_> {
-    fn victims(&self) -> Vec<UnitId> {
+    pub(super) fn victims(&self) -> Vec<UnitId> {
         let units = self.taken.iter().map(|&(_, unit)| unit);
         units.filter(|&unit| !self.field.is_superseded(unit)).collect()
     }
@@ -305,43 +300,6 @@ impl Hunt<'_, '_> {
         self.taken.clear();
         self.field.gauges.commit();
         Proposal { holds, victims, berths, strength: self.terms.strength }
-    }
-
-    /// A destination for each victim's pods, or else a unit that has none.
-    fn find_berths(
-        &mut self,
-        shape_of: &mut impl FnMut(&Ledger, PodId) -> Interned<Shape>,
-    ) -> Result<Vec<(PodId, Allocation)>, UnitId> {
-        let field = &*self.field;
-        let seats = self
-            .victims()
-            .into_iter()
-            .flat_map(|unit| field[unit].seats.clone().map(move |seat| (unit, seat)));
-        let seats = seats.map(|(unit, seat)| (unit, &field.seats[seat]));
-        let largest_first = seats.sorted_by_cached_key(|(_, seat)| {
-            let cost = self.txn[seat.allocation].demand.cost(None);
-            Reverse([Resource::Gpu, Resource::Cpu].map(|each| cost.get(&each)))
-        });
-        let mut berths = Vec::new();
-        for (unit, seat) in largest_first {
-            let (shape, account) =
-                (shape_of(self.txn, seat.pod), self.txn[seat.allocation].account.clone());
-            let want =
-                Want::Pods { need: 1, offers: smallvec![Offer { cohort: 0, shape, count: 1 }] };
-            let cost = want.least_cost(self.txn.totals().largest_card);
-            let (account, holder) = (account.as_ref(), self.seeker.holder);
-            let attempt = Attempt {
-                placer: self.placer,
-                txn: self.txn,
-                account,
-                tenure: Tenure::Held,
-                avoid: &[],
-                holder,
-            };
-            let Ok(placed) = attempt.place(&want, &cost) else { return Err(unit) };
-            berths.push((seat.pod, self.txn[placed[0].allocation].clone()));
-        }
-        Ok(berths)
     }
 
     fn outlook(&self) -> Outlook {

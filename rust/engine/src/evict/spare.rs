@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use smallvec::SmallVec;
 
 use super::field::UnitId;
 use super::hunt::Hunt;
-use crate::model::{Blocker, Offer, Want};
-use crate::place::{Attempt, Placed};
+use crate::model::{Blocker, Company, Offer, Want};
+use crate::place::{Attempt, Placement};
 use crate::state::{Ledger, Savepoint, Sketch, Tenure};
 
 /// The pods that may be placed on trial. Past it, a victim of a gang of mixed sizes or of shares is
@@ -17,7 +16,7 @@ const TRIAL_PODS: u64 = 200_000;
 
 impl Hunt<'_, '_> {
     /// Charges the claimant's holds.
-    pub fn place(&mut self) -> Result<SmallVec<[Placed; 1]>, Blocker> {
+    pub fn place(&mut self) -> Result<Placement, Blocker> {
         let seeker = self.seeker;
         let (account, avoid, holder) = (Some(seeker.account), seeker.avoid, seeker.holder);
         let attempt = Attempt {
@@ -28,7 +27,13 @@ impl Hunt<'_, '_> {
             avoid,
             holder,
         };
-        let placed = attempt.place(seeker.want, seeker.cost);
+        let placed = attempt.place_knowing(seeker.want, seeker.cost, &self.sites);
+        if self.is_ruled {
+            self.tab.work += self.txn.span() as u64 / 4;
+            if let Ok(placed) = &placed {
+                self.sites = placed.iter().map(|each| self.txn[each.allocation].node).collect();
+            }
+        }
         self.tab.work += if matches!(placed, Err(Blocker::Budget)) {
             TRIAL_PODS / 4
         } else {
@@ -37,13 +42,14 @@ impl Hunt<'_, '_> {
         placed
     }
 
-    /// Returns whether the claimant fits. `is_entitled` must hold while other queues' work is taken.
-    pub fn spare(&mut self, is_entitled: &impl Fn(&Ledger) -> bool) -> bool {
+    /// Returns whether the claimant fits. `is_entitled` must hold while other queues' work is taken. With
+    /// `is_wholesale`, units were taken without regard to need.
+    pub fn spare(&mut self, is_entitled: &impl Fn(&Ledger) -> bool, is_wholesale: bool) -> bool {
         let uniform = match self.seeker.want {
-            Want::Pods { need, offers } => {
+            Want::Pods { need, offers } if !self.is_ruled => {
                 offers.iter().exactly_one().ok().map(|only| (only, *need))
             }
-            Want::Parts { .. } => None,
+            _ => None,
         };
         let is_countable = uniform.is_some_and(|(offer, _)| offer.shape.demand.share.is_none());
         if is_countable
@@ -70,10 +76,12 @@ impl Hunt<'_, '_> {
             let is_needed = uniform.is_some_and(|(offer, need)| {
                 slots.saturating_sub(self.slots_lost(unit, offer)) < need
             });
-            if is_needed
-                || self.field.is_superseded(unit)
-                || (!is_countable && self.tab.work > limit)
-            {
+            if is_needed || self.field.is_superseded(unit) {
+                continue;
+            } else if !is_countable && self.tab.work > limit {
+                if is_wholesale && self.is_related(unit, Company::is_hindered_by) {
+                    return false;
+                }
                 continue;
             }
             let mark = self.give_back(unit);
@@ -114,7 +122,8 @@ impl Hunt<'_, '_> {
         let mut spared = Vec::new();
         for index in 0..self.taken.len() {
             let unit = self.taken[index].1;
-            if self.field.is_superseded(unit) {
+            // One that is in the way by a tie may be so from anywhere.
+            if self.field.is_superseded(unit) || self.is_related(unit, Company::is_hindered_by) {
                 continue;
             }
             let mark = self.give_back(unit);

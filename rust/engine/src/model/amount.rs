@@ -83,6 +83,8 @@ pub enum Resource {
 }
 
 impl Resource {
+    /// Those by which pods and nodes are told to be larger or smaller, the one that counts most first.
+    pub const MAIN: [Self; 3] = [Self::Gpu, Self::Cpu, Self::Memory];
     const COMMON: [Self; 4] = [Self::Gpu, Self::Cpu, Self::Memory, Self::Pods];
 
     fn slot(&self) -> Result<usize, &Name> {

@@ -1,8 +1,10 @@
 //! What the engine is told about the cluster.
 
+use std::sync::Arc;
+
 use super::{
-    Amount, Demand, Labels, Limits, Name, Quota, Repulsion, Requirement, Resources, Rules, Span,
-    Taint, Text, Time,
+    Amount, Demand, Labels, Limits, Mounts, Name, PodTerm, Quota, Rank, Requirement, Resources,
+    Rules, Segments, Span, Taint, Text, Time, Topology,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,7 +47,11 @@ pub struct PodFacts {
     /// For a terminating pod, the end of its grace period.
     pub due_out: Option<Time>,
     pub demand: Demand,
-    pub repulsions: Vec<Repulsion>,
+    /// When the kubelet admitted it.
+    pub admitted: Option<Time>,
+    pub labels: Labels,
+    pub ties: Vec<PodTerm>,
+    pub mounts: Option<Box<Mounts>>,
     pub role: Role,
 }
 
@@ -64,7 +70,7 @@ pub struct MemberFacts {
     pub gang: Option<Name>,
     pub terms: Terms,
     pub rules: Rules,
-    pub labels: Labels,
+    pub rank: Option<Rank>,
     pub owner: Option<Owner>,
     pub bound_at: Option<Time>,
     /// The shared cards that it was bound with.
@@ -123,6 +129,8 @@ pub struct Terms {
     pub queue: Option<Name>,
     pub subgroup: Option<Name>,
     pub min_member: Option<u32>,
+    pub topology: Option<Arc<Topology>>,
+    pub segments: Option<Arc<Segments>>,
     pub priority: i32,
     /// Not preemptible.
     pub protected: bool,

@@ -16,6 +16,11 @@ impl<T> Interned<T> {
     pub fn share(&self) -> Arc<T> {
         Arc::clone(&self.0)
     }
+
+    /// For putting a set in an order in which it compares equal to the same set.
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
 }
 
 impl<T> Clone for Interned<T> {

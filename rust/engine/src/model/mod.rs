@@ -1,6 +1,7 @@
 //! The words that every other layer uses. Nothing here changes after it is made.
 
 mod amount;
+mod company;
 mod facts;
 mod intern;
 mod limits;
@@ -9,10 +10,16 @@ mod record;
 mod rules;
 mod settings;
 mod shape;
+mod storage;
 mod time;
+mod topology;
 mod tree;
+mod want;
+mod zones;
 
 pub use amount::{Amount, Quota, Resource, Resources};
+pub use company::{Bond, Crowd, PodSelector, PodTerm, Reach, Spread};
+pub(crate) use company::{Company, Tie};
 pub use facts::{
     BudgetSpec, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts, PodRef, Policy,
     PriorityClass, QueueSpec, QueueState, Role, Tenancy, Terms, WorkloadName,
@@ -24,21 +31,26 @@ pub(crate) use limits::{End, Stay, earliest};
 pub(crate) use reason::Blocker;
 pub use reason::{
     Ceiling, Claimant, Conflict, Eviction, Explanation, Figures, Flaw, Ground, Obstacle, Overrun,
-    QueueFlaw, Reason, Restraint, Scarcity, Shortfall,
+    Proviso, QueueFlaw, Reason, Restraint, Scarcity, Shortfall,
 };
 pub use record::{
     Checkpoint, ClaimKind, Departed, Expiry, HeldRoom, Party, Record, RecordKey, Stopping,
     StoredClaim, StoredMove, Subject, Use,
 };
 pub(crate) use rules::all_hold;
-pub use rules::{
-    Labels, NodeTerm, Operator, Repulsion, Requirement, Rules, Taint, TaintEffect, Toleration,
-};
+pub use rules::{Labels, NodeTerm, Operator, Requirement, Rules, Taint, TaintEffect, Toleration};
 pub use settings::{Settings, Strategy};
 pub use shape::{Demand, HostPort, Portion, Shape, Share};
+pub use storage::{
+    Attached, Attachment, Disk, Mount, Mounts, PoolSpec, StorageClassSpec, StorageFact,
+    VolumeClaimSpec, VolumeFault, VolumeSpec, VolumeTraits,
+};
 pub use time::{Span, Time};
+pub use topology::{Network, Rank, Segments, Topology};
 pub use tree::{GroupSpec, SubgroupSpec};
-pub(crate) use tree::{Offer, PartId, Tree, Want};
+pub(crate) use tree::{PartId, Tree};
+pub(crate) use want::{Confine, Offer, Want, supply};
+pub use zones::{Aligned, Alignment, Zone, ZoneReport};
 
 /// A name, label or UID. Cheap to clone.
 pub type Name = smol_str::SmolStr;

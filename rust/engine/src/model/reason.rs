@@ -2,7 +2,7 @@
 
 use super::{
     Amount, Demand, Interned, Name, QueueState, Resource, Rules, Span, Taint, Text, Time,
-    WorkloadName,
+    VolumeFault, WorkloadName,
 };
 
 /// A cause, and how things stood when it was asked for.
@@ -70,18 +70,34 @@ pub enum Reason {
         pods: u32,
         demand: Interned<Demand>,
     },
-    /// There are enough places for each size of pod, but not for all together, even on empty nodes.
-    GangNeverFits {
+    /// There are enough places for each size of pod, but not for all together or not by all their rules,
+    /// even on empty nodes.
+    NeverFits {
         pods: u32,
+        provisos: Vec<Proviso>,
     },
     /// `demand` is given if the pods all ask for the same.
     NoRoom {
         pods: u32,
         demand: Option<Interned<Demand>>,
+        provisos: Vec<Proviso>,
     },
     /// The search for an arrangement ran out of budget.
     TooIntricate {
         pods: u32,
+        provisos: Vec<Proviso>,
+    },
+    /// No pod is placed that it must be near, within one value of this label.
+    NoPartner {
+        key: Name,
+    },
+    Volume {
+        claim: Name,
+        fault: VolumeFault,
+    },
+    /// Placed, and its own or its gang's claims are being bound.
+    VolumesStarting {
+        timeout: Span,
     },
     /// The queue starts work strictly in order, and earlier work is blocked.
     Behind {
@@ -145,9 +161,18 @@ pub enum Figures {
         of: u32,
         scarcity: Option<Scarcity>,
     },
+    /// Of the `of` pods that must share a domain of the level, the roomiest that they may use takes `fit`.
+    Domain {
+        level: Name,
+        domain: Option<Name>,
+        fit: u32,
+        of: u32,
+    },
     Holder {
         node: Name,
     },
+    /// One that is not bound yet.
+    Claim(Name),
     Restrained {
         figures: Box<Figures>,
         by: Restraint,
@@ -195,6 +220,34 @@ pub enum Scarcity {
     Held,
     /// The same, for work that has waited long, so that shorter work could use it.
     Gathered,
+    /// This kept the pod off the most of the `nodes` that had room.
+    Proviso {
+        proviso: Proviso,
+        nodes: usize,
+    },
+}
+
+/// What a pod needs of a node besides room. A name is a label key, unless it is said to be another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Proviso {
+    /// With `is_fixed`, members that run have settled which domain.
+    Within {
+        level: Name,
+        is_fixed: bool,
+    },
+    Near(Name),
+    Apart(Name),
+    /// Another pod's wish to be apart.
+    Repelled(Name),
+    Spread(Name),
+    /// The sole use of this claim.
+    SoleClaim(Name),
+    SoleDisk,
+    /// A volume for this claim.
+    Volume(Name),
+    /// This driver's limit.
+    Attachments(Name),
+    Zones,
 }
 
 /// In the order in which they are tried.
@@ -203,7 +256,10 @@ pub enum Obstacle {
     Selector,
     Affinity,
     Taint(Taint),
-    Repelled,
+    /// It lacks this label.
+    Key(Name),
+    /// The index in [`Rules::volumes`].
+    Volume(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -249,6 +305,20 @@ pub enum Flaw {
     Unreadable(Text),
     MixedQueues(Name, Name),
     MixedMinimums(u32, u32),
+    MixedTopologies,
+    MixedSegments,
+    UnknownLevel {
+        level: Name,
+        closest: Option<Name>,
+    },
+    /// The pod is in a leaf with segments.
+    NoRank,
+    SegmentsOnParent {
+        subgroup: Option<Name>,
+    },
+    TooManySegments {
+        most: usize,
+    },
     UnknownPriorityClass {
         class: Name,
         closest: Option<Name>,

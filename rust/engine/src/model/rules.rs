@@ -13,6 +13,10 @@ impl Labels {
         let index = self.0.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?;
         Some(&self.0[index].1)
     }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &Name> {
+        self.0.iter().map(|(key, _)| key)
+    }
 }
 
 impl FromIterator<(Name, Name)> for Labels {
@@ -64,11 +68,17 @@ pub struct NodeTerm {
     pub name: Vec<Operator>,
 }
 
-/// The effects that keep pods away. A soft taint is no rule.
+impl NodeTerm {
+    pub(crate) fn holds(&self, name: &Name, labels: &Labels) -> bool {
+        all_hold(&self.labels, labels)
+            && self.name.iter().all(|operator| operator.accepts(Some(name)))
+    }
+}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum TaintEffect {
     NoSchedule,
     NoExecute,
+    PreferNoSchedule,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,25 +104,6 @@ impl Toleration {
     }
 }
 
-/// A running pod's demand that certain other pods stay out of its node, rack or zone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Repulsion {
-    pub pods: Vec<Requirement>,
-    pub namespaces: Vec<Name>,
-    /// Selects further namespaces by their labels.
-    pub namespace_labels: Option<Vec<Requirement>>,
-    pub topology_key: Name,
-}
-
-impl Repulsion {
-    pub(crate) fn repels(&self, pod: &Labels, namespace: &Name, namespace_labels: &Labels) -> bool {
-        let selected = |selector: &Vec<Requirement>| all_hold(selector, namespace_labels);
-        (self.namespaces.contains(namespace)
-            || self.namespace_labels.as_ref().is_some_and(selected))
-            && all_hold(&self.pods, pod)
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Rules {
     /// Labels that the node must have.
@@ -120,28 +111,46 @@ pub struct Rules {
     /// If given, one of these must hold.
     pub affinity: Option<Vec<NodeTerm>>,
     pub tolerations: Vec<Toleration>,
-    /// Labels that the node must not have, because of running pods' repulsions. Sorted.
-    pub repelled_from: Vec<(Name, Name)>,
+    /// Label keys that the node must have, for the pod's ties to mean anything there.
+    pub keys: Vec<Name>,
+    /// For its bound volumes. Of each, one must hold.
+    pub volumes: Vec<Vec<NodeTerm>>,
+    /// With their weights.
+    pub preferences: Vec<(u32, NodeTerm)>,
 }
 
 impl Rules {
     /// The first rule that keeps the pod off this node.
     pub(crate) fn obstacle(&self, name: &Name, node: &NodeSpec) -> Option<Obstacle> {
-        let holds = |term: &NodeTerm| {
-            all_hold(&term.labels, &node.labels)
-                && term.name.iter().all(|operator| operator.accepts(Some(name)))
-        };
-        let bars = |taint: &&Taint| !self.tolerations.iter().any(|each| each.covers(taint));
-        let has = |(key, value): &(Name, Name)| node.labels.get(key) == Some(value);
-
-        if !self.selector.iter().all(has) {
+        let fails =
+            |terms: &&Vec<NodeTerm>| !terms.iter().any(|term| term.holds(name, &node.labels));
+        if !self.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value)) {
             Some(Obstacle::Selector)
-        } else if self.affinity.as_ref().is_some_and(|terms| !terms.iter().any(holds)) {
+        } else if self.affinity.iter().any(|terms| fails(&terms)) {
             Some(Obstacle::Affinity)
-        } else if let Some(taint) = node.taints.iter().find(bars) {
+        } else if let Some(taint) = self.untolerated(node, false).next() {
             Some(Obstacle::Taint(taint.clone()))
+        } else if let Some(key) = self.keys.iter().find(|key| node.labels.get(key).is_none()) {
+            Some(Obstacle::Key(key.clone()))
         } else {
-            self.repelled_from.iter().any(has).then_some(Obstacle::Repelled)
+            self.volumes.iter().position(|terms| fails(&terms)).map(Obstacle::Volume)
         }
+    }
+
+    /// How many soft taints the pod minds on this node, and what part of its preferences it misses.
+    pub(crate) fn misgivings(&self, name: &Name, node: &NodeSpec) -> (usize, f64) {
+        let (mut missed, mut all) = (0.0, 0.0);
+        for (weight, term) in &self.preferences {
+            all += f64::from(*weight);
+            missed += if term.holds(name, &node.labels) { 0.0 } else { f64::from(*weight) };
+        }
+        (self.untolerated(node, true).count(), missed / f64::max(all, 1.0))
+    }
+
+    fn untolerated<'a>(&self, node: &'a NodeSpec, soft: bool) -> impl Iterator<Item = &'a Taint> {
+        node.taints.iter().filter(move |taint| {
+            (taint.effect == TaintEffect::PreferNoSchedule) == soft
+                && !self.tolerations.iter().any(|each| each.covers(taint))
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! The settings that bear on decisions.
 
-use super::Span;
+use super::{Network, Span};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
@@ -14,6 +14,9 @@ pub enum Strategy {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub strategy: Strategy,
+    pub network: Network,
+    /// How long placed pods wait for their volumes before their room is given up.
+    pub volume_timeout: Span,
     /// How long a gang may run below its minimum before it is released whole.
     pub broken_timeout: Span,
     /// How long a holder may take to report its card before it is given up.
@@ -39,6 +42,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             strategy: Strategy::default(),
+            network: Network::default(),
+            volume_timeout: Span::seconds(600),
             broken_timeout: Span::seconds(60),
             holder_timeout: Span::seconds(120),
             hold_after: Span::seconds(600),

@@ -1,8 +1,9 @@
 //! What a pod takes from a node.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use super::{Amount, Interned, Name, Resource, Resources, Rules};
+use super::{Aligned, Amount, Interned, Name, Resource, Resources, Rules};
 
 /// The part of one card that a sharing pod takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,6 +57,8 @@ pub struct Demand {
     pub requests: Resources,
     pub ports: Vec<HostPort>,
     pub share: Option<Share>,
+    /// `None` for the usual: one container has all the devices, and nothing else is aligned.
+    pub layout: Option<Arc<[Aligned]>>,
 }
 
 impl Demand {
@@ -78,7 +81,7 @@ impl Demand {
     }
 }
 
-/// Everything that decides where a pod fits. Pods of one shape are interchangeable.
+/// Everything that decides whether a pod fits a node, other nodes and its volumes aside.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub demand: Interned<Demand>,

@@ -1,10 +1,13 @@
 //! A workload is a tree. A leaf needs so many pods, and a parent so many of its children. A flat
 //! gang is one leaf, and a lone pod is a leaf that needs one.
 
+use std::sync::Arc;
+
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Amount, Flaw, Interned, Name, Resources, Shape, Text, closest};
+use super::{Flaw, Name, Rank, Segments, Topology, closest};
 
 /// A gang's description, as its author wrote it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,9 +17,19 @@ pub struct GroupSpec {
     pub protected: Option<bool>,
     pub min_member: Option<u32>,
     pub min_subgroups: Option<u32>,
+    pub topology: Topology,
+    pub segments: Option<Segments>,
     pub subgroups: Vec<SubgroupSpec>,
-    /// Why the gang cannot be scheduled as it is written.
-    pub flaw: Option<Text>,
+}
+
+impl GroupSpec {
+    /// The subgroup that a pod with this label is in, and the segments that are stated for it.
+    pub(crate) fn segments_of(&self, label: Option<&Name>) -> (Option<&Name>, Option<&Segments>) {
+        match self.subgroups.iter().find(|each| Some(&each.name) == label) {
+            Some(subgroup) => (Some(&subgroup.name), subgroup.segments.as_ref()),
+            None => (None, self.segments.as_ref()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,34 +38,54 @@ pub struct SubgroupSpec {
     pub parent: Option<Name>,
     pub min_member: Option<u32>,
     pub min_subgroups: Option<u32>,
+    pub topology: Topology,
+    pub segments: Option<Segments>,
 }
 
 /// The most levels of subgroups.
 const DEEPEST: usize = 8;
+const MOST_SEGMENTS: usize = 4096;
 
 pub type PartId = usize;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Part {
     /// The root has none.
     pub name: Option<Name>,
     /// Pods for a leaf, children for a parent.
     pub need: u32,
+    pub parent: Option<PartId>,
     pub children: Vec<PartId>,
+    pub topology: Option<Arc<Topology>>,
+    /// Set if its children are segments.
+    pub segments: Option<Arc<Segments>>,
+}
+
+impl Part {
+    /// Whether a pod's subgroup label may name it.
+    pub fn takes_pods(&self) -> bool {
+        self.children.is_empty() || self.segments.is_some()
+    }
+}
+
+fn unless_empty(topology: &Topology) -> Option<Arc<Topology>> {
+    (!topology.is_empty()).then(|| Arc::new(topology.clone()))
 }
 
 #[derive(Clone, Debug)]
 pub struct Tree {
     pub parts: SmallVec<[Part; 1]>,
     by_name: FxHashMap<Name, PartId>,
+    /// How many of the parts are segments.
+    segments: usize,
 }
 
 impl Tree {
     pub const ROOT: PartId = 0;
 
     pub fn flat(minimum: u32) -> Self {
-        let root = Part { name: None, need: minimum, children: Vec::new() };
-        Self { parts: smallvec![root], by_name: FxHashMap::default() }
+        let root = Part { need: minimum, ..Part::default() };
+        Self { parts: smallvec![root], by_name: FxHashMap::default(), segments: 0 }
     }
 
     pub fn nested(spec: &GroupSpec) -> Result<Self, Flaw> {
@@ -61,8 +94,8 @@ impl Tree {
             tree.by_name.insert(subgroup.name.clone(), tree.parts.len());
             tree.parts.push(Part {
                 name: Some(subgroup.name.clone()),
-                need: 0,
-                children: Vec::new(),
+                topology: unless_empty(&subgroup.topology),
+                ..Part::default()
             });
         }
         for (subgroup, part) in spec.subgroups.iter().zip(1..) {
@@ -75,6 +108,7 @@ impl Tree {
                 })?,
             };
             tree.parts[parent].children.push(part);
+            tree.parts[part].parent = Some(parent);
         }
 
         // Every part has one parent, so a part that the root does not reach hangs from a cycle.
@@ -106,11 +140,81 @@ impl Tree {
         Ok(tree)
     }
 
+    pub fn set_topology(&mut self, topology: &Topology) {
+        self.parts[Self::ROOT].topology = unless_empty(topology);
+    }
+
+    /// Cuts a leaf into the segments that its minimum needs, and those others that are `named`.
+    pub fn segment<'a>(
+        &mut self,
+        leaf: PartId,
+        segments: &Segments,
+        named: impl Iterator<Item = &'a Name>,
+    ) -> Result<(), Flaw> {
+        let Part { name: subgroup, need: pods, .. } = self.parts[leaf].clone();
+        if !self.parts[leaf].children.is_empty() {
+            return Err(Flaw::SegmentsOnParent { subgroup });
+        }
+        // Even a leaf that needs no pod has a first segment, or it would still be a leaf.
+        let first = (0..pods.max(1)).step_by(segments.size as usize).map(|index| {
+            let need = if pods == 0 { segments.size } else { segments.size.min(pods - index) };
+            (segments.name(subgroup.as_ref(), Rank { job: 0, index }), need)
+        });
+        let own = subgroup.as_deref().unwrap_or_default();
+        let others = named
+            .filter(|name| Segments::split_name(name).is_some_and(|(of, _)| of == own))
+            .sorted_by_key(|name| (name.len(), *name))
+            .map(|name| (name.clone(), segments.size));
+        let (topology, before) = (unless_empty(&segments.topology), self.segments);
+        for (name, need) in first.chain(others) {
+            if self.by_name.contains_key(&name) {
+                continue;
+            } else if self.segments == MOST_SEGMENTS {
+                return Err(Flaw::TooManySegments { most: MOST_SEGMENTS });
+            }
+            self.segments += 1;
+            self.by_name.insert(name.clone(), self.parts.len());
+            let (name, parent, topology) = (Some(name), Some(leaf), topology.clone());
+            self.parts.push(Part { name, need, parent, topology, ..Part::default() });
+        }
+        let end = self.parts.len();
+        let part = &mut self.parts[leaf];
+        part.children.extend(end - (self.segments - before)..end);
+        (part.need, part.segments) = (pods.div_ceil(segments.size), Some(segments.clone().into()));
+        Ok(())
+    }
+
     pub fn is_flat(&self) -> bool {
         self.parts.len() == 1
     }
 
-    /// The leaf that a pod with this subgroup label belongs to.
+    pub fn has_subgroups(&self) -> bool {
+        self.parts.len() > 1 + self.segments
+    }
+
+    /// The levels that its rules name, some more than once.
+    pub fn levels(&self) -> impl Iterator<Item = &Name> {
+        self.parts
+            .iter()
+            .filter_map(|part| part.topology.as_ref())
+            .flat_map(|each| each.levels())
+            .dedup()
+    }
+
+    /// A part and those above it.
+    pub fn lineage(&self, part: PartId) -> impl Iterator<Item = PartId> {
+        std::iter::successors(Some(part), |&part| self.parts[part].parent)
+    }
+
+    /// The part that a pod's subgroup label names. In a gang without subgroups, any names the root.
+    pub fn part(&self, subgroup: Option<&Name>) -> Option<PartId> {
+        if !self.has_subgroups() {
+            return Some(Self::ROOT);
+        }
+        self.by_name.get(subgroup?).copied()
+    }
+
+    /// The leaf that a pod with this subgroup or segment belongs to.
     pub fn leaf(&self, subgroup: Option<&Name>) -> Option<PartId> {
         if self.is_flat() {
             return Some(Self::ROOT);
@@ -119,7 +223,11 @@ impl Tree {
     }
 
     pub fn closest_leaf(&self, name: &str) -> Option<Name> {
-        closest(name, self.by_name.keys().filter(|name| self.leaf(Some(name)).is_some()))
+        let subgroups = self.parts[..self.parts.len() - self.segments].iter();
+        closest(
+            name,
+            subgroups.filter(|part| part.takes_pods()).filter_map(|part| part.name.as_ref()),
+        )
     }
 
     /// A part and all that is below it.
@@ -164,69 +272,5 @@ impl Tree {
         let mut each: Vec<u32> = children.iter().map(|&child| self.fewest_pods(child)).collect();
         each.sort_unstable();
         each.iter().take(*need as usize).fold(0, |sum, &pods| sum.saturating_add(pods))
-    }
-}
-
-/// Waiting pods of one shape.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Offer {
-    /// Which of the workload's cohorts they are.
-    pub cohort: usize,
-    pub shape: Interned<Shape>,
-    pub count: u32,
-}
-
-/// What a part of a tree still lacks, to be placed whole or not at all. There is always enough to
-/// choose from, and what comes first is preferred.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Want {
-    Pods { need: u32, offers: SmallVec<[Offer; 1]> },
-    Parts { need: u32, parts: Vec<Want> },
-}
-
-impl Want {
-    pub fn offers(&self) -> SmallVec<[&Offer; 1]> {
-        match self {
-            Self::Pods { offers, .. } => offers.iter().collect(),
-            Self::Parts { parts, .. } => parts.iter().flat_map(Self::offers).collect(),
-        }
-    }
-
-    pub fn fewest_pods(&self) -> u32 {
-        self.least(&|_| Amount::ONE).copies_of(Amount::ONE)
-    }
-
-    /// For each resource, the least that any choice of pods would cost a queue, on cards of the
-    /// given size.
-    pub fn least_cost(&self, card: Option<Amount>) -> Resources {
-        let offers = self.offers();
-        if let (Self::Pods { need, .. }, [only]) = (self, &offers[..]) {
-            return only.shape.demand.cost(card).times(*need);
-        }
-        let mut cost = Resources::default();
-        offers.iter().for_each(|offer| cost.raise_to(&offer.shape.demand.cost(card)));
-        let least = |resource| {
-            let amount = self.least(&|shape| shape.demand.cost(card).get(&resource));
-            (resource, amount)
-        };
-        cost.iter().map(|(resource, _)| least(resource)).collect()
-    }
-
-    /// The smallest sum of `measure` over any choice of pods.
-    pub fn least(&self, measure: &impl Fn(&Shape) -> Amount) -> Amount {
-        let (mut need, mut choices): (u32, SmallVec<[(Amount, u32); 2]>) = match self {
-            Self::Pods { need, offers } => {
-                (*need, offers.iter().map(|offer| (measure(&offer.shape), offer.count)).collect())
-            }
-            Self::Parts { need, parts } => {
-                (*need, parts.iter().map(|part| (part.least(measure), 1)).collect())
-            }
-        };
-        choices.sort_unstable();
-        choices.into_iter().fold(Amount::ZERO, |sum, (each, count)| {
-            let taken = count.min(need);
-            need -= taken;
-            sum + each.times(taken)
-        })
     }
 }

@@ -1,10 +1,16 @@
-//! One attempt to place what a workload wants: choosing which of its pods go, and putting them on
-//! the best nodes.
+//! One attempt to place what a workload wants, and putting pods on the best nodes.
 
+use std::rc::Rc;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::Placer;
-use crate::model::{Amount, Blocker, Demand, Interned, Offer, Overrun, Resource, Resources, Want};
+use super::scope::{Lot, Scope};
+use super::{Guide, Placer};
+use crate::model::{
+    Amount, Blocker, Crowd, Demand, Interned, Offer, Overrun, Resource, Resources, Want,
+};
 use crate::state::{
     Account, Allocation, AllocationId, CardId, Misfit, NodeId, Pick, Savepoint, Tenure, Transaction,
 };
@@ -12,6 +18,8 @@ use crate::state::{
 /// The steps that one attempt may take once the plain way has failed. Counting work instead of time
 /// keeps decisions repeatable. It comes to some tens of milliseconds.
 const BUDGET: u64 = 100_000;
+/// With more parts than this that each need a domain, going back on a choice is hopeless.
+const MOST_CONFINES: usize = 32;
 
 /// What a holder takes besides its card.
 pub fn holder_requests() -> Resources {
@@ -41,62 +49,65 @@ pub struct Attempt<'a, 'l> {
 pub(super) struct Progress<'a, 'l> {
     pub on: Attempt<'a, 'l>,
     pub placed: SmallVec<[Placed; 1]>,
-    budget: u64,
+    pub budget: u64,
     overrun: Option<Overrun>,
+    /// For the ledger as it is now.
+    pub guides: Vec<Rc<Guide>>,
+    /// The crowds that the want's own pods are in, each with their cohort if they are all of one.
+    pub brought: FxHashMap<Interned<Crowd>, Option<usize>>,
 }
 
 pub(super) struct Mark(Savepoint, usize);
 
-/// What remains to be chosen of a [`Want`].
-#[derive(Clone, Copy)]
-enum Choice<'w> {
-    Pods { need: u32, offers: &'w [Offer], supply: u32 },
-    Parts { need: u32, parts: &'w [Want] },
-}
-
-impl<'w> From<&'w Want> for Choice<'w> {
-    fn from(want: &'w Want) -> Self {
-        match want {
-            Want::Pods { need, offers } => Self::Pods {
-                need: *need,
-                offers,
-                supply: offers.iter().map(|offer| offer.count).sum(),
-            },
-            Want::Parts { need, parts } => Self::Parts { need: *need, parts },
-        }
-    }
-}
+pub type Placement = SmallVec<[Placed; 1]>;
 
 impl Attempt<'_, '_> {
     /// Charges all of `want` to the transaction, or nothing. `cost` is the least that it can cost.
-    pub fn place(self, want: &Want, cost: &Resources) -> Result<SmallVec<[Placed; 1]>, Blocker> {
+    pub fn place(self, want: &Want, cost: &Resources) -> Result<Placement, Blocker> {
+        self.place_knowing(want, cost, &[])
+    }
+
+    /// Whether it is certain that a want does not fit these nodes. Nothing is charged.
+    pub fn rules_out(self, want: &Want, nodes: impl Iterator<Item = NodeId>) -> bool {
+        let mut progress = Progress::new(self, want);
+        let mark = progress.mark();
+        let fits = progress.fulfil(want, &Scope::Among(nodes.unique().collect()));
+        progress.undo(mark);
+        !fits && progress.budget > 0
+    }
+
+    /// As [`Attempt::place`], for a want that is known to have fitted these nodes. Among all nodes the search could miss
+    /// that arrangement.
+    pub fn place_knowing(
+        self,
+        want: &Want,
+        cost: &Resources,
+        known: &[NodeId],
+    ) -> Result<Placement, Blocker> {
         if let Some(overrun) =
             self.account.and_then(|account| self.txn.would_overrun(account, cost, self.tenure))
         {
             return Err(Blocker::Quota(overrun));
         }
-        let mut progress =
-            Progress { on: self, placed: SmallVec::new(), budget: BUDGET, overrun: None };
-        let mut want = progress.trim(want).ok_or(Blocker::Room)?;
-
-        let mut preferred = SmallVec::<[Offer; 1]>::new();
-        first_choice(&want, &mut preferred);
-        if progress.greedily(&mut preferred) {
+        let mut progress = Progress::new(self, want);
+        let budget = progress.budget;
+        if progress.fulfil(want, &Scope::Anywhere) {
             return Ok(progress.placed);
         }
-        progress.budget += 20 * u64::from(want.fewest_pods());
-        progress.sort_easiest_first(&mut want);
-        if progress.choose(&mut vec![Choice::from(&want)], &mut Vec::new()) {
+        let left = std::mem::replace(&mut progress.budget, budget / 4);
+        if !known.is_empty()
+            && progress.fulfil(want, &Scope::Among(known.iter().copied().unique().collect()))
+        {
             return Ok(progress.placed);
         }
-        let Some(overrun) = progress.overrun.filter(|_| progress.budget > 0) else {
-            return Err(if progress.budget == 0 { Blocker::Budget } else { Blocker::Room });
+        let Some(overrun) = progress.overrun.filter(|_| left > 0) else {
+            return Err(if left == 0 { Blocker::Budget } else { Blocker::Room });
         };
         // The least cost was within the quota, but what there is room for costs more. That is the
         // cause only if there is room.
         let Attempt { placer, txn, tenure, avoid, holder, .. } = progress.on;
         let start = txn.savepoint();
-        Attempt { placer, txn, account: None, tenure, avoid, holder }.place(&want, cost)?;
+        Attempt { placer, txn, account: None, tenure, avoid, holder }.place(want, cost)?;
         txn.roll_back(start);
         Err(Blocker::Quota(Overrun {
             wanted: cost.get(&overrun.resource).max(overrun.wanted),
@@ -105,26 +116,54 @@ impl Attempt<'_, '_> {
     }
 }
 
-/// Adds the pods that would go if all had room.
-pub fn first_choice(want: &Want, chosen: &mut SmallVec<[Offer; 1]>) {
-    match want {
-        Want::Pods { need, offers } => {
-            let mut need = *need;
-            for offer in offers {
-                let count = offer.count.min(need);
-                need -= count;
-                chosen.extend((count > 0).then(|| Offer { count, ..offer.clone() }));
-            }
-        }
-        Want::Parts { need, parts } => {
-            parts[..*need as usize].iter().for_each(|part| first_choice(part, chosen));
+fn brought_by(want: &Want) -> FxHashMap<Interned<Crowd>, Option<usize>> {
+    let mut brought = FxHashMap::default();
+    for offer in want.offers() {
+        for crowd in offer.company.iter().flat_map(|company| &company.crowds) {
+            brought.entry(crowd.clone()).and_modify(|by| *by = None).or_insert(Some(offer.cohort));
         }
     }
+    brought
 }
 
-impl Progress<'_, '_> {
-    pub fn slots(&mut self, offer: &Offer) -> u32 {
-        self.on.placer.ranking(self.on.txn, &offer.shape, self.on.tenure).total_slots()
+impl<'a, 'l> Progress<'a, 'l> {
+    fn new(on: Attempt<'a, 'l>, want: &Want) -> Self {
+        let budget = BUDGET + 20 * u64::from(want.fewest_pods());
+        Self {
+            on,
+            placed: SmallVec::new(),
+            budget,
+            overrun: None,
+            guides: Vec::new(),
+            brought: brought_by(want),
+        }
+    }
+
+    fn fulfil(&mut self, want: &Want, scope: &Scope) -> bool {
+        if !want.is_confined() {
+            return self.settle(want, scope);
+        }
+        let mut has_room = vec![false; self.on.txn.span()];
+        for shape in want.offers().iter().map(|offer| &offer.shape).unique() {
+            let ranking = self.on.placer.ranking(self.on.txn, shape, self.on.tenure);
+            self.on
+                .txn
+                .node_ids()
+                .for_each(|node| has_room[node.index()] |= ranking.slots_on(node) > 0);
+        }
+        let nodes = scope.nodes(self.on.txn).filter(|node| has_room[node.index()]).collect_vec();
+        // With one rule, arranging tries every domain and searches each.
+        let is_flat = want.confines().len() == 1;
+        if !is_flat && self.copies(want, &nodes, 1) == 0 {
+            return false;
+        } else if self.arrange(want, &nodes) {
+            return true;
+        } else if is_flat {
+            return false;
+        }
+        let want = want.without_preferences();
+        self.spend(if want.confines().len() > MOST_CONFINES { usize::MAX } else { 0 })
+            && self.settle(&want, &Scope::Among(nodes.into()))
     }
 
     /// Takes steps from the budget, and returns whether there were enough.
@@ -140,36 +179,32 @@ impl Progress<'_, '_> {
     pub fn undo(&mut self, mark: Mark) {
         self.on.txn.roll_back(mark.0);
         self.placed.truncate(mark.1);
+        self.guides.clear();
     }
 
     /// Charges one pod, with holders for its new cards, if the ledger bears it.
     pub fn put(&mut self, offer: &Offer, node: NodeId, pick: &Pick) -> bool {
         let mark = self.mark();
         let Attempt { txn, tenure, account, holder, .. } = &mut self.on;
+        let unbound = offer.company.as_ref().map_or(&[][..], |company| &company.unbound);
+        let Ok(provisions) = txn.provide(unbound, node) else { return false };
+        self.guides.clear();
         let mut cards = pick.open.clone();
         let mut opened = SmallVec::new();
         cards.extend((0..pick.fresh).map(|_| txn.new_card()));
         for &card in &cards {
             // A hold keeps the card's GPU, and a holder is made only when the pod is placed.
             if *tenure == Tenure::Staying && !txn[node].is_open_now(card) {
-                let holder = Allocation {
-                    node,
-                    demand: Interned::clone(holder),
-                    cards: smallvec![card],
-                    account: None,
-                    tenure: *tenure,
-                    pod: None,
-                };
+                let holder =
+                    Allocation::new(node, Interned::clone(holder), smallvec![card], *tenure);
                 opened.push((card, txn.charge(holder)));
             }
         }
         let allocation = txn.charge(Allocation {
-            node,
-            demand: offer.shape.demand.clone(),
-            cards,
             account: account.cloned(),
-            tenure: *tenure,
-            pod: None,
+            company: offer.company.clone(),
+            provisions,
+            ..Allocation::new(node, offer.shape.demand.clone(), cards, *tenure)
         });
         let verdict = txn.check(allocation);
         self.placed.push(Placed { cohort: offer.cohort, allocation, opened });
@@ -182,95 +217,41 @@ impl Progress<'_, '_> {
         false
     }
 
-    /// `want` without what could not be placed even alone, or `None` if too little is left.
-    fn trim(&mut self, want: &Want) -> Option<Want> {
-        match want {
-            Want::Pods { need, offers } => {
-                let trim = |offer: &Offer| Offer {
-                    count: offer.count.min(self.slots(offer)),
-                    ..offer.clone()
-                };
-                let offers: SmallVec<_> =
-                    offers.iter().map(trim).filter(|offer| offer.count > 0).collect();
-                let supply: u32 = offers.iter().map(|offer: &Offer| offer.count).sum();
-                (supply >= *need).then_some(Want::Pods { need: *need, offers })
-            }
-            Want::Parts { need, parts } => {
-                let parts: Vec<_> = parts.iter().filter_map(|part| self.trim(part)).collect();
-                (parts.len() >= *need as usize).then_some(Want::Parts { need: *need, parts })
-            }
+    pub fn put_tightest(&mut self, offer: &Offer, node: NodeId) -> bool {
+        let pick =
+            self.on.txn[node].room(self.on.tenure).map(|room| room.tightest(&offer.shape.demand));
+        pick.is_some_and(|pick| self.put(offer, node, &pick))
+    }
+
+    /// Puts each pod on its best node, and leaves `lots` in the order taken: those with the fewest places to go
+    /// first.
+    pub fn greedily(&mut self, lots: &mut [Lot]) -> bool {
+        if lots.len() > 1 {
+            lots.sort_by_cached_key(|lot| self.slots(&lot.offer.shape, &lot.scope));
         }
-    }
-
-    fn sort_easiest_first(&mut self, want: &mut Want) {
-        match want {
-            Want::Pods { offers, .. } => {
-                offers.sort_by_cached_key(|offer| std::cmp::Reverse(self.slots(offer)));
-            }
-            Want::Parts { parts, .. } => {
-                parts.iter_mut().for_each(|part| self.sort_easiest_first(part));
-                parts.sort_by_cached_key(|part| {
-                    let cost = part.least_cost(None);
-                    [Resource::Gpu, Resource::Cpu, Resource::Pods].map(|each| cost.get(&each))
-                });
-            }
-        }
-    }
-
-    /// Tries each way to settle the open choices, until the chosen pods can be placed.
-    fn choose<'w>(&mut self, open: &mut Vec<Choice<'w>>, chosen: &mut Vec<Offer>) -> bool {
-        let Some(choice) = open.pop() else {
-            let mut pods = chosen.clone();
-            let steps = pods.iter().map(|offer| offer.count as usize).sum();
-            return self.spend(steps) && (self.greedily(&mut pods) || self.search(&pods));
-        };
-        let (depth, taken) = (open.len(), chosen.len());
-        let mut then = |this: &mut Self, more: &[Choice<'w>], pods: &[Offer]| {
-            open.extend(more);
-            chosen.extend(pods.iter().filter(|offer| offer.count > 0).cloned());
-            let found = this.spend(1) && this.choose(open, chosen);
-            open.truncate(depth);
-            chosen.truncate(taken);
-            found
-        };
-        let found = match choice {
-            Choice::Pods { need: 0, .. } | Choice::Parts { need: 0, .. } => then(self, &[], &[]),
-            Choice::Pods { need, offers, supply } if need == supply => then(self, &[], offers),
-            Choice::Pods { need, offers, supply } => {
-                let (first, supply) = (&offers[0], supply - offers[0].count);
-                (need.saturating_sub(supply)..=need.min(first.count)).rev().any(|count| {
-                    let rest = Choice::Pods { need: need - count, offers: &offers[1..], supply };
-                    then(self, &[rest], &[Offer { count, ..first.clone() }])
-                })
-            }
-            Choice::Parts { need, parts } => {
-                let rest = |need| Choice::Parts { need, parts: &parts[1..] };
-                then(self, &[rest(need - 1), Choice::from(&parts[0])], &[])
-                    || (parts.len() > need as usize && then(self, &[rest(need)], &[]))
-            }
-        };
-        open.push(choice);
-        found
-    }
-
-    /// Puts each pod on its best node, and leaves `pods` in the order taken: those with the fewest
-    /// places to go first.
-    fn greedily(&mut self, pods: &mut [Offer]) -> bool {
-        pods.sort_by_cached_key(|offer| self.slots(offer));
         let mark = self.mark();
-        let placed = pods.iter().all(|offer| (0..offer.count).all(|_| self.put_on_best(offer)));
-        if !placed {
+        let mut open: SmallVec<[(&Lot, u32); 1]> =
+            lots.iter().map(|lot| (lot, lot.offer.count)).collect();
+        let mut is_stuck = false;
+        while !open.is_empty() && !is_stuck {
+            let before = self.placed.len();
+            open.retain(|(lot, left)| {
+                while *left > 0
+                    && !is_stuck
+                    && self.best(lot).is_some_and(|node| self.put_tightest(&lot.offer, node))
+                {
+                    *left -= 1;
+                }
+                // Pods that others can make a place for have another turn after those.
+                is_stuck |=
+                    *left > 0 && !lot.offer.ties().iter().any(|tie| tie.term.is_eased_by_others());
+                *left > 0
+            });
+            is_stuck |= self.placed.len() == before;
+        }
+        if !open.is_empty() {
             self.undo(mark);
         }
-        placed
-    }
-
-    fn put_on_best(&mut self, offer: &Offer) -> bool {
-        let Attempt { placer, txn, tenure, avoid, .. } = &mut self.on;
-        let Some(node) = placer.ranking(txn, &offer.shape, *tenure).best(txn, avoid) else {
-            return false;
-        };
-        let pick = txn[node].room(*tenure).map(|room| room.tightest(&offer.shape.demand));
-        pick.is_some_and(|pick| self.put(offer, node, &pick))
+        open.is_empty()
     }
 }

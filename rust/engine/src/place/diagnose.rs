@@ -1,6 +1,7 @@
 //! The one true cause of a failed attempt. This looks at every node, so it is done only when the
 //! cause may have changed or is about to be reported.
 
+use super::blame::{missing_partner, provisos, taken_claim, tight_domain, worst_proviso};
 use super::{Attempt, Placer};
 use crate::model::{
     Amount, Blocker, Demand, Explanation, Figures, Interned, Offer, Overrun, Portion, Reason,
@@ -9,13 +10,24 @@ use crate::model::{
 use crate::state::{Ledger, Node, NodeId, Room, Tenure};
 
 /// As [`diagnose`], without the figures, which for want of room are the costly part.
-pub fn cause(placer: &mut Placer, ledger: &Ledger, want: &Want, blocker: &Blocker) -> Reason {
+pub fn cause(
+    placer: &mut Placer,
+    ledger: &Ledger,
+    want: &Want,
+    blocker: &Blocker,
+    never: Option<&Reason>,
+) -> Reason {
     match blocker {
-        Blocker::Room => Doctor { placer, ledger }
-            .never(want)
-            .map_or_else(|| no_room(want), |never| never.reason),
-        _ => diagnose(placer, ledger, want, blocker).reason,
+        Blocker::Room => (awaited(ledger, want).or(never.cloned()))
+            .unwrap_or_else(|| no_room(placer, ledger, want)),
+        _ => diagnose(placer, ledger, want, blocker, never).reason,
     }
+}
+
+/// What other pods have to do first, whatever nodes there are.
+fn awaited(ledger: &Ledger, want: &Want) -> Option<Reason> {
+    let is_tied = want.offers().iter().any(|offer| !offer.ties().is_empty());
+    is_tied.then(|| taken_claim(ledger, want).or_else(|| missing_partner(ledger, want)))?
 }
 
 /// Why the pods could not start on these nodes even if nothing ran there.
@@ -27,33 +39,61 @@ pub fn impossibility(
 ) -> Option<Reason> {
     if let Some(never) = (Doctor { placer, ledger }).never(want) {
         return Some(never.reason);
-    } else if want.offers().len() == 1 {
+    }
+    let is_counted = want.offers().len() == 1
+        && !want.has_required_level()
+        && (want.is_plain() || want.fewest_pods() == 1);
+    if is_counted && !ledger.totals().has_strict_zones {
         return None;
     }
-    // Counting each shape by itself does not tell whether they fit together.
-    let (mut empty, placer) = (ledger.emptied(), &mut Placer::default());
-    let txn = &mut empty.begin();
-    let attempt =
-        Attempt { placer, txn, account: None, tenure: Tenure::Staying, avoid: &[], holder };
+    // Counting each shape by itself does not tell whether they fit together, or by their rules.
+    let (empty, its_placer) = placer.vacant(ledger);
+    let mut txn = empty.begin();
+    let attempt = Attempt {
+        placer: its_placer,
+        txn: &mut txn,
+        account: None,
+        tenure: Tenure::Staying,
+        avoid: &[],
+        holder,
+    };
     let fails = attempt.place(want, &Resources::default()).err() == Some(Blocker::Room);
-    fails.then(|| Reason::GangNeverFits { pods: want.fewest_pods() })
+    drop(txn);
+    fails.then(|| Reason::NeverFits {
+        pods: want.fewest_pods(),
+        provisos: provisos(placer, ledger, want),
+    })
 }
 
-fn no_room(want: &Want) -> Reason {
+fn no_room(placer: &mut Placer, ledger: &Ledger, want: &Want) -> Reason {
     let offers = want.offers();
     let demand = &offers[0].shape.demand;
     let uniform = offers.iter().all(|offer| offer.shape.demand == *demand);
-    Reason::NoRoom { pods: want.fewest_pods(), demand: uniform.then(|| demand.clone()) }
+    Reason::NoRoom {
+        pods: want.fewest_pods(),
+        demand: uniform.then(|| demand.clone()),
+        provisos: provisos(placer, ledger, want),
+    }
 }
 
+/// `impossibility` is what that function gave for the want.
 pub fn diagnose(
     placer: &mut Placer,
     ledger: &Ledger,
     want: &Want,
     blocker: &Blocker,
+    impossibility: Option<&Reason>,
 ) -> Explanation {
     let mut doctor = Doctor { placer, ledger };
-    let never = doctor.never(want);
+    let never = awaited(ledger, want).map(Explanation::from).or_else(|| match impossibility? {
+        reason @ Reason::NeverFits { .. } => {
+            let (empty, placer) = doctor.placer.vacant(ledger);
+            let figures =
+                tight_domain(placer, empty, want, Tenure::Staying).unwrap_or(Figures::None);
+            Some(Explanation { reason: reason.clone(), figures })
+        }
+        _ => doctor.never(want),
+    });
     match (blocker, never) {
         // A pod that is too large for every node that has what it needs waits in vain for its
         // queue. With no such node at all, the queue's answer comes first, so that an autoscaler
@@ -71,14 +111,22 @@ pub fn diagnose(
             Explanation { reason: Reason::Over(overrun.clone()), figures }
         }
         (_, Some(never)) => never,
-        (Blocker::Budget, None) => Reason::TooIntricate { pods: want.fewest_pods() }.into(),
+        (Blocker::Budget, None) => Reason::TooIntricate {
+            pods: want.fewest_pods(),
+            provisos: provisos(doctor.placer, ledger, want),
+        }
+        .into(),
         (Blocker::Room, None) => doctor.not_yet(want),
         (Blocker::Order(queue), None) => Reason::Behind { queue: queue.clone() }.into(),
     }
 }
 
 fn is_outgrown(never: &Explanation) -> bool {
-    matches!(never.figures, Figures::Largest(largest) if !largest.is_zero())
+    match (&never.reason, &never.figures) {
+        (_, Figures::Largest(largest)) => !largest.is_zero(),
+        (Reason::NeverFits { provisos, .. }, _) => provisos.is_empty(),
+        _ => false,
+    }
 }
 
 struct Doctor<'a> {
@@ -123,8 +171,12 @@ impl<'a> Doctor<'a> {
     }
 
     fn not_yet(&mut self, want: &Want) -> Explanation {
-        let reason = no_room(want);
-        let Some((offer, fit)) = self.culprit(want, AS_IT_IS) else { return reason.into() };
+        let reason = no_room(self.placer, self.ledger, want);
+        let Some((offer, fit)) = self.culprit(want, AS_IT_IS) else {
+            let figures = tight_domain(self.placer, self.ledger, want, Tenure::Staying)
+                .or_else(|| worst_proviso(self.placer, self.ledger, want));
+            return Explanation { reason, figures: figures.unwrap_or(Figures::None) };
+        };
         let scarcity = if self.culprit(want, LATER).is_none() {
             Some(Scarcity::Clearing)
         } else if self.culprit(want, MEANWHILE).is_none() {
@@ -147,6 +199,7 @@ impl<'a> Doctor<'a> {
                 let too_few = fits.iter().map(|(_, fit)| fit).sum::<u32>() < *need;
                 fits.into_iter().find(|(offer, fit)| too_few && *fit < offer.count)
             }
+            Want::Within { want, .. } => self.culprit(want, view),
             Want::Parts { need, parts } => {
                 let culprits: Vec<_> =
                     parts.iter().filter_map(|part| self.culprit(part, view)).collect();

@@ -6,7 +6,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::score::score;
-use crate::model::{Interned, Rules, Shape, Strategy};
+use crate::model::{Interned, PodTerm, Rules, Shape, Spread, Strategy};
 use crate::state::{Cursor, Ledger, NodeId, Tenure};
 
 /// The most node entries that all rankings together keep. One takes 20 bytes.
@@ -17,7 +17,10 @@ const NO_FIT: u64 = u64::MAX;
 pub struct Placer {
     strategy: Strategy,
     suitable: Cache<Interned<Rules>, Suitable>,
+    spreads: Cache<Interned<PodTerm>, Suitable>,
     rankings: Cache<(Interned<Shape>, Tenure), Ranking>,
+    /// The nodes with nothing on them, as of some state of their specs.
+    vacant: Option<Box<(Cursor, Ledger, Self)>>,
 }
 
 impl Placer {
@@ -32,6 +35,26 @@ impl Placer {
         self.suitable.get(rules, ledger).update(ledger, rules)
     }
 
+    /// The nodes whose pods and domains a term's spread counts.
+    pub(super) fn spread_over(
+        &mut self,
+        ledger: &Ledger,
+        term: &Interned<PodTerm>,
+        spread: &Spread,
+    ) -> &FixedBitSet {
+        self.spreads.get(term, ledger).update(ledger, &spread.nodes)
+    }
+
+    /// The same nodes with nothing on them, and a placer for those.
+    pub(super) fn vacant(&mut self, ledger: &Ledger) -> (&mut Ledger, &mut Self) {
+        let as_of = ledger.reshaped.end();
+        self.vacant.take_if(|vacant| vacant.0 != as_of);
+        let (_, ledger, placer) = &mut **self
+            .vacant
+            .get_or_insert_with(|| Box::new((as_of, ledger.emptied(), Self::default())));
+        (ledger, placer)
+    }
+
     pub fn ranking(
         &mut self,
         ledger: &Ledger,
@@ -42,10 +65,10 @@ impl Placer {
         if ranking.cursor != ledger.touched.end() || ranking.scores.len() != ledger.span() {
             let suitable = self.suitable.get(&shape.rules, ledger).update(ledger, &shape.rules);
             ranking.update(ledger, |id| {
-                let node = &ledger[id];
-                let room = suitable.contains(id.index()).then(|| node.room(tenure))??;
-                let slots = room.slots(&shape.demand);
-                (slots > 0).then(|| (score(self.strategy, node, room, &shape.demand), slots))
+                let room = suitable.contains(id.index()).then(|| ledger[id].room(tenure))??;
+                let slots =
+                    ledger.zone_slots(id, &shape.demand, tenure, &[], room.slots(&shape.demand));
+                (slots > 0).then(|| (score(self.strategy, ledger, id, room, shape), slots))
             });
         }
         ranking
@@ -167,7 +190,7 @@ impl Ranking {
         self.winners[position] = std::cmp::min_by_key(left, right, |&id| self.standing(ledger, id));
     }
 
-    fn standing(&self, ledger: &Ledger, id: NodeId) -> (u64, u32) {
+    pub(super) fn standing(&self, ledger: &Ledger, id: NodeId) -> (u64, u32) {
         (self.scores[id.index()], ledger.name_order()[id.index()])
     }
 }

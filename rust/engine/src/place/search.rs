@@ -7,14 +7,16 @@
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
 
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::attempt::{Mark, Progress};
+use super::scope::Lot;
 use crate::model::{Amount, Offer, Resource};
 use crate::state::{NodeId, Pick};
 
 /// The resources whose totals bound the search.
-const BOUNDED: [Resource; 3] = [Resource::Gpu, Resource::Cpu, Resource::Memory];
+const BOUNDED: [Resource; 3] = Resource::MAIN;
 /// The largest table of nodes by shapes that a search will build.
 const LARGEST_TABLE: usize = 1 << 20;
 
@@ -22,7 +24,7 @@ const LARGEST_TABLE: usize = 1 << 20;
 struct Field {
     nodes: Vec<NodeId>,
     /// By shape, then by position.
-    slots_from: Vec<Vec<u32>>,
+    slots_from: Vec<Vec<u64>>,
     /// By position.
     free_from: Vec<[Amount; 3]>,
 }
@@ -37,8 +39,9 @@ struct Step {
 
 impl Progress<'_, '_> {
     /// Places exactly these pods, or leaves the transaction as it was.
-    pub(super) fn search(&mut self, pods: &[Offer]) -> bool {
-        let Some(field) = self.survey(pods) else { return false };
+    pub(super) fn search(&mut self, lots: &[Lot]) -> bool {
+        let Some(field) = self.survey(lots) else { return false };
+        let pods = &lots.iter().map(|lot| lot.offer.clone()).collect_vec();
         let mut remaining: Vec<u32> = pods.iter().map(|offer| offer.count).collect();
         let mut visited = FxHashSet::default();
         let mut trail: Vec<(Step, Mark)> = Vec::new();
@@ -58,11 +61,11 @@ impl Progress<'_, '_> {
                 step = Step { position: step.position + 1, ..Step::default() };
                 alive = self.spend(pods.len())
                     && field.could_hold(step.position, pods, &remaining)
-                    && !self.fits_more(node, pods, &remaining)
+                    && !self.fits_more(&field, step.position - 1, pods, &remaining)
                     && visited.insert(FxBuildHasher.hash_one((step.position, &remaining)));
                 continue;
             };
-            let wanted = remaining[step.shape] > 0;
+            let wanted = remaining[step.shape] > 0 && field.had_room(step.shape, step.position);
             let Some(pick) =
                 wanted.then(|| self.picks(offer, node).into_iter().nth(step.pick)).flatten()
             else {
@@ -85,15 +88,18 @@ impl Progress<'_, '_> {
         false
     }
 
-    fn survey(&mut self, pods: &[Offer]) -> Option<Field> {
-        let cells = pods.len() * self.on.txn.span();
-        if !self.spend(if cells > LARGEST_TABLE { usize::MAX } else { cells / 64 }) {
+    fn survey(&mut self, pods: &[Lot]) -> Option<Field> {
+        let cells = pods.iter().map(|lot| lot.scope.nodes(self.on.txn).count()).sum::<usize>();
+        let table = pods.len() * self.on.txn.span();
+        if !self.spend(if table > LARGEST_TABLE { usize::MAX } else { cells / 64 + table / 1024 }) {
             return None;
         }
         let (ledger, tenure) = (&**self.on.txn, self.on.tenure);
-        let slots = pods.iter().map(|offer| {
-            let ranking = self.on.placer.ranking(ledger, &offer.shape, tenure);
-            ledger.node_ids().map(|id| ranking.slots_on(id)).collect::<Vec<_>>()
+        let slots = pods.iter().map(|Lot { offer, scope }| {
+            let (ranking, mut slots) =
+                (self.on.placer.ranking(ledger, &offer.shape, tenure), vec![0; ledger.span()]);
+            scope.nodes(ledger).for_each(|id| slots[id.index()] = ranking.slots_on(id));
+            slots
         });
         let slots: Vec<_> = slots.collect();
         let mut rooms: Vec<_> = (ledger.node_ids())
@@ -103,7 +109,7 @@ impl Progress<'_, '_> {
         // Nodes that have given trouble go last.
         // The fullest first, which packs. But a share of memory costs a queue less on a larger
         // card, and only with those first is the first visit to a state also the cheapest.
-        let shares = pods.iter().any(|offer| offer.shape.demand.share.is_some());
+        let shares = pods.iter().any(|lot| lot.offer.shape.demand.share.is_some());
         rooms.sort_by_cached_key(|(id, room)| {
             let card = Reverse(room.spec.card_memory.filter(|_| shares));
             let is_troubled = self.on.avoid.contains(id) || (shares && ledger[*id].is_suspect());
@@ -122,7 +128,7 @@ impl Progress<'_, '_> {
         };
         for (position, (id, room)) in rooms.iter().enumerate().rev() {
             for (from, slots) in field.slots_from.iter_mut().zip(&slots) {
-                from[position] = from[position + 1].saturating_add(slots[id.index()]);
+                from[position] = from[position + 1] + u64::from(slots[id.index()]);
             }
             let after = field.free_from[position + 1];
             field.free_from[position] =
@@ -132,24 +138,38 @@ impl Progress<'_, '_> {
     }
 
     fn picks(&mut self, offer: &Offer, node: NodeId) -> Vec<Pick> {
-        let (ledger, shape) = (&**self.on.txn, &offer.shape);
-        let suits = self.on.placer.suitable(ledger, &shape.rules).contains(node.index());
-        let room =
-            ledger[node].room(self.on.tenure).filter(|room| suits && room.slots(&shape.demand) > 0);
-        let picks = room.map(|room| room.picks(&shape.demand)).unwrap_or_default();
+        let guide = self.guide(offer);
+        let (ledger, demand, tenure) = (&**self.on.txn, &offer.shape.demand, self.on.tenure);
+        let room = ledger[node].room(tenure).filter(|room| {
+            ledger.zone_slots(node, demand, tenure, &[], room.slots(demand).min(1)) > 0
+                && guide.is_none_or(|guide| guide.allows(ledger, node, &[]))
+        });
+        let picks = room.map(|room| room.picks(demand)).unwrap_or_default();
         self.spend(picks.len());
         picks
     }
 
     /// Leaving a node while one more pod fits it is never better than adding that pod.
-    fn fits_more(&mut self, node: NodeId, pods: &[Offer], remaining: &[u32]) -> bool {
-        pods.iter()
-            .zip(remaining)
-            .any(|(offer, &count)| count > 0 && !self.picks(offer, node).is_empty())
+    fn fits_more(
+        &mut self,
+        field: &Field,
+        position: usize,
+        pods: &[Offer],
+        remaining: &[u32],
+    ) -> bool {
+        (0..pods.len()).any(|shape| {
+            remaining[shape] > 0
+                && field.had_room(shape, position)
+                && !self.picks(&pods[shape], field.nodes[position]).is_empty()
+        })
     }
 }
 
 impl Field {
+    fn had_room(&self, shape: usize, position: usize) -> bool {
+        self.slots_from[shape][position] > self.slots_from[shape][position + 1]
+    }
+
     fn could_hold(&self, position: usize, pods: &[Offer], remaining: &[u32]) -> bool {
         let need = |resource| {
             let each = pods.iter().zip(remaining);
@@ -157,7 +177,7 @@ impl Field {
                 sum + offer.shape.demand.requests.get(resource).times(count)
             })
         };
-        self.slots_from.iter().zip(remaining).all(|(slots, &count)| slots[position] >= count)
+        self.slots_from.iter().zip(remaining).all(|(slots, &count)| slots[position] >= count.into())
             && BOUNDED
                 .iter()
                 .zip(self.free_from[position])

@@ -52,7 +52,7 @@ pub struct Prospect {
     pub as_of: Cursor,
     /// Why not, as far as the nodes go.
     pub impossibility: Option<Reason>,
-    /// For that reason, or because it would pass a ceiling all by itself.
+    /// For that reason, or because it would pass a ceiling all by itself, or needs a pod that is not there.
     pub is_hopeless: bool,
 }
 

@@ -64,7 +64,7 @@ impl Catalog {
     pub fn charter(&self, workload: &Workload, queues: &Queues) -> Charter {
         let spec = workload.spec();
         let running = workload.count(Stage::SENT) > 0;
-        let mut flaw = spec.and_then(|spec| spec.flaw.clone()).map(Flaw::Unreadable);
+        let mut flaw = None;
 
         let described = spec.and_then(|spec| spec.queue.as_ref());
         let labelled = votes(workload, |terms| terms.queue.as_ref());
@@ -108,7 +108,9 @@ impl Catalog {
         };
 
         let unknown =
-            || tree.is_none().then(|| Reason::NoMinimum { gang: workload.name.name.clone() });
+            tree.is_none().then(|| Reason::NoMinimum { gang: workload.name.name.clone() });
+        let mut tree = tree.unwrap_or_else(|| Tree::flat(1));
+        let flaw = flaw.or(confine(&mut tree, workload).err());
         let protected = spec.and_then(|spec| spec.protected);
         let queue = queue.cloned().unwrap_or(DEFAULT_QUEUE);
         let governing = charged_to.unwrap_or(&queue);
@@ -135,11 +137,40 @@ impl Catalog {
                 }),
             },
             priority,
-            bar: flaw.map(Reason::Invalid).or_else(unknown),
-            tree: tree.unwrap_or_else(|| Tree::flat(1)),
+            bar: flaw.map(Reason::Invalid).or(unknown),
+            tree,
             described_queue: described.is_some(),
         }
     }
+}
+
+/// Gives a tree the topology and the segments that its description states, or else its pods.
+fn confine(tree: &mut Tree, workload: &Workload) -> Result<(), Flaw> {
+    let (spec, may_differ) = (workload.spec(), workload.count(Stage::SENT) > 0);
+    let described = spec.map(|spec| &spec.topology).filter(|topology| !topology.is_empty());
+    let annotated = votes(workload, |terms| terms.topology.as_deref());
+    if described.is_none() && annotated.len() > 1 && !may_differ {
+        return Err(Flaw::MixedTopologies);
+    }
+    described.or(annotated.first().copied()).inspect(|topology| tree.set_topology(topology));
+
+    let traits = || workload.cohorts.iter().map(|cohort| &cohort.traits);
+    let below = spec.iter().flat_map(|spec| &spec.subgroups).map(|each| each.segments.as_ref());
+    let stated = [spec.and_then(|spec| spec.segments.as_ref())].into_iter().chain(below);
+    let is_annotated = traits().any(|traits| traits.terms.segments.is_some());
+    for (part, stated) in stated.enumerate().take(tree.parts.len()) {
+        if stated.is_none() && !is_annotated {
+            continue;
+        }
+        let is_in = |terms: &Terms| tree.part(terms.subgroup.as_ref()) == Some(part);
+        let annotated = votes(workload, |terms| terms.segments.as_deref().filter(|_| is_in(terms)));
+        if stated.is_none() && annotated.len() > 1 && !may_differ {
+            return Err(Flaw::MixedSegments);
+        } else if let Some(segments) = stated.or(annotated.first().copied()) {
+            tree.segment(part, segments, traits().filter_map(|traits| traits.segment.as_ref()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Muster stops a gang whole, so one pod's limit is the gang's. The cluster stops pod by pod, so its

@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::{AllocationId, LineId, PodId, WorkloadId};
-use crate::model::{ClaimKind, End, Ground, Stopping, Text, Time};
+use super::{AllocationId, LineId, PodId, Traits, WorkloadId};
+use crate::model::{ClaimKind, End, Ground, Interned, Stopping, Text, Time};
 
 #[derive(Clone, Debug)]
 pub struct Claim {
@@ -14,6 +14,8 @@ pub struct Claim {
     pub holds: Vec<AllocationId>,
     /// The line of the placement that it is for. Each review of the workload sets it.
     pub line: Option<LineId>,
+    /// A cohort that it was made for, which tells it from the workload's other placements of the same size.
+    pub made_for: Option<Interned<Traits>>,
     /// They are evicted when the claim has been stored.
     pub doomed: Vec<Victim>,
     pub stopping: Vec<Stopping>,
@@ -30,6 +32,7 @@ impl Claim {
             is_quota_only: false,
             holds,
             line: None,
+            made_for: None,
             doomed: Vec::new(),
             stopping: Vec::new(),
             outlook: None,

@@ -6,38 +6,19 @@ use std::ops::Index;
 
 use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
-use smallvec::SmallVec;
 
+use super::atlas::Atlas;
 use super::changes::Changes;
+use super::crowds::Crowds;
 use super::queues::More;
 use super::sign::Sign;
-use super::{CardAccess, CardId, History, Node, NodeId, PodId, Queues, Tenure, Transaction};
-use crate::model::{
-    Amount, Demand, Interned, Name, NodeSpec, Overrun, QueueSpec, Resource, Resources,
+use super::{
+    Account, Affected, Allocation, AllocationId, CardAccess, CardId, History, Node, NodeId, PodId,
+    Queues, Storage, Tenure, Transaction,
 };
-
-slotmap::new_key_type! { pub struct AllocationId; }
-
-/// Whose quota an allocation comes out of.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Account {
-    pub queue: Name,
-    /// Not preemptible.
-    pub protected: bool,
-    /// Set if the queue is shared between users or namespaces.
-    pub tenant: Option<Name>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Allocation {
-    pub node: NodeId,
-    pub demand: Interned<Demand>,
-    /// A sharer's cards, or a holder's card.
-    pub cards: SmallVec<[CardId; 2]>,
-    pub account: Option<Account>,
-    pub tenure: Tenure,
-    pub pod: Option<PodId>,
-}
+use crate::model::{
+    Amount, Name, Network, NodeSpec, Overrun, QueueSpec, Resource, Resources, StorageFact,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Misfit {
@@ -53,6 +34,8 @@ pub struct Totals {
     /// Of each resource, the most that one node has.
     pub largest: Resources,
     pub largest_card: Option<Amount>,
+    /// Some kubelet rejects pods that do not fit its NUMA zones.
+    pub has_strict_zones: bool,
 }
 
 #[derive(Default)]
@@ -66,6 +49,11 @@ pub struct Ledger {
     surveyed: bool,
     pub queues: Queues,
     pub history: History,
+    pub(super) atlas: Atlas,
+    pub crowds: Crowds,
+    pub storage: Storage,
+    /// It only shows what the nodes could take. The pods and volumes that others need are not in it.
+    pub is_imagined: bool,
     /// Nodes that are cordoned or not ready.
     closed: Vec<NodeId>,
     /// What is taken by pods that belong to no queue, and will stay so.
@@ -99,7 +87,9 @@ impl Ledger {
     /// Records what is so, whether or not it fits. Decisions go through [`Ledger::begin`].
     pub fn charge(&mut self, allocation: Allocation) -> AllocationId {
         self.note_change();
-        self.enter(allocation)
+        let id = self.enter(allocation);
+        self.stir(id);
+        id
     }
 
     pub(super) fn enter(&mut self, allocation: Allocation) -> AllocationId {
@@ -112,8 +102,7 @@ impl Ledger {
 
     pub fn release(&mut self, id: AllocationId) -> Allocation {
         self.count(id, Sign::Release);
-        self.ease(self[id].node);
-        self.discard(id)
+        self.depart(id)
     }
 
     /// Releases an allocation and charges another in its place, under the same id.
@@ -124,7 +113,9 @@ impl Ledger {
         if amended != self[id] {
             self.count(id, Sign::Release);
             self.ease(amended.node);
+            self.stir(id);
             self.allocations[id] = amended;
+            self.stir(id);
             self.count(id, Sign::Charge);
         }
     }
@@ -132,6 +123,7 @@ impl Ledger {
     pub fn set_tenure(&mut self, id: AllocationId, tenure: Tenure) {
         if self[id].tenure != tenure {
             self.recount(id, tenure);
+            self.stir(id);
             self.ease(self[id].node);
         }
     }
@@ -167,7 +159,14 @@ impl Ledger {
     pub fn check(&self, id: AllocationId) -> Result<(), Misfit> {
         let allocation = &self[id];
         let node = &self[allocation.node];
-        if !node.bears(allocation) {
+        let Allocation { company, tenure, .. } = allocation;
+        let suits_company = company.as_ref().is_none_or(|company| {
+            self.is_apart(company, allocation)
+                && self
+                    .attach_overrun(&company.attachments, allocation.node, *tenure, &[id])
+                    .is_none()
+        });
+        if !(node.bears(allocation) && suits_company && self.zones_bear(allocation)) {
             return Err(Misfit::Node);
         }
         let Some(account) = &allocation.account else { return Ok(()) };
@@ -202,10 +201,13 @@ impl Ledger {
 
     /// The same nodes, with nothing on them.
     pub fn emptied(&self) -> Self {
-        let mut empty = Self::default();
+        let mut empty = Self { is_imagined: true, ..Self::default() };
+        empty.atlas.network = self.atlas.network.clone();
         for node in self.nodes.iter().filter(|node| node.spec.is_some()) {
             let id = empty.node_id(&node.name);
             empty.set_node(id, node.spec.clone());
+            empty.nodes[id.index()].zones =
+                node.zones.as_ref().map(|zones| Box::new(zones.emptied()));
         }
         empty.survey(|_| false);
         empty
@@ -220,6 +222,15 @@ impl Ledger {
     pub fn sharers(&self, node: NodeId, card: CardId) -> impl Iterator<Item = PodId> {
         let here = self[node].allocations.iter().map(|&id| &self[id]);
         here.filter(move |each| each.cards.contains(&card)).filter_map(|each| each.pod)
+    }
+
+    /// What counts on a node as things stand, in a transaction too.
+    pub(super) fn counted_on(
+        &self,
+        node: NodeId,
+    ) -> impl Iterator<Item = (AllocationId, &Allocation)> {
+        let Node { allocations, uncounted, .. } = &self[node];
+        allocations.iter().filter(|id| !uncounted.contains(id)).map(|&id| (id, &self[id]))
     }
 
     /// One more than the highest node index.
@@ -263,6 +274,7 @@ impl Ledger {
         self.nodes[id.index()] = Node::default();
         self.nodes[id.index()].name = name.clone();
         self.by_name.insert(name.clone(), id);
+        self.atlas.forget();
         self.surveyed = false;
         id
     }
@@ -279,18 +291,31 @@ impl Ledger {
             self.nodes[id.index()].card_memory = card_memory;
             here.iter().for_each(|&each| self.count(each, Sign::Charge));
         }
+        if self[id].spec.as_ref().map(|spec| &spec.labels) != spec.as_ref().map(|spec| &spec.labels)
+        {
+            self.atlas.forget();
+        }
         self.nodes[id.index()].spec = spec;
-        self.surveyed = false;
-        self.reshaped.push(id, self.nodes.len());
-        self.touched.push(id, self.nodes.len());
-        self.ease(id);
+        self.reshape(id);
+    }
+
+    pub fn set_network(&mut self, network: &Network) {
+        if self.atlas.network != *network {
+            self.atlas.network = network.clone();
+            self.atlas.forget();
+            self.node_ids().for_each(|id| self.reshape(id));
+        }
+    }
+
+    pub fn observe_storage(&mut self, fact: StorageFact) -> Affected {
+        self.note_change();
+        self.storage.observe(fact)
     }
 
     pub fn set_access(&mut self, id: NodeId, access: CardAccess) {
         if self[id].access != access {
             self.nodes[id.index()].access = access;
-            self.touched.push(id, self.nodes.len());
-            self.ease(id);
+            self.rejudge(id);
         }
     }
 
@@ -323,7 +348,10 @@ impl Ledger {
                 self.totals.capacity += &spec.capacity;
                 self.totals.largest.raise_to(&spec.capacity);
                 self.totals.largest_card = self.totals.largest_card.max(spec.card_memory);
+                self.totals.has_strict_zones |=
+                    node.zones.as_ref().is_some_and(|zones| zones.is_strict());
             } else if node.allocations.is_empty()
+                && node.zones.is_none()
                 && !in_use(id)
                 && self.by_name.get(&node.name) == Some(&id)
             {
@@ -341,7 +369,49 @@ impl Ledger {
         if allocation.account.is_none() && allocation.tenure == Tenure::Staying {
             sign.apply_all(&mut self.unaccounted, &allocation.demand.requests);
         }
+        if let Some(company) = &allocation.company {
+            self.crowds.count(company, allocation, sign);
+            allocation.provisions.iter().for_each(|each| self.storage.promises.count(each, sign));
+        }
         self.touched.push(allocation.node, self.nodes.len());
+    }
+
+    /// Notes a lasting change to an allocation, for the work that other pods or their volumes keep waiting.
+    pub(super) fn stir(&mut self, id: AllocationId) {
+        let Allocation { company: Some(company), provisions, .. } = &self.allocations[id] else {
+            return;
+        };
+        self.crowds.stirred.extend(company.concerns().cloned());
+        self.storage.is_stirred |= !provisions.is_empty();
+    }
+
+    /// Makes a release last.
+    pub(super) fn depart(&mut self, id: AllocationId) -> Allocation {
+        self.stir(id);
+        let allocation = self.discard(id);
+        self.ease(allocation.node);
+        self.node_mut(allocation.node)
+            .zones
+            .iter_mut()
+            .for_each(|zones| zones.note_release(&allocation));
+        allocation
+    }
+
+    pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
+        &mut self.nodes[id.index()]
+    }
+
+    /// For a change to what a node could take if it were empty.
+    pub(super) fn reshape(&mut self, node: NodeId) {
+        self.surveyed = false;
+        self.reshaped.push(node, self.nodes.len());
+        self.rejudge(node);
+    }
+
+    /// For a change to what it can take now, other than by an allocation.
+    pub(super) fn rejudge(&mut self, node: NodeId) {
+        self.touched.push(node, self.nodes.len());
+        self.ease(node);
     }
 
     /// Forgets an allocation that no longer counts.

@@ -1,41 +1,55 @@
 //! What the engine knows: the [`Ledger`] of room, and the [`Roster`] of work.
 
+mod admission;
+mod allocation;
+mod atlas;
 mod budgets;
 mod card;
 mod catalog;
 mod changes;
 mod claim;
 mod conflicts;
+mod crowds;
 mod history;
+mod label_index;
 mod ledger;
 mod lending;
 mod node;
+mod provision;
 mod queues;
-mod repellers;
 mod room;
 mod roster;
+mod selectors;
 mod sign;
 mod sketch;
+mod storage;
 mod tally;
 mod transaction;
 mod workload;
+mod zones;
 
+pub use allocation::{Account, Allocation, AllocationId};
+pub use atlas::{DomainId, Level};
 pub use budgets::{BudgetId, Budgets};
 pub use card::{CardId, Pick};
 pub use catalog::{Catalog, Charter, Namespace};
 pub use changes::Cursor;
 pub use claim::{Claim, Entitlement, Letdowns, Strength, Victim};
+pub use crowds::{Heads, Whereabouts};
 pub use history::History;
-pub use ledger::{Account, Allocation, AllocationId, Ledger, Misfit};
+pub use ledger::{Ledger, Misfit};
 pub use node::{CardAccess, Node, NodeId, Tenure};
+pub use provision::{Provision, Source};
 pub use queues::{QueueId, Queues, Usage};
-pub use repellers::Repellers;
 pub use room::Room;
-pub use roster::{Inherited, Member, PodId, Roster, Setback, Stage, Traits};
+pub use roster::{Inherited, Member, Pod, PodId, Roster, Setback, Stage, Traits};
+pub use selectors::Selectors;
 pub use sketch::Sketch;
-pub use tally::{Tally, offer};
+pub use storage::{Affected, Readiness, Storage, file};
+pub use tally::{Tally, offer, so_many};
 pub use transaction::{Savepoint, Transaction};
 pub use workload::{
-    Age, ChronicleId, Cohort, LineId, Plan, PlanId, RecordId, Seniority, Standing, Ticket, Turn,
-    Wait, Workload, WorkloadId,
+    Age, ChronicleId, Cohort, LineId, Plan, PlanId, Provisioning, RecordId, Seniority, Standing,
+    Ticket, Turn, VolumeRequest, Wait, Workload, WorkloadId,
 };
+pub use zones::Sighting;

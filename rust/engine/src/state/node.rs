@@ -11,6 +11,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::card::CardLoad;
 use super::sign::Sign;
+use super::zones::Zones;
 use super::{Allocation, AllocationId, CardId, Room};
 use crate::model::{Amount, Demand, HostPort, Name, NodeSpec, Resource, Resources};
 
@@ -156,6 +157,9 @@ pub struct Node {
     /// How many allocations are [`Tenure::Gathered`].
     gathered: u32,
     pub(super) allocations: Vec<AllocationId>,
+    /// Those of them that a transaction has released or lifted.
+    pub(super) uncounted: Vec<AllocationId>,
+    pub zones: Option<Box<Zones>>,
 }
 
 impl Default for Node {
@@ -168,6 +172,8 @@ impl Default for Node {
             loads: smallvec![Load::default(), Load { is_future: true, ..Load::default() }],
             gathered: 0,
             allocations: Vec::new(),
+            uncounted: Vec::new(),
+            zones: None,
         }
     }
 }
@@ -233,9 +239,9 @@ impl Node {
     /// Whether the node is within bounds wherever an allocation, already charged, touches it.
     pub(super) fn bears(&self, allocation: &Allocation) -> bool {
         let Allocation { demand, cards, tenure, .. } = allocation;
-        let is_holder = demand.share.is_none() && !cards.is_empty();
+
         self.room_meanwhile(*tenure).is_some_and(|room| {
-            !(room.fenced && (is_holder || demand.wants_whole_gpus()))
+            !(room.fenced && (allocation.is_holder() || demand.wants_whole_gpus()))
                 && cards.iter().all(|card| !room.closed.contains(card))
                 && room.loads.iter().all(|load| load.bears(room.spec, demand, cards))
         })

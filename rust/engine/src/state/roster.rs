@@ -9,8 +9,8 @@ use slotmap::SlotMap;
 use super::workload::Gang;
 use super::{Account, Age, AllocationId, NodeId, Plan, PlanId, Workload, WorkloadId};
 use crate::model::{
-    Eviction, Expiry, Interned, Labels, Limits, Name, Owner, PodRef, Reason, Repulsion, Shape,
-    Terms, Text, Time, WorkloadName,
+    Company, Eviction, Expiry, Interned, Labels, Limits, Mount, Mounts, Name, Owner, PodRef, Rank,
+    Reason, Shape, Terms, Text, Tie, Time, WorkloadName,
 };
 
 slotmap::new_key_type! { pub struct PodId; }
@@ -57,6 +57,15 @@ pub struct Traits {
     pub shape: Interned<Shape>,
     pub terms: Terms,
     pub inherited: Inherited,
+    pub company: Option<Interned<Company>>,
+    pub segment: Option<Name>,
+}
+
+impl Traits {
+    /// The name of its leaf in its workload's tree.
+    pub fn leaf(&self) -> Option<&Name> {
+        self.segment.as_ref().or(self.terms.subgroup.as_ref())
+    }
 }
 
 /// What follows for a pod from its owner.
@@ -92,7 +101,6 @@ pub struct Member {
     /// Its deletion was refused for so long that it is no longer chosen as a victim.
     pub is_undeletable: bool,
     pub owner: Option<Interned<Owner>>,
-    pub labels: Labels,
     /// When it was bound.
     pub since: Option<Time>,
     /// Where its workload's claim holds room for it.
@@ -116,14 +124,23 @@ pub struct Member {
 pub struct Pod {
     pub name: PodRef,
     pub allocation: Option<AllocationId>,
-    /// In force on the allocation's node.
-    pub repulsions: Vec<Interned<Repulsion>>,
+    pub labels: Labels,
+    pub ties: Vec<Tie>,
+    pub mounts: Option<Box<Mounts>>,
+    /// What follows from those three. A member's traits have it too.
+    pub company: Option<Interned<Company>>,
     /// When it should have gone: the end of its grace period, or when its deletion was refused.
     pub due_out: Option<Time>,
     /// It is so long overdue that nothing counts on its going any more.
     pub is_stuck: bool,
     /// `None` for another scheduler's pod.
     pub member: Option<Member>,
+}
+
+impl Pod {
+    pub fn claim_name(&self, mount: &Mount) -> WorkloadName {
+        WorkloadName { namespace: self.name.namespace.clone(), name: mount.claim.clone() }
+    }
 }
 
 #[derive(Default)]
@@ -161,7 +178,10 @@ impl Roster {
         let id = self.pods.insert(Pod {
             name,
             allocation: None,
-            repulsions: Vec::new(),
+            labels: Labels::default(),
+            ties: Vec::new(),
+            mounts: None,
+            company: None,
             due_out: None,
             is_stuck: false,
             member: None,
@@ -235,6 +255,11 @@ impl Roster {
 
     pub fn set_traits(&mut self, id: PodId, traits: Interned<Traits>) {
         let workload = self.recount(id, |member| member.traits = traits);
+        self.touch(workload);
+    }
+
+    pub fn set_rank(&mut self, id: PodId, rank: Option<Rank>) {
+        let workload = self.recount(id, |member| member.age.rank = rank);
         self.touch(workload);
     }
 

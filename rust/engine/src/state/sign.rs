@@ -1,6 +1,9 @@
 //! The direction of a ledger entry.
 
+use std::hash::Hash;
 use std::ops::{Add, Sub};
+
+use rustc_hash::FxHashMap;
 
 use crate::model::Resources;
 
@@ -17,6 +20,16 @@ impl Sign {
             Self::Charge => total + part,
             Self::Release => total - part,
         }
+    }
+
+    /// The same for a total under a key. One that comes to nothing is not kept.
+    pub fn apply_at<K, T>(self, totals: &mut FxHashMap<K, T>, key: &K, part: T)
+    where
+        K: Clone + Eq + Hash,
+        T: Add<Output = T> + Sub<Output = T> + Default + PartialEq,
+    {
+        let total = self.apply(totals.remove(key).unwrap_or_default(), part);
+        totals.extend((total != T::default()).then(|| (key.clone(), total)));
     }
 
     pub fn apply_all(self, total: &mut Resources, part: &Resources) {

@@ -1,9 +1,11 @@
 //! A workload's members, laid over its tree.
 
+use std::sync::Arc;
+
 use smallvec::{SmallVec, smallvec};
 
-use super::{Cohort, Stage, Workload};
-use crate::model::{Name, Offer, PartId, Tree, Want};
+use super::{Cohort, Ledger, PodId, Roster, Stage, Workload};
+use crate::model::{Confine, Name, Offer, PartId, Tree, Want, supply};
 
 #[derive(Clone, Default)]
 struct Leaf {
@@ -17,17 +19,80 @@ pub struct Tally {
     pub tree: Tree,
     /// By part; empty for a parent.
     leaves: SmallVec<[Leaf; 1]>,
+    /// By part, the nodes of the members in and below it. Empty if no part has a topology rule.
+    anchors: Vec<Arc<[Name]>>,
 }
 
 impl Tally {
     pub fn new(tree: Tree, workload: &Workload) -> Self {
         let mut leaves: SmallVec<[Leaf; 1]> = smallvec![Leaf::default(); tree.parts.len()];
         for (index, cohort) in workload.cohorts.iter().enumerate() {
-            if let Some(leaf) = tree.leaf(cohort.traits.terms.subgroup.as_ref()) {
+            if let Some(leaf) = tree.leaf(cohort.traits.leaf()) {
                 leaves[leaf].cohorts.push(index);
             }
         }
-        Self { tree, leaves }
+        Self { tree, leaves, anchors: Vec::new() }
+    }
+
+    /// Notes where these members are, for the wants that follow to keep near them.
+    pub fn anchor(&mut self, roster: &Roster, ledger: &Ledger, pods: impl Iterator<Item = PodId>) {
+        if self.tree.levels().next().is_none() {
+            return;
+        }
+        let mut anchors = vec![Vec::new(); self.tree.parts.len()];
+        for pod in pods {
+            let Some(seat) = roster.pods[pod].allocation else { continue };
+            let leaf = self.tree.leaf(roster.member(pod).traits.leaf()).unwrap_or(Tree::ROOT);
+            self.tree
+                .lineage(leaf)
+                .for_each(|part| anchors[part].push(ledger[ledger[seat].node].name.clone()));
+        }
+        anchors.iter_mut().for_each(|nodes| nodes.sort_unstable());
+        self.anchors = anchors.into_iter().map(Arc::from).collect();
+    }
+
+    /// What is wanted in a part, under that part's rule.
+    fn confined(&self, workload: &Workload, part: PartId, want: Want) -> Want {
+        let topology = self.tree.parts[part].topology.clone();
+        let Some(topology) = topology.or_else(|| want.is_confined().then(Arc::default)) else {
+            return want;
+        };
+        let anchors = self.anchors.get(part).cloned().unwrap_or_default();
+        let waiting =
+            if anchors.is_empty() { self.count(workload, part, &[Stage::Waiting]) } else { 0 };
+        let extra = waiting.saturating_sub(want.fewest_pods());
+        Want::Within { confine: Confine { topology, anchors, extra }, want: Box::new(want) }
+    }
+
+    /// The same, under the rules of the parts above it.
+    pub fn under_parents(&self, workload: &Workload, part: PartId, want: Want) -> Want {
+        self.tree.lineage(part).skip(1).fold(want, |want, part| self.confined(workload, part, want))
+    }
+
+    /// For one pod beyond a minimum.
+    pub fn want_one(&self, workload: &Workload, offer: Offer) -> Want {
+        let leaf =
+            self.tree.leaf(workload.cohorts[offer.cohort].traits.leaf()).unwrap_or(Tree::ROOT);
+        self.under_parents(workload, leaf, self.confined(workload, leaf, Want::all_of(offer)))
+    }
+
+    /// For some members all to be placed anew. `pods` tells how many of each cohort.
+    pub fn want_again(&self, workload: &Workload, part: PartId, pods: &[u32]) -> Option<Want> {
+        let children = &self.tree.parts[part].children;
+        let want = if children.is_empty() {
+            let cohorts = self.leaves[part].cohorts.iter().filter(|&&index| pods[index] > 0);
+            let offers: SmallVec<_> = cohorts
+                .map(|&index| so_many(&workload.cohorts[index], index, pods[index]))
+                .collect();
+            (!offers.is_empty()).then(|| Want::Pods { need: supply(&offers), offers })
+        } else {
+            let parts: Vec<_> = children
+                .iter()
+                .filter_map(|&child| self.want_again(workload, child, pods))
+                .collect();
+            (!parts.is_empty()).then_some(Want::Parts { need: parts.len() as u32, parts })
+        };
+        Some(self.confined(workload, part, want?))
     }
 
     pub fn credit(&mut self, subgroup: Option<&Name>, members: u32) {
@@ -83,8 +148,8 @@ impl Tally {
             let mut offers: SmallVec<[Offer; 1]> =
                 cohorts.filter_map(|&index| offer(&workload.cohorts[index], index, need)).collect();
             offers.sort_by_key(|offer| workload.cohorts[offer.cohort].oldest_waiting());
-            let supply: u32 = offers.iter().map(|offer| offer.count).sum();
-            return (supply >= need).then_some(Want::Pods { need, offers });
+            return (supply(&offers) >= need)
+                .then(|| self.confined(workload, part, Want::Pods { need, offers }));
         }
         let mut unmet: Vec<_> =
             children.iter().copied().filter(|&child| !self.tree.is_met(child, &placed)).collect();
@@ -92,7 +157,8 @@ impl Tally {
         unmet.sort_by_cached_key(|&child| self.count(workload, child, Stage::PLACED) == 0);
         let parts: Vec<_> =
             unmet.into_iter().filter_map(|child| self.want(workload, child)).collect();
-        (parts.len() >= need as usize).then_some(Want::Parts { need, parts })
+        (parts.len() >= need as usize)
+            .then(|| self.confined(workload, part, Want::Parts { need, parts }))
     }
 
     /// The leaf to blame when an unmet part has too few pods.
@@ -112,9 +178,10 @@ impl Tally {
 /// Up to `most` of a cohort's waiting pods.
 pub fn offer(cohort: &Cohort, index: usize, most: u32) -> Option<Offer> {
     let count = cohort.count(&[Stage::Waiting]).min(most);
-    (count > 0 && cohort.wait.is_none()).then(|| Offer {
-        cohort: index,
-        shape: cohort.traits.shape.clone(),
-        count,
-    })
+    (count > 0 && cohort.wait.is_none()).then(|| so_many(cohort, index, count))
+}
+
+pub fn so_many(cohort: &Cohort, index: usize, count: u32) -> Offer {
+    let (shape, company) = (cohort.traits.shape.clone(), cohort.traits.company.clone());
+    Offer { cohort: index, shape, company, count }
 }

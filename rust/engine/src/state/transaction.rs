@@ -40,14 +40,18 @@ impl<'a> Transaction<'a> {
 
     /// The allocation stops counting at once, and keeps its id until the commit.
     pub fn release(&mut self, id: AllocationId) {
-        self.ledger.count(id, Sign::Release);
-        self.entries.push((id, Entry::Released));
+        self.set_aside(id, Entry::Released);
     }
 
     /// The allocation counts again when the transaction ends, in either way.
     pub fn lift(&mut self, id: AllocationId) {
+        self.set_aside(id, Entry::Lifted);
+    }
+
+    fn set_aside(&mut self, id: AllocationId, entry: Entry) {
         self.ledger.count(id, Sign::Release);
-        self.entries.push((id, Entry::Lifted));
+        self.ledger.node_mut(self.ledger[id].node).uncounted.push(id);
+        self.entries.push((id, entry));
     }
 
     /// Supposes another tenure. It is the old one again when the transaction ends, in either way.
@@ -74,10 +78,10 @@ impl<'a> Transaction<'a> {
         self.ledger.note_change();
         for (id, entry) in self.entries.drain(..).rev() {
             match entry {
-                Entry::Charged => {}
+                Entry::Charged => self.ledger.stir(id),
                 Entry::Released => {
-                    let released = self.ledger.discard(id);
-                    self.ledger.ease(released.node);
+                    let node = self.ledger.depart(id).node;
+                    self.ledger.node_mut(node).uncounted.pop();
                 }
                 Entry::Lifted | Entry::Was(_) => undo(self.ledger, id, entry),
             }
@@ -91,7 +95,10 @@ fn undo(ledger: &mut Ledger, id: AllocationId, entry: Entry) {
             ledger.count(id, Sign::Release);
             ledger.discard(id);
         }
-        Entry::Released | Entry::Lifted => ledger.count(id, Sign::Charge),
+        Entry::Released | Entry::Lifted => {
+            ledger.node_mut(ledger[id].node).uncounted.pop();
+            ledger.count(id, Sign::Charge);
+        }
         Entry::Was(tenure) => _ = ledger.recount(id, tenure),
     }
 }

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Account, AllocationId, Claim, Letdowns, NodeId, PodId, Stage, Strength, Traits};
 use crate::model::{
-    Cut, Departed, End, Explanation, Flaw, GroupSpec, Interned, Limits, Name, Span, Stay, Time,
-    Tree, WorkloadName,
+    ClaimKind, Cut, Departed, End, Explanation, Flaw, GroupSpec, Interned, Limits, Name, Rank,
+    Reason, Segments, Span, Stay, Terms, Time, Tree, WorkloadName,
 };
 
 slotmap::new_key_type! {
@@ -19,10 +20,11 @@ slotmap::new_key_type! {
 pub struct ChronicleId;
 }
 
-/// A member's place in its workload. Creation time comes in whole seconds, and pods of one second go
+/// A member's place in its workload: by rank, and then by age. Creation time comes in whole seconds, and pods of one second go
 /// by name, so that a gang's pods and its reason are the same after a restart.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Age {
+    pub rank: Option<Rank>,
     pub created: Time,
     pub name: Name,
 }
@@ -95,6 +97,18 @@ impl Cohort {
         self.counts == [0; Stage::COUNT]
     }
 
+    /// Its reason, if that is a claim which is not ready.
+    pub fn awaited_volume(&self) -> Option<&Reason> {
+        match &self.wait {
+            Some(Wait::Barred(explanation))
+                if matches!(explanation.reason, Reason::Volume { .. }) =>
+            {
+                Some(&explanation.reason)
+            }
+            _ => None,
+        }
+    }
+
     pub fn oldest_waiting(&self) -> Option<&(Age, PodId)> {
         self.waiting.front()
     }
@@ -115,6 +129,25 @@ pub struct Plan {
     pub workload: WorkloadId,
     pub turn: Turn,
     pub pods: SmallVec<[PodId; 1]>,
+    /// Set from when it asks for volumes.
+    pub provisioning: Option<Box<Provisioning>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Provisioning {
+    pub since: Time,
+    /// By claim.
+    pub requests: FxHashMap<WorkloadName, VolumeRequest>,
+}
+
+/// A write that is to get a claim its volume.
+#[derive(Clone, Debug)]
+pub struct VolumeRequest {
+    /// Of the pods that share the claim, the one that it was sent for.
+    pub pod: PodId,
+    /// The version of the object that it changes.
+    pub version: Name,
+    pub is_accepted: bool,
 }
 
 /// What a gang has that a lone pod does not.
@@ -183,7 +216,7 @@ pub struct Workload {
     pub record: Option<RecordId>,
     pub run: Option<Run>,
     pub standing: Standing,
-    /// Nodes on which a bind was refused. They are tried last.
+    /// Nodes on which a bind was refused or a volume not made. They are tried last.
     pub avoid: Vec<NodeId>,
     pub tickets: SmallVec<[(LineId, Ticket); 1]>,
     pub(super) stale: bool,
@@ -222,6 +255,13 @@ impl Workload {
 
     pub fn spec(&self) -> Option<&GroupSpec> {
         self.gang.as_ref()?.spec.as_ref()
+    }
+
+    /// The subgroup that a pod with these terms is in, and the segments that it is to be cut into.
+    pub fn segments_of<'a>(&'a self, terms: &'a Terms) -> (Option<&'a Name>, Option<&'a Segments>) {
+        let (subgroup, stated) =
+            self.spec().map(|spec| spec.segments_of(terms.subgroup.as_ref())).unwrap_or_default();
+        (subgroup, stated.or(terms.segments.as_deref()))
     }
 
     /// Notes that if it is short, that is not because members succeeded.
@@ -274,6 +314,11 @@ impl Workload {
         self.claim.as_deref().filter(|claim| claim.line == Some(line))
     }
 
+    /// The same, if the pods in its way are to be evicted and not waited for.
+    pub fn eviction_in(&self, line: LineId) -> Option<&Claim> {
+        self.claim_in(line).filter(|claim| claim.kind == ClaimKind::Evicting)
+    }
+
     /// The holds that make way for one of its own placements.
     pub fn holds_for(&self, line: LineId, ticket: Ticket) -> impl Iterator<Item = AllocationId> {
         let lost = self.holds.iter().filter(move |_| ticket.repair.0);
@@ -285,7 +330,14 @@ impl Workload {
     }
 
     pub fn cohort(&self, traits: &Interned<Traits>) -> &Cohort {
-        self.cohorts.iter().find(|cohort| cohort.traits == *traits).expect("a member has a cohort")
+        &self.cohorts[self.cohort_index(traits)]
+    }
+
+    pub fn cohort_index(&self, traits: &Interned<Traits>) -> usize {
+        self.cohorts
+            .iter()
+            .position(|cohort| cohort.traits == *traits)
+            .expect("a member has a cohort")
     }
 
     pub(super) fn enter(&mut self, pod: PodId, age: &Age, traits: &Interned<Traits>, stage: Stage) {

@@ -4,7 +4,7 @@ use muster_engine::model::BudgetSpec;
 use serde::Deserialize;
 
 use super::meta::{Key, Meta};
-use super::rules::Selector;
+use super::selector::Selector;
 use super::{Audience, Object};
 
 #[derive(Deserialize)]

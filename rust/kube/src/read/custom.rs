@@ -1,15 +1,16 @@
 //! Queues, PodGroups and EvictionRecords.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use muster_engine::model::{
-    GroupSpec, Name, Policy, QueueSpec, QueueState, Quota, Span, SubgroupSpec, Tenancy,
+    GroupSpec, Name, Policy, QueueSpec, QueueState, Quota, Segments, Span, SubgroupSpec, Tenancy,
+    Topology,
 };
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use super::meta::{Key, Meta};
+use super::meta::{Key, Meta, Scalar};
 use super::{Audience, Object, unless_empty};
 use crate::clock::parse_span;
 use crate::names::{self, quoted};
@@ -17,17 +18,6 @@ use crate::quantity;
 use crate::report::Shown;
 
 const UNSUPPORTED: &str = "is not supported by this version of Muster; remove it";
-
-/// A field that takes a bare number as well as a string. The schema cannot give it a type, so it
-/// may hold anything.
-#[derive(Deserialize)]
-struct Scalar(Box<RawValue>);
-
-impl Scalar {
-    fn text(&self) -> String {
-        serde_json::from_str(self.0.get()).unwrap_or_else(|_| self.0.get().to_owned())
-    }
-}
 
 type RawQuota = BTreeMap<Name, Scalar>;
 
@@ -167,14 +157,38 @@ struct RawGroup {
     preemptible: Option<bool>,
     min_member: Option<u32>,
     min_sub_groups: Option<u32>,
-    topology: Topology,
+    topology: RawTopology,
+    segments: Option<RawSegments>,
     sub_groups: Vec<RawGroup>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Topology {
+struct RawTopology {
     required: Name,
+    preferred: Name,
+}
+
+#[derive(Deserialize)]
+struct RawSegments {
+    size: NonZeroU32,
+    #[serde(default)]
+    topology: RawTopology,
+}
+
+impl RawTopology {
+    fn read(&self) -> Topology {
+        Topology {
+            required: unless_empty(self.required.trim().into()),
+            preferred: unless_empty(self.preferred.trim().into()),
+        }
+    }
+}
+
+impl RawSegments {
+    fn read(&self) -> Segments {
+        Segments { size: self.size.get(), topology: self.topology.read() }
+    }
 }
 
 impl Object for PodGroup {
@@ -185,13 +199,13 @@ impl Object for PodGroup {
     fn observe(self, to: &mut Audience<'_>) {
         let (key, meta, raw) = (Self::key(&self.metadata), self.metadata, self.spec);
         let given = |name: &Name| unless_empty(name.clone());
-        let required =
-            raw.sub_groups.iter().chain([&raw]).find_map(|part| given(&part.topology.required));
         let subgroups = raw.sub_groups.iter().map(|each| SubgroupSpec {
             name: each.name.clone(),
             parent: given(&each.parent),
             min_member: each.min_member,
             min_subgroups: each.min_sub_groups,
+            topology: each.topology.read(),
+            segments: each.segments.as_ref().map(RawSegments::read),
         });
         let spec = GroupSpec {
             queue: given(&raw.queue).or_else(|| meta.label(names::QUEUE).cloned()),
@@ -200,9 +214,8 @@ impl Object for PodGroup {
             min_member: raw.min_member,
             min_subgroups: raw.min_sub_groups,
             subgroups: subgroups.collect(),
-            flaw: required.map(|level| {
-                format!("the PodGroup's topology.required {} {UNSUPPORTED}", quoted(&level)).into()
-            }),
+            topology: raw.topology.read(),
+            segments: raw.segments.as_ref().map(RawSegments::read),
         };
         to.engine.observe_group(&key, Some(spec));
         to.reporter.saw_group(

@@ -1,8 +1,9 @@
 //! What a pod takes from its node, as the kubelet computes it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use muster_engine::model::{Amount, HostPort, Name, Resource, Resources};
+use muster_engine::model::{Aligned, Amount, HostPort, Name, Resource, Resources};
 use serde::Deserialize;
 
 use super::pod::{PodSpec, PodStatus};
@@ -122,6 +123,47 @@ pub fn requests(spec: &PodSpec, status: &PodStatus) -> Resources {
     total += &spec.overhead.resources();
     total.set(&Resource::Pods, Amount::ONE);
     round_as_the_kubelet_does(&total)
+}
+
+fn is_huge(resource: &Name) -> bool {
+    resource.starts_with("hugepages-")
+}
+
+fn is_device(resource: &Name) -> bool {
+    resource.contains('/')
+}
+
+/// What the kubelet would align of each container, unless the pod's total tells that.
+pub fn layout(spec: &PodSpec, status: &PodStatus) -> Option<Arc<[Aligned]>> {
+    // The CPU and memory managers pass over a pod that has resources of its own.
+    let is_pinned = status.qos_class == "Guaranteed" && spec.resources.requests.0.is_empty();
+    let inits = spec.init_containers.iter().map(|container| (container, !container.is_sidecar()));
+    let containers =
+        inits.chain(spec.containers.iter().flatten().map(|container| (container, false)));
+    let asking = |is_such: fn(&Name) -> bool| {
+        containers
+            .clone()
+            .filter(move |(container, _)| container.resources.requests.0.keys().any(is_such))
+    };
+    if !is_pinned
+        && asking(is_device).count() <= 1
+        && asking(is_device).all(|(_, is_init)| !is_init)
+        && asking(is_huge).next().is_none()
+    {
+        return None;
+    }
+    let is_aligned = |(resource, amount): &(Resource, Amount)| match resource {
+        Resource::Gpu => true,
+        Resource::Cpu => is_pinned && amount.round_up_to(Amount::ONE) == *amount,
+        Resource::Memory => is_pinned,
+        Resource::Other(name) => is_device(name) || (is_pinned && is_huge(name)),
+        Resource::Pods => false,
+    };
+    let aligned = |(container, is_init): (&Container, bool)| {
+        let requests = round_as_the_kubelet_does(&container.resources.requests.resources());
+        Aligned { requests: requests.iter().filter(is_aligned).collect(), is_init }
+    };
+    Some(containers.map(aligned).collect())
 }
 
 /// CPU goes in thousandths and all else in whole units, rounded up.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use itertools::Itertools;
-use muster_engine::model::{Amount, Name, Portion, Share, Span};
+use muster_engine::model::{Amount, Name, Portion, Rank, Segments, Share, Span, Topology};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::meta::Meta;
@@ -16,16 +16,23 @@ pub const MOST_CARDS: u32 = 1024;
 
 const LABELS: [&str; 5] =
     [names::QUEUE, names::GROUP, names::SUBGROUP, names::PREEMPTIBLE, names::USER];
-const ANNOTATIONS: [&str; 6] = [
+const ANNOTATIONS: [&str; 10] = [
     names::MIN_MEMBER,
     names::GPU_FRACTION,
     names::GPU_MEMORY,
     names::GPU_COUNT,
     names::TOPOLOGY_REQUIRED,
+    names::TOPOLOGY_PREFERRED,
+    names::SEGMENT_SIZE,
+    names::SEGMENT_REQUIRED,
+    names::SEGMENT_PREFERRED,
     names::MAX_RUNTIME,
 ];
 
-/// Only Muster's own. Others can be large, and are skipped without being copied.
+const OTHERS_ANNOTATIONS: [&str; 4] =
+    [names::JOB_INDEX, names::SELECTED_NODE, names::BIND_COMPLETED, names::STORAGE_CLASS];
+
+/// Only those that Muster reads. Others can be large, and are skipped without being copied.
 #[derive(Default)]
 pub struct Annotations(Vec<(Name, Name)>);
 
@@ -50,7 +57,10 @@ impl<'de> Visitor<'de> for Annotations {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<Name>()? {
-            if key.starts_with("muster.sh/") {
+            if key.starts_with("muster.sh/")
+                || names::INDEXES.contains(&&*key)
+                || OTHERS_ANNOTATIONS.contains(&&*key)
+            {
                 self.0.push((key, map.next_value()?));
             } else {
                 map.next_value::<IgnoredAny>()?;
@@ -191,11 +201,45 @@ pub fn max_runtime(meta: &Meta) -> Result<Option<Span>, String> {
     meta.annotations.get(names::MAX_RUNTIME).map(read).transpose()
 }
 
-/// The annotation that states a hard rule which Muster cannot keep yet.
-pub fn check_supported(meta: &Meta) -> Result<(), String> {
-    let problem = "is not supported by this version of Muster; remove it";
-    let value = meta.annotations.get(names::TOPOLOGY_REQUIRED);
-    value.map_or(Ok(()), |value| Err(annotation(names::TOPOLOGY_REQUIRED, value, problem)))
+pub fn topology(meta: &Meta, keys: [&str; 2]) -> Result<Option<Topology>, String> {
+    let [required, preferred] = keys.map(|key| match meta.annotations.get(key) {
+        Some("") => {
+            Err(annotation(key, "", &format!("must be a node label key, such as {}", names::ZONE)))
+        }
+        level => Ok(level.map(Name::from)),
+    });
+    Ok(Some(Topology { required: required?, preferred: preferred? })
+        .filter(|topology| !topology.is_empty()))
+}
+
+pub fn segments(meta: &Meta) -> Result<Option<Segments>, String> {
+    let keys = [names::SEGMENT_REQUIRED, names::SEGMENT_PREFERRED];
+    let Some(value) = meta.annotations.get(names::SEGMENT_SIZE) else {
+        let given = keys.into_iter().find_map(|key| Some((key, meta.annotations.get(key)?)));
+        return given.map_or(Ok(None), |(key, level)| {
+            Err(annotation(key, level, &format!("needs {}", names::SEGMENT_SIZE)))
+        });
+    };
+    let bad = |problem: &str| Err(annotation(names::SEGMENT_SIZE, value, problem));
+    match value.parse::<u32>() {
+        Ok(1..) if meta.label(names::GROUP).is_none() => {
+            bad(&format!("needs the label {} to name the gang", names::GROUP))
+        }
+        Ok(size @ 1..) => {
+            Ok(Some(Segments { size, topology: topology(meta, keys)?.unwrap_or_default() }))
+        }
+        _ => bad("must be a whole number of pods, 1 or more"),
+    }
+}
+
+pub fn rank(meta: &Meta) -> Result<Option<Rank>, String> {
+    let number = |key| meta.label_or_annotation(key)?.parse().ok();
+    let Some(value) = meta.label_or_annotation(names::RANK) else {
+        let index = names::INDEXES.into_iter().find_map(number);
+        return Ok(index.map(|index| Rank { job: number(names::JOB_INDEX).unwrap_or(0), index }));
+    };
+    let problem = || format!("{} {} must be a whole number, 0 or more", names::RANK, quoted(value));
+    Ok(Some(Rank { job: 0, index: value.parse().map_err(|_| problem())? }))
 }
 
 fn annotation(key: &str, value: &str, problem: &str) -> String {

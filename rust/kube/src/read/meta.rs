@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_engine::model::{Labels, Name, Owner, Time, WorkloadName};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::keys::Annotations;
 use crate::clock::parse_time;
@@ -78,6 +79,11 @@ impl Meta {
         self.labels.get(key).filter(|value| !value.is_empty())
     }
 
+    /// For a key that some controllers write as a label and others as an annotation.
+    pub fn label_or_annotation(&self, key: &str) -> Option<&str> {
+        self.label(key).map(Name::as_str).or_else(|| self.annotations.get(key))
+    }
+
     pub fn take_labels(&mut self) -> Labels {
         std::mem::take(&mut self.labels).into_iter().collect()
     }
@@ -92,5 +98,16 @@ impl Meta {
 
     pub fn key_by_uid(&self) -> Key {
         Key { namespace: self.namespace.clone(), name: self.uid.clone() }
+    }
+}
+
+/// A field that takes a bare number as well as a string. The schema cannot give it a type, so it
+/// may hold anything.
+#[derive(Deserialize)]
+pub struct Scalar(Box<RawValue>);
+
+impl Scalar {
+    pub fn text(&self) -> String {
+        serde_json::from_str(self.0.get()).unwrap_or_else(|_| self.0.get().to_owned())
     }
 }

@@ -10,10 +10,16 @@ mod fit;
 mod job;
 mod keys;
 mod meta;
+mod mounts;
 mod pod;
 mod record;
 mod rules;
+mod selector;
+mod storage;
+mod ties;
 mod usage;
+mod volumes;
+mod zones;
 
 use muster_engine::Engine;
 use muster_engine::model::Name;
@@ -37,26 +43,42 @@ pub enum Kind {
     PriorityClass,
     Job,
     DisruptionBudget,
+    VolumeClaim,
+    Volume,
+    StorageClass,
+    CsiNode,
+    CsiDriver,
+    StorageCapacity,
+    VolumeAttachment,
     Queue,
     PodGroup,
     GangRecord,
     EvictionRecord,
     UsageRecord,
+    NodeTopology,
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 19] = [
         Self::Pod,
         Self::Node,
         Self::Namespace,
         Self::PriorityClass,
         Self::Job,
         Self::DisruptionBudget,
+        Self::VolumeClaim,
+        Self::Volume,
+        Self::StorageClass,
+        Self::CsiNode,
+        Self::CsiDriver,
+        Self::StorageCapacity,
+        Self::VolumeAttachment,
         Self::Queue,
         Self::PodGroup,
         Self::GangRecord,
         Self::EvictionRecord,
         Self::UsageRecord,
+        Self::NodeTopology,
     ];
 
     /// The path of its collection, in all namespaces.
@@ -68,11 +90,19 @@ impl Kind {
             Self::PriorityClass => "/apis/scheduling.k8s.io/v1/priorityclasses",
             Self::Job => "/apis/batch/v1/jobs",
             Self::DisruptionBudget => "/apis/policy/v1/poddisruptionbudgets",
+            Self::VolumeClaim => "/api/v1/persistentvolumeclaims",
+            Self::Volume => "/api/v1/persistentvolumes",
+            Self::StorageClass => "/apis/storage.k8s.io/v1/storageclasses",
+            Self::CsiNode => "/apis/storage.k8s.io/v1/csinodes",
+            Self::CsiDriver => "/apis/storage.k8s.io/v1/csidrivers",
+            Self::StorageCapacity => "/apis/storage.k8s.io/v1/csistoragecapacities",
+            Self::VolumeAttachment => "/apis/storage.k8s.io/v1/volumeattachments",
             Self::Queue => "/apis/muster.sh/v1alpha1/queues",
             Self::PodGroup => "/apis/muster.sh/v1alpha1/podgroups",
             Self::GangRecord => "/apis/muster.sh/v1alpha1/gangrecords",
             Self::EvictionRecord => "/apis/muster.sh/v1alpha1/evictionrecords",
             Self::UsageRecord => "/apis/muster.sh/v1alpha1/usagerecords",
+            Self::NodeTopology => "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies",
         }
     }
 
@@ -142,6 +172,14 @@ macro_rules! for_kind {
             Kind::PriorityClass => $feed.$method::<cluster::PriorityClass>($($argument),*),
             Kind::Job => $feed.$method::<job::Job>($($argument),*),
             Kind::DisruptionBudget => $feed.$method::<budget::DisruptionBudget>($($argument),*),
+            Kind::VolumeClaim => $feed.$method::<volumes::VolumeClaim>($($argument),*),
+            Kind::Volume => $feed.$method::<volumes::Volume>($($argument),*),
+            Kind::StorageClass => $feed.$method::<storage::StorageClass>($($argument),*),
+            Kind::CsiNode => $feed.$method::<storage::CsiNode>($($argument),*),
+            Kind::CsiDriver => $feed.$method::<storage::CsiDriver>($($argument),*),
+            Kind::StorageCapacity => $feed.$method::<storage::StorageCapacity>($($argument),*),
+            Kind::VolumeAttachment => $feed.$method::<storage::VolumeAttachment>($($argument),*),
+            Kind::NodeTopology => $feed.$method::<zones::NodeTopology>($($argument),*),
             Kind::Queue => $feed.$method::<custom::Queue>($($argument),*),
             Kind::PodGroup => $feed.$method::<custom::PodGroup>($($argument),*),
             Kind::GangRecord => $feed.$method::<record::GangRecord>($($argument),*),

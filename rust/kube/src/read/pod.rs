@@ -11,7 +11,9 @@ use serde::de::IgnoredAny;
 
 use super::fit::{self, Container, ContainerStatus, Requirements, ResourceList};
 use super::meta::{Key, Meta};
-use super::rules::{self, Affinity, Claim, RawToleration, Spread, Volume};
+use super::mounts::{Source, mounts};
+use super::rules::{self, Affinity, RawToleration, ResourceClaim};
+use super::ties::{Constraint, ties};
 use super::{Audience, Object, keys, unless_empty};
 use crate::clock::parse_time;
 use crate::names;
@@ -46,15 +48,17 @@ pub struct PodSpec {
     pub node_selector: BTreeMap<Name, Name>,
     pub affinity: Affinity,
     pub tolerations: Vec<RawToleration>,
-    pub topology_spread_constraints: Vec<Spread>,
-    pub volumes: Vec<Volume>,
-    pub resource_claims: Vec<Claim>,
+    pub topology_spread_constraints: Vec<Constraint>,
+    volumes: Vec<Source>,
+    pub resource_claims: Vec<ResourceClaim>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
     phase: Name,
+    pub qos_class: Name,
+    start_time: Option<Name>,
     nominated_node_name: Name,
     conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,
@@ -99,12 +103,11 @@ impl Object for Pod {
             name: meta.name.clone(),
         };
         let node = unless_empty(spec.node_name.clone());
-        let repulsions =
-            if node.is_some() { rules::repulsions(spec, &pod.namespace) } else { Vec::new() };
         let mut demand = Demand {
             requests: fit::requests(spec, &self.status),
             ports: fit::host_ports(spec),
             share: None,
+            layout: fit::layout(spec, &self.status),
         };
 
         let is_holder = pod.namespace == to.namespace && meta.labels.contains_key(names::HOLDER);
@@ -133,13 +136,23 @@ impl Object for Pod {
             .as_deref()
             .map(|due| latest_within(due).unwrap_or(created));
         to.engine.observe_pod(PodFacts {
-            pod,
             created,
             node,
             life,
             due_out,
             demand,
-            repulsions,
+            pod,
+            admitted: self.status.start_time.as_deref().and_then(parse_time),
+            ties: ties(
+                meta,
+                spec,
+                match &role {
+                    Role::Member(member) => Some(&member.rules),
+                    _ => None,
+                },
+            ),
+            mounts: mounts(&meta.name, &spec.volumes),
+            labels: self.metadata.take_labels(),
             role,
         });
     }
@@ -193,7 +206,7 @@ impl Pod {
     }
 
     /// Reads all that can be read, and keeps the first flaw. A pod that runs counts even if flawed.
-    fn member(&mut self, demand: &mut Demand) -> MemberFacts {
+    fn member(&self, demand: &mut Demand) -> MemberFacts {
         let (meta, spec) = (&self.metadata, &self.spec);
         let mut flaw = None;
         let devices = keys::devices(meta);
@@ -209,7 +222,12 @@ impl Pod {
         let protected = or_note(keys::is_protected(meta), &mut flaw);
         let rules = or_note(rules::rules(spec), &mut flaw);
         or_note(keys::check_placement(meta), &mut flaw);
-        or_note(keys::check_supported(meta), &mut flaw);
+        let topology = or_note(
+            keys::topology(meta, [names::TOPOLOGY_REQUIRED, names::TOPOLOGY_PREFERRED]),
+            &mut flaw,
+        );
+        let segments = or_note(keys::segments(meta), &mut flaw);
+        let rank = or_note(keys::rank(meta), &mut flaw);
         or_note(rules::check_supported(spec), &mut flaw);
         or_note(fit::check_countable(spec, &demand.requests), &mut flaw);
         MemberFacts {
@@ -218,6 +236,8 @@ impl Pod {
                 queue: meta.label(names::QUEUE).cloned(),
                 subgroup: meta.label(names::SUBGROUP).cloned(),
                 min_member,
+                topology: topology.map(Into::into),
+                segments: segments.map(Into::into),
                 priority: spec.priority,
                 protected,
                 never_preempts: spec.preemption_policy == "Never",
@@ -234,6 +254,7 @@ impl Pod {
                 flaw: flaw.map(Into::into),
             },
             rules,
+            rank,
             owner: meta.controller(),
             bound_at: (self.status.condition("PodScheduled").filter(|each| each.status == "True"))
                 .and_then(|scheduled| latest_within(scheduled.last_transition_time.as_ref()?)),
@@ -245,7 +266,6 @@ impl Pod {
                 .status
                 .unscheduled()
                 .is_some_and(|condition| condition.reason == BIND_REFUSED),
-            labels: self.metadata.take_labels(),
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use muster_engine::model::{
-    ClaimKind, Demand, Departed, Expiry, HeldRoom, HostPort, Name, Portion, Record, RecordKey,
-    Resource, Share, Stopping, StoredClaim, StoredMove, Subject,
+    Aligned, ClaimKind, Demand, Departed, Expiry, HeldRoom, HostPort, Name, Portion, Record,
+    RecordKey, Resource, Resources, Share, Stopping, StoredClaim, StoredMove, Subject,
 };
 use serde::{Deserialize, Serialize};
 
@@ -102,6 +102,15 @@ struct Hold {
     gpu_memory: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gpu_count: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    layout: Option<Vec<Container>>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Container {
+    requests: BTreeMap<Name, String>,
+    init: bool,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -237,10 +246,27 @@ impl StoredRecord {
     }
 }
 
+fn write_amounts(amounts: &Resources) -> BTreeMap<Name, String> {
+    amounts
+        .iter()
+        .map(|(resource, amount)| {
+            (names::resource_name(&resource).into(), quantity::format(&resource, amount))
+        })
+        .collect()
+}
+
+fn read_amounts(amounts: &BTreeMap<Name, String>) -> Resources {
+    amounts
+        .iter()
+        .filter_map(|(name, text)| Some((names::resource(name), quantity::parse(text)?)))
+        .collect()
+}
+
 impl Hold {
     fn new(HeldRoom { node, demand }: &HeldRoom) -> Self {
-        let request = |(resource, amount)| {
-            (names::resource_name(&resource).into(), quantity::format(&resource, amount))
+        let container = |each: &Aligned| Container {
+            requests: write_amounts(&each.requests),
+            init: each.is_init,
         };
         let port = |each: &HostPort| Port {
             port: each.port,
@@ -254,11 +280,12 @@ impl Hold {
         };
         Self {
             node: node.clone(),
-            requests: demand.requests.iter().map(request).collect(),
+            requests: write_amounts(&demand.requests),
             ports: demand.ports.iter().map(port).collect(),
             gpu_fraction,
             gpu_memory,
             gpu_count: demand.share.map(|share| share.cards),
+            layout: demand.layout.as_ref().map(|layout| layout.iter().map(container).collect()),
         }
     }
 
@@ -268,15 +295,18 @@ impl Hold {
             .map(Portion::Fraction)
             .or(amount(&self.gpu_memory).map(Portion::Memory));
         let cards = self.gpu_count.unwrap_or(1).clamp(1, MOST_CARDS);
-        let request =
-            |(name, text): (&Name, &String)| Some((names::resource(name), quantity::parse(text)?));
+        let container = |each: &Container| Aligned {
+            requests: read_amounts(&each.requests),
+            is_init: each.init,
+        };
         let port = |Port { port, protocol, address }| HostPort {
             port,
             protocol,
             address: unless_empty(address),
         };
         let demand = Demand {
-            requests: self.requests.iter().filter_map(request).collect(),
+            requests: read_amounts(&self.requests),
+            layout: self.layout.map(|layout| layout.iter().map(container).collect()),
             ports: self.ports.into_iter().map(port).collect(),
             share: portion.map(|portion| Share { portion, cards }),
         };

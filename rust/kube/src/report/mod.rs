@@ -7,6 +7,9 @@
 mod archive;
 mod conflicts;
 mod events;
+mod figures;
+mod flaws;
+mod rules;
 mod status;
 mod stops;
 mod timetable;

@@ -9,13 +9,15 @@ use std::hash::BuildHasher;
 use itertools::Itertools;
 use muster_engine::HolderFault;
 use muster_engine::model::{
-    Amount, Ceiling, Demand, Explanation, Figures, Flaw, Name, NodeTerm, Obstacle, Operator,
-    Overrun, Portion, QueueFlaw, QueueState, Reason, Resource, Restraint, Rules, Scarcity,
-    Shortfall, Taint,
+    Amount, Ceiling, Demand, Explanation, Name, Overrun, Portion, QueueState, Reason, Resource,
+    Segments, Shortfall,
 };
 use rustc_hash::FxBuildHasher;
 
-use crate::clock::{format_second, format_span};
+use super::figures::figures_text;
+use super::flaws::{flaw_text, queue_flaw_text};
+use super::rules::{obstacle_text, provisos_text, volume_text};
+use crate::clock::format_span;
 use crate::names::{self, quoted, resource_name, shortened};
 use crate::quantity::plain;
 
@@ -53,10 +55,12 @@ impl Wording {
     }
 }
 
-pub const REASON_NAMES: [&str; 14] = [
+pub const REASON_NAMES: [&str; 16] = [
     "Unschedulable",
     "WaitingForMembers",
     "WaitingForCard",
+    "WaitingForVolume",
+    "WaitingForPods",
     "WaitingForRoom",
     "WaitingInLine",
     "TimeLimitExceeded",
@@ -85,12 +89,14 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         | Reason::NoNodeSuits { .. }
         | Reason::NoNodeLargeEnough { .. }
         | Reason::GangTooLarge { .. }
-        | Reason::GangNeverFits { .. }
+        | Reason::NeverFits { .. }
         | Reason::NoRoom { .. }
         | Reason::HoldRefused { .. }
         | Reason::TooIntricate { .. } => "Unschedulable",
         Reason::Gathering { reason, .. } => reason_name(reason),
         Reason::Clearing => "WaitingForRoom",
+        Reason::NoPartner { .. } => "WaitingForPods",
+        Reason::Volume { .. } | Reason::VolumesStarting { .. } => "WaitingForVolume",
         Reason::Behind { .. } => "WaitingInLine",
         Reason::Expired { .. } => "TimeLimitExceeded",
         Reason::BindRefused { .. } => BIND_REFUSED,
@@ -110,7 +116,7 @@ fn cause_text(reason: &Reason) -> String {
         ),
         Reason::TooFewMembers { gang, subgroup, minimum } => format!(
             "{}gang {gang} needs {}, and has too few. Create the rest with the label {}={gang}, or lower the minimum",
-            subgroup.as_ref().map(|name| format!("subgroup {} of ", quoted(name))).unwrap_or_default(),
+            subgroup.as_deref().map(part_text).unwrap_or_default(),
             pods(*minimum),
             names::GROUP
         ),
@@ -148,9 +154,23 @@ fn cause_text(reason: &Reason) -> String {
             pods(*count),
             demand_text(demand)
         ),
-        Reason::GangNeverFits { pods: count } => format!(
-            "the gang needs {} at once, and the suitable nodes could not take them all even if they were empty. It can never start on these nodes; lower its minimum, or add nodes",
-            pods(*count)
+        Reason::NeverFits { pods: 1, provisos } => format!(
+            "no suitable node could take the pod{}, even if it were empty. It can never start on these nodes; ask for less, or add a node that can",
+            provisos_text(provisos)
+        ),
+        Reason::NeverFits { pods: count, provisos } => format!(
+            "the gang needs {} at once, and the suitable nodes could not take them all{} even if they were empty. It can never start on these nodes; {}, or add nodes",
+            pods(*count),
+            provisos_text(provisos),
+            if provisos.is_empty() { "lower its minimum" } else { "lower its minimum, loosen its rules" }
+        ),
+        Reason::NoPartner { key } => format!(
+            "its affinity needs another pod in the same {key}, and no such pod is on a node. Start that pod, or correct the selector"
+        ),
+        Reason::Volume { claim, fault } => volume_text(claim, fault),
+        Reason::VolumesStarting { timeout } => format!(
+            "a node is chosen, and the pod or its gang has claims that are not bound yet. After {} Muster places it anew; the claims' Events show what keeps them",
+            format_span(*timeout)
         ),
         Reason::Behind { queue } => format!(
             "queue {queue} starts work strictly in order, and earlier work in it is waiting. It has its turn when that has started or is deleted"
@@ -168,17 +188,21 @@ fn cause_text(reason: &Reason) -> String {
             "its job reached the time limit of {}, and pods that the same owner makes get no new clock. Delete the job, and submit it again if need be",
             format_span(*limit)
         ),
-        Reason::NoRoom { pods: 1, demand: Some(demand) } => {
-            format!("no suitable node has room now for a pod that asks for {}. {WAIT}", demand_text(demand))
-        }
-        Reason::NoRoom { pods: count, demand } => format!(
-            "the gang needs {} at once, {}, and the suitable nodes have no room for that now. {WAIT}",
-            pods(*count),
-            demand.as_ref().map_or("of different sizes".to_owned(), |demand| format!("each asking for {}", demand_text(demand)))
+        Reason::NoRoom { pods: 1, demand: Some(demand), provisos } => format!(
+            "no suitable node has room now{} for a pod that asks for {}. {WAIT}",
+            provisos_text(provisos),
+            demand_text(demand)
         ),
-        Reason::TooIntricate { pods: count } => format!(
-            "the gang needs {} of different sizes at once, and the search for a way to fit them ended without finding one. {WAIT}",
-            pods(*count)
+        Reason::NoRoom { pods: count, demand, provisos } => format!(
+            "the gang needs {} at once, {}, and the suitable nodes have no room for that now{}. {WAIT}",
+            pods(*count),
+            demand.as_ref().map_or("of different sizes".to_owned(), |demand| format!("each asking for {}", demand_text(demand))),
+            provisos_text(provisos)
+        ),
+        Reason::TooIntricate { pods: count, provisos } => format!(
+            "the gang needs {} of different sizes or rules at once, and the search for a way to fit them{} ended without finding one. {WAIT}",
+            pods(*count),
+            provisos_text(provisos)
         ),
         Reason::BindRefused { pod, answer } => {
             format!("the API server refused to bind pod {pod}: {answer}. Remove what refuses it; Muster keeps trying")
@@ -197,105 +221,12 @@ fn cause_text(reason: &Reason) -> String {
     }
 }
 
-fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
-    Some(match (figures, reason) {
-        (Figures::Members { present, gated, invalid }, Reason::TooFewMembers { minimum, .. }) => {
-            let others = [(gated, "gated"), (invalid, "with InvalidRequest")]
-                .into_iter()
-                .filter(|(count, _)| **count > 0);
-            let others: String =
-                others.map(|(count, state)| format!(", and {count} more {state}")).collect();
-            format!("it had {present} of {minimum}{others}")
-        }
-        (
-            Figures::InUse { used, .. },
-            Reason::Over(Overrun { ceiling: Ceiling::Unlent, queue, resource, .. }),
-        ) => {
-            format!("queue {queue} used {} of it", plain(resource, *used))
-        }
-        (Figures::InUse { used, gathered }, Reason::Over(Overrun { resource, .. })) => {
-            let held = (!gathered.is_zero()).then(|| {
-                format!(", and {} held for work that has waited long", plain(resource, *gathered))
-            });
-            format!("{} in use{}", plain(resource, *used), held.unwrap_or_default())
-        }
-        (Figures::Gathering { figures, start }, Reason::Gathering { reason, .. }) => {
-            let start = start.map(|start| {
-                format!("its expected start was {} at the latest", format_second(start))
-            });
-            Some(start.into_iter().chain(figures_text(reason, figures)).join("; "))
-                .filter(|text| !text.is_empty())?
-        }
-        (Figures::Nodes(nodes), _) => format!("0 of {nodes} nodes were suitable"),
-        (Figures::Largest(largest), Reason::NoNodeLargeEnough { short: Some(short), .. }) => {
-            match short {
-                Shortfall::Resource(resource) => {
-                    format!("the largest had {}", amount_text(resource, *largest))
-                }
-                Shortfall::CardMemory if largest.is_zero() => {
-                    "no suitable node had that label".to_owned()
-                }
-                Shortfall::CardMemory => {
-                    format!("the largest card had {}", plain(&Resource::Memory, *largest))
-                }
-            }
-        }
-        (Figures::Room { demand, fit, of, scarcity }, _) => {
-            let fit = if *fit == 0 { "none".to_owned() } else { format!("only {fit}") };
-            let members = match reason {
-                Reason::NoRoom { pods: 1, demand: Some(_) } => None,
-                Reason::NoRoom { demand: None, .. } => Some(format!(
-                    "{fit} of {of} members that ask for {} could fit",
-                    demand_text(demand)
-                )),
-                _ => Some(format!("{fit} of {of} members could fit")),
-            };
-            let scarcity = scarcity.as_ref().map(|scarcity| scarcity_text(scarcity, demand, *of));
-            Some(members.into_iter().chain(scarcity).join("; ")).filter(|text| !text.is_empty())?
-        }
-        (Figures::Restrained { figures, by }, _) => {
-            let by = match by {
-                Restraint::Policy => "its preemptionPolicy kept it from evicting",
-                Restraint::Letdowns => {
-                    "it had twice evicted and then failed to start, and evicts no more"
-                }
-                Restraint::MinRuntime => {
-                    "work that it might evict had not had its queue's minRuntime"
-                }
-                Restraint::Budget => "work that it might evict was under a PodDisruptionBudget",
-            };
-            figures_text(reason, figures).into_iter().chain([by.to_owned()]).join("; ")
-        }
-        (Figures::Ahead(first), _) => {
-            format!("{}/{} was first in line", first.namespace, first.name)
-        }
-        (Figures::Holder { node }, _) => format!("the holder was on node {node}"),
-        _ => return None,
-    })
-}
-
-fn scarcity_text(scarcity: &Scarcity, demand: &Demand, pods: u32) -> String {
-    match scarcity {
-        Scarcity::HostPort => "its host ports were taken".to_owned(),
-        Scarcity::Clearing => "terminating pods still had the room".to_owned(),
-        Scarcity::OutOfReach => {
-            "that is with all the work gone that it may evict, so nothing was evicted".to_owned()
-        }
-        Scarcity::Held => "the free room was held for other work".to_owned(),
-        Scarcity::Gathered => format!(
-            "the free room was held for work that has waited long, and only work whose {} ends in time fills in",
-            names::MAX_RUNTIME
-        ),
-        Scarcity::Resource { resource, most, total } => {
-            let fragmented = *total >= demand.cost(None).get(resource).times(pods);
-            format!(
-                "{} was scarcest, with {} free in all and at most {} in one place{}",
-                resource_name(resource),
-                plain(resource, *total),
-                plain(resource, *most),
-                if fragmented { ", so the free room was fragmented" } else { "" }
-            )
-        }
+/// To go before the name of its gang.
+fn part_text(part: &str) -> String {
+    match Segments::split_name(part) {
+        None => format!("subgroup {} of ", quoted(part)),
+        Some(("", segment)) => format!("segment {segment} of "),
+        Some((subgroup, segment)) => format!("segment {segment} of {}", part_text(subgroup)),
     }
 }
 
@@ -327,130 +258,6 @@ fn overrun_text(overrun: &Overrun) -> String {
     }
 }
 
-fn obstacle_text(rules: &Rules, obstacle: &Obstacle) -> String {
-    match obstacle {
-        Obstacle::Selector => format!(
-            "no node has the labels of the nodeSelector, {}. Correct it, or add such a node",
-            shortened(&rules.selector.iter().map(|(key, value)| format!("{key}={value}")).join(", "), 300)
-        ),
-        Obstacle::Affinity => format!(
-            "no node that the nodeSelector allows meets the required node affinity, {}. Correct it, or add such a node",
-            shortened(&rules.affinity.iter().flatten().map(term_text).join(" or "), 300)
-        ),
-        Obstacle::Taint(Taint { key, value, effect }) => {
-            let (example, way_out) = match key.as_str() {
-                names::CORDONED => ("being cordoned".to_owned(), "Uncordon a node"),
-                names::NOT_READY | names::UNREACHABLE => ("not being ready".to_owned(), "Repair a node"),
-                _ if value.is_empty() => (format!("{key}:{effect:?}"), "Add a toleration"),
-                _ => (format!("{key}={value}:{effect:?}"), "Add a toleration"),
-            };
-            format!("every node that the pod selects has a taint that it does not tolerate, such as {example}. {way_out}, or add one that suits it")
-        }
-        Obstacle::Repelled => "the anti-affinity of running pods keeps it off every suitable node. Wait for them to end, or add nodes".to_owned(),
-    }
-}
-
-fn term_text(term: &NodeTerm) -> String {
-    let labels = term.labels.iter().map(|each| (each.key.as_str(), &each.operator));
-    let describe = |(key, operator): (&str, &Operator)| match operator {
-        Operator::In(values) => format!("{key} in {}", quoted(&values.join(","))),
-        Operator::NotIn(values) => format!("{key} not in {}", quoted(&values.join(","))),
-        Operator::Exists => format!("{key} exists"),
-        Operator::DoesNotExist => format!("{key} does not exist"),
-        Operator::Above(bound) => format!("{key} > {bound}"),
-        Operator::Below(bound) => format!("{key} < {bound}"),
-    };
-    labels
-        .chain(term.name.iter().map(|operator| ("metadata.name", operator)))
-        .map(describe)
-        .join(" and ")
-}
-
-fn flaw_text(flaw: &Flaw) -> String {
-    let part = |subgroup: &Option<Name>| {
-        subgroup
-            .as_ref()
-            .map_or("the PodGroup".to_owned(), |name| format!("subgroup {}", quoted(name)))
-    };
-    let differ = |key, one: String, other: String| {
-        format!("the gang's pods differ in {key}: {one} and {other}. Give them all the same")
-    };
-    match flaw {
-        Flaw::Unreadable(text) => text.to_string(),
-        Flaw::MixedQueues(one, other) => differ(names::QUEUE, quoted(one), quoted(other)),
-        Flaw::MixedMinimums(one, other) => {
-            differ(names::MIN_MEMBER, one.to_string(), other.to_string())
-        }
-        Flaw::UnknownPriorityClass { class, closest } => {
-            format!(
-                "the PodGroup's priorityClassName {} not found{} Create it, or correct the name",
-                quoted(class),
-                suggest(closest)
-            )
-        }
-        Flaw::UnknownSubgroup { subgroup: None, .. } => {
-            format!(
-                "the PodGroup has subgroups, and the pod names none. Add the label {}",
-                names::SUBGROUP
-            )
-        }
-        Flaw::UnknownSubgroup { subgroup: Some(name), closest } => {
-            format!(
-                "label {} {} names no leaf subgroup of the PodGroup{} Correct the label",
-                names::SUBGROUP,
-                quoted(name),
-                suggest(closest)
-            )
-        }
-        Flaw::UnknownParent { subgroup, parent, closest } => {
-            format!(
-                "subgroup {}: parent {} not found{} Correct the PodGroup",
-                quoted(subgroup),
-                quoted(parent),
-                suggest(closest)
-            )
-        }
-        Flaw::SubgroupsTooDeep { most } => {
-            format!("the PodGroup has more than {most} levels of subgroups. Flatten it")
-        }
-        Flaw::SubgroupCycle { subgroup } => {
-            format!(
-                "the parents of subgroup {} form a cycle. Correct the PodGroup",
-                quoted(subgroup)
-            )
-        }
-        Flaw::TooFewSubgroups { subgroup, need, has } => {
-            format!("{} has minSubGroups {need} but only {has} children. Lower it", part(subgroup))
-        }
-        Flaw::MinimumOnParent { subgroup } => {
-            format!(
-                "{} has children, so it takes minSubGroups and not minMember. Correct the PodGroup",
-                part(subgroup)
-            )
-        }
-    }
-}
-
-fn queue_flaw_text(flaw: &QueueFlaw) -> String {
-    match flaw {
-        QueueFlaw::Unreadable(text) => text.to_string(),
-        QueueFlaw::Orphaned { parent, closest } => {
-            format!(
-                "parent {} not found{} Create it, or correct spec.parent",
-                quoted(parent),
-                suggest(closest)
-            )
-        }
-        QueueFlaw::Cycle(queues) => format!(
-            "its parents form a cycle, {}. Change spec.parent of one of them",
-            shortened(&queues.iter().chain(queues.first()).join(" -> "), 300)
-        ),
-        QueueFlaw::NotALeaf { child } => format!(
-            "it is not a leaf, and only leaves take work. Use a queue below it, such as {child}"
-        ),
-    }
-}
-
 /// A metric label, and a sentence.
 pub fn holder_fault(fault: &HolderFault) -> (&'static str, &str) {
     match fault {
@@ -464,7 +271,7 @@ pub fn holder_fault(fault: &HolderFault) -> (&'static str, &str) {
     }
 }
 
-fn demand_text(demand: &Demand) -> String {
+pub fn demand_text(demand: &Demand) -> String {
     let share = demand.share.map(|share| {
         let portion = match share.portion {
             Portion::Fraction(fraction) => plain(&Resource::Gpu, fraction),
@@ -495,6 +302,6 @@ pub fn pods(count: u32) -> String {
 }
 
 /// Ends a sentence, with a suggestion if there is one.
-fn suggest(closest: &Option<Name>) -> String {
+pub fn suggest(closest: &Option<Name>) -> String {
     closest.as_ref().map_or(".".to_owned(), |name| format!("; did you mean {}?", quoted(name)))
 }

@@ -21,6 +21,7 @@ use crate::settings::Holders;
 pub const JSON: &str = "application/json";
 pub const JSON_PATCH: &str = "application/json-patch+json";
 pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
 const APPLY: &str = "application/apply-patch+yaml";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -135,6 +136,26 @@ pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> 
                 options["gracePeriodSeconds"] = grace.0.div_ceil(1000).max(1).into();
             }
             Request::new("evict", "DELETE", pod_path(pod, "")).with(JSON, &options)
+        }
+        Write::ReserveVolume { volume, version, claim, uid, was_free } => {
+            let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name, "uid": uid});
+            let mut metadata = json!({"resourceVersion": version});
+            // With this the volume is freed if the claim gets another, which a user's own reservation must not be.
+            if *was_free {
+                metadata["annotations"] = json!({names::BOUND_BY_CONTROLLER: "yes"});
+            }
+            Request::new("bind-volume", "PATCH", format!("/api/v1/persistentvolumes/{volume}"))
+                .with(MERGE_PATCH, &json!({"metadata": metadata, "spec": {"claimRef": reference}}))
+        }
+        Write::SelectNode { claim, version, node } => {
+            let path = format!(
+                "/api/v1/namespaces/{}/persistentvolumeclaims/{}",
+                claim.namespace, claim.name
+            );
+            let metadata =
+                json!({"resourceVersion": version, "annotations": {names::SELECTED_NODE: node}});
+            Request::new("bind-volume", "PATCH", path)
+                .with(MERGE_PATCH, &json!({"metadata": metadata}))
         }
         Write::CreateHolder { name, node } => {
             Request::new("create-holder", "POST", format!("/api/v1/namespaces/{namespace}/pods"))

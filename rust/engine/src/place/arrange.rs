@@ -1,0 +1,164 @@
+//! Picking domains for a want with topology rules: the best for each part in turn, with no going back on
+//! an earlier part.
+
+use itertools::Itertools;
+
+use super::attempt::Progress;
+use super::route::{Ladder, Measure, Stop};
+use super::scope::Scope;
+use crate::model::{Confine, Name, Want};
+use crate::state::NodeId;
+
+/// Some nodes, in which a part is to be placed.
+#[derive(Clone, Copy)]
+struct Ground<'g> {
+    nodes: &'g [NodeId],
+    /// They are its parent's route, which its siblings follow too.
+    is_route: bool,
+    ladder: &'g Ladder,
+}
+
+impl Progress<'_, '_> {
+    /// Places all of `want`, or leaves the transaction as it was.
+    pub fn arrange(&mut self, want: &Want, nodes: &[NodeId]) -> bool {
+        let confines = want.confines();
+        let ladder = self.on.txn.ladder(confines.iter().flat_map(|each| each.topology.levels()));
+        self.arrange_part(&want.hardest_first(), Ground { nodes, is_route: false, ladder: &ladder })
+    }
+
+    fn arrange_part(&mut self, want: &Want, ground: Ground<'_>) -> bool {
+        match want {
+            Want::Within { confine, want } => self.confine(confine, want, ground),
+            Want::Parts { need, parts } if want.is_confined() => {
+                self.arrange_parts(*need as usize, parts, ground)
+            }
+            _ => self.settle(want, &Scope::Along(ground.nodes.into())),
+        }
+    }
+
+    fn arrange_parts(&mut self, mut need: usize, parts: &[Want], ground: Ground<'_>) -> bool {
+        let (mark, mut left) = (self.mark(), parts.len());
+        for alike in parts.chunk_by(Want::is_like) {
+            let mut rest = ground;
+            for part in alike {
+                if need == 0 || need > left || !self.arrange_part(part, rest) {
+                    break;
+                }
+                need -= 1;
+                // The domains that one has passed over are of no use to its like.
+                if let (Want::Within { confine, .. }, Some(last), true) =
+                    (part, self.placed.last(), ground.is_route)
+                    && let Some(key) = &confine.topology.required
+                {
+                    let (level, node) = (self.on.txn.level(key), self.on.txn[last.allocation].node);
+                    let start =
+                        rest.nodes.iter().position(|&other| level.of(other) == level.of(node));
+                    rest.nodes = &rest.nodes[start.unwrap_or(0)..];
+                }
+            }
+            left -= alike.len();
+        }
+        if need > 0 {
+            self.undo(mark);
+        }
+        need == 0
+    }
+
+    fn confine(&mut self, confine: &Confine, want: &Want, ground: Ground<'_>) -> bool {
+        let (required, anchors) =
+            (confine.topology.required.as_ref(), self.on.txn.anchors(confine));
+        let measure = Measure::of(want, self.on.txn);
+        let level = required.map(|key| self.on.txn.level(key));
+        let home = level.as_ref().map(|level| level.home(&anchors));
+        if !anchors.is_empty() && home != Some(None) {
+            let is_home = |&node: &NodeId| level.as_ref().map(|level| level.of(node)) == home;
+            let nodes = ground.nodes.iter().copied().filter(is_home).collect_vec();
+            let mut stops = self.stops(&measure, &nodes);
+            return self.follow(
+                want,
+                &measure.route(&mut stops, ground.ladder, measure.need, &anchors),
+                ground,
+            );
+        }
+
+        // From the preferred level up. These tries must leave the last one some of the budget.
+        let place = |key: &Name| ground.ladder.iter().position(|(other, _)| other == key);
+        let narrowest = confine.topology.preferred.as_ref().and_then(place);
+        let widest = required.map_or(Some(0), |key| place(key).map(|place| place + 1));
+        let wished = widest
+            .zip(narrowest)
+            .and_then(|(widest, narrowest)| ground.ladder.get(widest..=narrowest));
+        let kept = self.budget / 2;
+        self.budget -= kept;
+        let is_placed = wished
+            .into_iter()
+            .flatten()
+            .rev()
+            .any(|(key, _)| self.pick_domain(key, confine, want, &measure, ground));
+        self.budget += kept;
+        is_placed
+            || match required {
+                Some(key) => self.pick_domain(key, confine, want, &measure, ground),
+                None if ground.is_route && confine.topology.is_empty() => {
+                    self.arrange_part(want, ground)
+                }
+                None => {
+                    let (mut stops, need) = (
+                        self.stops(&measure, ground.nodes),
+                        measure.need.saturating_add(confine.extra),
+                    );
+                    self.follow(want, &measure.route(&mut stops, ground.ladder, need, &[]), ground)
+                }
+            }
+    }
+
+    /// Tries the domains of one level: along the parent's route, or else from the tightest that fits.
+    fn pick_domain(
+        &mut self,
+        key: &Name,
+        confine: &Confine,
+        want: &Want,
+        measure: &Measure,
+        ground: Ground<'_>,
+    ) -> bool {
+        let level = self.on.txn.level(key);
+        let required = confine.topology.required.as_ref().map(|key| self.on.txn.level(key));
+        let domain = |node| {
+            Some((required.as_ref().map_or(Some(0), |level| level.of(node))?, level.of(node)?))
+        };
+        let wished = measure.need.saturating_add(confine.extra);
+        let try_in = |this: &mut Self, nodes: &[NodeId]| {
+            this.copies(want, nodes, 1) > 0 && {
+                let mut stops = this.stops(measure, nodes);
+                this.follow(want, &measure.route(&mut stops, ground.ladder, wished, &[]), ground)
+            }
+        };
+        if ground.is_route {
+            let domains = ground.nodes.chunk_by(|&one, &other| domain(one) == domain(other));
+            return domains
+                .filter(|nodes| domain(nodes[0]).is_some())
+                .any(|nodes| try_in(self, nodes));
+        }
+        let mut stops = self.stops(measure, ground.nodes);
+        stops.retain(|stop| domain(stop.node).is_some());
+        stops.sort_unstable_by_key(|stop| domain(stop.node));
+        let merit = |stops: &&[Stop]| {
+            let each = measure.summary(stops, false);
+            (
+                each.room < measure.need,
+                each.room < wished,
+                each.misgiving,
+                each.room.abs_diff(wished),
+                each.standing,
+            )
+        };
+        let mut domains = stops
+            .chunk_by(|one, other| domain(one.node) == domain(other.node))
+            .sorted_by_cached_key(merit);
+        domains.any(|stops| try_in(self, &stops.iter().map(|stop| stop.node).collect_vec()))
+    }
+
+    fn follow(&mut self, want: &Want, route: &[NodeId], ground: Ground<'_>) -> bool {
+        self.arrange_part(want, Ground { nodes: route, is_route: true, ..ground })
+    }
+}

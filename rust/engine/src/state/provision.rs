@@ -1,0 +1,205 @@
+//! Whether a node can have a pod's volumes: finding one for each claim that has none, and counting them
+//! against the node's limits.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::sign::Sign;
+use super::{AllocationId, Ledger, NodeId, Storage, Tenure};
+use crate::model::{
+    Amount, Attachment, Labels, Name, NodeTerm, VolumeClaimSpec, VolumeSpec, WorkloadName, all_hold,
+};
+
+/// The volume that a claim is to get if its pod is bound where it was placed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Provision {
+    pub claim: WorkloadName,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Existing(Name),
+    /// It is to be made for this node, and takes so much of a pool.
+    New {
+        node: NodeId,
+        draw: Option<(WorkloadName, Amount)>,
+    },
+}
+
+/// The provisions of all allocations.
+#[derive(Default)]
+pub struct Promises {
+    /// One for each pod that has the claim.
+    by_claim: FxHashMap<WorkloadName, Vec<Source>>,
+    volumes: FxHashMap<Name, u32>,
+    drawn: FxHashMap<WorkloadName, Amount>,
+}
+
+impl Promises {
+    pub(super) fn count(&mut self, Provision { claim, source }: &Provision, sign: Sign) {
+        let sources = self.by_claim.entry(claim.clone()).or_default();
+        match (sign, sources.iter().rposition(|other| other == source)) {
+            (Sign::Release, Some(index)) => drop(sources.remove(index)),
+            _ => sources.push(source.clone()),
+        }
+        if sources.is_empty() {
+            self.by_claim.remove(claim);
+        }
+        match source {
+            Source::Existing(volume) => sign.apply_at(&mut self.volumes, volume, 1),
+            Source::New { draw: Some((pool, size)), .. } => {
+                sign.apply_at(&mut self.drawn, pool, *size)
+            }
+            Source::New { draw: None, .. } => {}
+        }
+    }
+}
+
+/// A node, as volumes see it.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    id: NodeId,
+    name: &'a Name,
+    labels: &'a Labels,
+}
+
+impl Site<'_> {
+    fn meets(self, terms: &[NodeTerm]) -> bool {
+        terms.iter().any(|term| term.holds(self.name, self.labels))
+    }
+
+    fn reaches(self, volume: &VolumeSpec) -> bool {
+        volume.affinity.as_ref().is_none_or(|terms| self.meets(terms))
+    }
+}
+
+fn is_compatible(claim: &VolumeClaimSpec, volume: &VolumeSpec) -> bool {
+    let (asked, offered) = (&claim.traits, &volume.traits);
+    asked.class == offered.class
+        && asked.size <= offered.size
+        && asked.is_block == offered.is_block
+        && asked.attributes_class == offered.attributes_class
+}
+
+impl Storage {
+    fn source(&self, name: &WorkloadName, site: Site<'_>, taken: &[Provision]) -> Option<Source> {
+        let claim = self.claims.get(name)?;
+        match self.promises.by_claim.get(name).and_then(|sources| sources.first()) {
+            Some(source @ Source::Existing(volume)) => {
+                site.reaches(self.volumes.get(volume)?).then(|| source.clone())
+            }
+            Some(&Source::New { node, .. }) => {
+                (node == site.id).then_some(Source::New { node, draw: None })
+            }
+            None => match &claim.node {
+                Some(node) => self.new_volume(claim, site).filter(|_| node == site.name),
+                None => (self.existing(name, claim, site, taken).cloned().map(Source::Existing))
+                    .or_else(|| self.new_volume(claim, site)),
+            },
+        }
+    }
+
+    fn existing(
+        &self,
+        name: &WorkloadName,
+        claim: &VolumeClaimSpec,
+        site: Site<'_>,
+        taken: &[Provision],
+    ) -> Option<&Name> {
+        let is_its = |volume: &&Name| {
+            let volume = &self.volumes[*volume];
+            let uid = volume.kept_for.as_ref().and_then(|(_, uid)| uid.as_ref());
+            uid.is_none_or(|uid| *uid == claim.uid) && is_compatible(claim, volume)
+        };
+        if let Some(own) = self.kept_for.get(name).into_iter().flatten().find(is_its) {
+            return site.reaches(&self.volumes[own]).then_some(own);
+        }
+        let is_taken = |volume: &Name| {
+            self.promises.volumes.contains_key(volume)
+                || taken
+                    .iter()
+                    .any(|each| matches!(&each.source, Source::Existing(other) if other == volume))
+        };
+        let matching = self.free_volumes.candidates(site.labels).filter_map(|name| {
+            let volume = &self.volumes[name];
+            let suits = is_compatible(claim, volume)
+                && claim.traits.modes.iter().all(|mode| volume.traits.modes.contains(mode))
+                && all_hold(&claim.selector, &volume.labels)
+                && site.reaches(volume)
+                && !is_taken(name);
+            suits.then_some((volume.traits.size, name))
+        });
+        matching.min().map(|(_, name)| name)
+    }
+
+    fn new_volume(&self, claim: &VolumeClaimSpec, site: Site<'_>) -> Option<Source> {
+        let (class_name, size) = (claim.traits.class.as_ref()?, claim.traits.size);
+        let class = self.classes.get(class_name)?;
+        let provisioner = class.provisioner.as_ref()?;
+        if !class.topologies.is_empty() && !site.meets(&class.topologies) {
+            return None;
+        } else if !self.drivers_with_pools.contains(provisioner) {
+            return Some(Source::New { node: site.id, draw: None });
+        }
+        let suits = |&name: &&WorkloadName| {
+            let pool = &self.pools[name];
+            let drawn = self.promises.drawn.get(name);
+            pool.class == *class_name
+                && all_hold(&pool.nodes, site.labels)
+                && pool.largest_volume.or(pool.free).is_some_and(|most| size <= most)
+                && drawn.zip(pool.free).is_none_or(|(&drawn, free)| drawn + size <= free)
+        };
+        let pool = self.pools_by_node.candidates(site.labels).filter(suits).min()?;
+        Some(Source::New { node: site.id, draw: Some((pool.clone(), size)) })
+    }
+}
+
+impl Ledger {
+    /// A volume on this node for each claim, or else a claim that can have none there.
+    pub fn provide<'c>(
+        &self,
+        claims: &'c [WorkloadName],
+        id: NodeId,
+    ) -> Result<Vec<Provision>, &'c WorkloadName> {
+        let mut provisions = Vec::new();
+        for claim in claims.iter().filter(|_| !self.is_imagined) {
+            let labels = &self[id].spec.as_ref().ok_or(claim)?.labels;
+            let site = Site { id, name: &self[id].name, labels };
+            let source = self.storage.source(claim, site, &provisions).ok_or(claim)?;
+            provisions.push(Provision { claim: claim.clone(), source });
+        }
+        Ok(provisions)
+    }
+
+    /// The driver whose limit these volumes would pass on a node, if the `gone` were not there.
+    pub fn attach_overrun<'s>(
+        &'s self,
+        wanted: &[Attachment],
+        node: NodeId,
+        tenure: Tenure,
+        gone: &[AllocationId],
+    ) -> Option<&'s Name> {
+        let (storage, name) = (&self.storage, &self[node].name);
+        let limits = storage.limits.get(name).filter(|_| !wanted.is_empty())?;
+        let others = self.counted_on(node).filter(|(id, other)| {
+            !gone.contains(id) && other.tenure.views().any(|view| tenure.views().contains(&view))
+        });
+        let used = others.filter_map(|(_, other)| other.company.as_ref());
+        // A volume that no pod uses is on its way to being detached, so it counts only now.
+        let lingering = storage.attached_to.get(name).filter(|_| tenure != Tenure::Held);
+        let lingering = lingering.into_iter().flat_map(|objects| objects.values());
+        let attached = used
+            .flat_map(|company| &company.attachments)
+            .chain(lingering.filter_map(|volume| storage.volumes.get(volume)?.attachment.as_ref()))
+            .sorted_unstable()
+            .dedup()
+            .collect_vec();
+        let is_passed = |(driver, most): &&(Name, u32)| {
+            let is_its = |each: &&Attachment| each.driver == *driver;
+            let new = wanted.iter().filter(is_its).filter(|each| !attached.contains(each)).count();
+            new > 0 && attached.iter().copied().filter(is_its).count() + new > *most as usize
+        };
+        limits.iter().find(is_passed).map(|(driver, _)| driver)
+    }
+}
