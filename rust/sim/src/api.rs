@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use crate::SECOND;
 use crate::cluster::scheduled;
-use crate::objects::{Pod, SYSTEM, pod, timestamp};
+use crate::objects::{NAMESPACE, Pod, SYSTEM, merge, pod, text, timestamp};
 use crate::sim::Sim;
+use crate::volumes::selected_node;
 
 pub(crate) type Answer = (u16, String);
 
@@ -77,6 +78,10 @@ impl Sim {
                 self.cluster.put(Kind::UsageRecord, body);
                 success()
             }
+            ("PATCH", ["persistentvolumes", name]) => self.patch_storage(Kind::Volume, name, &body),
+            ("PATCH", ["namespaces", NAMESPACE, "persistentvolumeclaims", name]) => {
+                self.patch_storage(Kind::VolumeClaim, name, &body)
+            }
             _ => panic!("the scheduler has no right to {} {path}", request.method),
         }
     }
@@ -87,6 +92,7 @@ impl Sim {
             (&self.cluster.pods[name], binding["target"]["name"].as_str().expect("a node"));
         // Admission comes before storage, so it refuses a repeat of a bind that went through, too.
         if self.refused.iter().any(|refused| refused == name || refused == node) {
+            self.checker.note_upset(self.cluster.now);
             return failure(403, "denied by policy");
         } else if binding["metadata"]["uid"] != pod.uid {
             return failure(409, "Precondition failed: UID in precondition differs");
@@ -95,9 +101,10 @@ impl Sim {
         } else if dry_run {
             return success();
         }
-        let now = self.cluster.now;
+        let (now, has_zones) = (self.cluster.now, self.cluster.has_zones(node));
         self.cluster.change_pod(name, |pod| {
             (pod.node, pod.bound_at) = (Some(node.to_owned()), Some(now));
+            pod.awaits_kubelet = has_zones;
             pod.annotations = serde_json::from_value(binding["metadata"]["annotations"].clone())
                 .expect("strings");
             pod.conditions.extend([scheduled(now)]);
@@ -179,6 +186,28 @@ impl Sim {
         self.checker.note_stored(&self.cluster, &record);
         self.cluster.put(Kind::EvictionRecord, record);
         success()
+    }
+
+    fn patch_storage(&mut self, kind: Kind, name: &str, patch: &Value) -> Answer {
+        let Some(mut object) = self.cluster.object(kind, name).cloned() else {
+            return failure(404, "not found");
+        };
+        let version = &patch["metadata"]["resourceVersion"];
+        assert!(version.is_string(), "{name} is patched with no precondition");
+        if *version != object["metadata"]["resourceVersion"] {
+            return failure(409, "the object has been modified");
+        }
+        let claim = if kind == Kind::Volume {
+            self.checker.judge_claim_ref(&self.cluster, &object, &patch["spec"]["claimRef"]);
+            text(&patch["spec"]["claimRef"]["name"])
+        } else {
+            self.checker.judge_selection(&object, selected_node(patch));
+            name
+        };
+        merge(&mut object, patch);
+        self.cluster.put(kind, object);
+        self.wake_volume_controllers(claim);
+        (200, self.cluster.object(kind, name).expect("it is there").to_string())
     }
 
     fn delete_object(&mut self, kind: Kind, name: &str) -> Answer {

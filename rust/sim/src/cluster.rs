@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use muster_kube::Kind;
 use serde_json::{Value, json};
 
+use crate::numa::Zones;
 use crate::objects::{Budget, Job, Node, Owner, Pod, Queue, merge, timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,10 @@ pub struct PodState {
     pub is_holder: bool,
     /// The whole cards that the kubelet gave it.
     pub devices: Vec<String>,
+    /// What it has of each NUMA zone.
+    pub zones: Zones,
+    /// It is on a node with zones, and has yet to be admitted.
+    pub(crate) awaits_kubelet: bool,
     /// What a holder says its card is.
     pub reported: Option<String>,
     /// Those that its Binding carried.
@@ -102,7 +107,10 @@ impl PodState {
         if let Some(node) = &self.nominated {
             manifest["status"]["nominatedNodeName"] = node.as_str().into();
         }
-        if let Some(bound) = self.bound_at {
+        if self.spec.guaranteed {
+            manifest["status"]["qosClass"] = "Guaranteed".into();
+        }
+        if let Some(bound) = self.bound_at.filter(|_| !self.awaits_kubelet) {
             manifest["status"]["startTime"] = timestamp(bound).into();
         }
         if let Some(ended) = self.ended_at {
@@ -136,6 +144,10 @@ pub struct Cluster {
     /// The manifests of every kind but pods, by name; an EvictionRecord by `namespace/name`.
     pub objects: BTreeMap<(Kind, String), Value>,
     pub events: Vec<Value>,
+    /// The setting `topology.levels`.
+    pub(crate) levels: Vec<String>,
+    /// The pods that have been removed, and when.
+    gone: Vec<(i64, PodState)>,
     /// Watch lines that have not been sent on their way yet.
     pub(crate) journal: Vec<(Kind, String)>,
     version: u64,
@@ -144,6 +156,17 @@ pub struct Cluster {
 impl Cluster {
     pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a PodState> {
         self.pods.values().filter(move |pod| pod.takes_room() && pod.node.as_deref() == Some(node))
+    }
+
+    /// The pods that were there, and had not ended, at some moment since then.
+    pub(crate) fn pods_since(&self, time: i64) -> impl Iterator<Item = &PodState> {
+        let gone = self.gone.iter().rev().take_while(move |(at, _)| *at >= time);
+        let pods = self.pods.values().chain(gone.map(|(_, pod)| pod));
+        pods.filter(move |pod| pod.ended_at.is_none_or(|ended| ended >= time))
+    }
+
+    pub(crate) fn has_zones(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.numa.is_some())
     }
 
     pub fn holders(&self) -> impl Iterator<Item = &PodState> {
@@ -210,6 +233,8 @@ impl Cluster {
             deleted_at: None,
             is_holder,
             devices: Vec::new(),
+            zones: Vec::new(),
+            awaits_kubelet: spec.node.as_ref().is_some_and(|node| self.has_zones(node)),
             reported: None,
             annotations: BTreeMap::new(),
             conditions: spec.node.iter().map(|_| scheduled(self.now)).collect(),
@@ -229,10 +254,10 @@ impl Cluster {
         self.note(Kind::Pod, "MODIFIED", &manifest);
     }
 
-    pub(crate) fn remove_pod(&mut self, name: &str) -> PodState {
+    pub(crate) fn remove_pod(&mut self, name: &str) {
         let pod = self.pods.remove(name).unwrap_or_else(|| panic!("there is no pod {name}"));
         self.note(Kind::Pod, "DELETED", &pod.manifest());
-        pod
+        self.gone.push((self.now, pod));
     }
 
     /// The pages of a list, in the order of names.

@@ -16,7 +16,7 @@ pub fn run_contest(seed: u64) -> Sim {
     let strategy = sim.one_of(&["pack", "spread"]);
     sim.configure(json!({"placement": {"strategy": strategy}}));
     sim.add_budget(budget(BUDGET, 1));
-    for index in 0..sim.one_of(&[1, 2, 3, 4]) {
+    for index in 0..sim.one_of(&[1, 2, 3, 4]) + sim.choose_themes(seed) {
         let node = sim.random_node(index);
         sim.add_node(node);
     }

@@ -32,7 +32,8 @@ impl Sim {
             .host(self.one_of(&[8, 32]), self.one_of(&[32, 128]))
             .card(self.one_of(&[16_384, 40_960]))
             .label("zone", self.one_of(&["east", "west"]));
-        Node { pods: self.one_of(&[6, 110, 110]), ..node }
+        let pods = self.one_of(&[6, 110, 110]);
+        self.node_with_rules(Node { pods, ..node })
     }
 
     pub(crate) fn random_queue(&mut self, name: &str, parent: Option<&str>) -> Queue {
@@ -80,6 +81,7 @@ impl Sim {
             .priority(priority);
             if size > 1 { pod.gang(name, minimum) } else { pod }
         };
-        (0..size).map(member).collect()
+        let pods = (0..size).map(member).collect();
+        self.workload_with_rules(pods)
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::cluster::{Phase, PodState};
 use crate::dice::BUDGET;
 use crate::objects::{Queue, budget, job, pod};
-use crate::{Faults, MINUTE, SECOND, Sim};
+use crate::{Faults, MINUTE, Provisioner, SECOND, Sim};
 
 const LEAVES: [&str; 4] = ["a", "b", "c", "default"];
 
@@ -26,7 +26,7 @@ pub fn run_history(seed: u64) -> Sim {
         expiry: sim.one_of(&[0.0, 0.03]),
     };
     sim.set_faults(faults);
-    for index in 0..sim.one_of(&[1, 2, 3, 5]) {
+    for index in 0..sim.one_of(&[1, 2, 3, 5]) + sim.choose_themes(seed) {
         let node = sim.random_node(index);
         sim.add_node(node);
     }
@@ -42,6 +42,7 @@ pub fn run_history(seed: u64) -> Sim {
 
     sim.refused.clear();
     sim.refused_writes.clear();
+    sim.set_provisioner(Provisioner::default());
     for name in sim.cluster.nodes.keys().cloned().collect::<Vec<_>>() {
         sim.change_node(&name, |node| node.stalls_holders = false);
     }
@@ -87,6 +88,7 @@ impl Sim {
 
     fn take_turn(&mut self, turn: usize) {
         let node = format!("n{}", self.random.random_range(0..self.cluster.nodes.len()));
+        self.upset_provisioner(&node);
         let is_work = |pod: &PodState| !pod.is_holder && pod.runs();
         match self.random.random_range(0..25) {
             0..=9 => self.submit_workload(&format!("w{turn}")),

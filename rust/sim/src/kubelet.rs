@@ -1,5 +1,7 @@
 //! What the kubelet does.
 
+use rand::RngExt;
+
 use crate::cluster::Phase;
 use crate::sim::{Action, Sim};
 
@@ -26,6 +28,11 @@ impl Sim {
         }
         self.cluster.pods.get_mut(name).expect("it is there").devices = devices;
         let name = name.to_owned();
+        if is_admitted && self.cluster.has_zones(&node) {
+            // So pods that come at once are admitted in any order.
+            let delay = self.random.random_range(1..START);
+            self.after(delay, Action::Align { name: name.clone(), uid: uid.clone() });
+        }
         self.after(
             START,
             if is_admitted { Action::Start { name, uid } } else { Action::Reject { name, uid } },

@@ -12,17 +12,23 @@ mod dice;
 mod disruption;
 mod history;
 mod kubelet;
+mod numa;
 mod objects;
 mod owners;
+mod rule_dice;
 mod sim;
+mod volumes;
 
+pub use checker::can_start;
 pub use cluster::{Cluster, Phase, PodState};
 pub use contest::run_contest;
 pub use history::run_history;
 pub use objects::{
-    Budget, Job, Node, Owner, Pod, Queue, Share, budget, gang, job, node, pod, queue,
+    Budget, Claim, DRIVER, DYNAMIC, HOST, Job, Node, Owner, Pod, Queue, STATIC, Share, Volume,
+    budget, claim, class, gang, job, node, pod, queue, volume,
 };
 pub use sim::{Faults, Sim};
+pub use volumes::Provisioner;
 
 /// Times and durations are in milliseconds.
 pub const SECOND: i64 = 1000;

@@ -12,7 +12,9 @@ use crate::SECOND;
 use crate::api::Answer;
 use crate::checker::Checker;
 use crate::cluster::{Cluster, Phase, PodState};
-use crate::objects::{NAMESPACE, Node, Owner, Pod, Queue, SYSTEM, merge};
+use crate::objects::{NAMESPACE, Node, Owner, Pod, Queue, SYSTEM, items, merge, text};
+use crate::rule_dice::Themes;
+use crate::volumes::Provisioner;
 
 /// 2027-01-15T08:00:00Z.
 const EPOCH: i64 = 1_800_000_000_000;
@@ -42,6 +44,10 @@ pub(crate) enum Action {
     Deliver(Kind),
     List(Kind),
     Boot,
+    Align {
+        name: String,
+        uid: String,
+    },
     Start {
         name: String,
         uid: String,
@@ -63,6 +69,12 @@ pub(crate) enum Action {
     Replace(Box<PodState>),
     JobDeadline(Owner),
     CountBudgets,
+    BindVolumes,
+    Provision {
+        claim: String,
+        node: String,
+    },
+    ReportZones,
 }
 
 /// A scheduler process.
@@ -90,6 +102,12 @@ pub struct Sim {
     pub requests: Vec<Request>,
     /// The pods, holders aside, that the scheduler has deleted.
     pub evicted: Vec<String>,
+    /// How long after a pod changes the NUMA zones are reported.
+    pub report_lag: i64,
+    pub claims_given_back: usize,
+    pub(crate) is_report_due: bool,
+    pub(crate) provisioner: Provisioner,
+    pub(crate) themes: Themes,
     pub(crate) checker: Checker,
     pub(crate) random: ChaCha8Rng,
     faults: Faults,
@@ -106,6 +124,8 @@ impl Sim {
     pub fn new(seed: u64) -> Self {
         let settings = json!({
             "placement": {"strategy": "pack"},
+            "topology": {"levels": []},
+            "volumes": {"bindTimeout": "10m"},
             "gangs": {"brokenTimeout": "60s", "holdAfter": "10m"},
             "holders": {"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"},
             "evictions": {"exitTimeout": "60s", "consolidate": true, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
@@ -121,6 +141,11 @@ impl Sim {
             concurrency: 32,
             requests: Vec::new(),
             evicted: Vec::new(),
+            report_lag: 5 * SECOND,
+            claims_given_back: 0,
+            is_report_due: false,
+            provisioner: Provisioner::default(),
+            themes: Themes::default(),
             checker: Checker::default(),
             random: ChaCha8Rng::seed_from_u64(seed),
             faults: Faults::default(),
@@ -137,6 +162,8 @@ impl Sim {
 
     pub fn configure(&mut self, settings: Value) {
         merge(&mut self.settings, &settings);
+        let levels = items(&self.settings["topology"]["levels"]);
+        self.cluster.levels = levels.map(|level| text(level).to_owned()).collect();
         if let Some(process) = &mut self.process {
             process.scheduler.configure(&self.settings.to_string()).expect("the settings are good");
         }
@@ -150,13 +177,21 @@ impl Sim {
         }
     }
 
-    /// Creates or replaces a node.
+    /// Creates or replaces a node. A new one comes with its CSINode and the report of its zones.
     pub fn add_node(&mut self, node: Node) {
-        if self.cluster.nodes.contains_key(&node.name) {
+        let is_new = !self.cluster.nodes.contains_key(&node.name);
+        if !is_new {
             self.checker.note_change(&node.name, self.cluster.now);
+        } else if self.process.is_some() {
+            self.checker.note_join(&node, self.cluster.now);
         }
         self.cluster.put(Kind::Node, node.manifest());
+        node.csi_manifest().into_iter().for_each(|csi| self.cluster.put(Kind::CsiNode, csi));
+        let has_new_zones = is_new && node.numa.is_some();
         self.cluster.nodes.insert(node.name.clone(), node);
+        if has_new_zones {
+            self.report_zones();
+        }
     }
 
     pub fn change_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
@@ -282,6 +317,7 @@ impl Sim {
             "the cluster never goes quiet; last request: {:?}",
             self.requests.last().map(|last| &last.path)
         );
+        self.checker.judge_doubts(&self.cluster, i64::MAX);
         self.checker.judge_rest(&self.cluster);
     }
 
@@ -321,6 +357,7 @@ impl Sim {
         self.send_journal();
         let Some(time) = self.next_time().filter(|&time| time <= end) else { return false };
         self.checker.watch_gangs(&self.cluster);
+        self.checker.judge_doubts(&self.cluster, time);
         self.cluster.now = time;
         while let Some(entry) = self.actions.first_entry().filter(|entry| entry.key().0 <= time) {
             let action = entry.remove();
@@ -382,14 +419,22 @@ impl Sim {
             Action::Replace(pod) => self.create_successor(&pod),
             Action::JobDeadline(job) => self.fail_job(&job),
             Action::CountBudgets => self.count_budgets(),
-            Action::Start { name, uid }
+            Action::BindVolumes => self.bind_volumes(),
+            Action::Provision { claim, node } => self.provision(&claim, &node),
+            Action::ReportZones => {
+                self.is_report_due = false;
+                self.report_zones();
+            }
+            Action::Align { name, uid }
+            | Action::Start { name, uid }
             | Action::Reject { name, uid }
             | Action::Exit { name, uid }
             | Action::End { name, uid, .. }
                 if self.cluster.pods.get(&name).is_none_or(|pod| pod.uid != uid) => {}
+            Action::Align { name, .. } => self.align_pod(&name),
             Action::Start { name, .. } => self.start(&name),
             Action::Reject { name, .. } => self.finish(&name, Phase::Failed),
-            Action::Exit { name, .. } => _ = self.cluster.remove_pod(&name),
+            Action::Exit { name, .. } => self.cluster.remove_pod(&name),
             Action::End { name, phase, .. } if self.cluster.pods[&name].runs() => {
                 self.finish(&name, phase)
             }
@@ -424,6 +469,7 @@ impl Sim {
     fn send_journal(&mut self) {
         if self.cluster.journal.iter().any(|(kind, _)| *kind == Kind::Pod) {
             self.wake_disruption_controller();
+            self.wake_zone_reporter();
         }
         for (kind, line) in std::mem::take(&mut self.cluster.journal) {
             self.trace(|| line.clone());

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::Checker;
-use super::claims::{expiry, text};
+use super::claims::expiry;
+use super::neighbours::Seat;
 use super::quota::overrun;
 use super::room::{CARD, Room, card_load, needs, suits};
 use crate::cluster::Cluster;
+use crate::objects::text;
 
 impl Checker {
-    pub fn judge_arrival(&self, cluster: &Cluster, name: &str) {
+    pub fn judge_arrival(&mut self, cluster: &Cluster, name: &str) {
         let pod = &cluster.pods[name];
         let node_name = pod.node.as_ref().expect("it is bound");
         if self.nodes_changed.get(node_name).is_some_and(|&time| self.is_recent(time, cluster.now))
@@ -34,6 +36,10 @@ impl Checker {
             return;
         }
         assert!(suits(&pod.spec, node), "{name} may not run on {node_name}");
+        let seat = Seat { pod: &pod.spec, node };
+        self.judge_topology(cluster, pod, seat);
+        self.judge_company(cluster, pod, seat);
+        self.judge_volumes(cluster, pod, seat);
 
         let cards: BTreeSet<&str> = pod.shared_cards().into_iter().collect();
         assert_eq!(
@@ -62,5 +68,17 @@ impl Checker {
                 "{name} starts though its owner's time is up"
             );
         }
+    }
+
+    /// Judges a pod that the kubelet's topology manager rejects.
+    pub fn judge_rejection(&self, cluster: &Cluster, name: &str) {
+        let pod = &cluster.pods[name];
+        let node = pod.node.as_ref().expect("it is bound");
+        let changed = self.nodes_changed.get(node).copied().unwrap_or(0);
+        assert!(
+            (pod.spec.node.is_some() && !pod.is_holder)
+                || self.is_recent(changed, pod.bound_at.expect("it is bound")),
+            "the topology manager of {node} rejects {name}"
+        );
     }
 }

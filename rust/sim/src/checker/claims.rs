@@ -5,15 +5,7 @@ use serde_json::Value;
 
 use super::room::{Room, gpu_cost};
 use crate::cluster::{Cluster, PodState};
-use crate::objects::{GPU, Node, Pod, Share, pod};
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
+use crate::objects::{GPU, Node, Pod, Share, items, pod, text};
 
 /// Whether the record is that of this pod, or of its gang.
 pub fn is_about(record: &Value, pod: &PodState) -> bool {

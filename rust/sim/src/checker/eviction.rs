@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use super::claims::{expiry, items, text};
+use super::claims::expiry;
 use super::quota::lineage;
 use super::room::card_load;
 use super::runtime::{min_runtime, time_limit};
 use super::{Checker, Departure, knows_all};
 use crate::MINUTE;
 use crate::cluster::{Cluster, PodState};
+use crate::objects::{items, text};
 
 /// The scenarios keep the default.
 const MAX_GRACE: i64 = 60 * MINUTE;
@@ -167,7 +168,8 @@ impl Checker {
         );
     }
 
-    /// Whether the pod has lost a card, or its gang has been short for too long.
+    /// Whether the pod has lost a card, or its gang has been short for too long. A gang with parts
+    /// is not followed.
     fn is_unsound(&self, pod: &PodState) -> bool {
         let in_its_life =
             |time: Option<&i64>| time.is_some_and(|&time| time >= pod.created - self.lag);
@@ -178,7 +180,8 @@ impl Checker {
             // Its bind was on its way when the card was lost.
             None => pod.spec.share.is_some() && in_its_life(self.cards_lost.values().max()),
         };
-        let described = pod.spec.gang.is_some() && pod.spec.min_member.is_none();
+        let described = pod.spec.rules.segments.is_some()
+            || (pod.spec.gang.is_some() && pod.spec.min_member.is_none());
         let overdue =
             pod.spec.gang.as_ref().is_some_and(|gang| in_its_life(self.overdue_at.get(gang)));
         lost_card || overdue || described

@@ -19,6 +19,7 @@ fn is_recorded(cluster: &Cluster, gang: &str) -> bool {
 
 impl Checker {
     pub fn note_crash(&mut self, cluster: &Cluster) {
+        self.note_upset(cluster.now);
         self.unrecorded.extend(
             self.short_gangs(cluster).into_iter().filter(|gang| !is_recorded(cluster, gang)),
         );

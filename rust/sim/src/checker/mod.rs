@@ -7,8 +7,10 @@
 
 mod arrival;
 mod claims;
+mod company;
 mod eviction;
 mod gangs;
+mod neighbours;
 mod owed;
 mod plan;
 mod quota;
@@ -17,15 +19,21 @@ mod rest;
 mod room;
 mod runtime;
 mod spare;
+mod startable;
+mod storage;
+mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_kube::Kind;
 
+use self::company::Doubt;
 use self::eviction::Papers;
 use self::plan::Plan;
+pub use self::startable::can_start;
 use crate::MINUTE;
 use crate::cluster::{Cluster, PodState};
+use crate::objects::Node;
 
 /// How long a decision may wait for its turn to be sent: on a sound network, and with retries.
 const PROMPT: i64 = 100;
@@ -36,7 +44,12 @@ pub struct Checker {
     lag: i64,
     has_retries: bool,
     nodes_changed: BTreeMap<String, i64>,
+    /// When a node last joined.
+    nodes_joined: i64,
     queues_changed: i64,
+    /// When a crash or a refusal last kept a placed pod from being bound.
+    upset_at: i64,
+    doubts: Vec<Doubt>,
     /// When each card last lost its holder to something other than the scheduler.
     cards_lost: BTreeMap<String, i64>,
     succeeded: BTreeMap<String, u64>,
@@ -83,6 +96,18 @@ impl Checker {
         self.nodes_changed.insert(node.to_owned(), now);
     }
 
+    /// Its zones and its attach limit are in other objects, which may be seen later than it is.
+    pub fn note_join(&mut self, node: &Node, now: i64) {
+        self.nodes_joined = now;
+        if node.numa.is_some() || node.attach_limit.is_some() {
+            self.note_change(&node.name, now);
+        }
+    }
+
+    pub fn note_upset(&mut self, now: i64) {
+        self.upset_at = now;
+    }
+
     pub fn note_queue_change(&mut self, now: i64) {
         self.queues_changed = now;
     }
@@ -104,6 +129,11 @@ impl Checker {
 
     fn is_recent(&self, time: i64, now: i64) -> bool {
         now - time <= self.lag + 2
+    }
+
+    /// Whether the scheduler must know of a pod that has a node: it bound it, or has had time to see it.
+    fn is_known(&self, cluster: &Cluster, pod: &PodState) -> bool {
+        pod.spec.node.is_none() || !self.is_recent(pod.created, cluster.now)
     }
 
     /// The age of the oldest news that the first write of a decision may rest on.

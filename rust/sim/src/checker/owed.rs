@@ -9,7 +9,7 @@ use super::quota::{
     promised, side, unlent,
 };
 use crate::cluster::{Cluster, PodState};
-use crate::objects::Pod;
+use crate::objects::{Pod, Rules};
 
 pub fn judge_wait(cluster: &Cluster, pod: &PodState) {
     let Some(minimum) = owed_minimum(cluster, pod) else { return };
@@ -67,6 +67,8 @@ fn owed_minimum<'a>(cluster: &'a Cluster, pod: &'a PodState) -> Option<Vec<&'a P
     let is_backed = lineage(cluster, &pod.spec)
         .all(|queue| promised(cluster, queue) <= guarantee(cluster, queue));
     let is_owed = members.iter().all(|member| member.waits() && member.spec.preempts)
+        && minimum.iter().all(|member| member.rules == Rules::default())
+        && cluster.nodes.values().all(|node| node.numa.is_none())
         && !costs.contains(&0)
         && is_backed
         && are_plain(cluster)

@@ -3,13 +3,13 @@
 use muster_kube::Kind;
 use serde_json::Value;
 
-use super::claims::{held, is_about, items, text};
+use super::claims::{held, is_about};
 use super::quota::{are_plain, from_thousandths, gpus_of, leaf, side};
 use super::runtime::min_runtime;
 use super::spare::judge_need;
 use super::{Checker, knows_all};
 use crate::cluster::{Cluster, PodState};
-use crate::objects::Pod;
+use crate::objects::{Pod, items, text};
 
 /// A claim as it was stored, and the victims that EvictionRecords have named for it since.
 pub struct Plan {
@@ -144,8 +144,12 @@ impl Checker {
         let Some(claimant) = plan.claimant.as_ref().filter(|_| are_plain(cluster)) else { return };
         let departed =
             self.departed_since(plan.stored_at - self.patience()).map(|departure| &departure.pod);
-        let is_placed =
-            |pod: &PodState| pod.waits() && pod.why().is_none_or(|why| why.0 == "WaitingForCard");
+        let is_placed = |pod: &PodState| {
+            pod.waits()
+                && pod
+                    .why()
+                    .is_none_or(|why| matches!(why.0, "WaitingForCard" | "WaitingForVolume"))
+        };
         let ran = cluster.pods.values().filter(|pod| pod.runs() || is_placed(pod)).chain(departed);
         let counts = |pod: &&PodState| {
             cause == "Moved" || pod.workload() == victim.workload() || !plan.takes(pod)

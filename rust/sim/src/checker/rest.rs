@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use muster_kube::Kind;
 
-use super::claims::{is_about, items, text};
+use super::claims::is_about;
 use super::owed::judge_wait;
 use super::quota::gpus_used;
 use super::reasons::judge_reason;
 use super::room::CARD;
 use super::{Checker, knows_all};
 use crate::cluster::{Cluster, PodState};
-use crate::objects::GPU;
+use crate::objects::{GPU, items, text};
 
 impl Checker {
     pub fn judge_rest(&self, cluster: &Cluster) {

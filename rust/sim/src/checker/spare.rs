@@ -4,17 +4,20 @@
 //! So a victim that is called superfluous surely is.
 
 use super::claims::{gpus_held, others_holds, unheld};
+use super::neighbours::may_hinder;
 use super::plan::Plan;
 use super::quota::{are_plain, from_thousandths, gpus_of, leaf, lineage};
+use super::storage::has_its_volumes;
 use crate::cluster::{Cluster, PodState};
 
 pub fn judge_need(cluster: &Cluster, plan: &Plan) {
     let Some(claimant) = &plan.claimant else { return };
-    // Work that waits for a holder has room that no object shows.
+    // Work that waits for a holder or a volume has room that no object shows.
     let is_shared = |card: &String| {
         cluster.pods.values().any(|pod| pod.shared_cards().contains(&card.as_str()))
     };
     let is_plain = cluster.holders().all(|holder| holder.reported.as_ref().is_some_and(is_shared))
+        && cluster.pods.values().all(|pod| has_its_volumes(cluster, &pod.spec))
         && are_plain(cluster)
         && cluster.queues.values().all(|queue| queue.lending_limit.is_none())
         && !claimant.spec.protected;
@@ -30,12 +33,26 @@ pub fn judge_need(cluster: &Cluster, plan: &Plan) {
         let stays =
             |pod: &PodState| pod.uid == victim.uid || (goes_whole && pod.workload() == gang);
         assert!(
-            !has_room(cluster, plan, claimant, |pod| plan.takes(pod) && !stays(pod)),
+            cluster
+                .pods
+                .values()
+                .any(|pod| stays(pod) && may_be_in_the_way(cluster, claimant, pod))
+                || !has_room(cluster, plan, claimant, |pod| plan.takes(pod) && !stays(pod)),
             "{} could have been spared by the plan for {}",
             victim.spec.name,
             claimant.spec.name
         );
     }
+}
+
+/// By a rule, and not by its size alone.
+fn may_be_in_the_way(cluster: &Cluster, claimant: &PodState, pod: &PodState) -> bool {
+    let mut members = cluster.pods.values().filter(|each| each.workload() == claimant.workload());
+    pod.node.as_ref().is_some_and(|node| cluster.has_zones(node))
+        || members.any(|member| {
+            may_hinder(&member.spec, &pod.spec)
+                || [member, pod].iter().all(|each| !each.spec.rules.claims.is_empty())
+        })
 }
 
 fn has_room(

@@ -6,16 +6,21 @@ mod node;
 mod owner;
 mod pod;
 mod queue;
+mod rules;
+mod storage;
 
 use serde_json::Value;
 
 pub use self::budget::{Budget, budget};
-pub use self::node::{Node, node};
+pub use self::node::{Node, Numa, node};
 pub use self::owner::{Job, Owner, job};
 pub use self::pod::{Pod, Share, gang, pod};
 pub use self::queue::{Queue, queue};
+pub use self::rules::{Rules, Term};
+pub use self::storage::{Claim, DRIVER, DYNAMIC, STATIC, Volume, claim, class, gibibytes, volume};
 
 pub const GPU: &str = "nvidia.com/gpu";
+pub const HOST: &str = "kubernetes.io/hostname";
 pub const NAMESPACE: &str = "team";
 pub const SYSTEM: &str = "muster-system";
 
@@ -30,6 +35,14 @@ pub fn merge(into: &mut Value, patch: &Value) {
         }
         (into, patch) => *into = patch.clone(),
     }
+}
+
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }
 
 fn duration(milliseconds: i64) -> String {

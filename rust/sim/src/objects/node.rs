@@ -2,7 +2,15 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{GPU, merge};
+use super::{DRIVER, GPU, HOST, merge};
+
+/// The kubelet's topology manager. The node's GPUs and CPUs are parted evenly among the zones.
+#[derive(Clone, Copy, Debug)]
+pub struct Numa {
+    pub zones: u64,
+    pub policy: &'static str,
+    pub scope: &'static str,
+}
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -16,6 +24,8 @@ pub struct Node {
     pub cordoned: bool,
     /// Holders here never report a card.
     pub stalls_holders: bool,
+    pub numa: Option<Numa>,
+    pub attach_limit: Option<usize>,
     pub extra: Value,
 }
 
@@ -28,9 +38,11 @@ pub fn node(name: &str, gpus: u64) -> Node {
         gibibytes: 512,
         pods: 110,
         card_mebibytes: 40_960,
-        labels: BTreeMap::new(),
+        labels: BTreeMap::from([(HOST.to_owned(), name.to_owned())]),
         cordoned: false,
         stalls_holders: false,
+        numa: None,
+        attach_limit: None,
         extra: Value::Null,
     }
 }
@@ -49,9 +61,24 @@ impl Node {
         self
     }
 
+    pub fn numa(self, zones: u64, policy: &'static str, scope: &'static str) -> Self {
+        Self { numa: Some(Numa { zones, policy, scope }), ..self }
+    }
+
+    pub fn attaches(self, limit: usize) -> Self {
+        Self { attach_limit: Some(limit), ..self }
+    }
+
     pub fn with(mut self, extra: Value) -> Self {
         merge(&mut self.extra, &extra);
         self
+    }
+
+    /// Its CSINode, if it has an attach limit.
+    pub(crate) fn csi_manifest(&self) -> Option<Value> {
+        let count = self.attach_limit?;
+        let driver = json!({"name": DRIVER, "nodeID": self.name, "allocatable": {"count": count}});
+        Some(json!({"metadata": {"name": self.name}, "spec": {"drivers": [driver]}}))
     }
 
     pub(crate) fn manifest(&self) -> Value {

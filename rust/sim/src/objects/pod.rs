@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{GPU, NAMESPACE, duration, merge};
+use super::{GPU, NAMESPACE, Rules, duration, merge};
 use crate::SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,11 @@ pub struct Pod {
     pub user: Option<String>,
     /// The disruption budget that selects it.
     pub budget: Option<String>,
+    pub rules: Rules,
+    /// How many containers part its requests evenly.
+    pub containers: u64,
+    /// Its limits are its requests, which must be of both CPUs and memory.
+    pub guaranteed: bool,
     pub extra: Value,
 }
 
@@ -80,6 +85,9 @@ pub fn pod(name: &str, gpus: u64) -> Pod {
         preempts: true,
         user: None,
         budget: None,
+        rules: Rules::default(),
+        containers: 1,
+        guaranteed: false,
         extra: Value::Null,
     }
 }
@@ -94,6 +102,14 @@ pub fn gang(name: &str, gpus: &[u64]) -> Vec<Pod> {
 impl Pod {
     pub fn host(self, cpus: u64, gibibytes: u64) -> Self {
         Self { cpus, gibibytes, ..self }
+    }
+
+    pub fn guaranteed(self, cpus: u64) -> Self {
+        Self { guaranteed: true, ..self.host(cpus, 2) }
+    }
+
+    pub fn containers(self, containers: u64) -> Self {
+        Self { containers, ..self }
     }
 
     pub fn fraction(self, thousandths: u64) -> Self {
@@ -243,7 +259,17 @@ impl Pod {
                 None => ("", None),
             },
         ]);
-        let requests = json!({GPU: self.gpus.to_string(), "cpu": self.cpus.to_string(), "memory": format!("{}Gi", self.gibibytes)});
+        let [gpus, cpus, gibibytes] =
+            [self.gpus, self.cpus, self.gibibytes].map(|amount| amount / self.containers);
+        let requests = json!({GPU: gpus.to_string(), "cpu": cpus.to_string(), "memory": format!("{gibibytes}Gi")});
+        let container = |index| {
+            let name = if index == 0 { "main".to_owned() } else { format!("side-{index}") };
+            let mut container = json!({"name": name, "resources": {"requests": requests}});
+            if self.guaranteed {
+                container["resources"]["limits"] = requests.clone();
+            }
+            container
+        };
         let mut manifest = json!({
             "metadata": {
                 "name": self.name,
@@ -257,7 +283,7 @@ impl Pod {
                 "preemptionPolicy": if self.preempts { "PreemptLowerPriority" } else { "Never" },
                 "terminationGracePeriodSeconds": self.grace / SECOND,
                 "nodeSelector": self.selector,
-                "containers": [{"name": "main", "resources": {"requests": requests}}],
+                "containers": (0..self.containers).map(container).collect::<Value>(),
             },
         });
         if let Some(budget) = &self.budget {
@@ -266,6 +292,7 @@ impl Pod {
         if let Some(deadline) = self.deadline {
             manifest["spec"]["activeDeadlineSeconds"] = (deadline / SECOND).into();
         }
+        self.rules.write_into(&mut manifest);
         merge(&mut manifest, &self.extra);
         manifest
     }

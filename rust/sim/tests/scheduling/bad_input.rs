@@ -18,7 +18,6 @@ fn an_unreadable_annotation_is_named_with_its_value() {
         ("min-member", &["0", "-1", "two", "2.5", "99999999999", "2"]),
         ("gpu-count", &["2"]),
         ("gpu-devices", &["GPU-copied"]),
-        ("topology-required", &["rack"]),
     ];
     for (key, values) in cases {
         for value in values {
@@ -61,38 +60,62 @@ fn a_users_text_stays_one_short_line() {
 
 #[test]
 fn a_hard_rule_that_is_not_built_is_never_ignored() {
-    let required =
-        json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone"}]});
-    let cases = [
-        (json!({"affinity": {"podAffinity": required}}), "podAffinity"),
-        (json!({"affinity": {"podAntiAffinity": required}}), "podAntiAffinity"),
-        (
-            json!({"topologySpreadConstraints": [{"topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]}),
-            "topologySpreadConstraints",
-        ),
-        (
-            json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "c"}}]}),
-            "persistentVolumeClaim",
-        ),
-        (json!({"volumes": [{"name": "data", "ephemeral": {}}]}), "ephemeral"),
-        (json!({"resourceClaims": [{"name": "gpu"}]}), "resourceClaims"),
-    ];
-    for (spec, says) in cases {
-        assert_invalid(pod("bad", 0).with(json!({"spec": spec})), says);
+    let spec = json!({"resourceClaims": [{"name": "gpu"}]});
+    assert_invalid(pod("bad", 0).with(json!({"spec": spec})), "resourceClaims");
+}
+
+#[test]
+fn an_unknown_level_is_quoted_even_if_it_is_only_preferred() {
+    let bad = || member("bad", 0, 1).rank(0);
+    for bad in [bad().requires("rakc"), bad().prefers("rakc"), bad().segments(1, "rakc")] {
+        assert_invalid(bad, "\"rakc\"");
     }
+}
+
+#[test]
+fn a_level_is_known_once_it_is_listed_or_on_a_node() {
+    let mut sim = cluster([node("n", 2)]);
+    sim.play([member("listed", 1, 1).prefers("row"), member("labelled", 1, 1).requires("rack")]);
+    assert_eq!(sim.running(""), NONE);
+    sim.configure(json!({"topology": {"levels": ["row"]}}));
+    sim.run_for(SECOND);
+    sim.restart_after(SECOND);
+    sim.settle();
+    assert_eq!(sim.running(""), ["listed"]);
+    sim.add_node(node("n", 2).label("rack", "a"));
+    sim.settle();
+    assert_eq!(sim.running(""), ["labelled", "listed"]);
+}
+
+#[test]
+fn a_bad_rank_or_segment_is_named() {
+    let bad = || member("bad", 0, 1);
+    for rank in ["first", "-1", "1.5", "", "99999999999999999999"] {
+        let says = format!("muster.sh/rank \"{rank}\"");
+        assert_invalid(bad().requires(HOST).annotate("muster.sh/rank", rank), &says);
+    }
+    for size in ["0", "-2", "eight", "99999999999"] {
+        let pod = bad().rank(0).segments(1, HOST).annotate("muster.sh/segment-size", size);
+        assert_invalid(pod, &format!("muster.sh/segment-size \"{size}\""));
+    }
+    assert_invalid(bad().segments(1, HOST), "rank");
+    assert_invalid(bad().segments(1, HOST).rank(4096), "4096");
+    let sizeless = bad().rank(0).annotate("muster.sh/segment-topology-required", HOST);
+    assert_invalid(sizeless, "muster.sh/segment-size");
+    assert_invalid(bad().label("muster.sh/topology-required", "rack"), "make it an annotation");
 }
 
 #[test]
 fn soft_rules_and_local_volumes_do_not_stop_a_pod() {
     let spec = json!({
-        "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1}]}},
-        "topologySpreadConstraints": [{"topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}],
+        "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "podAffinityTerm": {"topologyKey": "zone"}}]}},
+        "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}],
         "volumes": [{"name": "tmp", "emptyDir": {}}, {"name": "token", "projected": {"sources": []}}],
     });
     let mut sim = cluster([node("n", 1)]);
     sim.play([pod("p", 1)
         .with(json!({"spec": spec}))
-        .annotate("muster.sh/topology-preferred", "rack")]);
+        .annotate("muster.sh/topology-preferred", "nvidia.com/gpu.clique")]);
     assert_eq!(sim.running(""), ["p"]);
 }
 
@@ -193,7 +216,11 @@ fn a_podgroups_flaw_is_named() {
     let cases = [
         (json!({"subGroups": (1..=9).map(link).collect::<Vec<_>>()}), "more than 8 levels"),
         (json!({"priorityClassName": "none"}), "priorityClassName \"none\" not found"),
-        (json!({"topology": {"required": "rack"}}), "topology.required \"rack\""),
+        (json!({"subGroups": [{"name": "a"}], "topology": {"required": "rack"}}), "\"rack\""),
+        (json!({"subGroups": [{"name": "a", "topology": {"preferred": "row"}}]}), "\"row\""),
+        (json!({"subGroups": [{"name": "a"}], "segments": {"size": 2}}), "segments"),
+        (json!({"subGroups": [{"name": "a", "segments": {"size": 0}}]}), "size"),
+        (json!({"subGroups": [{"name": "a", "parent": "a"}]}), "cycle"),
         (
             json!({"subGroups": [{"name": "a", "parent": "b"}, {"name": "b", "parent": "a"}]}),
             "cycle",
@@ -206,8 +233,9 @@ fn a_podgroups_flaw_is_named() {
     for (spec, says) in cases {
         let mut sim = cluster([node("n", 8)]);
         sim.add_group("g", spec);
-        sim.play([pod("p", 1).group("g").label("muster.sh/subgroup", "a")]);
+        sim.play([pod("p", 1).group("g").label("muster.sh/subgroup", "a"), pod("good", 1)]);
         sim.assert_waits("p", "InvalidRequest", says);
+        assert_eq!(sim.running(""), ["good"]);
     }
 }
 

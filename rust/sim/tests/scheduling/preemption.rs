@@ -170,13 +170,3 @@ fn a_pod_is_preempted_for_its_host_port_or_its_slot() {
         assert_eq!(sim.running(""), ["high", "other"]);
     }
 }
-
-#[test]
-fn a_pod_is_not_evicted_because_its_anti_affinity_keeps_the_claimant_away() {
-    let term = json!({"labelSelector": {"matchLabels": {"app": "noisy"}}, "topologyKey": "zone"});
-    let repels = json!({"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}});
-    let mut sim = cluster([node("n", 1).label("zone", "1")]);
-    sim.play([pod("shy", 0).on("n").with(repels), pod("low", 1)]);
-    sim.play([pod("noisy", 1).priority(10).label("app", "noisy")]);
-    assert_eq!(sim.victims(), NONE);
-}

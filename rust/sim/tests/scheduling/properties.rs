@@ -53,7 +53,8 @@ fn the_contests_reach_every_cause_of_a_claim() {
 #[test]
 fn the_histories_reach_every_kind_of_write_and_of_eviction() {
     let binds = ["bind", "dry-run-bind", "verify-bind", "create-holder", "delete-holder"];
-    let others = ["evict", "mark-disrupted", "eviction-record", "record", "pod-status"];
+    let others =
+        ["evict", "mark-disrupted", "eviction-record", "record", "pod-status", "bind-volume"];
     let causes = [
         "Guarantee",
         "FairShare",

@@ -2,7 +2,7 @@
 
 use muster_kube::Kind;
 pub use muster_sim::{
-    MINUTE, Node, Phase, Pod, Queue, SECOND, Sim, budget, gang, job, node, pod, queue,
+    HOST, MINUTE, Node, Phase, Pod, Queue, SECOND, Sim, budget, gang, job, node, pod, queue,
 };
 pub use serde_json::{Value, json};
 
@@ -21,6 +21,39 @@ pub fn nodes(count: usize, gpus: u64) -> Vec<Node> {
     (0..count).map(|index| node(&format!("n{index}"), gpus)).collect()
 }
 
+/// Zones `A`, `B`, ... of racks of nodes, each given by its GPUs. Racks are lettered from `a` throughout,
+/// and a rack's nodes are `a0`, `a1`, ... The levels are `zone` and `rack`.
+pub fn zones(zones: &[&[&[u64]]]) -> Sim {
+    let mut sim = cluster([]);
+    sim.configure(json!({"topology": {"levels": ["zone", "rack"]}}));
+    let racks = zones
+        .iter()
+        .zip('A'..)
+        .flat_map(|(racks, zone)| racks.iter().map(move |rack| (rack, zone)));
+    for ((sizes, zone), rack) in racks.zip('a'..) {
+        for (index, &gpus) in sizes.iter().enumerate() {
+            let node = node(&format!("{rack}{index}"), gpus).label("zone", &zone.to_string());
+            sim.add_node(node.label("rack", &rack.to_string()));
+        }
+    }
+    sim
+}
+
+/// As [`zones`], with one zone.
+pub fn racks(racks: &[&[u64]]) -> Sim {
+    zones(&[racks])
+}
+
+/// A member of the gang of its own name.
+pub fn member(gang: &str, gpus: u64, minimum: u64) -> Pod {
+    pod(gang, gpus).gang(gang, minimum)
+}
+
+/// For each node, a pod of that name with an `x` before it, which takes so many GPUs there.
+pub fn fillers(nodes: &[&str], gpus: u64) -> Vec<Pod> {
+    nodes.iter().map(|node| pod(&format!("x{node}"), gpus).on(node)).collect()
+}
+
 pub trait Scene {
     fn queues(self, queues: impl IntoIterator<Item = Queue>) -> Self;
     /// Submits the pods and lets two seconds pass, so that no timer runs out and later pods are younger.
@@ -30,6 +63,10 @@ pub trait Scene {
     /// The pods, holders aside, that run and whose names start with `prefix`.
     fn running(&self, prefix: &str) -> Vec<&str>;
     fn node_of(&self, pod: &str) -> Option<&str>;
+    /// The value of this node label for each of [`Scene::running`], all in a row.
+    fn seats(&self, prefix: &str, key: &str) -> String;
+    /// The same for a label of one letter, in the order of the alphabet.
+    fn spans(&self, prefix: &str, key: &str) -> String;
     fn message(&self, pod: &str) -> &str;
     #[track_caller]
     fn assert_waits(&self, pod: &str, reason: &str, says: &str);
@@ -81,6 +118,17 @@ impl Scene for Sim {
 
     fn node_of(&self, pod: &str) -> Option<&str> {
         self.cluster.pods[pod].node.as_deref()
+    }
+
+    fn seats(&self, prefix: &str, key: &str) -> String {
+        let value = |pod| self.cluster.nodes[self.node_of(pod).unwrap()].labels[key].as_str();
+        self.running(prefix).into_iter().map(value).collect()
+    }
+
+    fn spans(&self, prefix: &str, key: &str) -> String {
+        let mut letters: Vec<char> = self.seats(prefix, key).chars().collect();
+        letters.sort_unstable();
+        letters.into_iter().collect()
     }
 
     fn message(&self, pod: &str) -> &str {
