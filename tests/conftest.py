@@ -43,8 +43,8 @@ def start_muster(plane, api):
     """Starts `muster run` with the given arguments. A failed test shows the logs."""
     started = []
 
-    def start(*arguments, **options):
-        started.append(Muster(plane, *arguments, **options))
+    def start(*arguments, forked=True, **options):
+        started.append(Muster(plane, *arguments, forked=forked, **options))
         return started[-1]
 
     yield start

@@ -76,7 +76,7 @@ def test_a_leader_paused_past_its_lease_writes_nothing_more(api, start_muster, p
 def test_the_lease_is_released_only_after_writes_in_flight(api, start_muster, proxy, proxied, stop):
     proxy.on("/binding", held_until(released := threading.Event()))
     api.create_all([node("n", 1), pod("slow", 1)])
-    muster = start_muster(kubeconfig=proxied)
+    muster = start_muster(kubeconfig=proxied, forked=False)
     muster.process.wait_for(lambda: proxy.seen("/binding"), "the bind to be sent")
 
     os.kill(muster.process.pid, stop)

@@ -15,7 +15,7 @@ from muster.sandbox.polling import wait_for
 
 def test_it_is_alive_throughout_and_ready_only_once_in_sync(api, start_muster, proxy, proxied):
     proxy.on("", hang_up)
-    muster = start_muster(kubeconfig=proxied)
+    muster = start_muster(kubeconfig=proxied, forked=False)
     assert proxy.url in wait_for_log(muster, "cannot list")["cause"]
     assert muster.get("/healthz")[0] == 200
     assert muster.get("/readyz") == (503, "waiting for the settings\n")

@@ -149,6 +149,7 @@ def test_a_real_job_runs_as_a_gang_to_completion(cluster, api, kubelet):
         return [each["metadata"]["name"] for each in found]
 
     cluster.run_controllers("job")
+    kubelet.backdate_failures(60)
     member = pod("train", 4, group="train", min_member=3)
     cluster.add(node("n1", 8), job(member, 3, completionMode="Indexed"))
     cluster.expect(train={UNSCHEDULABLE: 3})

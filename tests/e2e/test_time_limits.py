@@ -15,6 +15,7 @@ def test_a_job_is_warned_and_stopped_for_good_until_it_is_submitted_anew(cluster
     finetune = yaml.safe_load(EXAMPLE.read_text())
     finetune["metadata"]["annotations"][MAX_RUNTIME] = "4s"
     cluster.run_controllers("job", "garbagecollector")
+    cluster.kubelet.backdate_failures(60)
     cluster.add(node("n1", 8), queue("language"), finetune)
     cluster.eventually(cluster.evictions, {("TimeLimit", None): 2})
     cluster.eventually(lambda: len(cluster.events("TimeLimitExceeded")), 1)

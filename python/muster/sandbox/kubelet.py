@@ -50,6 +50,7 @@ class Kubelet:
         """Every pod refused and every card given twice. A sound scheduler leaves it empty."""
         self._api = api
         self._never_starts: Callable[[Object], bool] = lambda _: False
+        self._failure_age = 0.0
         self._frozen: set[str] = set()
         self._ended: set[str] = set()
         # A node's work always goes to the same lane, which keeps it in order and needs no lock.
@@ -92,6 +93,10 @@ class Kubelet:
     def never_start(self, chosen: Callable[[Object], bool]) -> None:
         """From now on, admit the chosen pods but leave them Pending, as a bad image would."""
         self._never_starts = chosen
+
+    def backdate_failures(self, seconds: float) -> None:
+        """From now on, say that pods failed this long ago. A Job's back-off counts from then."""
+        self._failure_age = seconds
 
     def align(self, node: str, numa: Numa) -> None:
         """Give NUMA zones and a topology manager to a node that has no pods yet."""
@@ -295,7 +300,8 @@ class Kubelet:
     def _end(self, pod: Object, exit_code: int, **status: str) -> None:
         # Its room is freed when the watch shows the end, which is the soonest a scheduler may know.
         self._ended.add(pod["metadata"]["uid"])
-        self._report(pod, pod_status.ended(pod, exit_code) | status)
+        age = self._failure_age if exit_code else 0
+        self._report(pod, pod_status.ended(pod, exit_code, age) | status)
 
     def _report(self, pod: Object, status: Object) -> None:
         resident = self._residents[pods.node_of(pod)].get(pod["metadata"]["uid"])

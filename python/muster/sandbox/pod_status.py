@@ -1,6 +1,6 @@
 """The statuses that a kubelet reports for a pod, as strategic merge patches."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from muster.sandbox.api import Object
 
@@ -39,8 +39,8 @@ def resize_pending(reason: str) -> Object:
     return {"conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}]}
 
 
-def ended(pod: Object, exit_code: int) -> Object:
-    now = _now()
+def ended(pod: Object, exit_code: int, seconds_ago: float = 0) -> Object:
+    now = _now(-seconds_ago)
     reason = "Error" if exit_code else "Completed"
     state = {"terminated": {"exitCode": exit_code, "reason": reason, "finishedAt": now}}
     return {
@@ -71,5 +71,5 @@ def _container(container: Object, state: Object) -> Object:
     }
 
 
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def _now(shift: float = 0) -> str:
+    return (datetime.now(UTC) + timedelta(seconds=shift)).strftime("%Y-%m-%dT%H:%M:%SZ")

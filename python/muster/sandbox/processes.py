@@ -14,6 +14,7 @@ from typing import Self, TypeVar
 
 from muster.sandbox import SandboxError
 from muster.sandbox.binaries import cache_folder
+from muster.sandbox.forked import Forked
 from muster.sandbox.polling import wait_for
 
 T = TypeVar("T")
@@ -47,19 +48,11 @@ def free_ports(count: int) -> list[int]:
 class Process:
     """A child whose output goes to a file. As a context manager, it is killed on leaving."""
 
-    def __init__(self, name: str, command: Sequence[str | Path], log: Path, group: int) -> None:
+    def __init__(self, name: str, child: subprocess.Popen[bytes] | Forked, log: Path) -> None:
         self.name = name
+        self.pid = child.pid
+        self._child = child
         self._log = log
-        with log.open("wb") as output:
-            self._child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                process_group=group,
-                env=_with_bytecode(loopback_environment()),
-            )
-        self.pid = self._child.pid
 
     def __enter__(self) -> Self:
         return self
@@ -124,10 +117,24 @@ class ProcessGroup:
         return self._warden.pid
 
     def start(self, name: str, command: Sequence[str | Path]) -> Process:
-        log = self.folder / f"{len(self._children)}-{name}.log"
-        child = Process(name, command, log, self.id)
-        self._children.append(child)
-        return child
+        log = self._next_log(name)
+        with log.open("wb") as output:
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                process_group=self.id,
+                env=_with_bytecode(loopback_environment()),
+            )
+        self._children.append(Process(name, child, log))
+        return self._children[-1]
+
+    def fork_muster(self, arguments: Sequence[str | Path]) -> Process:
+        log = self._next_log("muster")
+        child = Forked(arguments, log, self.id, loopback_environment())
+        self._children.append(Process("muster", child, log))
+        return self._children[-1]
 
     def close(self) -> None:
         # Nothing here is worth a graceful stop, and the API server's can take a minute.
@@ -135,6 +142,9 @@ class ProcessGroup:
             child.kill()
         self._warden.communicate()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _next_log(self, name: str) -> Path:
+        return self.folder / f"{len(self._children)}-{name}.log"
 
 
 def loopback_environment() -> dict[str, str]:
