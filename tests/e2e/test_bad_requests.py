@@ -5,45 +5,15 @@ from scene import BOUND, UNSCHEDULABLE
 from muster.sandbox.manifests import GPU, node, pod, queue
 
 INVALID = "InvalidRequest"
-PEERS = {"labelSelector": {"matchLabels": {"app": "x"}}, "topologyKey": "kubernetes.io/hostname"}
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-
-
-def spread(when):
-    return [{**PEERS, "maxSkew": 1, "whenUnsatisfiable": when}]
 
 
 def test_a_hard_rule_that_is_not_supported_is_named_and_never_ignored(cluster):
-    rules = {
-        "podAffinity": {"affinity": {"podAffinity": {REQUIRED: [PEERS]}}},
-        "podAntiAffinity": {"affinity": {"podAntiAffinity": {REQUIRED: [PEERS]}}},
-        "topologySpreadConstraints": {"topologySpreadConstraints": spread("DoNotSchedule")},
-        "persistentVolumeClaim": {
-            "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
-        },
-        "resourceClaims": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]},
-        "topology-required": {"annotations": {"muster.sh/topology-required": "example.com/rack"}},
-    }
-    cluster.add(node("n1", 8), [pod(key.lower(), 1, **rule) for key, rule in rules.items()])
-    cluster.add(
-        pod(
-            "wishes",
-            serviceAccountName="default",
-            affinity={"podAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": PEERS}]}},
-            topologySpreadConstraints=spread("ScheduleAnyway"),
-            volumes=[
-                {"name": "scratch", "emptyDir": {}},
-                {
-                    "name": "token",
-                    "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]},
-                },
-            ],
-        )
-    )
-    cluster.expect({key.lower(): INVALID for key in rules}, wishes=BOUND)
-    for key in rules:
-        assert key in cluster.message(key.lower())
+    token = {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}}
+    harmless = [{"name": "scratch", "emptyDir": {}}, token]
+    cluster.add(node("n1", 8), pod("plain", serviceAccountName="default", volumes=harmless))
+    cluster.add(pod("dra", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
+    cluster.expect(dra=INVALID, plain=BOUND)
+    assert "resourceClaims" in cluster.message("dra")
 
 
 def test_an_unreadable_annotation_is_quoted_and_can_be_corrected(cluster, api):

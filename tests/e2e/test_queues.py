@@ -50,6 +50,15 @@ def test_a_parents_limit_binds_its_children_and_can_be_raised(cluster, api):
     cluster.expect(x=BOUND, y=BOUND)
 
 
+def test_only_work_that_new_nodes_would_start_is_unschedulable(cluster, api):
+    cluster.add(node("n1", 4), queue("capped", limit=6), pod("full", 4, queue="capped"))
+    cluster.expect(full=BOUND)
+    cluster.add(gang("over", 2, 2, queue="capped"), pod("free", 2), gang("short", 1, 2, minimum=2))
+    cluster.expect(over="OverLimit", short="WaitingForMembers", free=UNSCHEDULABLE)
+    api.patch("Queue", "capped", {"spec": {"limit": {GPU: 8}}})
+    cluster.expect(over=UNSCHEDULABLE)
+
+
 def test_queues_are_compared_by_their_dominant_resource(cluster):
     cluster.add(node("n1", 8, cpu=16), queue("gpus"), queue("cpus"))
     cluster.add(pods("gpus", 8, 2, cpu=1, queue="gpus"), pods("cpus", 8, cpu=4, queue="cpus"))
@@ -113,31 +122,20 @@ def test_a_pod_that_fits_no_node_holds_no_quota(cluster):
     assert "no node is large enough" in cluster.message("giant")
 
 
-def run_one_pod_in_queue_a(cluster):
-    cluster.add(node("n1", 8), queue("a"), queue("b"), pod("old", 4, queue="a"))
+def test_a_deleted_queue_and_a_cycle_of_queues_stop_only_their_own_new_pods(cluster, api):
+    cluster.add(node("n1", 8), queue("gone"), queue("loop"), queue("b"))
+    cluster.add(pod("old-0", 2, queue="gone"), pod("old-1", 2, queue="loop"))
     cluster.expect(old=BOUND)
-
-
-def expect_only_queue_a_to_suffer(cluster, reason):
+    api.delete("Queue", "gone")
+    cluster.add(queue("c", parent="loop"))
+    api.patch("Queue", "loop", {"spec": {"parent": "c"}})
     cluster.restart()
-    cluster.add(pod("new", 1, queue="a"), pods("b", 5, 1, queue="b"))
-    cluster.expect(old=BOUND, new=reason, b=running(4, of=5))
+    cluster.add(pod("gone", 1, queue="gone"), pod("loop", 1, queue="loop"))
+    cluster.add(pods("b", 5, 1, queue="b"))
+    cluster.expect(old=BOUND, gone="QueueNotFound", loop="QueueInvalid", b=running(4, of=5))
     cluster.expect_restart_to_change_nothing()
-
-
-def test_a_deleted_queue_stops_only_its_own_new_pods(cluster, api):
-    run_one_pod_in_queue_a(cluster)
-    api.delete("Queue", "a")
-    expect_only_queue_a_to_suffer(cluster, "QueueNotFound")
-    assert '"a"' in cluster.message("new")
-
-
-def test_a_cycle_of_queues_stops_only_its_own_new_pods(cluster, api):
-    run_one_pod_in_queue_a(cluster)
-    cluster.add(queue("c", parent="a"))
-    api.patch("Queue", "a", {"spec": {"parent": "c"}})
-    expect_only_queue_a_to_suffer(cluster, "QueueInvalid")
-    assert "cycle" in cluster.message("new")
+    assert '"gone"' in cluster.message("gone")
+    assert "cycle" in cluster.message("loop")
 
 
 def test_figures_that_contradict_each_other_are_named_and_start_no_evictions(cluster, api):
