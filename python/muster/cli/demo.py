@@ -54,11 +54,15 @@ def demo(
     except InputError as error:
         _fail(error, 2)
 
+    settings = {} if nodes else teams.settings()
+
     # Unwind as on Ctrl-C, so that every server has ended by the time this process does.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
-        clean = Demo(*objects, in_full=not nodes, as_json=output is Output.JSON, keep=keep).run()
+        clean = Demo(
+            settings, *objects, in_full=not nodes, as_json=output is Output.JSON, keep=keep
+        ).run()
     except SandboxError as error:
         _fail(error, 1)
     if not clean:

@@ -33,6 +33,7 @@ _CONTROLLERS = (
 
 @dataclasses.dataclass(frozen=True)
 class Demo:
+    settings: Object
     nodes: Sequence[Object]
     queues: Sequence[Object]
     pods: Sequence[Object]
@@ -50,7 +51,7 @@ class Demo:
         notes.print("Starting etcd and kube-apiserver on loopback")
         with ControlPlane() as plane, Kubelet(plane.api) as kubelet:
             notes.print("Installing Muster's chart with Helm")
-            plane.install_chart()
+            plane.install_chart({"config": self.settings})
             notes.print(f"Adding {len(self.nodes):,} simulated nodes and {len(self.pods):,} pods")
             # Everything is there before Muster starts, so fair share decides and not who was first.
             plane.api.create_all([*self.nodes, *self.queues, *self.pods])
@@ -97,7 +98,7 @@ class Demo:
             for finding in findings[:_MOST_FINDINGS_SHOWN]:
                 console.print(plain(f"  {finding}"))
         else:
-            verdict = "Audit passed: no node, card or limit is overfilled, and no gang is partial."
+            verdict = "Audit passed: nothing is overfilled, and no gang is partial or scattered."
             console.print(plain(verdict, "green"))
 
 

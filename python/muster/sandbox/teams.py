@@ -1,17 +1,39 @@
 """The demo's own cluster: five teams that together want more GPUs than there are."""
 
 from muster.sandbox.api import Object
-from muster.sandbox.manifests import GPU_MODEL, gang, node, pod, pods, queue
+from muster.sandbox.manifests import (
+    CLIQUE,
+    GPU_MODEL,
+    RACK,
+    TOPOLOGY_REQUIRED,
+    ZONE,
+    gang,
+    node,
+    pod,
+    pods,
+    queue,
+)
 
 _H100 = {GPU_MODEL: "NVIDIA-H100-80GB-HBM3"}
 _L40S = {GPU_MODEL: "NVIDIA-L40S"}
 
 
+def settings() -> Object:
+    return {"topology": {"levels": [ZONE, RACK]}}
+
+
 def nodes() -> list[Object]:
-    return [
-        *(node(f"h100-{index}", 8, labels=_H100, gpu_memory_mib=81920) for index in range(4)),
-        *(node(f"l40s-{index}", 4, labels=_L40S, gpu_memory_mib=49152) for index in range(2)),
-    ]
+    """One zone has two racks of H100s, each an NVLink domain. The other has a rack of L40Ss."""
+
+    def h100(index: int) -> Object:
+        place = {ZONE: "east", RACK: f"rack-{index // 2}", CLIQUE: f"clique-{index // 2}"}
+        return node(f"h100-{index}", 8, labels=_H100 | place, gpu_memory_mib=81920)
+
+    def l40s(index: int) -> Object:
+        place = {ZONE: "west", RACK: "rack-2"}
+        return node(f"l40s-{index}", 4, labels=_L40S | place, gpu_memory_mib=49152)
+
+    return [*map(h100, range(4)), *map(l40s, range(2))]
 
 
 def queues() -> list[Object]:
@@ -27,7 +49,7 @@ def queues() -> list[Object]:
 
 def jobs() -> list[Object]:
     return [
-        *gang("detector", 2, 8, queue="vision", nodeSelector=_H100),
+        *gang("detector", 2, 8, queue="vision", annotations={TOPOLOGY_REQUIRED: RACK}),
         *gang("video-model", 4, 8, queue="vision", nodeSelector=_H100),
         pod("giant", 16, queue="vision"),
         pod("typo", 1, queue="visoin"),
