@@ -1,1 +1,1 @@
-"""Measures how fast Muster binds and reclaims. See README.md."""
+"""Measures Muster, and compares it with kube-scheduler. See README.md."""

@@ -5,7 +5,9 @@ import sys
 import typer
 
 from bench.binding import bind
+from bench.differential.command import differential
 from bench.reclaim.commands import reclaim, reclaim_live
+from bench.topology.command import topology
 from muster.sandbox import SandboxError
 
 
@@ -15,7 +17,7 @@ def main(arguments: list[str]) -> None:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for command in (bind, reclaim, reclaim_live):
+    for command in (bind, reclaim, reclaim_live, topology, differential):
         app.command()(command)
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments = ["bind", *arguments]

@@ -46,7 +46,9 @@ def bind(
         file.parent.mkdir(parents=True, exist_ok=True)
     if rounds:
         summaries = {
-            each.name: _measure(each, contenders, nodes, pods, rounds) for each in workloads
+            each.name: _measure(each, able, nodes, pods, rounds)
+            for each in workloads
+            if (able := [one for one in contenders if one.keeps_rules or not each.faults])
         }
         write_json(json_file, {"nodes": nodes, "pods": pods, "workloads": summaries})
     if flame:
@@ -65,7 +67,8 @@ def _measure(
         for each in contenders[turn:] + contenders[:turn]:
             trial = rounds[-1][each.name] = run_trial(each, workload, nodes, pods)
             rate = trial.spans[BINDING].pods_a_second
-            typer.echo(f"round {number + 1}/{count}: {each.name}, {rate:.0f} pods/s", err=True)
+            said = f"{each.name}, {rate:.0f} pods/s"
+            typer.echo(f"round {number + 1}/{count} of {workload.name}: {said}", err=True)
     summary = results.summarise(workload.name, rounds)
     for table in results.tables(workload.name, summary):
         Console().print(table)

@@ -31,6 +31,7 @@ class Contender:
     scheduler_name: str
     prepare: Callable[[ControlPlane], Start]
     """Does what is not to be timed, once the nodes and pods exist."""
+    keeps_rules: bool = True
 
 
 def prepare_muster(plane: ControlPlane, under: Sequence[str | Path] = ()) -> Start:
@@ -95,5 +96,5 @@ def _add_account(plane: ControlPlane, name: str, *roles: str) -> None:
 
 MUSTER = Contender("muster", "muster", prepare_muster)
 KUBE_SCHEDULER = Contender("kube-scheduler", "default-scheduler", _prepare_kube_scheduler)
-BARE_CLIENT = Contender("bare-client", "bare-client", _prepare_bare_client)
+BARE_CLIENT = Contender("bare-client", "bare-client", _prepare_bare_client, keeps_rules=False)
 CONTENDERS = {each.name: each for each in (MUSTER, KUBE_SCHEDULER, BARE_CLIENT)}

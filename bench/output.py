@@ -23,6 +23,12 @@ def table(title: str, *columns: str) -> Table:
     return Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
 
 
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def write_json(file: Path, report: Json) -> None:
     file.write_text(json.dumps({"machine": _machine(), **report}, indent=2) + "\n")
     typer.echo(f"Wrote {file}", err=True)

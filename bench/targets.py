@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bench.contenders import BARE_CLIENT, KUBE_SCHEDULER, Contender
 from bench.trial import BINDING, FROM_START, Trial
+from bench.workloads import ANTI_AFFINITY, SINGLE_PODS, SPREAD
 
 Figure = Callable[[Trial, str], float]
 """Picks one number from a trial, given the span."""
@@ -44,10 +45,12 @@ class Target:
         return None if self.at_most is None else ratio <= self.at_most
 
 
+_THRICE_THE_RATE = Target("rate", _rate, KUBE_SCHEDULER, _rate, BINDING, at_least=3)
+
 TARGETS = {
-    "single-pods": (
+    SINGLE_PODS.name: (
         Target("rate", _rate, BARE_CLIENT, _rate, BINDING, at_least=0.85),
-        Target("rate", _rate, KUBE_SCHEDULER, _rate, BINDING, at_least=3),
+        _THRICE_THE_RATE,
         Target("process CPU", _cpu, KUBE_SCHEDULER, _cpu, FROM_START, at_most=1 / 8),
         Target(
             "engine CPU, deciding",
@@ -58,5 +61,7 @@ TARGETS = {
             at_most=1 / 1000,
         ),
         Target("engine CPU, all phases", _engine_cpu, KUBE_SCHEDULER, _cpu, FROM_START),
-    )
+    ),
+    ANTI_AFFINITY.name: (_THRICE_THE_RATE,),
+    SPREAD.name: (_THRICE_THE_RATE,),
 }

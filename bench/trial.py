@@ -6,13 +6,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import workloads
+from bench import planes
 from bench.binds import watch_binds
 from bench.contenders import Contender
 from bench.workloads import Workload
 from muster.sandbox import SandboxError, pods
 from muster.sandbox.audit import audit
-from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.processes import Process
 from muster.sandbox.snapshot import Snapshot
 
@@ -43,10 +42,8 @@ class _Reading:
 
 
 def run_trial(contender: Contender, workload: Workload, node_count: int, pod_count: int) -> Trial:
-    with ControlPlane() as plane:
-        plane.install_chart()
-        plane.api.create_all(workloads.nodes(node_count))
-        plane.api.create_all(workload.pods(pod_count, contender.scheduler_name))
+    with planes.fresh() as plane:
+        plane.api.create_all(workload.objects(node_count, pod_count, contender.scheduler_name))
         start = contender.prepare(plane)
         _, version = plane.api.snapshot("Pod", limit="1")
 
@@ -70,7 +67,7 @@ def run_trial(contender: Contender, workload: Workload, node_count: int, pod_cou
         last = read(running.process)
         engine = running.engine_seconds()
         running.process.stop(by=signal.SIGINT)
-        _verify(contender, Snapshot.read(plane.api), pod_count)
+        _verify(contender, workload, Snapshot.read(plane.api), pod_count)
 
     def since(begin: _Reading, count: int) -> Figures:
         return Figures(
@@ -94,10 +91,12 @@ def _cpu(*processes: Process) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def _verify(contender: Contender, cluster: Snapshot, pod_count: int) -> None:
+def _verify(contender: Contender, workload: Workload, cluster: Snapshot, pod_count: int) -> None:
     findings = audit(cluster)
     bound = sum(pods.node_of(pod) in cluster.nodes for pod in cluster.pods.values())
     if bound != pod_count:
         findings.append(f"{bound} of {pod_count} pods are bound to a node that exists")
+    elif workload.faults:
+        findings += workload.faults(cluster)
     if findings:
         raise SandboxError(f"{contender.name} failed the audit: {'; '.join(findings[:5])}")

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from statistics import median
 
+from bench import planes
 from bench.binds import watch_binds
 from bench.contenders import Running, prepare_muster
 from bench.reclaim.cases import Case, Scene
@@ -58,13 +59,11 @@ class _Binds:
 
 
 def run_live_trial(case: Case, node_count: int, seconds: float) -> LiveTrial:
-    with ControlPlane() as plane:
-        plane.install_chart()
-        return reclaim_on(plane, case, node_count, seconds)
+    with planes.fresh() as plane:
+        return _reclaim_on(plane, case, node_count, seconds)
 
 
-def reclaim_on(plane: ControlPlane, case: Case, node_count: int, seconds: float) -> LiveTrial:
-    """`plane` has the chart, and no nodes or pods."""
+def _reclaim_on(plane: ControlPlane, case: Case, node_count: int, seconds: float) -> LiveTrial:
     # With no grace period the API server removes a victim at once, so no kubelet need run.
     scene = Scene(case, node_count, grace_seconds=0)
     plane.api.create_all(scene.cluster)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from rich.table import Table
 
-from bench.output import VERDICTS, Json, table
+from bench.output import VERDICTS, Json, figure, table
 from bench.reclaim.targets import GROWTH, Target
 
 Trials: TypeAlias = dict[tuple[str, int], list[Json]]
@@ -25,8 +25,8 @@ def summarise(trials: Trials, targets: Sequence[Target]) -> Json:
 
 def _medians(rounds: list[Json]) -> Json:
     return {
-        figure: None if first is None else median(each[figure] for each in rounds)
-        for figure, first in rounds[0].items()
+        name: None if first is None else median(each[name] for each in rounds)
+        for name, first in rounds[0].items()
     }
 
 
@@ -58,20 +58,14 @@ def tables(title: str, headings: Mapping[str, str], summary: Json) -> Iterator[T
     figures = table(title, "Case", "Nodes", *headings.values())
     figures.collapse_padding = True
     for run in summary["runs"]:
-        cells = (_number(run["medians"][figure]) for figure in headings)
-        figures.add_row(run["case"], _number(run["nodes"]), *cells)
+        cells = (figure(run["medians"][name]) for name in headings)
+        figures.add_row(run["case"], figure(run["nodes"]), *cells)
     yield figures
 
     if summary["targets"]:
         targets = table("Targets", "Case", "Nodes", "Figure", "Target", "Measured")
         for each in summary["targets"]:
-            bound, measured = f"≤ {each['at_most']:,g}", _number(each["measured"])
-            where = (each["case"], _number(each["nodes"]))
+            bound, measured = f"≤ {each['at_most']:,g}", figure(each["measured"])
+            where = (each["case"], figure(each["nodes"]))
             targets.add_row(*where, each["name"], bound, measured + VERDICTS[each["met"]])
         yield targets
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

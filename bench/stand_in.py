@@ -8,8 +8,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from bench.workloads import GPUS_A_NODE
 from muster.sandbox import SandboxError, pod_status, pods
 from muster.sandbox.api import Object, Objects
+from muster.sandbox.manifests import GPU
 
 if TYPE_CHECKING:
     from muster._native import Reply, Request
@@ -27,7 +29,7 @@ class StandIn:
         self._version = 0
         self._random = random.Random(0)
         self._unseen: defaultdict[str, list[str]] = defaultdict(list)
-        self._residents: Counter[str] = Counter()
+        self._gpus_in_use: Counter[str] = Counter()
         self._exits: deque[tuple[int, Object]] = deque()
         """Soonest first, because all pods have the same grace period."""
         for manifest in standing:
@@ -77,7 +79,7 @@ class StandIn:
         """Each kind's watch lines since the last call. Pods go at the end of their grace period."""
         while self._exits and self._exits[0][0] <= self.now:
             _, pod = self._exits.popleft()
-            self._residents[pods.node_of(pod)] -= 1
+            self._gpus_in_use[pods.node_of(pod)] -= _gpus(pod)
             self._announce("DELETED", self.objects["pods"].pop(pod["metadata"]["name"]))
         unseen, self._unseen = self._unseen, defaultdict(list)
         return {kind: "".join(lines).encode() for kind, lines in unseen.items()}
@@ -97,15 +99,15 @@ class StandIn:
 
     def _bind(self, pod: Object, binding: Object) -> None:
         node, metadata = binding["target"]["name"], pod["metadata"]
-        if self._residents[node]:
-            raise SandboxError(f"{metadata['name']} was bound to {node} before that was empty")
+        if self._gpus_in_use[node] + _gpus(pod) > GPUS_A_NODE:
+            raise SandboxError(f"{metadata['name']} was bound to {node} before that had room")
         metadata["annotations"] = metadata["annotations"] | binding["metadata"]["annotations"]
         pod["spec"] = pod["spec"] | {"nodeName": node}
         self._start(pod, self.now)
         self._announce("MODIFIED", pod)
 
     def _start(self, pod: Object, at: int) -> None:
-        self._residents[pods.node_of(pod)] += 1
+        self._gpus_in_use[pods.node_of(pod)] += _gpus(pod)
         since = _timestamp(at)
         scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": since}
         pod["status"] = pod_status.running(pod) | {"startTime": since, "conditions": [scheduled]}
@@ -129,6 +131,10 @@ def _patch_status(pod: Object, patch: Object) -> None:
         conditions[each["type"]] = conditions.get(each["type"], {}) | each
     status = pod["status"] | patch | {"conditions": list(conditions.values())}
     pod["status"] = {field: value for field, value in status.items() if value is not None}
+
+
+def _gpus(pod: Object) -> int:
+    return int(pod["spec"]["containers"][0]["resources"]["requests"].get(GPU, 0))
 
 
 def _plural(item: Object) -> str:

@@ -1,0 +1,74 @@
+"""Gets Muster's verdicts, from `muster run` with the chart's rights.
+
+A probe that is placed changes the cluster, so it is asked alone and then deleted. Muster learns of
+that before the next probe, through the same watch. It takes a second to say why a pod waits, so the
+probes that kube-scheduler refused are asked all at once: unless one is placed, none sees another.
+"""
+
+from collections.abc import Mapping
+
+from bench.differential import stage
+from bench.differential.answers import PATIENCE_SECONDS, Changes, Verdict, refusal
+from bench.differential.probes import Probe
+from muster.sandbox import pods
+from muster.sandbox.api import Object
+from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.scheduler import Muster
+
+_REFUSALS = ("Unschedulable", "WaitingForPods", "WaitingForVolume", "WaitingForRoom")
+_TRAILING_SECONDS = 0.5
+"""A placed pod says WaitingForVolume too, and the write to its claim comes by another watch."""
+
+
+def ask_muster(
+    plane: ControlPlane, probes: list[Probe], expected: Mapping[str, Verdict]
+) -> dict[str, Verdict]:
+    verdicts: dict[str, Verdict] = {}
+    with (
+        stage.ready(plane.api, probes) as submit,
+        Muster(plane, "--no-leader-election") as muster,
+        Changes(plane.api, "Pod", "PersistentVolumeClaim", "PersistentVolume") as changes,
+    ):
+        muster.wait_until_ready()
+        alone = [[probe] for probe in probes if expected[probe.name].allowed]
+        together = [probe for probe in probes if not expected[probe.name].allowed]
+        for batch in (*alone, together):
+            for probe in batch:
+                submit(probe)
+            verdicts |= _verdicts(batch, changes)
+            muster.process.check()
+            for probe in batch:
+                if batch is not together or verdicts[probe.name].allowed:
+                    namespace = probe.pod["metadata"]["namespace"]
+                    plane.api.delete("Pod", probe.name, namespace, gracePeriodSeconds=0)
+    return verdicts
+
+
+def _verdicts(batch: list[Probe], changes: Changes) -> dict[str, Verdict]:
+    asked = {probe.name for probe in batch}
+    found: dict[str, Verdict] = {}
+
+    def note(item: Object) -> None:
+        name = item["metadata"]["name"].partition("-")[0]
+        is_open = name in asked and not (name in found and found[name].allowed)
+        if is_open and (verdict := _shown_by(item)):
+            found[name] = verdict
+
+    for item in changes.until_quiet(PATIENCE_SECONDS) if asked else ():
+        note(item)
+        if found.keys() == asked:
+            break
+    if not all(verdict.allowed for verdict in found.values()):
+        for item in changes.until_quiet(_TRAILING_SECONDS):
+            note(item)
+    return {name: found.get(name, Verdict(None, "no answer")) for name in asked}
+
+
+def _shown_by(item: Object) -> Verdict | None:
+    if item["kind"] != "Pod":
+        # Nobody else writes to storage, and Muster does so only for a pod that has its node.
+        return Verdict(True, f"placed, and wrote {item['kind']} {item['metadata']['name']}")
+    if pods.node_of(item):
+        return Verdict(True, "placed")
+    why = refusal(item)
+    return Verdict(False if why[0] in _REFUSALS else None, ": ".join(why)) if why else None
