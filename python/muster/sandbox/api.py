@@ -43,6 +43,7 @@ class Watch:
 
     def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self._response = response
+        self._interrupted = False
 
     def __iter__(self) -> Iterator[Object]:
         rest = b""
@@ -50,12 +51,16 @@ class Watch:
             # A broken watch is an ended watch: either way the caller resumes from its last event.
             with suppress(urllib3.exceptions.HTTPError):
                 for chunk in self._response.stream(None):
+                    # A TLS socket that is shut down gives what it still holds undecrypted.
+                    if self._interrupted:
+                        return
                     *lines, rest = (rest + chunk).split(b"\n")
                     yield from map(json.loads, lines)
         finally:
             self._response.close()
 
     def interrupt(self) -> None:
+        self._interrupted = True
         with suppress(ValueError, RuntimeError, OSError):  # it had ended already
             self._response.shutdown()
 
