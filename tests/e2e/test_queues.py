@@ -53,8 +53,9 @@ def test_a_parents_limit_binds_its_children_and_can_be_raised(cluster, api):
 def test_only_work_that_new_nodes_would_start_is_unschedulable(cluster, api):
     cluster.add(node("n1", 4), queue("capped", limit=6), pod("full", 4, queue="capped"))
     cluster.expect(full=BOUND)
-    cluster.add(gang("over", 2, 2, queue="capped"), pod("free", 2), gang("short", 1, 2, minimum=2))
-    cluster.expect(over="OverLimit", short="WaitingForMembers", free=UNSCHEDULABLE)
+    cluster.add(gang("over", 2, 2, queue="capped"), pod("within", 2, queue="capped"))
+    cluster.add(gang("short", 1, 2, minimum=2))
+    cluster.expect(over="OverLimit", short="WaitingForMembers", within=UNSCHEDULABLE)
     api.patch("Queue", "capped", {"spec": {"limit": {GPU: 8}}})
     cluster.expect(over=UNSCHEDULABLE)
 
