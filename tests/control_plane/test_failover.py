@@ -6,6 +6,7 @@ import pytest
 from faulty_proxy import held_until
 from observing import logged, wait_for_bind, wait_for_log, wait_for_reason, wait_for_state
 
+from muster.cluster.watch import FIRST_PAGE
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.manifests import node, pod, pods
 from muster.sandbox.pods import node_of, shared_cards
@@ -35,9 +36,9 @@ def test_a_new_leader_does_not_hand_out_used_cards(api, kubelet, start_muster, s
     api.create(pod("large", fraction=0.6))
     api.create(pod("small", fraction=0.4))
     if successor == "cold start":
-        # Listed between the waiting pod and the ones that fill the cards.
+        # These put the waiting pod on an earlier page than the ones that fill the cards.
         gone = {"nodeName": "elsewhere", "schedulerName": "default-scheduler"}
-        api.create_all(pods("more", 2000, **gone))
+        api.create_all(pods("more", 2 * FIRST_PAGE, **gone))
         api.delete("Lease", "muster", NAMESPACE)
         muster = start_muster()
     else:

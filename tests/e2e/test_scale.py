@@ -27,33 +27,37 @@ def test_a_new_node_does_not_rewrite_the_waiting_pods(cluster):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory use from /proc")
-def test_memory_does_not_grow_with_what_pods_carry(cluster, api):
+def test_memory_does_not_grow_with_what_pods_carry(api, start_muster):
+    """With no kubelet and no audit, which would each read every payload again."""
     count, each = 40, 600 * 1024
 
     def memory(field):
-        lines = Path(f"/proc/{cluster.muster.process.pid}/status").read_text().splitlines()
+        lines = Path(f"/proc/{muster.process.pid}/status").read_text().splitlines()
         return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
 
-    def bind_pods_that_carry(payload):
-        binds = cluster.muster.metric("muster_binds_total") or 0
-        main = container(env=[{"name": "PAYLOAD", "value": "x" * payload}])
-        api.create_all(pods(f"p{payload}", count, containers=[main]))
-        cluster.eventually(lambda: cluster.muster.metric("muster_binds_total"), binds + count)
+    def bind(batch):
+        binds = (muster.metric("muster_binds_total") or 0) + len(batch)
+        api.create_all(batch)
+        muster.process.wait_for(lambda: muster.metric("muster_binds_total") == binds, "the binds")
 
-    cluster.kubelet.never_start(lambda _: True)  # a report would send each payload once more
-    cluster.add([node(f"n{index}") for index in range(10)])
-    cluster.start()
-    bind_pods_that_carry(0)
+    def carrying(payload):
+        main = container(env=[{"name": "PAYLOAD", "value": "x" * payload}])
+        return pods(f"p{payload}", count, containers=[main])
+
+    api.create_all(node(f"n{index}") for index in range(10))
+    # A fork would not count the pages of its libraries until it touched them.
+    muster = start_muster("--no-leader-election", forked=False).wait_until_ready()
+    bind(carrying(0))
     with_bare_pods = memory("VmRSS")
     for attempt in range(2):
         api.delete_all("Pod")
-        bind_pods_that_carry(each + attempt)
+        bind(carrying(each + attempt))
         # Keeping the payloads would cost twice this. The other half is left for buffers.
         assert memory("VmRSS") - with_bare_pods < count * each / 2
 
-    cluster.restart()
-    api.create(pod("after"))
-    cluster.eventually(lambda: cluster.muster.metric("muster_binds_total"), 1)
+    muster.process.kill()
+    muster = start_muster("--no-leader-election", forked=False).wait_until_ready()
+    bind([pod("after")])
     limits = yaml.safe_load((CHART / "values.yaml").read_text())["resources"]["limits"]
     assert memory("VmHWM") < quantity(limits["memory"])
-    api.delete_all("Pod")  # or the audit would read every payload several times
+    api.delete_all("Pod")

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 _COMMAND = "muster.cli"
+_LOADED_ON_RUNNING = ("muster.cli.scheduler", "anyio._backends._asyncio", "uvloop")
 _FORKS = multiprocessing.get_context("forkserver")
 
 
@@ -22,7 +23,7 @@ class Forked:
     def __init__(
         self, arguments: Sequence[str | Path], log: Path, group: int, environment: Mapping[str, str]
     ) -> None:
-        _FORKS.set_forkserver_preload([__name__, _COMMAND, f"{_COMMAND}.scheduler"])
+        _FORKS.set_forkserver_preload([__name__, _COMMAND, *_LOADED_ON_RUNNING])
         log.touch()
         self._child = _FORKS.Process(target=_run, args=(arguments, log, group, environment))
         self._child.start()
