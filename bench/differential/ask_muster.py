@@ -23,16 +23,25 @@ _TRAILING_SECONDS = 0.5
 def ask_muster(
     plane: ControlPlane, probes: list[Probe], expected: Mapping[str, Verdict]
 ) -> dict[str, Verdict]:
+    alone = [probe for probe in probes if expected[probe.name].allowed]
+    together = [probe for probe in probes if not expected[probe.name].allowed]
+    verdicts = _ask(plane, alone, together)
+    placed = [probe for probe in together if verdicts[probe.name].allowed]
+    if len(placed) > 1:
+        # One may have let the others in. A probe with storage of its own has used that up.
+        verdicts |= _ask(plane, [probe for probe in placed if not probe.objects], [])
+    return verdicts
+
+
+def _ask(plane: ControlPlane, alone: list[Probe], together: list[Probe]) -> dict[str, Verdict]:
     verdicts: dict[str, Verdict] = {}
     with (
-        stage.ready(plane.api, probes) as submit,
-        Muster(plane, "--no-leader-election") as muster,
+        stage.ready(plane.api, alone + together) as submit,
+        Muster(plane, "--no-leader-election", forked=True) as muster,
         Changes(plane.api, "Pod", "PersistentVolumeClaim", "PersistentVolume") as changes,
     ):
         muster.wait_until_ready()
-        alone = [[probe] for probe in probes if expected[probe.name].allowed]
-        together = [probe for probe in probes if not expected[probe.name].allowed]
-        for batch in (*alone, together):
+        for batch in (*([probe] for probe in alone), together):
             for probe in batch:
                 submit(probe)
             verdicts |= _verdicts(batch, changes)

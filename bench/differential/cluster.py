@@ -107,6 +107,11 @@ class Cluster:
         pod["metadata"] |= dice.perhaps(0.15, deletionTimestamp=storage.LONG_AGO)
         if "deletionTimestamp" not in pod["metadata"]:
             pod |= dice.perhaps(0.08, status={"phase": dice.choice(("Succeeded", "Failed"))})
+        if "status" in pod:
+            # This leaves out the one known difference: if a probe mounts a volume that is attached
+            # but that no pod uses, kube-scheduler counts it twice, and Muster once.
+            own = storage.attachment(name, name, storage.LIMITED_DRIVER, node)
+            self.storage = [item for item in self.storage if item != own]
         return pod
 
     def _affinity(self) -> Object:

@@ -96,7 +96,13 @@ class Dice(random.Random):
         return {"labelSelector": selector, **self.perhaps(0.15, matchLabelKeys=[VERSION, "absent"])}
 
     def namespace_selector(self) -> Object:
-        return {} if self.chance(0.25) else self.selector(NAMESPACE_LABELS)
+        if self.chance(0.25):
+            return {}
+        # In kube-scheduler 1.34.3 a selector with only NotIn or DoesNotExist wrongly matches every
+        # namespace. This keeps clear of that, and changes no meaning: every namespace has a name.
+        named = {"key": "kubernetes.io/metadata.name", "operator": "Exists"}
+        selector = self.selector(NAMESPACE_LABELS)
+        return selector | {"matchExpressions": [*selector.get("matchExpressions", ()), named]}
 
     def pod_term(self) -> Object:
         term = {"topologyKey": self.topology_key(), **self.pod_selection()}
