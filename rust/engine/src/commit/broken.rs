@@ -164,6 +164,7 @@ impl Engine {
                 tenure: Tenure::Held,
                 pod: None,
                 sighting: Sighting::Unbound,
+                is_deleted: false,
                 ..self.ledger[seat].clone()
             };
             self.roster[id].holds.push(self.ledger.charge(hold));

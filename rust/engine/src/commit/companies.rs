@@ -184,9 +184,7 @@ fn add_claims(
     let (mut rules, mut faults) = (Vec::new(), Vec::new());
     for mount in mounts.claims.iter().unique_by(|mount| &mount.claim) {
         match storage.readiness(&pod.name, mount) {
-            Ok(Readiness::Bound(volume)) => {
-                rules.extend(volume.affinity.iter().chain(&volume.zones).cloned())
-            }
+            Ok(Readiness::Bound(volume)) => rules.extend(volume.rules().cloned()),
             Ok(Readiness::Waiting) => company.unbound.push(pod.claim_name(mount)),
             Err(fault) => faults.push((mount.claim.clone(), fault)),
         }

@@ -179,6 +179,7 @@ impl Engine {
         let (cost, want) = one.as_ref().map_or((cost, &ask.want), |(cost, want)| (cost, want));
         let seeker = Seeker {
             line: id,
+            workload: ticket.workload,
             queue: *queue,
             account: &ask.account,
             priority: ticket.priority.0,

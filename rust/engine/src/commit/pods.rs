@@ -240,7 +240,8 @@ impl Engine {
         if facts.due_out.is_some() {
             self.set_due_out(id, facts.due_out);
         }
-        let (tenure, account) = (self.tenure_of(id), self.roster.account(id));
+        let (tenure, account, is_deleted) =
+            (self.tenure_of(id), self.roster.account(id), facts.due_out.is_some());
         let pod = &mut self.roster.pods[id];
         pod.member.iter_mut().for_each(|member| member.seen_bound = true);
         let seat = match pod
@@ -249,7 +250,8 @@ impl Engine {
         {
             Some(known) => {
                 self.ledger.amend(known, |seat| {
-                    (seat.demand, seat.account, seat.tenure) = (demand, account, tenure)
+                    (seat.demand, seat.account) = (demand, account);
+                    (seat.tenure, seat.is_deleted) = (tenure, is_deleted);
                 });
                 known
             }
@@ -261,6 +263,7 @@ impl Engine {
                     account,
                     pod: Some(id),
                     company,
+                    is_deleted,
                     ..Allocation::new(node, demand, cards, tenure)
                 })
             }

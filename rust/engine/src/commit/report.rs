@@ -3,12 +3,12 @@
 use super::Engine;
 use super::cards::CardState;
 use crate::model::{
-    ClaimKind, Conflict, Explanation, Figures, Name, PodRef, QueueSpec, Reason, Resources,
-    Scarcity, Tree, WorkloadName,
+    ClaimKind, Conflict, Explanation, Figures, Mount, Name, Obstacle, PodRef, QueueSpec, Reason,
+    Resources, Scarcity, Tree, WorkloadName,
 };
 use crate::place::diagnose;
 
-use crate::state::{LineId, PodId, Stage, Wait, Workload, WorkloadId};
+use crate::state::{LineId, PodId, Readiness, Stage, Wait, Workload, WorkloadId};
 
 #[derive(Clone, Debug)]
 pub struct QueueStatus {
@@ -110,7 +110,9 @@ impl Engine {
                             figures: Figures::Nominated { node },
                         }),
                         (Some(reason), _) => Some(reason.into()),
-                        (None, _) => self.explain_line(line),
+                        (None, _) => {
+                            self.explain_line(line).map(|each| self.name_the_claim(pod, each))
+                        }
                     }
                 }
             },
@@ -132,6 +134,22 @@ impl Engine {
                 })
             }
             _ => None,
+        }
+    }
+
+    /// Pods whose volumes are in one zone have the same rules, which therefore name no claim.
+    fn name_the_claim(&self, pod: PodId, explanation: Explanation) -> Explanation {
+        let Reason::NoNodeSuits { rules, obstacle: Obstacle::Volume(index) } = &explanation.reason
+        else {
+            return explanation;
+        };
+        let pod = &self.roster.pods[pod];
+        let has_rule = |mount: &&Mount| matches!(self.ledger.storage.readiness(&pod.name, mount), Ok(Readiness::Bound(volume)) if volume.rules().any(|rule| *rule == rules.volumes[*index]));
+        match pod.mounts.iter().flat_map(|mounts| &mounts.claims).find(has_rule) {
+            Some(mount) => {
+                Explanation { figures: Figures::Claim(mount.claim.clone()), ..explanation }
+            }
+            None => explanation,
         }
     }
 

@@ -239,10 +239,12 @@ impl<'h, 'l> Hunt<'h, 'l> {
         self.sites.push(node);
     }
 
-    /// `None` for a unit that may not go, or that the claimant must be near.
+    /// `None` for a unit that may not go, that is the claimant's own, or that it must be near.
     pub fn price(&self, unit: UnitId) -> Option<Price> {
         let is_partner = |own: &Company, other: &Company| own.attraction_to(other).is_some();
-        self.terms.price(self.field, unit).filter(|_| !self.is_related(unit, is_partner))
+        self.terms.price(self.field, unit).filter(|_| {
+            self.field[unit].workload != self.seeker.workload && !self.is_related(unit, is_partner)
+        })
     }
 
     /// Whether one of the claimant's pods stands in some relation to one of a unit's.

@@ -10,7 +10,7 @@ use crate::model::{
 use crate::place::Placer;
 use crate::state::{
     Account, Allocation, Catalog, Entitlement, Ledger, LineId, NodeId, PodId, QueueId, Roster,
-    Strength, Tenure, Transaction, Victim,
+    Strength, Tenure, Transaction, Victim, WorkloadId,
 };
 
 /// How many choices of work to move are tried, each without what had nowhere to go in the last.
@@ -22,6 +22,7 @@ const PLEDGES: usize = 3;
 #[derive(Clone, Copy)]
 pub struct Seeker<'a> {
     pub line: LineId,
+    pub workload: WorkloadId,
     pub queue: QueueId,
     pub account: &'a Account,
     pub priority: i32,

@@ -171,7 +171,7 @@ pub enum Figures {
     Holder {
         node: Name,
     },
-    /// One that is not bound yet.
+    /// The one that the reason is about.
     Claim(Name),
     Restrained {
         figures: Box<Figures>,

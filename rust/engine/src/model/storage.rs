@@ -141,6 +141,13 @@ pub enum VolumeFault {
     },
 }
 
+impl VolumeSpec {
+    /// What it asks of a node once it is bound.
+    pub(crate) fn rules(&self) -> impl Iterator<Item = &Vec<NodeTerm>> {
+        self.affinity.iter().chain(&self.zones)
+    }
+}
+
 impl VolumeFault {
     /// Whether a claim passes through this on its way to being bound.
     pub(crate) fn may_be_underway(&self) -> bool {

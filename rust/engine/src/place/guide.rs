@@ -32,8 +32,14 @@ struct Fence {
 
 enum Test {
     Apart,
-    Near { is_first: bool },
+    Near {
+        is_first: bool,
+    },
     Spread(Balance),
+    /// The spread of pods for which room is held, which a domain's count must stay below.
+    Yield {
+        most: u32,
+    },
 }
 
 /// The domains that a spread compares.
@@ -67,12 +73,13 @@ pub(super) fn head_counts(
 /// A bind goes by the pods that are there, and a hold by those that will be. As in Kubernetes, a spread
 /// leaves out the terminating and an affinity does not.
 pub(super) fn present(heads: Heads, bond: &Bond, tenure: Tenure) -> u32 {
-    heads.staying
-        + match bond {
-            _ if tenure == Tenure::Held => heads.held,
-            Bond::Spread(_) => 0,
-            _ => heads.leaving,
+    let is_hold = tenure == Tenure::Held;
+    match bond {
+        Bond::Spread(_) => {
+            heads.staying - heads.stuck + if is_hold { heads.held } else { heads.doomed }
         }
+        _ => heads.staying + if is_hold { heads.held } else { heads.leaving },
+    }
 }
 
 impl Placer {
@@ -93,15 +100,7 @@ impl Placer {
             let level = ledger.reach(&term.reach);
             let (counts, test) = match &term.bond {
                 Bond::Spread(spread) => {
-                    let nodes = self.spread_over(ledger, term, spread);
-                    let counts = head_counts(&level, whereabouts, |node, heads| {
-                        if nodes.contains(node.index()) {
-                            present(heads, &term.bond, tenure)
-                        } else {
-                            0
-                        }
-                    });
-                    let balance = balance(spread, &level, nodes, &counts);
+                    let (counts, balance) = self.balance(ledger, term, spread, whereabouts, tenure);
                     (counts, Test::Spread(balance))
                 }
                 Bond::Near => (
@@ -131,18 +130,53 @@ impl Placer {
         let is_first =
             near.iter().all(|fence| fence.is_in && fence.counts.iter().all(|&count| count == 0));
         near.iter_mut().for_each(|fence| fence.test = Test::Near { is_first });
+        for crowd in &company.crowds {
+            for (term, holds) in ledger.crowds.terms_about_crowd(crowd) {
+                let Bond::Spread(spread) = &term.bond else { continue };
+                let level = ledger.reach(&term.reach);
+                let (mut counts, balance) =
+                    self.balance(ledger, term, spread, ledger.crowds.members(crowd), Tenure::Held);
+                let held = head_counts(&level, Some(holds), |_, heads| heads.held);
+                counts.iter_mut().zip(held).for_each(|(count, held)| *count *= held.min(1));
+                let test = Test::Yield { most: balance.least.saturating_add(balance.max_skew) };
+                fences.push(Fence {
+                    term: term.clone(),
+                    crowd: Some(crowd.clone()),
+                    is_in: true,
+                    level,
+                    counts,
+                    test,
+                });
+            }
+        }
         Guide { company: company.clone(), tenure, fences }
     }
-}
 
-fn balance(spread: &Spread, level: &Level, nodes: &FixedBitSet, counts: &[u32]) -> Balance {
-    let mut eligible = FixedBitSet::with_capacity(level.len());
-    eligible.extend(
-        nodes.ones().filter_map(|node| level.of(NodeId::new(node))).map(|domain| domain as usize),
-    );
-    let has_enough = eligible.count_ones(..) >= spread.min_domains as usize;
-    let balance = Balance { eligible, max_skew: spread.max_skew, has_enough, least: 0 };
-    Balance { least: balance.least_of(|domain| counts[domain]), ..balance }
+    /// With the pods that a spread counts in each domain.
+    fn balance(
+        &mut self,
+        ledger: &Ledger,
+        term: &Interned<PodTerm>,
+        spread: &Spread,
+        members: Option<&Whereabouts>,
+        tenure: Tenure,
+    ) -> (Vec<u32>, Balance) {
+        let (level, nodes) = (ledger.reach(&term.reach), self.spread_over(ledger, term, spread));
+        let counts = head_counts(&level, members, |node, heads| {
+            if nodes.contains(node.index()) { present(heads, &term.bond, tenure) } else { 0 }
+        });
+        let mut eligible = FixedBitSet::with_capacity(level.len());
+        eligible.extend(
+            nodes
+                .ones()
+                .filter_map(|node| level.of(NodeId::new(node)))
+                .map(|domain| domain as usize),
+        );
+        let has_enough = eligible.count_ones(..) >= spread.min_domains as usize;
+        let mut balance = Balance { eligible, max_skew: spread.max_skew, has_enough, least: 0 };
+        balance.least = balance.least_of(|domain| counts[domain]);
+        (counts, balance)
+    }
 }
 
 impl Fence {
@@ -155,7 +189,9 @@ impl Fence {
     }
 
     fn admits(&self, ledger: &Ledger, node: NodeId, gone: &[AllocationId]) -> bool {
-        let Some(domain) = self.level.of(node) else { return matches!(self.test, Test::Apart) };
+        let Some(domain) = self.level.of(node) else {
+            return matches!(self.test, Test::Apart | Test::Yield { .. });
+        };
         let gone = gone
             .iter()
             .map(|&id| &ledger[id])
@@ -164,6 +200,7 @@ impl Fence {
             .saturating_sub(gone.map(|each| self.weight_of(each)).sum());
         match &self.test {
             Test::Apart => count == 0,
+            Test::Yield { most } => count < *most,
             Test::Near { is_first } => count > 0 || *is_first,
             Test::Spread(balance) => {
                 (count + u32::from(self.is_in)).saturating_sub(balance.least) <= balance.max_skew
@@ -183,7 +220,7 @@ impl Fence {
                 outside.saturating_add(free.iter().filter(|&&slots| slots > 0).count() as u32)
             }
             Test::Near { is_first: true } => free.into_iter().max().unwrap_or(0),
-            Test::Near { is_first: false } => u32::MAX,
+            Test::Near { is_first: false } | Test::Yield { .. } => u32::MAX,
             Test::Spread(balance) => {
                 let least =
                     balance.least_of(|domain| self.counts[domain].saturating_add(free[domain]));
@@ -286,7 +323,9 @@ impl Guide {
             matches!(fence.test, Test::Apart) || !fence.crowd.as_ref().is_some_and(&is_brought)
         };
         let fences = self.fences.iter().filter(is_certain).collect_vec();
-        let may_open = |fence: &Fence| fence.is_in && matches!(fence.test, Test::Spread(_));
+        let may_open = |fence: &Fence| {
+            fence.is_in && matches!(fence.test, Test::Spread(_) | Test::Yield { .. })
+        };
         let open = places
             .filter(|&(node, slots)| {
                 slots > 0

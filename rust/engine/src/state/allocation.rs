@@ -30,6 +30,8 @@ pub struct Allocation {
     /// For those of its claims that are not bound.
     pub provisions: Vec<Provision>,
     pub sighting: Sighting,
+    /// The cluster shows its pod as terminating.
+    pub is_deleted: bool,
 }
 
 impl Allocation {
@@ -49,6 +51,7 @@ impl Allocation {
             company: None,
             provisions: Vec::new(),
             sighting: Sighting::Unbound,
+            is_deleted: false,
         }
     }
 

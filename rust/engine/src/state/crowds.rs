@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sign::Sign;
 use super::{Allocation, Ledger, NodeId, Tenure};
-use crate::model::{Bond, Company, Crowd, Interned, PodTerm};
+use crate::model::{Bond, Company, Crowd, Interned, PodTerm, Tie};
 
 /// So many pods on one node, by tenure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,6 +15,10 @@ pub struct Heads {
     pub leaving: u32,
     pub held: u32,
     pub gathered: u32,
+    /// Of those that stay, the ones that are terminating all the same; and of those that leave, the ones that
+    /// are not yet.
+    pub stuck: u32,
+    pub doomed: u32,
 }
 
 impl Heads {
@@ -50,6 +54,11 @@ fn count_in(whereabouts: &mut Whereabouts, allocation: &Allocation, sign: Sign) 
         Tenure::Gathered { .. } => &mut heads.gathered,
     };
     *count = sign.apply(*count, 1);
+    match (allocation.tenure, allocation.is_deleted) {
+        (Tenure::Staying, true) => heads.stuck = sign.apply(heads.stuck, 1),
+        (Tenure::Leaving, false) => heads.doomed = sign.apply(heads.doomed, 1),
+        _ => {}
+    }
     if *heads == Heads::default() {
         whereabouts.remove(&allocation.node);
     }
@@ -65,15 +74,26 @@ impl Crowds {
         &'a self,
         company: &'a Company,
     ) -> impl Iterator<Item = (&'a Interned<PodTerm>, &'a Whereabouts)> {
-        company.crowds.iter().filter_map(|crowd| self.crowds.get(crowd)).flat_map(|each| &each.tied)
+        company.crowds.iter().flat_map(|crowd| self.terms_about_crowd(crowd))
+    }
+
+    pub fn terms_about_crowd(
+        &self,
+        crowd: &Interned<Crowd>,
+    ) -> impl Iterator<Item = (&Interned<PodTerm>, &Whereabouts)> {
+        self.crowds.get(crowd).into_iter().flat_map(|each| &each.tied)
     }
 
     pub(super) fn count(&mut self, company: &Company, allocation: &Allocation, sign: Sign) {
         for crowd in &company.crowds {
             self.edit(crowd, |following| count_in(&mut following.members, allocation, sign));
         }
-        // A spread asks nothing of the pods that come after.
-        for tie in company.ties.iter().filter(|tie| !matches!(tie.term.bond, Bond::Spread(_))) {
+        // Once its pod is placed, a spread asks nothing of the pods that come after.
+        let binds_others = |tie: &&Tie| match &tie.term.bond {
+            Bond::Spread(spread) => spread.is_hard && allocation.tenure == Tenure::Held,
+            _ => true,
+        };
+        for tie in company.ties.iter().filter(binds_others) {
             self.edit(&tie.crowd, |following| {
                 let tied = following.tied.entry(tie.term.clone()).or_default();
                 count_in(tied, allocation, sign);

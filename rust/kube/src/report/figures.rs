@@ -88,6 +88,9 @@ pub fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
             quoted(domain)
         ),
         (Figures::Domain { level, .. }, _) => format!("no node had the label {level}"),
+        (Figures::Claim(claim), Reason::NoNodeSuits { .. }) => {
+            format!("that was the volume of claim {claim}")
+        }
         (Figures::Claim(claim), _) => format!("claim {claim} was not bound"),
         (Figures::Holder { node }, _) => format!("the holder was on node {node}"),
         _ => return None,

@@ -86,8 +86,8 @@ pub fn obstacle_text(rules: &Rules, obstacle: &Obstacle) -> String {
             quoted(key)
         ),
         Obstacle::Volume(index) => format!(
-            "no node that the pod may otherwise use can reach one of its volumes, which needs {}. Add such a node, or use another claim",
-            shortened(&rules.volumes[*index].iter().map(term_text).join(" or "), 300)
+            "no node that the pod may otherwise use can reach a volume of the pod or its gang, which is for nodes such as those with {}. Add such a node, or use another claim",
+            shortened(&rules.volumes[*index].first().map(term_text).unwrap_or_default(), 300)
         ),
     }
 }

@@ -30,8 +30,10 @@ pub fn judge_need(cluster: &Cluster, plan: &Plan) {
         let gang = victim.workload();
         let running = cluster.pods.values().filter(|pod| pod.workload() == gang && pod.runs());
         let goes_whole = plan.taken_from(gang).count() >= running.count();
-        let stays =
-            |pod: &PodState| pod.uid == victim.uid || (goes_whole && pod.workload() == gang);
+        let stays = |pod: &PodState| {
+            pod.uid == victim.uid
+                || (pod.workload() == gang && (goes_whole || share_a_segment(pod, victim)))
+        };
         assert!(
             cluster
                 .pods
@@ -43,6 +45,11 @@ pub fn judge_need(cluster: &Cluster, plan: &Plan) {
             claimant.spec.name
         );
     }
+}
+
+fn share_a_segment(one: &PodState, other: &PodState) -> bool {
+    let segment = |pod: &PodState| Some(pod.spec.rules.rank? / pod.spec.rules.segments?.0);
+    segment(one).is_some() && segment(one) == segment(other)
 }
 
 /// By a rule, and not by its size alone.

@@ -11,6 +11,8 @@ use crate::cluster::{Cluster, PodState};
 use crate::objects::{Node, Pod, gibibytes, items, text};
 use crate::volumes::{is_bound, selected_node};
 
+const ZONE: &str = "topology.kubernetes.io/zone";
+
 fn bound_claim<'a>(cluster: &'a Cluster, name: &str) -> Option<&'a Value> {
     cluster.object(Kind::VolumeClaim, name).filter(|claim| is_bound(claim))
 }
@@ -26,10 +28,12 @@ fn volumes<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a s
 
 fn reaches(node: &Node, volume: &Value) -> bool {
     let term = &volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0];
-    items(&term["matchExpressions"]).all(|each| {
-        let label = node.labels.get(text(&each["key"]));
-        label.is_some_and(|label| items(&each["values"]).any(|value| value == label))
-    })
+    let zones = volume["metadata"]["labels"][ZONE].as_str().zip(node.labels.get(ZONE));
+    zones.is_none_or(|(zones, own)| zones.split("__").any(|zone| zone == own))
+        && items(&term["matchExpressions"]).all(|each| {
+            let label = node.labels.get(text(&each["key"]));
+            label.is_some_and(|label| items(&each["values"]).any(|value| value == label))
+        })
 }
 
 /// Whether the pod has a `ReadWriteOncePod` claim that the other has too.

@@ -114,7 +114,10 @@ fn assert_exact(make: fn(&mut Dice, &mut Sim) -> Vec<Pod>) {
 #[test]
 fn a_gang_with_a_required_level_is_placed_whenever_it_can_be() {
     assert_exact(|dice, _| {
-        let pods = dice.gang(|_, pod| pod);
+        let pods = dice.gang(|dice, mut pod| {
+            pod.gpus += dice.pick(&[0, 1]);
+            pod
+        });
         dice.in_one_domain(pods)
     });
 }

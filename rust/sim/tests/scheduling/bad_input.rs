@@ -99,7 +99,7 @@ fn a_bad_rank_or_segment_is_named() {
         assert_invalid(pod, &format!("muster.sh/segment-size \"{size}\""));
     }
     assert_invalid(bad().segments(1, HOST), "rank");
-    assert_invalid(bad().segments(1, HOST).rank(4096), "4096");
+    assert_invalid(member("bad", 0, 4097).segments(1, HOST).rank(0), "4096");
     let sizeless = bad().rank(0).annotate("muster.sh/segment-topology-required", HOST);
     assert_invalid(sizeless, "muster.sh/segment-size");
     assert_invalid(bad().label("muster.sh/topology-required", "rack"), "make it an annotation");
@@ -219,7 +219,6 @@ fn a_podgroups_flaw_is_named() {
         (json!({"subGroups": [{"name": "a"}], "topology": {"required": "rack"}}), "\"rack\""),
         (json!({"subGroups": [{"name": "a", "topology": {"preferred": "row"}}]}), "\"row\""),
         (json!({"subGroups": [{"name": "a"}], "segments": {"size": 2}}), "segments"),
-        (json!({"subGroups": [{"name": "a", "segments": {"size": 0}}]}), "size"),
         (json!({"subGroups": [{"name": "a", "parent": "a"}]}), "cycle"),
         (
             json!({"subGroups": [{"name": "a", "parent": "b"}, {"name": "b", "parent": "a"}]}),

@@ -193,8 +193,8 @@ fn match_label_keys_spread_each_revision_by_itself() {
 #[test]
 fn a_pod_that_is_in_the_way_by_anti_affinity_is_evicted_by_the_usual_rights() {
     let (shy, noisy) = (|pod: Pod| pod.apart("x", "rack"), |pod: Pod| pod.app("x"));
-    let dresses: [[fn(Pod) -> Pod; 2]; 2] = [[shy, noisy], [noisy, shy]];
-    for [old, new] in dresses {
+    let dresses: [fn(Pod) -> Pod; 2] = [shy, noisy];
+    for [old, new] in [dresses, [dresses[1], dresses[0]]] {
         for (priority, victims) in [(9, &["old"][..]), (0, &[])] {
             // The one in the way is on another node than the one with the room.
             let mut sim = racks(&[&[1, 4]]);
@@ -211,6 +211,16 @@ fn nothing_is_evicted_if_one_of_those_in_the_way_must_stay() {
     sim.launch([pod("low", 1).app("x").on("a0"), pod("theirs", 1).app("x").foreign_on("a1")]);
     sim.play([pod("p", 1).apart("x", "rack").priority(9)]);
     assert_eq!((sim.victims(), sim.node_of("p")), (vec![], None));
+}
+
+#[test]
+fn room_that_is_held_keeps_its_place_in_a_spread() {
+    let mut sim = racks(&[&[4, 1], &[0]]);
+    sim.launch([pod("old", 4).app("x").on("a0")]);
+    sim.submit([pod("p", 4).app("x").spread("x", "rack", 1).priority(9)]);
+    sim.run_for(5 * SECOND);
+    sim.play([pod("late", 1).app("x")]);
+    assert_eq!((sim.victims(), sim.running("")), (vec!["old"], vec!["late", "p"]));
 }
 
 #[test]
