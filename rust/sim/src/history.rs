@@ -1,11 +1,12 @@
 //! A random history: a small crowded cluster, work coming and going, and every fault at once.
 
+use muster_kube::Kind;
 use rand::RngExt;
 use serde_json::json;
 
 use crate::cluster::{Phase, PodState};
 use crate::dice::BUDGET;
-use crate::objects::{Queue, budget, job, pod};
+use crate::objects::{Queue, budget, items, job, pod};
 use crate::{Faults, MINUTE, Provisioner, SECOND, Sim};
 
 const LEAVES: [&str; 4] = ["a", "b", "c", "default"];
@@ -48,11 +49,28 @@ pub fn run_history(seed: u64) -> Sim {
     }
     sim.run_for(30 * SECOND);
     sim.set_faults(Faults::default());
-    sim.settle_and_restart();
+    sim.settle();
+    if !sim.has_unstored_memories() {
+        sim.settle_and_restart();
+    }
     sim
 }
 
 impl Sim {
+    /// A new scheduler knows neither whose deletion was given up, nor on which card a share is gathered.
+    fn has_unstored_memories(&self) -> bool {
+        let was_pardoned = |pod: &PodState| {
+            pod.runs()
+                && self.requests.iter().any(|request| {
+                    request.purpose == "evict"
+                        && request.path.ends_with(&format!("/{}", pod.spec.name))
+                })
+        };
+        let mut claims = self.cluster.all(Kind::GangRecord).map(|record| &record["spec"]["claim"]);
+        self.cluster.pods.values().any(was_pardoned)
+            || claims.any(|claim| items(&claim["holds"]).any(|hold| hold["gpuCount"].is_number()))
+    }
+
     /// `a` and `b` are under `top`.
     fn queue_with_options(&mut self, name: &str) -> Queue {
         let queue = self.random_queue(name, matches!(name, "a" | "b").then_some("top"));

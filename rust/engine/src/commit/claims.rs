@@ -18,7 +18,7 @@ use crate::evict::Proposal;
 use crate::model::{
     ClaimKind, Claimant, Eviction, Ground, Span, Stopping, StoredClaim, Text, Want, WorkloadName,
 };
-use crate::state::{Claim, LineId, PodId, Stage, Tenure, Victim, WorkloadId};
+use crate::state::{AllocationId, Claim, LineId, PodId, Stage, Tenure, Victim, WorkloadId};
 
 impl Engine {
     /// Makes a claim, or adds to the workload's own.
@@ -77,6 +77,15 @@ impl Engine {
         }
         self.nominate(id, None);
         self.roster.touch(id);
+    }
+
+    /// The room of the victims that a line's claim has yet to evict.
+    pub(super) fn doomed_for(&self, id: WorkloadId, line: LineId) -> Vec<AllocationId> {
+        let victims = self.roster[id].claim_in(line).into_iter().flat_map(|claim| &claim.doomed);
+        victims
+            .flat_map(|victim| self.still_doomed(victim))
+            .filter_map(|pod| self.roster.pods[pod].allocation)
+            .collect()
     }
 
     fn still_doomed(&self, victim: &Victim) -> impl Iterator<Item = PodId> {

@@ -125,6 +125,7 @@ impl Engine {
         ticket: Ticket,
         lifted: &[AllocationId],
     ) -> Result<usize, Blocker> {
+        let doomed = self.doomed_for(ticket.workload, id);
         let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
         let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
         let (account, avoid) = (Some(&line.ask.account), &workload.avoid[..]);
@@ -132,6 +133,8 @@ impl Engine {
         let held: Vec<_> = workload.holds_for(id, ticket).map(|hold| txn[hold].node).collect();
         workload.holds_for(id, ticket).for_each(|hold| txn.release(hold));
         lifted.iter().for_each(|&hold| txn.lift(hold));
+        // Its victims are spared if it is placed before they are evicted.
+        doomed.into_iter().for_each(|seat| txn.suppose(seat, Tenure::Staying));
         // A claimant has its quota already, whatever has been gathered since.
         let (mut cost, nothing) = (&line.cost, Resources::default());
         if workload.eviction_in(id).is_some() {

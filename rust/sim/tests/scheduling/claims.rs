@@ -388,3 +388,16 @@ fn records_beyond_the_newest_ten_thousand_are_removed() {
         (10_000, None)
     );
 }
+
+#[test]
+fn a_claimant_does_not_start_in_free_room_that_only_its_victims_going_makes_its_own() {
+    let mut sim = cluster([node("a", 2), node("b", 4)]);
+    sim.launch([pod("low", 2).on("b")]);
+    sim.launch(member("g", 2, 2).priority(9).times(2));
+    let lost =
+        sim.running("g").into_iter().find(|pod| sim.node_of(pod) == Some("b")).unwrap().to_owned();
+    sim.finish(&lost, Phase::Failed);
+    sim.submit([pod("high", 2).priority(5)]);
+    sim.run_for(10 * SECOND);
+    assert_eq!((sim.victims(), sim.node_of("high")), (vec!["low"], Some("b")));
+}
