@@ -7,7 +7,7 @@ use super::Engine;
 use crate::evict::{Census, Field, Proposal, Search, Seeker, Tab};
 use crate::model::{Blocker, ClaimKind, Resources, Restraint, earliest};
 use crate::share::{Line, Verdict, fair_shares};
-use crate::state::{AllocationId, LineId, QueueId, Stage, Ticket, Turn, Usage, Wait};
+use crate::state::{AllocationId, Claim, LineId, QueueId, Stage, Ticket, Turn, Usage, Wait};
 
 /// What waking a line for nothing counts for.
 const WAKING: u64 = 30;
@@ -68,6 +68,13 @@ impl Engine {
         ticket: Ticket,
         verdict: &mut Verdict,
     ) -> Option<u64> {
+        // Only a start gathers room. A gang that began to bind before a restart may have such a claim left over.
+        let is_gathering = |claim: &Claim| claim.kind == ClaimKind::Gathering;
+        if ticket.turn() != Turn::Start
+            && self.roster[ticket.workload].claim_in(id).is_some_and(is_gathering)
+        {
+            self.drop_claim(ticket.workload);
+        }
         let workload = &self.roster[ticket.workload];
         let kind = workload.claim_in(id).map(|claim| claim.kind);
         if self.lines[id].prospect.is_hopeless || matches!(verdict.blocker, Blocker::Order(_)) {

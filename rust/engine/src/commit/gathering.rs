@@ -83,13 +83,14 @@ impl Engine {
             None::<()>
         });
 
-        let is_better = |(holds, outlook): &(Vec<Allocation>, _)| {
-            let places = |holds: &[Allocation]| {
-                holds.iter().map(|hold| (hold.node, hold.demand.clone())).counts()
-            };
-            let is_new = || places(holds) != places(&before);
-            kept.is_none_or(|kept| kept.is_worse_than(outlook) && is_new())
+        let places = |holds: &[Allocation]| {
+            holds.iter().map(|hold| (hold.node, hold.demand.clone())).counts()
         };
+        // Beginning anew with the same room would wake the line for ever.
+        if let Some((_, outlook)) = best.take_if(|(holds, _)| places(holds) == places(&before)) {
+            kept.get_or_insert(outlook);
+        }
+        let is_better = |(_, outlook): &(_, _)| kept.is_none_or(|kept| kept.is_worse_than(outlook));
         if let Some((holds, outlook)) = best.filter(is_better) {
             rivals.into_iter().chain([id]).for_each(|each| self.drop_claim(each));
             let holds = holds.into_iter().map(|hold| {
