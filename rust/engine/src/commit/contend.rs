@@ -159,22 +159,24 @@ impl Engine {
             self.roster[ticket.workload].holds_for(id, ticket).filter(|_| plan != Planning::More),
         );
         let may_move = self.settings.consolidate && ticket.turn() != Turn::Grow;
-        self.search(id, ticket, &lifted, |search| {
+        let (proposal, work) = self.search(id, ticket, &lifted, |search| {
             search.seeker.was_claimant = plan == Planning::Anew;
             let proposal = search.evict();
             (verdict.reach, verdict.restraint) = (search.tab.reach, search.tab.restraint);
             proposal.or_else(|| may_move.then(|| search.consolidate()).flatten())
-        })
+        });
+        self.effort.spend(if proposal.is_none() { work } else { 0 }, self.now);
+        proposal
     }
 
-    /// Puts a question to the field, as if the `lifted` holds were not there.
+    /// Puts a question to the field, as if the `lifted` holds were not there. Returns the answer, and the work that it took.
     pub(super) fn search<T>(
         &mut self,
         id: LineId,
         ticket: Ticket,
         lifted: &[AllocationId],
-        question: impl FnOnce(&mut Search<'_, '_>) -> Option<T>,
-    ) -> Option<T> {
+        question: impl FnOnce(&mut Search<'_, '_>) -> T,
+    ) -> (T, u64) {
         let mut field = self.take_field();
         let Self { ledger, lines, placer, roster, catalog, .. } = self;
         let Line { ask, cost, queue, .. } = &lines[id];
@@ -210,8 +212,7 @@ impl Engine {
             seeker,
             tab: Tab { work: lifted.len() as u64, ..Tab::default() },
         };
-        let answer = question(&mut search);
-        self.effort.spend(if answer.is_none() { search.tab.work } else { 0 }, self.now);
+        let answer = (question(&mut search), search.tab.work);
         drop(txn);
         self.keep_field(field);
         answer

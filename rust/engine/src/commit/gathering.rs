@@ -70,19 +70,18 @@ impl Engine {
 
         let before = present.iter().map(|&hold| self.ledger[hold].clone()).collect_vec();
         let is_sound = self.holds_suffice(line, &present);
-        let (mut kept, mut best) = (None, None);
-        // Finding the same again is the usual outcome, so the work is charged in any case.
-        self.search(line, ticket, &lifted, |search| {
-            best = search.gather(present.is_empty());
-            kept = match (is_sound, is_quota_only) {
+        let ((mut best, mut kept), work) = self.search(line, ticket, &lifted, |search| {
+            let best = search.gather(present.is_empty());
+            let kept = match (is_sound, is_quota_only) {
                 (false, _) => None,
                 // Quota is the same on any node.
                 (true, true) => best.as_ref().map(|&(_, outlook)| outlook),
                 (true, false) => search.outlook(&before),
             };
-            None::<()>
+            (best, kept)
         });
-
+        // Finding the same again is the usual outcome, so the work is charged in any case.
+        self.effort.spend(work, self.now);
         let places = |holds: &[Allocation]| {
             holds.iter().map(|hold| (hold.node, hold.demand.clone())).counts()
         };

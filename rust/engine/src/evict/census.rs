@@ -143,7 +143,7 @@ impl<'a> Builder<'a> {
                 .filter(|(epoch, _)| *epoch == self.of.epoch)
                 .map(|(_, strength)| strength),
             dues: Vec::new(),
-            is_spare: workload.count(&[Stage::Bound]) > 0,
+            is_measured: workload.count(&[Stage::Bound]) > 0,
             is_protected: account.protected,
             is_vetoed: account.protected || is_young || is_settling || queue.is_none(),
             is_sheltered: false,
@@ -258,12 +258,12 @@ impl<'a> Builder<'a> {
         &mut self,
         parent: UnitId,
         allowance: GaugeId,
-        is_spare: bool,
+        is_measured: bool,
         since: Option<Time>,
     ) -> UnitId {
         let above = &self.field[parent];
-        let is_spare = is_spare
-            && self.field.chain(parent).last().is_some_and(|root| self.field[root].is_spare);
+        let is_measured = is_measured
+            && self.field.chain(parent).last().is_some_and(|root| self.field[root].is_measured);
         self.field.units.push(Unit {
             parent: Some(parent),
             seats: self.field.seats.len()..0,
@@ -271,7 +271,7 @@ impl<'a> Builder<'a> {
             size: 0,
             work: 0,
             dues: vec![Due { gauge: allowance, pods: 1, to: DueTo::Gang }],
-            is_spare,
+            is_measured,
 
             is_movable: self.of.settings.consolidate,
             ..*above
@@ -353,7 +353,7 @@ impl<'a> Builder<'a> {
                 cost += &self.field.costs[each];
                 let mut within =
                     self.field.chain(self.field.seats[seat].unit).take_while(|&unit| unit != id);
-                if !within.any(|unit| self.field[unit].is_spare) {
+                if !within.any(|unit| self.field[unit].is_measured) {
                     least += &self.field.costs[each];
                 }
             }

@@ -38,9 +38,9 @@ pub struct Unit {
     pub ending: Option<End>,
     pub shield: Option<Strength>,
     pub dues: Vec<Due>,
-    /// It counts as an item of its queue's use. Any of a part's like members may go, but only the newest
+    /// It is laid into its queue's guarantee and share as an item of its own. Any of a part's like members may go, but only the newest
     /// are beyond its minimum. And work that is placed but not bound may yet come to nothing.
-    pub is_spare: bool,
+    pub is_measured: bool,
     pub is_protected: bool,
     /// It is no victim now, for anyone.
     pub is_vetoed: bool,

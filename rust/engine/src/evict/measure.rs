@@ -20,7 +20,7 @@ struct Item {
     unit: u32,
     least_cost: u32,
     group: u32,
-    is_spare: bool,
+    is_measured: bool,
 }
 
 /// What measuring finds out about a unit, in its own queue.
@@ -38,7 +38,7 @@ impl Field {
         let mut by_queue = vec![Vec::new(); queues.ids().len()];
         for (item, rank) in self.ranked(roster).into_iter().zip(0..) {
             findings[item.unit as usize].rank = rank;
-            let queue = self.groups[item.group as usize].queue.filter(|_| item.is_spare);
+            let queue = self.groups[item.group as usize].queue.filter(|_| item.is_measured);
             let lineage = queue.into_iter().flat_map(|queue| queues.lineage(queue));
             lineage.for_each(|queue| by_queue[queue.0].push(item));
         }
@@ -75,10 +75,10 @@ impl Field {
             };
             unit.rank = finding.rank;
             unit.is_guaranteed = finding.is_within_guarantee && group.queue.is_some_and(is_named);
-            unit.is_within_share = finding.is_within_share || !unit.is_spare;
+            unit.is_within_share = finding.is_within_share || !unit.is_measured;
             if !unit.is_vetoed {
                 group.lowest_priority = earliest(group.lowest_priority, Some(unit.priority));
-                group.has_surplus |= unit.is_spare && !unit.is_guaranteed;
+                group.has_surplus |= unit.is_measured && !unit.is_guaranteed;
                 group.has_movable |= unit.is_movable;
             }
         }
@@ -93,7 +93,7 @@ impl Field {
             unit: id,
             least_cost: unit.least_cost as u32,
             group: unit.group as u32,
-            is_spare: unit.is_spare,
+            is_measured: unit.is_measured,
         };
         let name = |item: &Item| {
             let unit = &self[item.unit as usize];
@@ -130,7 +130,7 @@ impl Field {
         for item in items {
             let (id, cost) = (item.unit as UnitId, &self.costs[item.least_cost as usize]);
             // Elastic pods are within nothing that their minimum is not.
-            let minimum = || self.chain(id).skip(1).find(|&above| self[above].is_spare);
+            let minimum = || self.chain(id).skip(1).find(|&above| self[above].is_measured);
             is_within[id] = (!item.is_elastic || minimum().is_none_or(|above| is_within[above]))
                 && excesses
                     .iter()

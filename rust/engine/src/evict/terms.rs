@@ -183,7 +183,7 @@ impl Terms {
         let class = 1 + 3 * u64::from(unit.parent.is_none()) + standing;
         let priority = unit.priority.abs_diff(i32::MIN);
         Some(Price {
-            peak: class << 33 | u64::from(priority) << 1 | u64::from(!unit.is_spare),
+            peak: class << 33 | u64::from(priority) << 1 | u64::from(!unit.is_measured),
             sum: unit.work,
         })
     }
