@@ -139,7 +139,11 @@ impl<'h, 'l> Hunt<'h, 'l> {
                 Reverse(Resource::MAIN.map(|each| cost.get(&each))),
             )
         });
-        offers.iter().all(|offer| self.clear_for(offer, among))
+        let is_clear = offers.iter().all(|offer| self.clear_for(offer, among));
+        if among.is_some() {
+            self.leads.nodes.clear();
+        }
+        is_clear
     }
 
     fn clear_for(&mut self, offer: &Offer, among: Option<&[NodeId]>) -> bool {
@@ -158,9 +162,8 @@ impl<'h, 'l> Hunt<'h, 'l> {
         let mut heap = self.leads.nodes.remove(shape);
         for seated in 1..=*count {
             let pod = self.newcomer(&shape.demand, company.as_ref());
-            // Each pod's coming can open nodes for the next, as it evens out a spread.
-            let mut may_look_anew =
-                heap.is_none() || offer.ties().iter().any(|tie| tie.term.is_eased_by_others());
+            // A node that was closed to an earlier pod may be open to this one, as when a spread has evened out.
+            let mut may_look_anew = heap.is_none() || company.is_some();
             let heap = heap.get_or_insert_default();
             // A lead's price may be out of date, so each is weighed again when it comes to the top.
             let (node, units) = loop {
@@ -188,7 +191,7 @@ impl<'h, 'l> Hunt<'h, 'l> {
             let eased = eased.into_iter().filter(|node| suitable.contains(node.index()));
             heap.extend(eased.map(|node| lead(self.txn, Price::default(), node)));
         }
-        self.leads.nodes.extend(heap.filter(|_| !self.is_ruled).map(|heap| (shape.clone(), heap)));
+        self.leads.nodes.extend(heap.map(|heap| (shape.clone(), heap)));
         true
     }
 

@@ -54,7 +54,7 @@ impl Progress<'_, '_> {
                 }
                 return copies;
             }
-            _ if self.lacks_slots(want, nodes) => return 0,
+            _ if self.lacks_slots(want, |this, shape| this.slots_on(shape, nodes)) => return 0,
             Want::Pods { need, offers } => {
                 let room = |offer: &Offer| {
                     (offer.count, self.room(offer, nodes, enough.saturating_mul(offer.count)))
@@ -78,14 +78,18 @@ impl Progress<'_, '_> {
     }
 
     /// Whether the offers that have one shape need more slots together than there are.
-    fn lacks_slots(&mut self, want: &Want, nodes: &[NodeId]) -> bool {
+    pub fn lacks_slots(
+        &mut self,
+        want: &Want,
+        slots: impl Fn(&mut Self, &Interned<Shape>) -> u32,
+    ) -> bool {
         let offers = want.offers();
         let shapes = offers.iter().map(|offer| &offer.shape).duplicates();
         offers.len() > 1
             && shapes.collect_vec().into_iter().any(|shape| {
                 let least =
                     want.least(&|other| if *other == **shape { Amount::ONE } else { Amount::ZERO });
-                least > Amount::ONE.times(self.slots_on(shape, nodes))
+                least > Amount::ONE.times(slots(self, shape))
             })
     }
 }

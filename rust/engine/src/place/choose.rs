@@ -34,6 +34,9 @@ impl<'w> From<&'w Want> for Rest<'w> {
 impl Progress<'_, '_> {
     /// Places all of `want`, whatever domains it prefers, or leaves the transaction as it was.
     pub fn settle(&mut self, want: &Want, scope: &Scope) -> bool {
+        if self.lacks_slots(want, |this, shape| this.slots(shape, scope)) {
+            return false;
+        }
         let Some(mut want) = self.trim(want, scope) else { return false };
         let lot = |offer| Lot { offer, scope: scope.clone() };
         if !want.is_confined()

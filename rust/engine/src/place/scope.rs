@@ -84,9 +84,12 @@ impl Progress<'_, '_> {
         let guide = self.guide(offer);
         let is_ordered = matches!(scope, Scope::Along(_));
         let dislikes = if is_ordered { None } else { self.dislikes(offer) };
-        if *scope == Scope::Anywhere && guide.is_none() && dislikes.is_none() {
+        if *scope == Scope::Anywhere && dislikes.is_none() {
             let Attempt { placer, txn, tenure, avoid, .. } = &mut self.on;
-            return placer.ranking(txn, &offer.shape, *tenure).best(txn, avoid);
+            let node = placer.ranking(txn, &offer.shape, *tenure).best(txn, avoid)?;
+            if guide.as_ref().is_none_or(|guide| guide.allows(txn, node, &[])) {
+                return Some(node);
+            }
         }
         let (ledger, places) = self.places(offer, scope.nodes(self.on.txn), dislikes.as_deref());
         let mut best: Option<(Standing, NodeId)> = None;

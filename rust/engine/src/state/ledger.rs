@@ -88,7 +88,7 @@ impl Ledger {
     pub fn charge(&mut self, allocation: Allocation) -> AllocationId {
         self.note_change();
         let id = self.enter(allocation);
-        self.stir(id);
+        self.arrive(id);
         id
     }
 
@@ -377,12 +377,19 @@ impl Ledger {
     }
 
     /// Notes a lasting change to an allocation, for the work that other pods or their volumes keep waiting.
-    pub(super) fn stir(&mut self, id: AllocationId) {
+    fn stir(&mut self, id: AllocationId) {
         let Allocation { company: Some(company), provisions, .. } = &self.allocations[id] else {
             return;
         };
         self.crowds.stirred.extend(company.concerns().cloned());
         self.storage.is_stirred |= !provisions.is_empty();
+    }
+
+    /// Makes a charge last. A new hold lets no pod in, and has kept clear of the other holds.
+    pub(super) fn arrive(&mut self, id: AllocationId) {
+        if self[id].tenure != Tenure::Held {
+            self.stir(id);
+        }
     }
 
     /// Makes a release last.

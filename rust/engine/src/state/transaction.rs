@@ -78,7 +78,7 @@ impl<'a> Transaction<'a> {
         self.ledger.note_change();
         for (id, entry) in self.entries.drain(..).rev() {
             match entry {
-                Entry::Charged => self.ledger.stir(id),
+                Entry::Charged => self.ledger.arrive(id),
                 Entry::Released => {
                     let node = self.ledger.depart(id).node;
                     self.ledger.node_mut(node).uncounted.pop();
