@@ -42,6 +42,10 @@ def test_a_terminating_pods_memory_is_not_free(cluster):
 def test_a_node_that_loses_a_gpu_takes_no_gpu_pod_until_there_is_room(cluster):
     cluster.add(node("n1", 4), pods("old", 4, 1))
     cluster.expect(old=BOUND)
+    # The kubelet would refuse a pod that it had yet to admit when the GPU went.
+    cluster.eventually(
+        lambda: {each["status"]["phase"] for each in cluster.pods("old")}, {"Running"}
+    )
     cluster.set_node_status("n1", allocatable={GPU: "3"})
     cluster.restart()
     cluster.add(pod("gpu", 1), pod("cpu", cpu=1))

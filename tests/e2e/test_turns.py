@@ -1,5 +1,7 @@
 """Whose turn it is, when the order is strict, is shared between people, or looks at the past."""
 
+import time
+
 from scene import BOUND, UNSCHEDULABLE
 
 from muster.sandbox.manifests import USER, node, pod, pods, queue
@@ -60,6 +62,7 @@ def test_past_usage_survives_a_restart(cluster, api):
     cluster.add(node("n1", 8), queue("a"), queue("b"), pod("earlier", 8, queue="a"))
     cluster.eventually(recorded, ["a"])
     cluster.kill()
+    time.sleep(1.1)  # use is sampled once a second, so a shorter run would leave no past
     cluster.finish("earlier")
     # Without a past, a would go first by age and by name.
     cluster.add(pod("a", 8, queue="a"), pod("b", 8, queue="b"))
