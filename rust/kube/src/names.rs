@@ -41,9 +41,9 @@ pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const HOST: &str = "kubernetes.io/hostname";
 /// Node labels that are levels with no set-up, widest first.
-pub const IMPLIED_LEVELS: [&str; 4] =
-    [REGION, ZONE, "nvidia.com/gpu.clique", "kubernetes.io/hostname"];
+pub const IMPLIED_LEVELS: [&str; 4] = [REGION, ZONE, "nvidia.com/gpu.clique", HOST];
 
 /// Labels or annotations by which controllers number their pods, in the order in which they count.
 pub const INDEXES: [&str; 4] = [

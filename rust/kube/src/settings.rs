@@ -4,7 +4,7 @@ use muster_engine::model::{self, Name, Network, Span, Strategy};
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::clock::parse_span;
-use crate::names::{IMPLIED_LEVELS, quoted};
+use crate::names::{HOST, IMPLIED_LEVELS, quoted};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -102,6 +102,7 @@ impl Settings {
             network: Network {
                 levels: self.topology.levels.clone(),
                 implied: IMPLIED_LEVELS.map(Name::new_static).into(),
+                host: HOST.into(),
             },
             volume_timeout: self.volumes.bind_timeout,
             broken_timeout: self.gangs.broken_timeout,

@@ -2,16 +2,19 @@
 //! volumes ask of a node, and its segment.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Engine, Interners};
 use crate::model::{
-    Bond, Company, Crowd, Interned, Mounts, Name, NodeTerm, PodFacts, PodTerm, Reach, Rules, Shape,
-    StorageFact, Tie, WorkloadName,
+    Bond, Company, Crowd, Demand, Interned, Mounts, Name, NodeTerm, PodFacts, PodRef, PodTerm,
+    Reach, Rules, Shape, StorageFact, Tie, WorkloadName,
 };
-use crate::state::{Affected, Pod, PodId, Readiness, Selectors, Storage, Traits, file};
+use crate::state::{
+    Affected, Changed, Pod, PodId, Readiness, Regrouping, Selectors, Storage, Traits, file,
+};
 
 #[derive(Default)]
 pub struct Companies {
@@ -38,6 +41,18 @@ impl Companies {
 }
 
 impl Interners {
+    pub(super) fn shape(&mut self, demand: Interned<Demand>, rules: Rules) -> Interned<Shape> {
+        let base = (!rules.volumes.is_empty())
+            .then(|| self.shape(demand.clone(), Rules { volumes: Vec::new(), ..rules.clone() }));
+        self.shapes.intern(Shape { demand, rules: self.rules.intern(rules), base })
+    }
+
+    fn company(&mut self, mut company: Company) -> Option<Interned<Company>> {
+        company.crowds.sort_unstable_by_key(Interned::address);
+        company.crowds.dedup();
+        (company != Company::default()).then(|| self.companies.intern(company))
+    }
+
     fn tie(&mut self, term: PodTerm) -> Tie {
         Tie { crowd: self.crowds.intern(term.crowd.clone()), term: self.terms.intern(term) }
     }
@@ -72,24 +87,61 @@ impl Engine {
 
     pub(super) fn update_companies(&mut self) {
         let mut outdated = std::mem::take(&mut self.companies.outdated);
-        if let Some(changed) = self.companies.selectors.take_changed() {
-            let is_affected = |pod: &Pod| {
-                let namespace = &pod.name.namespace;
-                let mut crowds = pod.company.iter().flat_map(|company| &company.crowds);
-                changed.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
-                    && (crowds.any(|crowd| changed.crowds.contains(crowd))
-                        || changed
-                            .index
-                            .of_pod(&pod.labels, namespace, || self.catalog.labels_of(namespace))
-                            .next()
-                            .is_some())
-            };
-            outdated.extend(
-                self.roster.pods.iter().filter(|(_, pod)| is_affected(pod)).map(|(id, _)| id),
-            );
-        }
         outdated.retain(|&id| self.roster.pods.contains_key(id));
         outdated.into_iter().sorted_unstable().dedup().for_each(|id| self.update_company(id));
+        if let Some(changed) = self.companies.selectors.take_changed() {
+            self.regroup(&changed);
+        }
+    }
+
+    /// Jobs that each keep away from all others put every pod in every job's crowd. So pods that had one company
+    /// get their next together, and the ledger hears only of the difference.
+    fn regroup(&mut self, changed: &Changed) {
+        let (mut known, mut moves) = (FxHashMap::default(), Vec::new());
+        for (id, Pod { name: PodRef { namespace, .. }, labels, company, .. }) in &self.roster.pods {
+            if changed.namespaces.as_ref().is_some_and(|namespaces| !namespaces.contains(namespace))
+            {
+                continue;
+            }
+            let crowds = changed
+                .index
+                .of_pod(labels, namespace, || self.catalog.labels_of(namespace))
+                .collect_vec();
+            if crowds.is_empty() && company.is_none() {
+                continue;
+            }
+            let regrouping = known.entry((company, crowds)).or_insert_with_key(|(_, crowds)| {
+                let before = company.as_ref().map_or(&[][..], |company| &company.crowds);
+                let is_left = |crowd: &&Interned<Crowd>| {
+                    changed.crowds.contains(crowd) && !crowds.contains(crowd)
+                };
+                let left = before.iter().filter(is_left).cloned().collect_vec();
+                let joined = crowds
+                    .iter()
+                    .copied()
+                    .unique()
+                    .filter(|crowd| !before.contains(crowd))
+                    .cloned()
+                    .collect_vec();
+                (!left.is_empty() || !joined.is_empty()).then(|| {
+                    let mut company = company.as_deref().cloned().unwrap_or_default();
+                    company.crowds.retain(|crowd| !is_left(&crowd));
+                    company.crowds.extend(joined.iter().cloned());
+                    Rc::new(Regrouping { company: self.interners.company(company), left, joined })
+                })
+            });
+            moves.extend(regrouping.clone().map(|regrouping| (id, regrouping)));
+        }
+        for (id, regrouping) in moves {
+            let pod = &mut self.roster.pods[id];
+            pod.company = regrouping.company.clone();
+            pod.allocation.inspect(|&seat| self.ledger.regroup(seat, &regrouping));
+            if let Some(member) = &pod.member {
+                let traits =
+                    Traits { company: pod.company.clone(), ..Traits::clone(&member.traits) };
+                self.roster.set_traits(id, self.interners.traits.intern(traits));
+            }
+        }
     }
 
     /// A plan stands. Whether its pods still suit their nodes is asked before it is launched.
@@ -109,18 +161,15 @@ impl Engine {
                 volumes = add_claims(&mut company, pod, mounts, &self.ledger.storage);
             }
         }
-        company.crowds.sort_unstable_by_key(Interned::address);
-        company.crowds.dedup();
-        let company =
-            (company != Company::default()).then(|| self.interners.companies.intern(company));
+        let company = self.interners.company(company);
 
         if let Some(member) = &pod.member {
             self.agenda.preparing.extend(member.plan.filter(|_| pod.mounts.is_some()));
             let mut shape = member.traits.shape.clone();
             if shape.rules.volumes != volumes {
-                let rules =
-                    self.interners.rules.intern(Rules { volumes, ..Rules::clone(&shape.rules) });
-                shape = self.interners.shapes.intern(Shape { rules, demand: shape.demand.clone() });
+                shape = self
+                    .interners
+                    .shape(shape.demand.clone(), Rules { volumes, ..Rules::clone(&shape.rules) });
             }
             let traits = Traits {
                 shape,

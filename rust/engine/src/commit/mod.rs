@@ -82,6 +82,7 @@ enum Alarm {
     Zones(NodeId),
     Berths,
     Sample,
+    Detachment,
 }
 
 #[derive(Default)]
@@ -224,6 +225,8 @@ impl Engine {
         self.rebuild_queues();
         self.update_companies();
         self.follow_zones(is_first);
+        let next = self.ledger.give_up_on_detachments(now, self.settings.exit_timeout);
+        self.agenda.alarms.extend(next.map(|time| (time, Alarm::Detachment)));
         self.recheck_levels();
         self.apply_inheritance();
         self.review_stale();
@@ -336,7 +339,7 @@ impl Engine {
                 Alarm::Plan(id) => self.agenda.preparing.push(id),
                 Alarm::Zones(node) => self.ledger.reconcile_zones(node),
                 Alarm::Berths => self.release_lapsed_berths(),
-                Alarm::Sample => self.agenda.stirs += 1,
+                Alarm::Sample | Alarm::Detachment => self.agenda.stirs += 1,
                 Alarm::Rested(pod) => self.end_rest(pod),
                 Alarm::Card(card) => self.cards.touch(card),
                 Alarm::Suspect(node) => self.refresh_access(node),

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Engine;
 use super::zones::sighting;
 use crate::model::{
-    Demand, Interned, Life, MemberFacts, Name, PodFacts, Role, Shape, Share, WorkloadName, earliest,
+    Demand, Interned, Life, MemberFacts, Name, PodFacts, Role, Share, WorkloadName, earliest,
 };
 use crate::state::{Age, Allocation, CardId, Member, NodeId, PodId, Setback, Stage, Traits};
 
@@ -81,9 +81,9 @@ impl Engine {
             .map(|known| (known.workload, known.age.rank, known.traits.clone()));
         let before = known.as_ref().map(|(.., traits)| traits);
         rules.volumes = before.map(|traits| traits.shape.rules.volumes.clone()).unwrap_or_default();
-        let shape = Shape { demand: demand.clone(), rules: self.interners.rules.intern(rules) };
+
         let traits = Traits {
-            shape: self.interners.shapes.intern(shape),
+            shape: self.interners.shape(demand.clone(), rules),
             terms,
             inherited: self.inherited(&facts.pod.namespace, member.owner.as_ref()),
             company: self.roster.pods[id].company.clone(),

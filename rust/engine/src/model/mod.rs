@@ -49,7 +49,7 @@ pub use time::{Span, Time};
 pub use topology::{Network, Rank, Segments, Topology};
 pub use tree::{GroupSpec, SubgroupSpec};
 pub(crate) use tree::{PartId, Tree};
-pub(crate) use want::{Confine, Offer, Want, supply};
+pub(crate) use want::{Confine, Offer, Want, pooled, supply};
 pub use zones::{Aligned, Alignment, Zone, ZoneReport};
 
 /// A name, label or UID. Cheap to clone.

@@ -91,6 +91,8 @@ pub enum Reason {
     NoPartner {
         key: Name,
     },
+    /// It must be on a node that other pods have settled, and does not fit there.
+    NoRoomBeside,
     Volume {
         claim: Name,
         fault: VolumeFault,

@@ -51,6 +51,7 @@ pub struct VolumeClaimSpec {
     pub traits: VolumeTraits,
     pub selector: Vec<Requirement>,
     pub is_for_one_pod: bool,
+    pub is_for_many_nodes: bool,
     pub volume: Option<Name>,
     pub is_bound: bool,
     pub is_lost: bool,
@@ -133,6 +134,8 @@ pub enum VolumeFault {
     Unbound,
     /// It is for one pod only, and another has it or would.
     InUse,
+    /// Its volume is to be made for this node, which does not exist.
+    NodeGone(Name),
 
     Refused(Text),
     GivenBack,

@@ -11,6 +11,8 @@ pub struct Network {
     pub levels: Vec<Name>,
     /// Those that are levels without being listed.
     pub implied: Vec<Name>,
+    /// The one that has another value on every node.
+    pub host: Name,
 }
 
 /// The levels within one domain of which some pods must, and should, be.

@@ -1,8 +1,10 @@
 //! What a workload asks to have placed.
 
 use std::cmp::Reverse;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Amount, Bond, Company, Interned, Name, Resource, Resources, Shape, Tie, Topology};
@@ -40,18 +42,41 @@ impl Offer {
     }
 }
 
+/// With the offers that differ only in their pods' volumes summed into the first of them, and whether any were.
+pub fn pooled(offers: &[Offer]) -> impl Iterator<Item = (Offer, bool)> {
+    let (mut pools, mut places) = (SmallVec::<[(Offer, bool); 1]>::new(), FxHashMap::default());
+    for offer in offers {
+        let company = offer.company.as_ref().filter(|company| company.has_volumes());
+        let place = company.map(|company| {
+            *places.entry((&offer.shape, &company.ties, &company.crowds)).or_insert(pools.len())
+        });
+        match place.and_then(|place| pools.get_mut(place)) {
+            Some((pool, is_sum)) => (pool.count, *is_sum) = (pool.count + offer.count, true),
+            None => pools.push((offer.clone(), false)),
+        }
+    }
+    pools.into_iter()
+}
+
 pub fn supply(offers: &[Offer]) -> u32 {
     offers.iter().map(|offer| offer.count).sum()
 }
 
 /// A part's topology rule, as it stands. One that names no level only keeps its parts near each other.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Confine {
     pub topology: Arc<Topology>,
     /// The nodes of the part's members that are placed, once for each.
     pub anchors: Arc<[Name]>,
     /// How many of its pods wait beyond what it needs.
     pub extra: u32,
+}
+
+/// A large gang has thousands of anchors, and may be in as many lines.
+impl Hash for Confine {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.topology, self.anchors.len(), self.anchors.first(), self.extra).hash(state);
+    }
 }
 
 /// What a part of a tree still lacks, to be placed whole or not at all. There is always enough to

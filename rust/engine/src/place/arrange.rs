@@ -41,11 +41,16 @@ impl Progress<'_, '_> {
         for alike in parts.chunk_by(Want::is_like) {
             let mut rest = ground;
             for part in alike {
-                if need == 0 || need > left || !self.arrange_part(part, rest) {
+                let is_cut = rest.nodes.len() < ground.nodes.len();
+                if need == 0
+                    || need > left
+                    || !(self.arrange_part(part, rest)
+                        || (is_cut && self.arrange_part(part, ground)))
+                {
                     break;
                 }
                 need -= 1;
-                // The domains that one has passed over are of no use to its like.
+                // The domains that one has passed over are of no use to its like, unless the route comes back to them.
                 if let (Want::Within { confine, .. }, Some(last), true) =
                     (part, self.placed.last(), ground.is_route)
                     && let Some(key) = &confine.topology.required
@@ -134,10 +139,19 @@ impl Progress<'_, '_> {
             }
         };
         if ground.is_route {
-            let domains = ground.nodes.chunk_by(|&one, &other| domain(one) == domain(other));
-            return domains
-                .filter(|nodes| domain(nodes[0]).is_some())
-                .any(|nodes| try_in(self, nodes));
+            let stretches = || {
+                ground
+                    .nodes
+                    .chunk_by(|&one, &other| domain(one) == domain(other))
+                    .filter(|nodes| domain(nodes[0]).is_some())
+            };
+            if stretches().any(|nodes| try_in(self, nodes)) {
+                return true;
+            }
+            // Levels need not nest, so a route can pass through one domain several times.
+            let broken = stretches().map(|nodes| domain(nodes[0])).duplicates();
+            let stretches = stretches().into_group_map_by(|nodes| domain(nodes[0]));
+            return broken.into_iter().any(|domain| try_in(self, &stretches[&domain].concat()));
         }
         let mut stops = self.stops(measure, ground.nodes);
         stops.retain(|stop| domain(stop.node).is_some());

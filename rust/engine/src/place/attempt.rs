@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::scope::{Lot, Scope};
 use super::{Guide, Placer};
 use crate::model::{
-    Amount, Blocker, Crowd, Demand, Interned, Offer, Overrun, Resource, Resources, Want,
+    Amount, Blocker, Crowd, Demand, Interned, Offer, Overrun, Resource, Resources, Want, pooled,
 };
 use crate::state::{
     Account, Allocation, AllocationId, CardId, Misfit, NodeId, Pick, Savepoint, Tenure, Transaction,
@@ -53,7 +53,7 @@ pub(super) struct Progress<'a, 'l> {
     overrun: Option<Overrun>,
     /// For the ledger as it is now.
     pub guides: Vec<Rc<Guide>>,
-    /// The crowds that the want's own pods are in, each with their cohort if they are all of one.
+    /// The crowds that the want's own pods are in, each with their first cohort if they are all of one pool.
     pub brought: FxHashMap<Interned<Crowd>, Option<usize>>,
 }
 
@@ -116,27 +116,31 @@ impl Attempt<'_, '_> {
     }
 }
 
-fn brought_by(want: &Want) -> FxHashMap<Interned<Crowd>, Option<usize>> {
-    let mut brought = FxHashMap::default();
-    for offer in want.offers() {
-        for crowd in offer.company.iter().flat_map(|company| &company.crowds) {
-            brought.entry(crowd.clone()).and_modify(|by| *by = None).or_insert(Some(offer.cohort));
+fn note_crowds(want: &Want, brought: &mut FxHashMap<Interned<Crowd>, Option<usize>>) {
+    match want {
+        Want::Within { want, .. } => note_crowds(want, brought),
+        Want::Parts { parts, .. } => parts.iter().for_each(|part| note_crowds(part, brought)),
+        Want::Pods { offers, .. } => {
+            for (offer, _) in pooled(offers) {
+                for crowd in offer.company.iter().flat_map(|company| &company.crowds) {
+                    brought
+                        .entry(crowd.clone())
+                        .and_modify(|by| *by = None)
+                        .or_insert(Some(offer.cohort));
+                }
+            }
         }
     }
-    brought
 }
 
 impl<'a, 'l> Progress<'a, 'l> {
     fn new(on: Attempt<'a, 'l>, want: &Want) -> Self {
         let budget = BUDGET + 20 * u64::from(want.fewest_pods());
-        Self {
-            on,
-            placed: SmallVec::new(),
-            budget,
-            overrun: None,
-            guides: Vec::new(),
-            brought: brought_by(want),
+        let mut brought = FxHashMap::default();
+        if !want.is_plain() {
+            note_crowds(want, &mut brought);
         }
+        Self { on, placed: SmallVec::new(), budget, overrun: None, guides: Vec::new(), brought }
     }
 
     fn fulfil(&mut self, want: &Want, scope: &Scope) -> bool {
@@ -146,10 +150,7 @@ impl<'a, 'l> Progress<'a, 'l> {
         let mut has_room = vec![false; self.on.txn.span()];
         for shape in want.offers().iter().map(|offer| &offer.shape).unique() {
             let ranking = self.on.placer.ranking(self.on.txn, shape, self.on.tenure);
-            self.on
-                .txn
-                .node_ids()
-                .for_each(|node| has_room[node.index()] |= ranking.slots_on(node) > 0);
+            ranking.with_room().for_each(|node| has_room[node.index()] = true);
         }
         let nodes = scope.nodes(self.on.txn).filter(|node| has_room[node.index()]).collect_vec();
         // With one rule, arranging tries every domain and searches each.

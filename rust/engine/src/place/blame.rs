@@ -5,7 +5,8 @@ use itertools::Itertools;
 use super::Placer;
 use super::guide::proviso_of;
 use crate::model::{
-    Bond, Crowd, Figures, Offer, Proviso, Reach, Reason, Scarcity, Tie, VolumeFault, Want, supply,
+    Bond, Confine, Crowd, Figures, Offer, Proviso, Reach, Reason, Scarcity, Tie, VolumeFault, Want,
+    supply,
 };
 use crate::state::{Heads, Ledger, NodeId, Tenure};
 
@@ -96,6 +97,29 @@ pub(super) fn taken_claim(ledger: &Ledger, want: &Want) -> Option<Reason> {
             (is_placed(ledger, tie) || supply(&users) > 1)
                 .then(|| Reason::Volume { claim: claim.name.clone(), fault: VolumeFault::InUse })
         })
+    })
+}
+
+/// Nor those that are bound to one node, by other pods or by a claim.
+pub(super) fn settled_node(ledger: &Ledger, want: &Want) -> Option<Reason> {
+    let is_fixed = |confine: &&Confine| {
+        !confine.anchors.is_empty()
+            && confine.topology.required.as_ref().is_some_and(|key| ledger.is_host_level(key))
+    };
+    if want.confines().iter().any(is_fixed) {
+        return Some(Reason::NoRoomBeside);
+    }
+    first_needed(want, &|offer| {
+        let is_beside = |tie: &Tie| matches!((&tie.term.bond, &tie.term.reach), (Bond::Near, Reach::Label(key)) if ledger.is_host_level(key) && is_placed(ledger, tie));
+        let stranded = offer.company.as_ref()?.unbound.iter().find_map(|claim| {
+            let node = ledger.storage.claims.get(claim)?.node.clone()?;
+            let exists = ledger.find_node(&node).is_some_and(|node| ledger[node].spec.is_some());
+            (!exists).then(|| Reason::Volume {
+                claim: claim.name.clone(),
+                fault: VolumeFault::NodeGone(node),
+            })
+        });
+        stranded.or(offer.ties().iter().any(is_beside).then_some(Reason::NoRoomBeside))
     })
 }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::attempt::{Attempt, Progress};
 use super::scope::Scope;
-use crate::model::{Amount, Crowd, Interned, Offer, Shape, Want};
+use crate::model::{Amount, Crowd, Interned, Offer, Shape, Want, pooled, supply};
 use crate::state::NodeId;
 
 impl Progress<'_, '_> {
@@ -23,8 +23,8 @@ impl Progress<'_, '_> {
         nodes.iter().fold(0, |sum, &node| sum.saturating_add(ranking.slots_on(node)))
     }
 
-    /// By other pods and volumes too. Past `enough` the count may stop.
-    pub fn room(&mut self, offer: &Offer, nodes: &[NodeId], enough: u32) -> u32 {
+    /// By other pods too, and by its volumes unless it `is_sum` of pods that have others. Past `enough` the count may stop.
+    fn room(&mut self, offer: &Offer, is_sum: bool, nodes: &[NodeId], enough: u32) -> u32 {
         let Some(guide) = self.guide(offer) else { return self.slots_on(&offer.shape, nodes) };
         let Attempt { placer, txn, tenure, .. } = &mut self.on;
         let ranking = placer.ranking(txn, &offer.shape, *tenure);
@@ -34,7 +34,7 @@ impl Progress<'_, '_> {
         guide.room(
             txn,
             nodes.iter().map(|&node| (node, ranking.slots_on(node))),
-            enough,
+            (!is_sum).then_some(enough),
             is_brought,
         )
     }
@@ -56,10 +56,16 @@ impl Progress<'_, '_> {
             }
             _ if self.lacks_slots(want, |this, shape| this.slots_on(shape, nodes)) => return 0,
             Want::Pods { need, offers } => {
-                let room = |offer: &Offer| {
-                    (offer.count, self.room(offer, nodes, enough.saturating_mul(offer.count)))
-                };
-                (*need, offers.iter().map(room).collect())
+                let (mut spare, mut choices) = (supply(offers).saturating_sub(*need), Vec::new());
+                for (offer, is_sum) in pooled(offers) {
+                    let room = self.room(&offer, is_sum, nodes, enough.saturating_mul(offer.count));
+                    let Some(left) = spare.checked_sub(offer.count.saturating_sub(room)) else {
+                        return 0;
+                    };
+                    spare = left;
+                    choices.push((offer.count, room));
+                }
+                (*need, choices)
             }
             Want::Parts { need, parts } => {
                 let copies = |alike: &[Want]| {

@@ -1,7 +1,9 @@
 //! The one true cause of a failed attempt. This looks at every node, so it is done only when the
 //! cause may have changed or is about to be reported.
 
-use super::blame::{missing_partner, provisos, taken_claim, tight_domain, worst_proviso};
+use super::blame::{
+    missing_partner, provisos, settled_node, taken_claim, tight_domain, worst_proviso,
+};
 use super::{Attempt, Placer};
 use crate::model::{
     Amount, Blocker, Demand, Explanation, Figures, Interned, Offer, Overrun, Portion, Reason,
@@ -26,8 +28,12 @@ pub fn cause(
 
 /// What other pods have to do first, whatever nodes there are.
 fn awaited(ledger: &Ledger, want: &Want) -> Option<Reason> {
-    let is_tied = want.offers().iter().any(|offer| !offer.ties().is_empty());
-    is_tied.then(|| taken_claim(ledger, want).or_else(|| missing_partner(ledger, want)))?
+    if want.is_plain() {
+        return None;
+    }
+    taken_claim(ledger, want)
+        .or_else(|| missing_partner(ledger, want))
+        .or_else(|| settled_node(ledger, want))
 }
 
 /// Why the pods could not start on these nodes even if nothing ran there.

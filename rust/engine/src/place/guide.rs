@@ -310,13 +310,14 @@ impl Guide {
         if is_one { slots.min(1) } else { slots }
     }
 
-    /// No more of the pods fit these places than this, unless it is `enough`. `is_brought` tells the crowds
+    /// No more of the pods fit these places than this, unless it is `enough`; without that, volumes are not judged.
+    /// `is_brought` tells the crowds
     /// that other pods of the same gang would add to.
     pub(super) fn room(
         &self,
         ledger: &Ledger,
         places: impl Iterator<Item = (NodeId, u32)>,
-        enough: u32,
+        enough: Option<u32>,
         is_brought: impl Fn(&Interned<Crowd>) -> bool,
     ) -> u32 {
         let is_certain = |fence: &&Fence| {
@@ -336,7 +337,9 @@ impl Guide {
         // Volumes are slow to judge, so that ends as soon as it can.
         let mut room = 0u32;
         for &(node, slots) in &open {
-            if room < enough && self.volume_bar(ledger, node, &[]).is_none() {
+            if enough
+                .is_none_or(|enough| room < enough && self.volume_bar(ledger, node, &[]).is_none())
+            {
                 room = room.saturating_add(slots);
             }
         }

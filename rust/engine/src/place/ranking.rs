@@ -3,6 +3,7 @@
 use std::hash::Hash;
 
 use fixedbitset::FixedBitSet;
+use itertools::Either;
 use rustc_hash::FxHashMap;
 
 use super::score::score;
@@ -11,6 +12,8 @@ use crate::state::{Cursor, Ledger, NodeId, Tenure};
 
 /// The most node entries that all rankings together keep. One takes 20 bytes.
 const RANKED_NODES: usize = 2 << 20;
+/// A set of nodes takes a bit for each.
+const MOST_NODE_SETS: usize = 8192;
 const NO_FIT: u64 = u64::MAX;
 
 #[derive(Default)]
@@ -32,7 +35,7 @@ impl Placer {
 
     /// The nodes that these rules allow, by index.
     pub fn suitable(&mut self, ledger: &Ledger, rules: &Interned<Rules>) -> &FixedBitSet {
-        self.suitable.get(rules, ledger).update(ledger, rules)
+        self.suitable.get(rules, MOST_NODE_SETS).update(ledger, rules)
     }
 
     /// The nodes whose pods and domains a term's spread counts.
@@ -42,7 +45,7 @@ impl Placer {
         term: &Interned<PodTerm>,
         spread: &Spread,
     ) -> &FixedBitSet {
-        self.spreads.get(term, ledger).update(ledger, &spread.nodes)
+        self.spreads.get(term, MOST_NODE_SETS).update(ledger, &spread.nodes)
     }
 
     /// The same nodes with nothing on them, and a placer for those.
@@ -60,10 +63,13 @@ impl Placer {
         ledger: &Ledger,
         shape: &Interned<Shape>,
         tenure: Tenure,
-    ) -> &Ranking {
-        let ranking = self.rankings.get(&(shape.clone(), tenure), ledger);
+    ) -> Ranked<'_> {
+        let (own, shape) = (shape, shape.base.as_ref().unwrap_or(shape));
+        let most = (RANKED_NODES / ledger.span().max(1)).clamp(16, 1024);
+        let ranking = self.rankings.get(&(shape.clone(), tenure), most);
         if ranking.cursor != ledger.touched.end() || ranking.scores.len() != ledger.span() {
-            let suitable = self.suitable.get(&shape.rules, ledger).update(ledger, &shape.rules);
+            let suitable =
+                self.suitable.get(&shape.rules, MOST_NODE_SETS).update(ledger, &shape.rules);
             ranking.update(ledger, |id| {
                 let room = suitable.contains(id.index()).then(|| ledger[id].room(tenure))??;
                 let slots =
@@ -71,7 +77,11 @@ impl Placer {
                 (slots > 0).then(|| (score(self.strategy, ledger, id, room, shape), slots))
             });
         }
-        ranking
+        let only = own
+            .base
+            .as_ref()
+            .map(|_| self.suitable.get(&own.rules, MOST_NODE_SETS).update(ledger, &own.rules));
+        Ranked { ranking, only }
     }
 }
 
@@ -88,8 +98,8 @@ impl<K, V> Default for Cache<K, V> {
 }
 
 impl<K: Clone + Eq + Hash, V: Default> Cache<K, V> {
-    fn get(&mut self, key: &K, ledger: &Ledger) -> &mut V {
-        if self.entries.len() > (RANKED_NODES / ledger.span().max(1)).clamp(16, 1024) {
+    fn get(&mut self, key: &K, most: usize) -> &mut V {
+        if self.entries.len() > most {
             let mut uses: Vec<u64> = self.entries.values().map(|(used, _)| *used).collect();
             let (_, &mut median, _) = uses.select_nth_unstable(self.entries.len() / 2);
             self.entries.retain(|_, (used, _)| *used >= median);
@@ -126,7 +136,7 @@ impl Suitable {
 
 /// The nodes that a shape fits, as a tournament: a change to one node replays only its matches.
 #[derive(Default)]
-pub struct Ranking {
+struct Ranking {
     scores: Vec<u64>,
     slots: Vec<u32>,
     total_slots: u64,
@@ -135,26 +145,53 @@ pub struct Ranking {
     cursor: Cursor,
 }
 
-impl Ranking {
+/// A ranking, less the nodes that cannot reach a shape's volumes.
+#[derive(Clone, Copy)]
+pub struct Ranked<'a> {
+    ranking: &'a Ranking,
+    only: Option<&'a FixedBitSet>,
+}
+
+impl Ranked<'_> {
     /// The best node; one to avoid only if there is no other.
-    pub fn best(&self, ledger: &Ledger, avoid: &[NodeId]) -> Option<NodeId> {
-        let best = self.winners.get(1).copied().filter(|&id| self.slots_on(id) > 0)?;
-        if !avoid.contains(&best) {
+    pub fn best(self, ledger: &Ledger, avoid: &[NodeId]) -> Option<NodeId> {
+        let best =
+            self.ranking.winners.get(1).copied().filter(|id| self.ranking.slots[id.index()] > 0)?;
+        if self.slots_on(best) > 0 && !avoid.contains(&best) {
             return Some(best);
         }
-        let others = ledger.node_ids().filter(|&id| self.slots_on(id) > 0 && !avoid.contains(&id));
-        others.min_by_key(|&id| self.standing(ledger, id)).or(Some(best))
+        self.with_room().min_by_key(|&id| (avoid.contains(&id), self.standing(ledger, id)))
     }
 
-    pub fn slots_on(&self, id: NodeId) -> u32 {
-        self.slots[id.index()]
+    pub fn slots_on(self, id: NodeId) -> u32 {
+        if self.only.is_none_or(|only| only.contains(id.index())) {
+            self.ranking.slots[id.index()]
+        } else {
+            0
+        }
+    }
+
+    pub fn with_room(self) -> impl Iterator<Item = NodeId> {
+        let nodes = self
+            .only
+            .map_or(Either::Left(0..self.ranking.slots.len()), |only| Either::Right(only.ones()));
+        nodes.filter(move |&index| self.ranking.slots[index] > 0).map(NodeId::new)
     }
 
     /// No more pods of the shape fit the cluster than this.
-    pub fn total_slots(&self) -> u32 {
-        self.total_slots.try_into().unwrap_or(u32::MAX)
+    pub fn total_slots(self) -> u32 {
+        match self.only {
+            None => self.ranking.total_slots.try_into().unwrap_or(u32::MAX),
+            Some(_) => self.with_room().map(|id| self.slots_on(id)).fold(0, u32::saturating_add),
+        }
     }
 
+    pub(super) fn standing(self, ledger: &Ledger, id: NodeId) -> (u64, u32) {
+        self.ranking.standing(ledger, id)
+    }
+}
+
+impl Ranking {
     fn update(&mut self, ledger: &Ledger, judge: impl Fn(NodeId) -> Option<(u64, u32)>) {
         let nodes = ledger.span();
         let changed = ledger.touched.read(&mut self.cursor);
@@ -190,7 +227,7 @@ impl Ranking {
         self.winners[position] = std::cmp::min_by_key(left, right, |&id| self.standing(ledger, id));
     }
 
-    pub(super) fn standing(&self, ledger: &Ledger, id: NodeId) -> (u64, u32) {
+    fn standing(&self, ledger: &Ledger, id: NodeId) -> (u64, u32) {
         (self.scores[id.index()], ledger.name_order()[id.index()])
     }
 }

@@ -35,7 +35,7 @@ pub fn score(
     ledger: &Ledger,
     id: NodeId,
     room: Room<'_>,
-    Shape { demand, rules }: &Shape,
+    Shape { demand, rules, .. }: &Shape,
 ) -> u64 {
     /// Free GPUs are scaled to a fraction by this, and more than so many count the same.
     const MANY_GPUS: f64 = 1024.0;

@@ -70,18 +70,20 @@ impl Progress<'_, '_> {
         };
         let nodes = scope.nodes(self.on.txn).collect_vec();
         let domains = self.on.txn.reach(&tie.term.reach).split(&nodes);
+        let pods =
+            lots.iter().map(|lot| (&lot.offer.shape, lot.offer.count)).into_grouping_map().sum();
         let room = |(_, nodes): (_, Vec<_>)| {
             let scope = Scope::Among(nodes.into());
-            let mut slots = lots
-                .iter()
-                .map(|lot| self.slots(&lot.offer.shape, &scope).checked_sub(lot.offer.count));
+            let mut slots =
+                pods.iter().map(|(shape, &count)| self.slots(shape, &scope).checked_sub(count));
             Some((slots.try_fold(u32::MAX, |least, spare| Some(least.min(spare?)))?, scope))
         };
 
         let domains =
             domains.into_iter().filter_map(room).sorted_by_key(|&(spare, _)| spare).collect_vec();
-        let steps = (1 + nodes.len() / 64) * lots.len();
+
         domains.into_iter().any(|(_, scope)| {
+            let steps = (1 + scope.nodes(self.on.txn).count() / 64) * lots.len() + nodes.len() / 64;
             let mut lots = lots
                 .iter()
                 .map(|lot| Lot { offer: lot.offer.clone(), scope: scope.clone() })

@@ -157,7 +157,7 @@ impl Ledger {
 
     /// The levels that nodes have, widest first, with those that are `named` among them.
     pub fn ladder<'a>(&'a self, named: impl Iterator<Item = &'a Name>) -> Vec<(Name, Arc<Level>)> {
-        let Network { levels, implied } = &self.atlas.network;
+        let Network { levels, implied, .. } = &self.atlas.network;
         let rung = |key: &Name| {
             Some((key.clone(), self.level(key))).filter(|(_, level)| !level.is_empty())
         };
@@ -175,13 +175,17 @@ impl Ledger {
         ladder
     }
 
+    pub fn is_host_level(&self, key: &Name) -> bool {
+        *key == self.atlas.network.host
+    }
+
     pub fn is_level(&self, key: &Name) -> bool {
-        let Network { levels, implied } = &self.atlas.network;
+        let Network { levels, implied, .. } = &self.atlas.network;
         levels.contains(key) || implied.contains(key) || !self.level(key).is_empty()
     }
 
     pub fn closest_level(&self, key: &Name) -> Option<Name> {
-        let Network { levels, implied } = &self.atlas.network;
+        let Network { levels, implied, .. } = &self.atlas.network;
         let specs = self.node_ids().filter_map(|id| self[id].spec.as_ref());
         let known = levels.iter().chain(implied).chain(specs.flat_map(|spec| spec.labels.keys()));
         let mut suggestions = self.atlas.suggestions.borrow_mut();

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sign::Sign;
-use super::{Allocation, Ledger, NodeId, Tenure};
+use super::{Allocation, AllocationId, Ledger, NodeId, Tenure};
 use crate::model::{Bond, Company, Crowd, Interned, PodTerm, Tie};
 
 /// So many pods on one node, by tenure.
@@ -43,6 +43,13 @@ pub struct Crowds {
     crowds: FxHashMap<Interned<Crowd>, Following>,
     /// Those that a lasting change has touched, since this was last emptied.
     pub stirred: FxHashSet<Interned<Crowd>>,
+}
+
+/// A company that differs from the one before it only in its crowds.
+pub struct Regrouping {
+    pub company: Option<Interned<Company>>,
+    pub left: Vec<Interned<Crowd>>,
+    pub joined: Vec<Interned<Crowd>>,
 }
 
 fn count_in(whereabouts: &mut Whereabouts, allocation: &Allocation, sign: Sign) {
@@ -117,6 +124,19 @@ impl Crowds {
 }
 
 impl Ledger {
+    pub fn regroup(&mut self, id: AllocationId, Regrouping { company, left, joined }: &Regrouping) {
+        let allocation = &mut self.allocations[id];
+        allocation.company = company.clone();
+        for (crowds, sign) in [(left, Sign::Release), (joined, Sign::Charge)] {
+            for crowd in crowds {
+                self.crowds
+                    .edit(crowd, |following| count_in(&mut following.members, allocation, sign));
+                self.crowds.stirred.insert(crowd.clone());
+            }
+        }
+        self.note_change();
+    }
+
     /// Whether an allocation, already charged, is away from all that it must be. The other ties are
     /// judged only when a pod is placed, as its own coming changes how they read.
     pub(super) fn is_apart(&self, company: &Company, allocation: &Allocation) -> bool {

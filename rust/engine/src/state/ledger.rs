@@ -396,6 +396,7 @@ impl Ledger {
     pub(super) fn depart(&mut self, id: AllocationId) -> Allocation {
         self.stir(id);
         let allocation = self.discard(id);
+        self.note_unmounted(&allocation);
         self.ease(allocation.node);
         self.node_mut(allocation.node)
             .zones

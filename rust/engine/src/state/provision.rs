@@ -1,13 +1,12 @@
-//! Whether a node can have a pod's volumes: finding one for each claim that has none, and counting them
-//! against the node's limits.
+//! Finding a volume on a node for each of a pod's claims that has none.
 
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::sign::Sign;
-use super::{AllocationId, Ledger, NodeId, Storage, Tenure};
+use super::{Ledger, NodeId, Storage};
 use crate::model::{
-    Amount, Attachment, Labels, Name, NodeTerm, VolumeClaimSpec, VolumeSpec, WorkloadName, all_hold,
+    Amount, Labels, Name, NodeTerm, StorageClassSpec, VolumeClaimSpec, VolumeSpec, WorkloadName,
+    all_hold,
 };
 
 /// The volume that a claim is to get if its pod is bound where it was placed.
@@ -69,6 +68,10 @@ impl Site<'_> {
         terms.iter().any(|term| term.holds(self.name, self.labels))
     }
 
+    fn is_served_by(self, class: &StorageClassSpec) -> bool {
+        class.topologies.is_empty() || self.meets(&class.topologies)
+    }
+
     fn reaches(self, volume: &VolumeSpec) -> bool {
         volume.affinity.as_ref().is_none_or(|terms| self.meets(terms))
     }
@@ -90,7 +93,10 @@ impl Storage {
                 site.reaches(self.volumes.get(volume)?).then(|| source.clone())
             }
             Some(&Source::New { node, .. }) => {
-                (node == site.id).then_some(Source::New { node, draw: None })
+                // Whether the volume does reach the other nodes is known when it is bound, and judged then.
+                let class = self.classes.get(claim.traits.class.as_ref()?)?;
+                let may_reach = claim.is_for_many_nodes && site.is_served_by(class);
+                (node == site.id || may_reach).then_some(Source::New { node, draw: None })
             }
             None => match &claim.node {
                 Some(node) => self.new_volume(claim, site).filter(|_| node == site.name),
@@ -137,7 +143,7 @@ impl Storage {
         let (class_name, size) = (claim.traits.class.as_ref()?, claim.traits.size);
         let class = self.classes.get(class_name)?;
         let provisioner = class.provisioner.as_ref()?;
-        if !class.topologies.is_empty() && !site.meets(&class.topologies) {
+        if !site.is_served_by(class) {
             return None;
         } else if !self.drivers_with_pools.contains(provisioner) {
             return Some(Source::New { node: site.id, draw: None });
@@ -170,36 +176,5 @@ impl Ledger {
             provisions.push(Provision { claim: claim.clone(), source });
         }
         Ok(provisions)
-    }
-
-    /// The driver whose limit these volumes would pass on a node, if the `gone` were not there.
-    pub fn attach_overrun<'s>(
-        &'s self,
-        wanted: &[Attachment],
-        node: NodeId,
-        tenure: Tenure,
-        gone: &[AllocationId],
-    ) -> Option<&'s Name> {
-        let (storage, name) = (&self.storage, &self[node].name);
-        let limits = storage.limits.get(name).filter(|_| !wanted.is_empty())?;
-        let others = self.counted_on(node).filter(|(id, other)| {
-            !gone.contains(id) && other.tenure.views().any(|view| tenure.views().contains(&view))
-        });
-        let used = others.filter_map(|(_, other)| other.company.as_ref());
-        // A volume that no pod uses is on its way to being detached, so it counts only now.
-        let lingering = storage.attached_to.get(name).filter(|_| tenure != Tenure::Held);
-        let lingering = lingering.into_iter().flat_map(|objects| objects.values());
-        let attached = used
-            .flat_map(|company| &company.attachments)
-            .chain(lingering.filter_map(|volume| storage.volumes.get(volume)?.attachment.as_ref()))
-            .sorted_unstable()
-            .dedup()
-            .collect_vec();
-        let is_passed = |(driver, most): &&(Name, u32)| {
-            let is_its = |each: &&Attachment| each.driver == *driver;
-            let new = wanted.iter().filter(is_its).filter(|each| !attached.contains(each)).count();
-            new > 0 && attached.iter().copied().filter(is_its).count() + new > *most as usize
-        };
-        limits.iter().find(is_passed).map(|(driver, _)| driver)
     }
 }

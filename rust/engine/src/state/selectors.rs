@@ -40,6 +40,7 @@ impl CrowdIndex {
 /// Crowds whose members may have changed.
 pub struct Changed {
     pub crowds: FxHashSet<Interned<Crowd>>,
+    /// Of those that some pod is still tied to.
     pub index: CrowdIndex,
     /// `None` if they may be in any.
     pub namespaces: Option<FxHashSet<Name>>,
@@ -87,7 +88,10 @@ impl Selectors {
     pub fn take_changed(&mut self) -> Option<Changed> {
         let crowds = Some(std::mem::take(&mut self.changed)).filter(|crowds| !crowds.is_empty())?;
         let mut index = CrowdIndex::default();
-        crowds.iter().for_each(|crowd| index.0.insert(filed_by(crowd), crowd));
+        crowds
+            .iter()
+            .filter(|crowd| self.ties.contains_key(crowd))
+            .for_each(|crowd| index.0.insert(filed_by(crowd), crowd));
         let named = crowds.iter().flat_map(|crowd| selectors(crowd));
         let namespaces = (!crowds.iter().any(|crowd| spans_namespaces(crowd)))
             .then(|| named.flat_map(|each| each.namespaces.iter().cloned()).collect());

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::format_smolstr;
 
+use super::NodeId;
+use super::attachments::Detaching;
 use super::label_index::LabelIndex;
 use super::provision::Promises;
 use crate::model::{
@@ -24,6 +26,7 @@ pub struct Storage {
     attached: FxHashMap<Name, Attached>,
     /// By node, the volume of each of those objects.
     pub(super) attached_to: FxHashMap<Name, BTreeMap<Name, Name>>,
+    pub(super) detaching: FxHashMap<NodeId, Vec<Detaching>>,
     /// The claims that name each volume, and the volumes that are kept for each claim.
     named_by: FxHashMap<Name, BTreeSet<WorkloadName>>,
     pub(super) kept_for: FxHashMap<WorkloadName, BTreeSet<Name>>,

@@ -137,6 +137,7 @@ impl Object for VolumeClaim {
             version: meta.resource_version.clone(),
             owner: meta.controller().map(|owner| owner.uid),
             is_for_one_pod: spec.traits.access_modes.iter().any(|mode| mode == "ReadWriteOncePod"),
+            is_for_many_nodes: spec.traits.access_modes.iter().any(|mode| mode.ends_with("Many")),
             traits: spec.traits.read(meta, &spec.resources.requests),
             selector: spec.selector.requirements().unwrap_or_default(),
             volume: unless_empty(spec.volume_name),

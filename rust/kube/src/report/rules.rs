@@ -48,7 +48,8 @@ pub fn volume_text(claim: &Name, fault: &VolumeFault) -> String {
  VolumeFault::ClassNotFound(class) => format!("names the StorageClass {}, which is not found. Create it, or create the claim anew with another", quoted(class)),
  VolumeFault::Unbound => "must be bound before its pod is placed, and is not yet. If that lasts, see the claim's Events".to_owned(),
  VolumeFault::InUse => "is ReadWriteOncePod, and another pod has it or needs it at the same time. Wait for that pod to end, or use another claim".to_owned(),
- VolumeFault::Refused(answer) => format!("could not be given a volume, as the API server refused: {answer}. An operator must allow it; Muster keeps trying"),
+ VolumeFault::NodeGone(node) => format!("is to get a volume on node {}, which does not exist. Remove its annotation {}", quoted(node), names::SELECTED_NODE),
+        VolumeFault::Refused(answer) => format!("could not be given a volume, as the API server refused: {answer}. An operator must allow it; Muster keeps trying"),
  VolumeFault::GivenBack => "was given back without a volume. Muster keeps trying, on other nodes first; see the claim's Events".to_owned(),
  VolumeFault::TimedOut { timeout } => format!("was not bound within {}. Muster keeps trying; see the claim's Events", format_span(*timeout)),
 };

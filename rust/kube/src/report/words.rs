@@ -95,7 +95,7 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         | Reason::TooIntricate { .. } => "Unschedulable",
         Reason::Gathering { reason, .. } => reason_name(reason),
         Reason::Clearing => "WaitingForRoom",
-        Reason::NoPartner { .. } => "WaitingForPods",
+        Reason::NoPartner { .. } | Reason::NoRoomBeside => "WaitingForPods",
         Reason::Volume { .. } | Reason::VolumesStarting { .. } => "WaitingForVolume",
         Reason::Behind { .. } => "WaitingInLine",
         Reason::Expired { .. } => "TimeLimitExceeded",
@@ -113,6 +113,12 @@ fn cause_text(reason: &Reason) -> String {
         Reason::NoMinimum { gang } => format!(
             "gang {gang} has no minimum: there is no PodGroup {gang}, and no pod has the annotation {}. Add one of them",
             names::MIN_MEMBER
+        ),
+        Reason::TooFewMembers { gang, subgroup: Some(part), minimum } if Segments::split_name(part).is_some() => format!(
+            "{}gang {gang} needs {}, and has too few. Create the rest; or if all are there, their ranks have gaps or repeats, so set {}, or give each role a subgroup",
+            part_text(part),
+            pods(*minimum),
+            names::RANK
         ),
         Reason::TooFewMembers { gang, subgroup, minimum } => format!(
             "{}gang {gang} needs {}, and has too few. Create the rest with the label {}={gang}, or lower the minimum",
@@ -165,8 +171,9 @@ fn cause_text(reason: &Reason) -> String {
             if provisos.is_empty() { "lower its minimum" } else { "lower its minimum, loosen its rules" }
         ),
         Reason::NoPartner { key } => format!(
-            "its affinity needs another pod in the same {key}, and no such pod is on a node. Start that pod, or correct the selector"
+            "its affinity needs another pod in the same {key}, and no pod that meets all its required terms is on a node. Start that pod, or correct the selector"
         ),
+        Reason::NoRoomBeside => "it must be on the same node as its gang's members or the pods that its affinity selects, and does not fit there. It starts when other pods leave that node; no new node would help".to_owned(),
         Reason::Volume { claim, fault } => volume_text(claim, fault),
         Reason::VolumesStarting { timeout } => format!(
             "a node is chosen, and the pod or its gang has claims that are not bound yet. After {} Muster places it anew; the claims' Events show what keeps them",

@@ -39,6 +39,11 @@ pub fn judge_reason(cluster: &Cluster, pod: &PodState, reason: &str, message: &s
         }),
         "OverLimit" if !are_plain(cluster) => true,
         "OverLimit" if message.contains("does not lend") => unlent(cluster, spec) > 0,
+        "WaitingForPods" if message.contains("same node") => {
+            spec.gang.is_some()
+                || (!spec.rules.near.is_empty()
+                    && !cluster.nodes.values().any(|node| has_room(&node)))
+        }
         "WaitingForPods" => waiting().any(|member| {
             !member.rules.near.is_empty() && !seats.iter().any(|seat| is_drawn(member, seat.pod))
         }),

@@ -60,3 +60,14 @@ fn a_gang_that_brings_the_pod_that_it_needs_asks_for_nodes() {
     ]);
     sim.assert_waits("p", "Unschedulable", "");
 }
+
+#[test]
+fn no_node_is_asked_for_by_a_pod_that_must_share_a_full_one() {
+    let mut sim = cluster(nodes(2, 8));
+    sim.launch([pod("db", 8).app("db")]);
+    sim.play([pod("p", 1).near("db", HOST)]);
+    sim.play(member("g", 4, 2).requires(HOST).times(3));
+    for name in ["p", "g-2"] {
+        sim.assert_waits(name, "WaitingForPods", "no new node would help");
+    }
+}

@@ -194,3 +194,28 @@ fn segments_evict_in_as_many_domains_as_they_need() {
     sim.play(member("g", 1, 4).segments(2, "rack").priority(9).ranked(4));
     assert_eq!((sim.victims(), pairs(&sim)), (vec!["xb0", "xc0"], "bc".into()));
 }
+
+#[test]
+fn segments_find_cliques_that_span_racks() {
+    let mut sim =
+        cluster((0..60).map(|index| node(&format!("cpu{index}"), 0).label("rack", "cpu")));
+    sim.configure(json!({"topology": {"levels": ["rack"]}}));
+    for index in 0..80 {
+        let (clique, rack) = ((index % 40).to_string(), (index / 2).to_string());
+        sim.add_node(
+            node(&format!("n{index}"), 4)
+                .label("rack", &rack)
+                .label("nvidia.com/gpu.clique", &clique),
+        );
+    }
+    sim.launch(member("g", 4, 80).segments(2, "nvidia.com/gpu.clique").ranked(80));
+    assert_eq!(sim.running("g").len(), 80);
+}
+
+#[test]
+fn ranks_that_repeat_are_given_as_a_cause() {
+    let mut sim = racks(&[&[8]]);
+    let ranked = |(name, rank)| pod(name, 1).gang("g", 4).segments(2, "rack").rank(rank);
+    sim.play([("master", 0), ("w0", 0), ("w1", 1), ("w2", 2)].map(ranked));
+    sim.assert_waits("master", "WaitingForMembers", "gaps or repeats");
+}

@@ -405,3 +405,60 @@ fn a_broken_gang_waits_for_a_replacements_volume_no_longer_than_its_timeout() {
     sim.run_for(100 * SECOND);
     assert_eq!((sim.victims(), sim.causes()), (vec!["g-0"], vec!["GangBroken"]));
 }
+
+#[test]
+fn a_gang_on_several_nodes_shares_a_new_claim_that_many_may_use() {
+    let mut sim = racks(&[&[8, 8, 8]]);
+    sim.install_storage();
+    sim.add_claim(
+        claim("data", DYNAMIC, 1).with(json!({"spec": {"accessModes": ["ReadWriteMany"]}})),
+    );
+    sim.play(member("g", 8, 2).mounts("data").times(2));
+    assert_eq!((sim.running("g").len(), sim.count("bind-volume")), (2, 1));
+}
+
+#[test]
+fn an_attachment_that_is_stuck_is_not_waited_for() {
+    let mut sim = cluster([node("n0", 8).attaches(1), node("n1", 8).attaches(1)]);
+    sim.install_storage();
+    sim.add_volume(volume("left", 1));
+    let spec =
+        json!({"attacher": DRIVER, "nodeName": "n0", "source": {"persistentVolumeName": "left"}});
+    sim.apply(Kind::VolumeAttachment, json!({"metadata": {"name": "stuck"}, "spec": spec}));
+    sim.launch([pod("low", 8).on("n1")]);
+    play_with_claims(&mut sim, DYNAMIC, vec![pod("p", 8).priority(9)]);
+    assert_eq!((sim.victims(), sim.node_of("p")), (vec!["low"], Some("n1")));
+}
+
+#[test]
+fn a_claim_whose_node_is_gone_says_so() {
+    let mut sim = two_zones();
+    let annotations = json!({"volume.kubernetes.io/selected-node": "gone"});
+    sim.add_claim(
+        claim("data", DYNAMIC, 1).with(json!({"metadata": {"annotations": annotations}})),
+    );
+    sim.play([pod("p", 1).mounts("data")]);
+    sim.assert_waits("p", "WaitingForVolume", "node \"gone\"");
+}
+
+#[test]
+fn members_with_a_claim_each_find_the_one_rack_that_takes_them_all() {
+    let rack = |rack: usize| {
+        (0..if rack == 120 { 16 } else { 7 })
+            .map(move |index| node(&format!("r{rack}n{index}"), 8).label("rack", &rack.to_string()))
+    };
+    let mut sim = cluster((0..=120).flat_map(rack));
+    sim.install_storage();
+    let pods =
+        with_claims(&mut sim, DYNAMIC, member("g", 2, 64).app("g").near("g", "rack").times(64));
+    sim.launch(pods);
+    assert_eq!(sim.running("g").len(), 64);
+}
+
+#[test]
+fn members_with_a_claim_each_are_told_that_they_can_never_be_apart() {
+    let mut sim = cluster(nodes(9, 8));
+    sim.install_storage();
+    play_with_claims(&mut sim, DYNAMIC, member("g", 1, 10).app("g").apart("g", HOST).times(10));
+    sim.assert_waits("g-0", "Unschedulable", "never");
+}
