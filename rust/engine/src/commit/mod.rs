@@ -222,6 +222,7 @@ impl Engine {
         let is_first = !std::mem::replace(&mut self.agenda.begun, true);
 
         self.ledger.survey(|node| self.cards.any_on(node));
+        self.placer.learn(&self.ledger);
         self.rebuild_queues();
         self.update_companies();
         self.follow_zones(is_first);

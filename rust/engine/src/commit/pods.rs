@@ -92,7 +92,10 @@ impl Engine {
         let traits = self.interners.traits.intern(traits);
         self.enrol(id, &facts, &member, &traits);
         match &known {
-            None => self.roster.member_mut(id).evictions = self.churn.note_arrival(&traits),
+            None => {
+                self.roster.member_mut(id).evictions = self.churn.note_arrival(&traits);
+                self.placer.note_arrival(&traits.shape);
+            }
             Some((_, rank, _)) if *rank != member.rank => self.roster.set_rank(id, member.rank),
             Some(_) => {}
         }

@@ -4,7 +4,7 @@ use super::{Network, Span};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
-    /// Fill cards and nodes before starting on new ones.
+    /// Leave the least GPU that the pods to come cannot use.
     #[default]
     Pack,
     /// Take the least used node.

@@ -224,6 +224,13 @@ impl<'a, 'l> Progress<'a, 'l> {
         pick.is_some_and(|pick| self.put(offer, node, &pick))
     }
 
+    /// With the cards that the strategy likes best, which may be new ones though others have room.
+    fn put_as_scored(&mut self, offer: &Offer, node: NodeId) -> bool {
+        let room = self.on.txn[node].room(self.on.tenure);
+        let pick = room.map(|room| self.on.placer.pick(node, room, &offer.shape.demand));
+        pick.is_some_and(|pick| self.put(offer, node, &pick))
+    }
+
     /// Puts each pod on its best node, and leaves `lots` in the order taken: those with the fewest places to go
     /// first.
     pub fn greedily(&mut self, lots: &mut [Lot]) -> bool {
@@ -239,7 +246,7 @@ impl<'a, 'l> Progress<'a, 'l> {
             open.retain(|(lot, left)| {
                 while *left > 0
                     && !is_stuck
-                    && self.best(lot).is_some_and(|node| self.put_tightest(&lot.offer, node))
+                    && self.best(lot).is_some_and(|node| self.put_as_scored(&lot.offer, node))
                 {
                     *left -= 1;
                 }

@@ -1,6 +1,7 @@
 //! Where pods go.
 //!
-//! A [`Placer`] keeps, for each shape, a ranking of the nodes that follows the ledger node by node. What
+//! A [`Placer`] keeps, for each shape, a ranking of the nodes that follows the ledger node by node ([`score`], [`pack`]).
+//! What
 //! depends on other pods is worked out anew for each pod ([`guide`], [`liking`]).
 //!
 //! Pods are put on the best nodes one by one ([`attempt`]). For a gang with a topology rule those are the
@@ -16,6 +17,7 @@ mod choose;
 mod diagnose;
 mod guide;
 mod liking;
+mod pack;
 mod ranking;
 mod route;
 mod scope;

@@ -6,9 +6,10 @@ use fixedbitset::FixedBitSet;
 use itertools::Either;
 use rustc_hash::FxHashMap;
 
-use super::score::score;
-use crate::model::{Interned, PodTerm, Rules, Shape, Spread, Strategy};
-use crate::state::{Cursor, Ledger, NodeId, Tenure};
+use super::pack::{Mix, Sample};
+use super::score::Scorer;
+use crate::model::{Demand, Interned, PodTerm, Rules, Shape, Spread, Strategy};
+use crate::state::{Cursor, Ledger, NodeId, Pick, Room, Tenure};
 
 /// The most node entries that all rankings together keep. One takes 20 bytes.
 const RANKED_NODES: usize = 2 << 20;
@@ -18,7 +19,8 @@ const NO_FIT: u64 = u64::MAX;
 
 #[derive(Default)]
 pub struct Placer {
-    strategy: Strategy,
+    scorer: Scorer,
+    sample: Sample,
     suitable: Cache<Interned<Rules>, Suitable>,
     spreads: Cache<Interned<PodTerm>, Suitable>,
     rankings: Cache<(Interned<Shape>, Tenure), Ranking>,
@@ -28,9 +30,29 @@ pub struct Placer {
 
 impl Placer {
     pub fn set_strategy(&mut self, strategy: Strategy) {
-        if strategy != self.strategy {
-            *self = Self { strategy, ..Self::default() };
+        if std::mem::replace(&mut self.scorer.strategy, strategy) != strategy {
+            self.rankings = Cache::default();
         }
+    }
+
+    /// Notes a pod that is seen for the first time, whether it runs or waits.
+    pub fn note_arrival(&mut self, shape: &Interned<Shape>) {
+        self.sample.note(shape.base.as_ref().unwrap_or(shape));
+    }
+
+    /// Brings what is known of the mix of pods up to date, if that is due.
+    pub fn learn(&mut self, ledger: &Ledger) {
+        let Scorer { strategy: Strategy::Pack, mix } = &mut self.scorer else { return };
+        if self.sample.has_news(ledger.span()) || mix.is_outgrown(ledger) {
+            *mix = Mix::learn(self.sample.take(), ledger);
+            self.rankings = Cache::default();
+        }
+        mix.follow(ledger);
+    }
+
+    /// The cards for a pod that fits a node.
+    pub(super) fn pick(&self, node: NodeId, room: Room<'_>, demand: &Demand) -> Pick {
+        demand.share.map(|_| self.scorer.choose(node, room, demand).0).unwrap_or_default()
     }
 
     /// The nodes that these rules allow, by index.
@@ -74,7 +96,7 @@ impl Placer {
                 let room = suitable.contains(id.index()).then(|| ledger[id].room(tenure))??;
                 let slots =
                     ledger.zone_slots(id, &shape.demand, tenure, &[], room.slots(&shape.demand));
-                (slots > 0).then(|| (score(self.strategy, ledger, id, room, shape), slots))
+                (slots > 0).then(|| (self.scorer.score(ledger, id, room, shape), slots))
             });
         }
         let only = own

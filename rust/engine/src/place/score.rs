@@ -1,7 +1,8 @@
 //! How good a node is for a pod that fits it. Lower is better.
 
-use crate::model::{Amount, Resource, Shape, Strategy};
-use crate::state::{Ledger, NodeId, Room};
+use super::pack::Mix;
+use crate::model::{Amount, Demand, Resource, Shape, Strategy};
+use crate::state::{Ledger, NodeId, Pick, Room};
 
 /// What missing all of one kind of preference counts for, and what a soft taint does: as 2 to 3, which is
 /// how kube-scheduler weighs them. Three kinds and the taints stay within the ten bits that they share.
@@ -9,9 +10,14 @@ pub const PREFERENCE: u16 = 200;
 const SOFT_TAINT: u16 = 300;
 const MOST_SOFT_TAINTS: usize = 100;
 
-const FRACTION_BITS: u32 = 24;
-const WASTE: u32 = 2 * FRACTION_BITS;
-const STRADDLES: u32 = WASTE + 4;
+/// Smaller differences in waste, which is in cards, are noise.
+const WASTE_STEP: f32 = 0.02;
+
+/// The lowest bit of each criterion.
+const GPUS: u32 = 14;
+const USED_UP: u32 = GPUS + 20;
+const WASTE: u32 = USED_UP + 4;
+const STRADDLES: u32 = WASTE + 14;
 const DISLIKE: u32 = STRADDLES + 1;
 const SUSPECT: u32 = DISLIKE + 10;
 
@@ -23,57 +29,80 @@ struct Criteria {
     dislike: u16,
     /// It would not be in one NUMA zone.
     straddles: bool,
-    /// Whole things used up that others need more: new cards, or a GPU node for a pod without GPUs.
-    waste: u32,
+    /// What it adds to the GPU that is likely to stay unused. It can be below zero.
+    waste: f32,
+    /// Whole things that others need more: new cards, or a GPU node for a pod without GPUs.
+    used_up: u32,
     /// From 0 to 1, as are the others.
     gpus: f64,
     host: f64,
 }
 
-pub fn score(
-    strategy: Strategy,
-    ledger: &Ledger,
-    id: NodeId,
-    room: Room<'_>,
-    Shape { demand, rules, .. }: &Shape,
-) -> u64 {
-    /// Free GPUs are scaled to a fraction by this, and more than so many count the same.
-    const MANY_GPUS: f64 = 1024.0;
+/// A strategy, with what it has learned.
+#[derive(Default)]
+pub struct Scorer {
+    pub strategy: Strategy,
+    pub mix: Mix,
+}
 
-    let pick = room.tightest(demand);
-    let taken = demand.requests.get(&Resource::Gpu) + Amount::units(pick.fresh.into());
-    let gpus = room.spec.capacity.get(&Resource::Gpu).approximate();
-    let gpus_left = room.free(&Resource::Gpu).saturating_sub(taken).approximate();
-    let left_of = |resource: &Resource| {
-        let left = room.free(resource).saturating_sub(demand.requests.get(resource));
-        left.approximate() / room.spec.capacity.get(resource).approximate().max(f64::MIN_POSITIVE)
-    };
-    let host_left =
-        (left_of(&Resource::Cpu) + left_of(&Resource::Memory) + left_of(&Resource::Pods)) / 3.0;
-
-    let (taints, missed) = rules.misgivings(&ledger[id].name, room.spec);
-    let tainted =
-        if taints == 0 { 0 } else { SOFT_TAINT + (taints - 1).min(MOST_SOFT_TAINTS) as u16 };
-    let mut criteria = Criteria {
-        suspect: pick.fresh > 0 && ledger[id].is_suspect(),
-        dislike: tainted + (missed * f64::from(PREFERENCE)).ceil() as u16,
-        straddles: ledger.would_straddle(id, demand),
-        ..Criteria::default()
-    };
-    match strategy {
-        Strategy::Pack => {
-            criteria.waste = if demand.wants_gpus() { pick.fresh } else { u32::from(gpus > 0.0) };
-            let on_cards: f64 = pick.open.iter().map(|&card| room.free_on(card)).sum();
-            let joins_only = demand.share.is_some() && pick.fresh == 0;
-            criteria.gpus = if joins_only { on_cards } else { gpus_left } / MANY_GPUS;
-            criteria.host = host_left;
-        }
-        Strategy::Spread => {
-            criteria.gpus = if demand.wants_gpus() { 1.0 - gpus_left / gpus.max(1.0) } else { 0.0 };
-            criteria.host = 1.0 - host_left;
+impl Scorer {
+    /// The cards for a pod that fits a node, and the waste that comes of them.
+    pub fn choose(&self, id: NodeId, room: Room<'_>, demand: &Demand) -> (Pick, f32) {
+        match self.strategy {
+            Strategy::Pack => self.mix.choose(id, room, demand),
+            Strategy::Spread => (room.tightest(demand), 0.0),
         }
     }
-    criteria.pack_into_bits()
+
+    pub fn score(
+        &self,
+        ledger: &Ledger,
+        id: NodeId,
+        room: Room<'_>,
+        Shape { demand, rules, .. }: &Shape,
+    ) -> u64 {
+        /// Free GPUs are scaled to a fraction by this, and more than so many count the same.
+        const MANY_GPUS: f64 = 1024.0;
+
+        let (pick, waste) = self.choose(id, room, demand);
+        let taken = demand.requests.get(&Resource::Gpu) + Amount::units(pick.fresh.into());
+        let gpus = room.spec.capacity.get(&Resource::Gpu).approximate();
+        let gpus_left = room.free(&Resource::Gpu).saturating_sub(taken).approximate();
+        let left_of = |resource: &Resource| {
+            let left = room.free(resource).saturating_sub(demand.requests.get(resource));
+            left.approximate()
+                / room.spec.capacity.get(resource).approximate().max(f64::MIN_POSITIVE)
+        };
+        let host_left =
+            (left_of(&Resource::Cpu) + left_of(&Resource::Memory) + left_of(&Resource::Pods)) / 3.0;
+
+        let (taints, missed) = rules.misgivings(&ledger[id].name, room.spec);
+        let tainted =
+            if taints == 0 { 0 } else { SOFT_TAINT + (taints - 1).min(MOST_SOFT_TAINTS) as u16 };
+        let mut criteria = Criteria {
+            suspect: pick.fresh > 0 && ledger[id].is_suspect(),
+            dislike: tainted + (missed * f64::from(PREFERENCE)).ceil() as u16,
+            straddles: ledger.would_straddle(id, demand),
+            waste,
+            ..Criteria::default()
+        };
+        match self.strategy {
+            Strategy::Pack => {
+                criteria.used_up =
+                    if demand.wants_gpus() { pick.fresh } else { u32::from(gpus > 0.0) };
+                let on_cards: f64 = pick.open.iter().map(|&card| room.free_on(card)).sum();
+                let joins_only = demand.share.is_some() && pick.fresh == 0;
+                criteria.gpus = if joins_only { on_cards } else { gpus_left } / MANY_GPUS;
+                criteria.host = host_left;
+            }
+            Strategy::Spread => {
+                criteria.gpus =
+                    if demand.wants_gpus() { 1.0 - gpus_left / gpus.max(1.0) } else { 0.0 };
+                criteria.host = 1.0 - host_left;
+            }
+        }
+        criteria.pack_into_bits()
+    }
 }
 
 /// Adds what depends on other pods.
@@ -88,13 +117,16 @@ pub fn misgiving(score: u64) -> u64 {
 
 impl Criteria {
     fn pack_into_bits(&self) -> u64 {
-        let fixed =
-            |fraction: f64| (fraction.clamp(0.0, 1.0) * f64::from((1 << FRACTION_BITS) - 1)) as u64;
+        let most = |bits: u32| f64::from((1 << bits) - 1);
+        let fixed = |fraction: f64, bits| (fraction.clamp(0.0, 1.0) * most(bits)) as u64;
+        let middle = 1 << (STRADDLES - WASTE - 1);
+        let waste = ((self.waste / WASTE_STEP).round() as i64).clamp(-middle, middle - 1) + middle;
         u64::from(self.suspect) << SUSPECT
             | u64::from(self.dislike) << DISLIKE
             | u64::from(self.straddles) << STRADDLES
-            | u64::from(self.waste.min(15)) << WASTE
-            | fixed(self.gpus) << FRACTION_BITS
-            | fixed(self.host)
+            | (waste as u64) << WASTE
+            | u64::from(self.used_up.min(15)) << USED_UP
+            | fixed(self.gpus, USED_UP - GPUS) << GPUS
+            | fixed(self.host, GPUS)
     }
 }

@@ -79,6 +79,18 @@ impl Room<'_> {
             .unwrap_or_default()
     }
 
+    /// The same, but first the cards for whose free part `cost` is least.
+    pub fn cheapest(&self, share: Share, cost: impl Fn(f64) -> i32) -> Pick {
+        let mut vacancies = self.vacancies(share.portion);
+        vacancies.sort_by_key(|card| (card.absent != 0, cost(self.free_on(card.id))));
+        self.pick(share, &vacancies).unwrap_or_default()
+    }
+
+    /// New cards only, if so many can be opened.
+    pub fn all_new(&self, share: Share) -> Option<Pick> {
+        self.pick(share, &[])
+    }
+
     /// The different ways to choose cards, the tightest first. For a demand that fits.
     pub fn picks(&self, demand: &Demand) -> Vec<Pick> {
         /// A bound on the combinations that are looked at for each number of new cards.
@@ -166,7 +178,8 @@ impl Room<'_> {
         spare(Resource::Gpu).min(spare(Resource::Pods).saturating_sub(1))
     }
 
-    fn open_cards(&self) -> impl Iterator<Item = CardId> {
+    /// The cards that take sharers.
+    pub fn open_cards(&self) -> impl Iterator<Item = CardId> {
         // A fenced node opens no card, so there only those that are open now will do.
         let loads =
             &self.loads[..if self.fenced { self.loads.len().min(1) } else { self.loads.len() }];
