@@ -46,7 +46,7 @@ build: .venv/built
 
 lock: .venv/installed
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra demo --group dev pyproject.toml --output-file requirements-dev.txt
+		--all-extras --group dev pyproject.toml --output-file requirements-dev.txt
 
 clean:
 	rm -rf .venv target python/muster/_native*.so

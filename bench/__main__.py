@@ -6,9 +6,12 @@ import typer
 
 from bench.binding import bind
 from bench.differential.command import differential
+from bench.packing.command import packing
 from bench.reclaim.commands import reclaim, reclaim_live
 from bench.topology.command import topology
 from muster.sandbox import SandboxError
+from muster.sandbox.csv_table import InputError
+from muster.simulator import SimulationError
 
 
 def main(arguments: list[str]) -> None:
@@ -17,13 +20,16 @@ def main(arguments: list[str]) -> None:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for command in (bind, reclaim, reclaim_live, topology, differential):
+    for command in (bind, reclaim, reclaim_live, topology, differential, packing):
         app.command()(command)
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments = ["bind", *arguments]
     try:
         app(arguments)
-    except (SandboxError, OSError) as error:
+    except InputError as error:
+        typer.echo(f"bench: {error}", err=True)
+        sys.exit(2)
+    except (SandboxError, SimulationError, OSError) as error:
         sys.exit(f"bench: {error}")
 
 

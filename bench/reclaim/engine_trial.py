@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from bench.driver import MINUTE_MS, START_MS, Driver, without_collection
+from bench.engine_cpu import read, settled_cluster, without_collection
 from bench.reclaim.cases import Case, Scene
-from bench.stand_in import StandIn
 from muster.config import Settings
+from muster.simulator.clock import MINUTE_MS
 
 _WHOLE_MS = 15 * MINUTE_MS
 """Beyond `gangs.holdAfter`, so that the hold for a gang that cannot fit is part of the run."""
@@ -27,31 +27,29 @@ class EngineTrial:
 @without_collection()
 def run_engine_trial(case: Case, node_count: int) -> EngineTrial:
     scene = Scene(case, node_count, _GRACE_SECONDS)
-    cluster = StandIn(START_MS, scene.cluster + scene.running)
-    driver = Driver(cluster, Settings())
-    driver.run(until=cluster.now + MINUTE_MS)
+    cluster = settled_cluster(scene.cluster + scene.running, Settings())
 
-    arrival, before = cluster.now, driver.read()
-    driver.longest_step_ms = 0
+    arrival, before = cluster.clock.now, read(cluster)
+    cluster.longest_step_ms = 0
     for pod in scene.gang:
-        cluster.create(pod)
+        cluster.api.create(pod)
     plan = None
     if scene.case.fits:
-        driver.run(arrival + _WHOLE_MS, lambda: bool(cluster.objects["gangrecords"]))
-        plan = driver.read()
-        driver.run(arrival + _WHOLE_MS, lambda: len(driver.evicted) >= scene.victim_count)
+        cluster.run(arrival + _WHOLE_MS, lambda: any(cluster.api.all("gangrecords")))
+        plan = read(cluster)
+        cluster.run(arrival + _WHOLE_MS, lambda: cluster.api.evictions >= scene.victim_count)
     else:
-        driver.run(arrival + MINUTE_MS)
-    answer = driver.read()
-    driver.run(arrival + _WHOLE_MS)
-    whole = driver.read()
+        cluster.run(arrival + MINUTE_MS)
+    answer = read(cluster)
+    cluster.run(arrival + _WHOLE_MS)
+    whole = read(cluster)
 
-    scene.verify(cluster.objects["pods"])
+    scene.verify({pod["metadata"]["name"]: pod for pod in cluster.api.all("pods")})
     return EngineTrial(
         plan.decide_ms - before.decide_ms if plan else None,
         answer.decide_ms - before.decide_ms,
         answer.all_ms - before.all_ms,
         whole.decide_ms - before.decide_ms,
         whole.all_ms - before.all_ms,
-        driver.longest_step_ms,
+        cluster.longest_step_ms,
     )

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from bench.driver import MINUTE_MS, START_MS, Driver, without_collection
-from bench.stand_in import StandIn
+from bench.engine_cpu import read, settled_cluster, without_collection
 from bench.topology.cases import Case
 from bench.topology.cluster import NODES_IN, RACK, Cluster
 from muster.config import Settings
 from muster.sandbox import SandboxError, pods
+from muster.simulator.clock import MINUTE_MS
 
 
 @dataclass(frozen=True)
@@ -19,18 +19,16 @@ class Trial:
 
 @without_collection()
 def run_trial(case: Case, cluster: Cluster, size: int, ruled: bool) -> Trial:
-    server = StandIn(START_MS, cluster.objects())
-    driver = Driver(server, Settings.model_validate({"topology": {"levels": list(NODES_IN)}}))
-    driver.run(until=server.now + MINUTE_MS)
+    settings = Settings.model_validate({"topology": {"levels": list(NODES_IN)}})
+    virtual = settled_cluster(cluster.objects(), settings)
 
     group, members = case.gang(size, ruled)
-    before = driver.read()
-    for item in (group, *members):
-        server.create(item)
-    driver.run(until=server.now + MINUTE_MS)
-    after = driver.read()
+    before = read(virtual)
+    virtual.api.create(group)
+    placed = [virtual.api.create(pod) for pod in members]
+    virtual.run(until=virtual.clock.now + MINUTE_MS)
+    after = read(virtual)
 
-    placed = [server.objects["pods"][pod["metadata"]["name"]] for pod in members]
     if waiting := [pod for pod in placed if not pods.node_of(pod)]:
         why = pods.waiting_reason(waiting[0])
         raise SandboxError(f"in the case {case.name}, {len(waiting)} pods were not bound: {why}")

@@ -9,10 +9,12 @@ import typer
 
 from muster.cli.demo import demo
 from muster.cli.run import run
+from muster.cli.simulate import simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run)
 app.command()(demo)
+app.add_typer(simulate, name="simulate")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,1 @@
+"""Measures how full the engine packs Alibaba's openb trace, by the protocol of its paper."""
