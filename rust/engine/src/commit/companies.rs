@@ -72,9 +72,12 @@ impl Engine {
     /// Takes from a pod's facts what its company follows from.
     pub(super) fn note_relations(&mut self, id: PodId, facts: &mut PodFacts) {
         let pod = &mut self.roster.pods[id];
-        let mut is_outdated =
-            pod.labels != facts.labels && !self.companies.selectors.index.is_empty();
-        pod.labels = std::mem::take(&mut facts.labels);
+        let mut is_outdated = false;
+        if pod.labels != facts.labels {
+            is_outdated = !self.companies.selectors.index.is_empty();
+            pod.labels = std::mem::take(&mut facts.labels);
+            pod.labels.share(&mut self.interners.labels);
+        }
         if !pod.ties.iter().map(|tie| &*tie.term).eq(&facts.ties) || pod.mounts != facts.mounts {
             self.companies.file(id, pod, false);
             pod.ties = facts.ties.drain(..).map(|term| self.interners.tie(term)).collect();

@@ -5,9 +5,9 @@ use itertools::Itertools;
 use super::Engine;
 
 use crate::evict::{Census, Field, Proposal, Search, Seeker, Tab};
-use crate::model::{Blocker, ClaimKind, Resources, Restraint, earliest};
-use crate::share::{Line, Verdict, fair_shares};
-use crate::state::{AllocationId, Claim, LineId, QueueId, Stage, Ticket, Turn, Usage, Wait};
+use crate::model::{Blocker, ClaimKind, Restraint, earliest};
+use crate::share::{Line, Verdict};
+use crate::state::{AllocationId, Claim, LineId, Stage, Ticket, Turn};
 
 /// What waking a line for nothing counts for.
 const WAKING: u64 = 30;
@@ -224,7 +224,7 @@ impl Engine {
         }
         // Lines that have not had their turn yet bear on the shares too.
         self.lines.ids().collect_vec().into_iter().for_each(|id| _ = self.update_prospect(id));
-        let running = self.roster.gangs().filter(|&id| self.roster[id].count(Stage::PLACED) > 0);
+        let running = self.roster.placed().filter(|&id| self.roster[id].gang.is_some());
         let tallies = running
             .collect_vec()
             .into_iter()
@@ -242,7 +242,7 @@ impl Engine {
             epoch: churn.epoch,
         };
         let field = census.take(self.fair_shares());
-        self.effort.census += (self.roster.pods.len()
+        self.effort.census += (self.ledger.allocations().len()
             + self.ledger.span()
             + 10 * self.ledger.queues.ids().len()) as u64;
         field
@@ -251,41 +251,5 @@ impl Engine {
     pub(super) fn keep_field(&mut self, field: Field) {
         self.agenda.recheck = earliest(self.agenda.recheck, field.recheck);
         self.field = Some(field);
-    }
-
-    /// By queue. Work that could not start in any case must not sway the shares.
-    pub(super) fn fair_shares(&self) -> Vec<Resources> {
-        let (queues, card) = (&self.ledger.queues, self.ledger.totals().largest_card);
-        let mut waiting = vec![Usage::default(); queues.ids().len()];
-        let mut add = |queue: QueueId, cost: Resources| {
-            queues.lineage(queue).for_each(|id| waiting[id.0].add(&queues[id].owed, &cost));
-        };
-        let in_line =
-            self.lines.ids().flat_map(|id| &self.lines[id].tickets).map(|ticket| ticket.workload);
-        let resting = self.resting_pods().map(|pod| self.roster.member(pod).workload);
-        for workload in
-            in_line.chain(resting).unique().filter_map(|id| self.roster.workloads.get(id))
-        {
-            let claimed = workload.claim.iter().filter(|claim| claim.kind == ClaimKind::Evicting);
-            let holds = claimed.flat_map(|claim| &claim.holds).chain(&workload.holds);
-            let mut held = holds.map(|&hold| &self.ledger[hold].demand).counts();
-            for cohort in &workload.cohorts {
-                let could_start = match &cohort.wait {
-                    Some(Wait::Line(line)) => {
-                        (self.lines.get(*line)).is_some_and(|line| !line.prospect.is_hopeless)
-                    }
-                    _ => workload.count(&[Stage::Resting]) > 0,
-                };
-                let queue = cohort.account.as_ref().and_then(|account| queues.find(&account.queue));
-                let Some(queue) = queue.filter(|_| could_start) else { continue };
-                // What is held for them counts as used already.
-                let (demand, pods) = (&cohort.traits.shape.demand, cohort.count(Stage::UNPLACED));
-                let held = held.entry(demand).or_default();
-                let unheld = pods.saturating_sub(*held as u32);
-                *held -= (pods - unheld) as usize;
-                add(queue, demand.cost(card).times(unheld));
-            }
-        }
-        fair_shares(&self.ledger, waiting)
     }
 }

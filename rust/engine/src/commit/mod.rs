@@ -15,6 +15,7 @@ mod clocks;
 mod companies;
 mod contend;
 mod credit;
+mod demand;
 mod effort;
 mod evictions;
 mod gathering;
@@ -59,7 +60,7 @@ pub use self::report::{Census, GangPhase, GangStatus, QueueStatus};
 pub use self::writes::{Errand, Outcome, Write};
 use crate::evict::Field;
 use crate::model::{
-    Company, Crowd, Demand, Explanation, Interned, Interner, Owner, PodTerm, Rules, Settings,
+    Company, Crowd, Demand, Explanation, Interned, Interner, Name, Owner, PodTerm, Rules, Settings,
     Shape, Time,
 };
 use crate::place::{Placer, holder_requests};
@@ -87,6 +88,7 @@ enum Alarm {
 
 #[derive(Default)]
 struct Interners {
+    labels: Interner<(Name, Name)>,
     demands: Interner<Demand>,
     rules: Interner<Rules>,
     shapes: Interner<Shape>,

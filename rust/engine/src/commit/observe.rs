@@ -24,13 +24,14 @@ impl Engine {
         }
     }
 
-    pub fn observe_node(&mut self, name: &Name, spec: Option<NodeSpec>) {
+    pub fn observe_node(&mut self, name: &Name, mut spec: Option<NodeSpec>) {
         let id = self.ledger.node_id(name);
 
         if self.ledger[id].spec != spec {
             self.churn.note_change();
+            spec.iter_mut().for_each(|spec| spec.labels.share(&mut self.interners.labels));
+            self.ledger.set_node(id, spec);
         }
-        self.ledger.set_node(id, spec);
     }
 
     pub fn observe_queue(&mut self, name: &Name, spec: Option<QueueSpec>) {
@@ -100,7 +101,11 @@ impl Engine {
         }
         self.ledger.set_queues(&self.catalog.queues);
         self.lines.reset(self.ledger.queues.ids().len());
-        self.roster.workloads.values_mut().for_each(|workload| workload.tickets.clear());
+        self.backlog.forget_lines();
+        for workload in self.roster.workloads.values_mut() {
+            workload.tickets.clear();
+            workload.cohorts.iter_mut().for_each(|cohort| cohort.in_line = None);
+        }
         self.roster.touch_where(|_| true);
         self.churn.note_change();
         let queues = &self.ledger.queues;

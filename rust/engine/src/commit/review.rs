@@ -16,6 +16,7 @@ impl Engine {
         let tickets = std::mem::take(&mut self.roster[id].tickets);
         tickets.iter().for_each(|&(line, ticket)| self.lines.leave(&self.ledger, line, ticket));
 
+        self.unlist_from_lines(id);
         self.roster[id].end_idle_run();
         self.agenda.stirs += 1;
         self.agenda.levelled.remove(&id);
@@ -36,6 +37,7 @@ impl Engine {
         }
         if self.roster[id].count(&[Stage::Waiting, Stage::Resting, Stage::Planned]) > 0 {
             self.file(id, &charter, &mut tally);
+            self.list_in_lines(id);
         }
         tickets.iter().for_each(|&(line, _)| self.lines.tidy(line));
         match self.roster[id].claim.as_deref() {

@@ -70,9 +70,10 @@ impl Census<'_> {
             budgets: FxHashMap::default(),
             owners: FxHashMap::default(),
         };
-        builder.field.units.reserve(roster.workloads.len());
-        builder.field.seats.reserve(roster.pods.len());
-        roster.workloads.keys().for_each(|id| builder.add_workload(id));
+        let allocations = builder.of.ledger.allocations().len();
+        builder.field.units.reserve(allocations);
+        builder.field.seats.reserve(allocations);
+        roster.placed().for_each(|id| builder.add_workload(id));
         builder.index_nodes();
         builder.field.measure(builder.of.ledger, roster);
         builder.field
@@ -81,10 +82,10 @@ impl Census<'_> {
     fn leaving(&self) -> Leaving {
         let mut leaving = Leaving::default();
         let is_counted = !self.budgets.is_empty() || !self.catalog.owners.is_empty();
-        for pod in self.roster.pods.values().take_while(|_| is_counted) {
-            let is_leaving =
-                pod.allocation.is_some_and(|id| self.ledger[id].tenure == Tenure::Leaving);
-            let Some(member) = pod.member.as_ref().filter(|_| is_leaving) else { continue };
+        let seats = self.ledger.allocations().take_while(|_| is_counted);
+        for id in seats.filter(|seat| seat.tenure == Tenure::Leaving).filter_map(|seat| seat.pod) {
+            let pod = &self.roster.pods[id];
+            let Some(member) = &pod.member else { continue };
             if let Some(owner) = &member.owner {
                 let name =
                     WorkloadName { namespace: pod.name.namespace.clone(), name: owner.uid.clone() };

@@ -1,27 +1,34 @@
 //! Which nodes a pod may use, whatever else runs there.
 
-use super::{Name, NodeSpec, Obstacle};
+use std::sync::Arc;
+
+use super::{Interner, Name, NodeSpec, Obstacle};
 
 /// Key and value pairs, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Labels(Vec<(Name, Name)>);
+pub struct Labels(Vec<Arc<(Name, Name)>>);
 
 impl Labels {
     pub(crate) const NONE: Self = Self(Vec::new());
 
     pub fn get(&self, key: &str) -> Option<&Name> {
-        let index = self.0.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?;
+        let index = self.0.binary_search_by(|pair| pair.0.as_str().cmp(key)).ok()?;
         Some(&self.0[index].1)
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &Name> {
-        self.0.iter().map(|(key, _)| key)
+        self.0.iter().map(|pair| &pair.0)
+    }
+
+    /// Most labels are on many objects, and would otherwise be most of the engine's memory.
+    pub(crate) fn share(&mut self, known: &mut Interner<(Name, Name)>) {
+        self.0.iter_mut().for_each(|pair| *pair = known.intern(Clone::clone(&**pair)).share());
     }
 }
 
 impl FromIterator<(Name, Name)> for Labels {
     fn from_iter<I: IntoIterator<Item = (Name, Name)>>(pairs: I) -> Self {
-        let mut pairs: Vec<_> = pairs.into_iter().collect();
+        let mut pairs: Vec<_> = pairs.into_iter().map(Arc::new).collect();
         pairs.sort();
         Self(pairs)
     }

@@ -1,13 +1,17 @@
 //! What waiting pods ask of each queue.
 
+use std::hash::Hash;
+
 use rustc_hash::FxHashMap;
 
 use crate::model::{Demand, Interned, Name, Resources};
-use crate::state::Ledger;
+use crate::state::{Ledger, LineId};
 
 #[derive(Default)]
 pub struct Backlog {
     pods: FxHashMap<(Name, Interned<Demand>), u32>,
+    /// Those of them that stand in a line.
+    in_lines: FxHashMap<(LineId, Interned<Demand>), u32>,
 }
 
 /// Of a queue and all below it.
@@ -20,14 +24,25 @@ pub struct Waiting {
 impl Backlog {
     /// Changes the number of such pods that a cohort contributes.
     pub fn replace(&mut self, queue: &Name, demand: &Interned<Demand>, before: u32, after: u32) {
-        if before == after {
-            return;
-        }
-        let key = (queue.clone(), demand.clone());
-        match self.pods.get(&key).copied().unwrap_or(0) + after - before {
-            0 => self.pods.remove(&key),
-            pods => self.pods.insert(key, pods),
-        };
+        replace(&mut self.pods, queue, demand, before, after);
+    }
+
+    pub fn replace_in_line(
+        &mut self,
+        line: LineId,
+        demand: &Interned<Demand>,
+        before: u32,
+        after: u32,
+    ) {
+        replace(&mut self.in_lines, &line, demand, before, after);
+    }
+
+    pub fn forget_lines(&mut self) {
+        self.in_lines.clear();
+    }
+
+    pub fn by_line(&self) -> &FxHashMap<(LineId, Interned<Demand>), u32> {
+        &self.in_lines
     }
 
     pub fn wants_whole_gpus(&self) -> bool {
@@ -48,5 +63,21 @@ impl Backlog {
             }
         }
         waiting
+    }
+}
+
+fn replace<K: Clone + Eq + Hash>(
+    counts: &mut FxHashMap<(K, Interned<Demand>), u32>,
+    place: &K,
+    demand: &Interned<Demand>,
+    before: u32,
+    after: u32,
+) {
+    if before != after {
+        let key = (place.clone(), demand.clone());
+        match counts.get(&key).unwrap_or(&0) + after - before {
+            0 => counts.remove(&key),
+            pods => counts.insert(key, pods),
+        };
     }
 }

@@ -233,6 +233,10 @@ impl Ledger {
         allocations.iter().filter(|id| !uncounted.contains(id)).map(|&id| (id, &self[id]))
     }
 
+    pub fn allocations(&self) -> impl ExactSizeIterator<Item = &Allocation> {
+        self.allocations.values()
+    }
+
     /// One more than the highest node index.
     pub fn span(&self) -> usize {
         self.nodes.len()

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use slotmap::SlotMap;
+use slotmap::{SecondaryMap, SlotMap};
 
 use super::workload::Gang;
 use super::{Account, Age, AllocationId, NodeId, Plan, PlanId, Workload, WorkloadId};
@@ -150,6 +150,8 @@ pub struct Roster {
     pub workloads: SlotMap<WorkloadId, Workload>,
     pub plans: SlotMap<PlanId, Plan>,
     gangs: FxHashMap<WorkloadName, WorkloadId>,
+    /// For those that have any, how many members are placed.
+    placed: SecondaryMap<WorkloadId, u32>,
     /// Workloads that changed since they were last reviewed.
     stale: Vec<WorkloadId>,
     arrivals: u64,
@@ -230,6 +232,7 @@ impl Roster {
         let workload = &mut self.workloads[member.workload];
         workload.members.insert(id);
         workload.enter(id, &member.age, &member.traits, member.stage);
+        self.count_placed(member.workload, None, Some(member.stage));
         self.touch(member.workload);
         self.pods[id].member = Some(member);
     }
@@ -239,13 +242,16 @@ impl Roster {
         let workload = &mut self.workloads[member.workload];
         workload.members.remove(&id);
         workload.exit(id, &member.age, &member.traits, member.stage);
+        self.count_placed(member.workload, Some(member.stage), None);
         self.touch(member.workload);
         Some(member)
     }
 
     pub fn set_stage(&mut self, id: PodId, stage: Stage) {
-        let was_placed = Stage::PLACED.contains(&self.member(id).stage);
+        let before = self.member(id).stage;
+        let was_placed = Stage::PLACED.contains(&before);
         let workload = self.recount(id, |member| member.stage = stage);
+        self.count_placed(workload, Some(before), Some(stage));
         // Nothing about a lone pod depends on how far its bind or its exit has come.
         let keeps_room = Stage::PLACED.contains(&stage) || stage == Stage::Leaving;
         if !(was_placed && keeps_room && self[workload].gang.is_none()) {
@@ -272,9 +278,20 @@ impl Roster {
         member.workload
     }
 
-    /// In no particular order.
-    pub fn gangs(&self) -> impl Iterator<Item = WorkloadId> {
-        self.gangs.values().copied()
+    fn count_placed(&mut self, id: WorkloadId, before: Option<Stage>, after: Option<Stage>) {
+        let [before, after] = [before, after]
+            .map(|stage| u32::from(stage.is_some_and(|stage| Stage::PLACED.contains(&stage))));
+        if before != after {
+            match self.placed.get(id).unwrap_or(&0) + after - before {
+                0 => self.placed.remove(id),
+                members => self.placed.insert(id, members),
+            };
+        }
+    }
+
+    /// The workloads that have placed members. This does not visit those that only wait.
+    pub fn placed(&self) -> impl Iterator<Item = WorkloadId> {
+        self.placed.keys()
     }
 
     pub fn find_gang(&self, name: &WorkloadName) -> Option<WorkloadId> {
@@ -325,6 +342,10 @@ impl Roster {
 
     pub fn is_stale(&self, id: WorkloadId) -> bool {
         self[id].stale
+    }
+
+    pub fn stale(&self) -> impl Iterator<Item = WorkloadId> {
+        self.stale.iter().copied()
     }
 
     pub fn has_stale(&self) -> bool {

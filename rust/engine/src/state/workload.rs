@@ -86,6 +86,8 @@ pub struct Cohort {
     pub wait: Option<Wait>,
     /// How many of its pods are counted in the backlog of `account`.
     pub in_backlog: u32,
+    /// The line under which the backlog has them too.
+    pub in_line: Option<LineId>,
 }
 
 impl Cohort {
@@ -347,6 +349,8 @@ impl Workload {
         let cohort = self.cohort_mut(traits);
         cohort.counts[stage as usize] += 1;
         if stage == Stage::Waiting {
+            // Most cohorts are a lone pod, which waits only once.
+            cohort.waiting.reserve_exact(usize::from(cohort.waiting.is_empty()));
             cohort.waiting.insert(cohort.place_of(age, pod), (age.clone(), pod));
         }
     }
@@ -356,6 +360,9 @@ impl Workload {
         cohort.counts[stage as usize] -= 1;
         if stage == Stage::Waiting {
             cohort.waiting.remove(cohort.place_of(age, pod));
+            if cohort.waiting.is_empty() {
+                cohort.waiting.shrink_to_fit();
+            }
         }
     }
 
@@ -369,6 +376,7 @@ impl Workload {
                     account: None,
                     wait: None,
                     in_backlog: 0,
+                    in_line: None,
                 });
                 self.cohorts.len() - 1
             });

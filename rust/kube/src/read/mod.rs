@@ -23,7 +23,7 @@ mod zones;
 
 use muster_engine::Engine;
 use muster_engine::model::Name;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -192,9 +192,10 @@ macro_rules! for_kind {
 /// One kind's list and watch.
 pub struct Feed {
     kind: Kind,
-    known: FxHashSet<Key>,
-    /// While a list is under way, what it has shown so far.
-    listed: Option<FxHashSet<Key>>,
+    /// With the number of the list in or after which each was last seen.
+    known: FxHashMap<Key, u64>,
+    lists: u64,
+    is_synced: bool,
 }
 
 #[derive(Deserialize)]
@@ -232,15 +233,15 @@ struct Outline {
 
 impl Feed {
     pub fn new(kind: Kind) -> Self {
-        Self { kind, known: FxHashSet::default(), listed: Some(FxHashSet::default()) }
+        Self { kind, known: FxHashMap::default(), lists: 0, is_synced: false }
     }
 
     pub fn is_synced(&self) -> bool {
-        self.listed.is_none()
+        self.is_synced
     }
 
     pub fn begin_sync(&mut self) {
-        self.listed = Some(FxHashSet::default());
+        (self.lists, self.is_synced) = (self.lists + 1, false);
     }
 
     /// `None` stands for a kind that the cluster does not serve.
@@ -265,26 +266,26 @@ impl Feed {
     }
 
     fn read_page<T: Object>(&mut self, list: &List<'_>, to: &mut Audience<'_>) {
-        let mut listed = self.listed.take().unwrap_or_default();
+        if self.is_synced {
+            self.begin_sync();
+        }
         for item in list.items.iter().flatten() {
             match serde_json::from_str::<T>(item.get()) {
-                Ok(object) => {
-                    listed.insert(T::key(object.meta()));
-                    self.observe(object, to);
-                }
+                Ok(object) => self.observe(object, to),
                 Err(cause) => {
                     let Outline { metadata, .. } =
                         serde_json::from_str(item.get()).unwrap_or_default();
-                    listed.insert(T::key(&metadata));
+                    self.known.entry(T::key(&metadata)).and_modify(|list| *list = self.lists);
                     self.complain(&metadata, &cause, to);
                 }
             }
         }
         if !list.metadata.next.is_empty() {
-            self.listed = Some(listed);
             return;
         }
-        let mut gone: Vec<Key> = self.known.difference(&listed).cloned().collect();
+        self.is_synced = true;
+        let unlisted = self.known.iter().filter(|&(_, &list)| list != self.lists);
+        let mut gone: Vec<Key> = unlisted.map(|(key, _)| key.clone()).collect();
         gone.sort();
         gone.iter().for_each(|key| self.forget::<T>(key, false, to));
     }
@@ -333,7 +334,7 @@ impl Feed {
     }
 
     fn observe<T: Object>(&mut self, object: T, to: &mut Audience<'_>) {
-        self.known.insert(T::key(object.meta()));
+        self.known.insert(T::key(object.meta()), self.lists);
         object.observe(to);
     }
 
