@@ -13,6 +13,7 @@ mod gangs;
 mod holds;
 mod neighbours;
 mod numa;
+mod packing;
 mod preemption;
 mod preferences;
 mod properties;

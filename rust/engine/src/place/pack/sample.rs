@@ -43,3 +43,43 @@ impl Sample {
         &self.shapes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Amount, Demand, Interner, Resource, Rules};
+
+    fn shape(gpus: u64) -> Interned<Shape> {
+        let requests = [(Resource::Gpu, Amount::units(gpus))].into_iter().collect();
+        let demand = Interner::default().intern(Demand { requests, ..Demand::default() });
+        let rules = Interner::default().intern(Rules::default());
+        Interner::default().intern(Shape { demand, rules, base: None })
+    }
+
+    fn percent(sample: &mut Sample, shape: &Interned<Shape>) -> usize {
+        100 * sample.take().iter().filter(|&each| each == shape).count() / SIZE
+    }
+
+    #[test]
+    fn one_long_list_is_sampled_evenly() {
+        let (mut sample, first, last) = (Sample::default(), shape(1), shape(2));
+        (0..75_000).for_each(|_| sample.note(&first));
+        (0..25_000).for_each(|_| sample.note(&last));
+        assert!((22..28).contains(&percent(&mut sample, &last)));
+    }
+
+    #[test]
+    fn a_mix_that_has_ceased_to_come_is_forgotten() {
+        let (mut sample, old, new) = (Sample::default(), shape(1), shape(2));
+        for shape in [(&old, 100_000), (&new, 20_000)]
+            .into_iter()
+            .flat_map(|(shape, count)| vec![shape; count])
+        {
+            sample.note(shape);
+            if sample.has_news(100) {
+                sample.take();
+            }
+        }
+        assert!(percent(&mut sample, &old) < 3);
+    }
+}

@@ -1,0 +1,77 @@
+"""The memory of `muster run` beside a real API server that is filled further and further."""
+
+import time
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from bench.growth import population
+from bench.growth.relay import Relay
+from muster.sandbox import SandboxError
+from muster.sandbox.api import Object
+from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.scheduler import Muster
+
+_SYNC_SECONDS = 1200
+_POD_PHASES = "muster_pods"
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The most that the process has had resident, in MiB."""
+
+    listed: float
+    relisted: float
+
+
+class Filling:
+    """Pods are made on their nodes, ten to each, which spares the API server a bind for each."""
+
+    def __init__(self, plane: ControlPlane) -> None:
+        self._plane = plane
+        self._nodes = self._pods = 0
+        self._waves = population.waves()
+        plane.api.create_all(population.queues())
+
+    def grow_to(self, nodes: int, pods: int) -> None:
+        self._plane.api.create_all(population.nodes(self._nodes, nodes))
+        self._nodes = nodes
+        for wave in islice(self._waves, (pods - self._pods) // population.WAVE):
+            self._plane.api.create_all(map(self._seated, wave))
+
+    def _seated(self, pod: Object) -> Object:
+        self._pods += 1
+        pod["spec"]["nodeName"] = population.node_name(self._pods % self._nodes)
+        return pod
+
+
+def measure(plane: ControlPlane, relists: int) -> Memory:
+    with (
+        Relay(plane) as relay,
+        Muster(plane, "--no-leader-election", kubeconfig=relay.kubeconfig()) as muster,
+    ):
+        _wait_for_sync(muster, is_synced=True)
+        listed = _peak_mib(muster)
+        for _ in range(relists):
+            relay.is_cut = True
+            _wait_for_sync(muster, is_synced=False)
+            relay.is_cut = False
+            _wait_for_sync(muster, is_synced=True)
+        if (muster.metric("muster_watch_restarts_total", kind="pods", cause="expired") or 0) < relists:
+            raise SandboxError("Muster did not list the pods afresh after each outage")
+        return Memory(listed, _peak_mib(muster))
+
+
+def _wait_for_sync(muster: Muster, *, is_synced: bool) -> None:
+    """The engine gives its gauges only while its view is whole."""
+    def has_come() -> bool:
+        return (muster.metric(_POD_PHASES) is not None) == is_synced
+
+    muster.process.wait_for(has_come, "Muster's lists", _SYNC_SECONDS)
+    # Time for the first steps and reports, or for every other watch to give up too.
+    time.sleep(3)
+
+
+def _peak_mib(muster: Muster) -> float:
+    lines = Path(f"/proc/{muster.process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
