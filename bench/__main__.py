@@ -7,6 +7,7 @@ import typer
 from bench.binding import bind
 from bench.differential.command import differential
 from bench.packing.command import packing
+from bench.queueing.command import queueing
 from bench.reclaim.commands import reclaim, reclaim_live
 from bench.topology.command import topology
 from muster.sandbox import SandboxError
@@ -20,7 +21,7 @@ def main(arguments: list[str]) -> None:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for command in (bind, reclaim, reclaim_live, topology, differential, packing):
+    for command in (bind, reclaim, reclaim_live, topology, differential, packing, queueing):
         app.command()(command)
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments = ["bind", *arguments]

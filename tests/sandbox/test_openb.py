@@ -39,6 +39,9 @@ def saved(tmp_path):
 FORMS = {
     "plain": TEXT,
     "byte order mark": "\ufeff" + TEXT,
+    "UTF-16": TEXT.encode("utf-16"),
+    "two exports joined": HEADER + ROWS.replace("whole", HEADER + "whole"),
+    "grouped thousands": TEXT.replace("100000", "100 000").replace("8000", '"8,000.0"'),
     "CRLF": TEXT.replace("\n", "\r\n"),
     "CR": TEXT.replace("\n", "\r"),
     "semicolons": "sep=;\n" + TEXT.replace(",", ";"),
@@ -104,7 +107,7 @@ def test_a_bad_row_is_named_by_file_line_and_column(saved, row, complaint):
         (HEADER, "no rows below the header"),
         ("Title\n" + TEXT.replace("num_gpu", "gpus"), "line 2: no column named num_gpu;"),
         (TEXT.replace("qos", "Name"), "line 1: two columns are named name"),
-        (TEXT.encode("utf-16"), "line 1: not UTF-8"),
+        (TEXT.replace("share", "café").encode("cp1252"), "line 3: not UTF-8"),
     ],
 )
 def test_a_file_that_is_no_pod_list_is_refused(saved, content, complaint):

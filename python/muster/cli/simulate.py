@@ -1,16 +1,18 @@
 """`muster simulate pack` and `muster simulate replay`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from muster.cli.demo import Output
 from muster.cli.run import BAD_INPUT, FAILURE
+from muster.simulator import SimulationError
+from muster.simulator.traces.job import MOST_NODES, DateOrder
 
 simulate = typer.Typer(
     no_args_is_help=True, help="Run the real engine on a virtual cluster, with your own workload."
@@ -67,11 +69,136 @@ def pack(
         Console().print(pack_report.for_terminal(summary))
 
 
+@simulate.command()
+def replay(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Job CSV, sacct --parsable2, itp or Helios."),
+    ],
+    manifests: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--manifests",
+            "-f",
+            metavar="YAML",
+            help="Nodes, Queues, PriorityClasses and the ConfigMap muster. Can be repeated.",
+        ),
+    ] = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, max=MOST_NODES, metavar="COUNT", help="So many like nodes.")
+    ] = None,
+    load: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="As many nodes as give this load, such as 0.9."),
+    ] = None,
+    gpus_per_node: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=1024,
+            metavar="COUNT",
+            help="Also the most in one pod. Default: 8, or the largest Node's.",
+        ),
+    ] = None,
+    queues: Annotated[
+        list[str] | None,
+        typer.Option("--queue", metavar="NAME=GPUS", help="A queue's guarantee. Can be repeated."),
+    ] = None,
+    guarantee_by_demand: Annotated[
+        bool,
+        typer.Option(
+            "--guarantee-by-demand", help="Divide the cluster among the queues by their GPU-hours."
+        ),
+    ] = False,
+    config: _Config = None,
+    changes: _Changes = None,
+    compare: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHAT",
+            help="Also run fifo, skip-ahead, KEY=VALUE,... or a YAML file. Can be repeated.",
+        ),
+    ] = None,
+    time_limits: Annotated[
+        str,
+        typer.Option(
+            metavar="WHICH", help="none, those of the trace, or the duration times such as 2x."
+        ),
+    ] = "none",
+    checkpoint: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION", help="Jobs save their progress this often. Default: never."
+        ),
+    ] = None,
+    queue_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column that names a job's queue.")
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None, typer.Option(help="How to read a date such as 01/02/2026.")
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Also write one web page, with plots.")
+    ] = None,
+    processes: Annotated[
+        int | None, typer.Option(min=1, metavar="COUNT", help="Default: one a core.")
+    ] = None,
+    output: _Output = Output.TABLE,
+    kubeconfig: _Kubeconfig = None,
+    context: _Context = None,
+) -> None:
+    """Replay a history of jobs through time, and see allocation, waits, fairness and evictions."""
+    from rich.console import Console
+
+    from muster.simulator.outputs import check_output
+    from muster.simulator.replay import flags, tables
+    from muster.simulator.replay.report import replay_all
+    from muster.simulator.replay.scenario import Options, prepare
+
+    with _exit_status("replay"):
+        if html:
+            page = _load_page()
+            rivals = map(Path, compare or ())
+            check_output("--html", html, (*files, *(manifests or ()), *rivals, config, kubeconfig))
+        options = Options(
+            files=files,
+            manifests=manifests or (),
+            nodes=nodes,
+            load=flags.load(load),
+            gpus_per_node=gpus_per_node,
+            guarantees=dict(map(flags.guarantee, queues or ())),
+            guarantee_by_demand=guarantee_by_demand,
+            config=config,
+            changes=changes or (),
+            compare=compare or (),
+            time_limits=time_limits,
+            checkpoint_seconds=flags.checkpoint(checkpoint),
+            date_order=date_order,
+            queue_column=queue_column,
+        )
+        (report,) = replay_all([prepare(options)], processes)
+        if html:
+            html.write_text(page(report), encoding="utf-8", errors="replace")
+    if output is Output.JSON:
+        typer.echo(json.dumps(report, indent=2))
+    else:
+        Console().print(tables.for_terminal(report))
+
+
+def _load_page() -> Callable[[dict[str, Any]], str]:
+    try:
+        from muster.simulator.replay.page import page
+    except ModuleNotFoundError as error:
+        raise SimulationError(
+            f"--html needs {error.name}; install it with: pip install 'muster-scheduler[plots]'"
+        ) from error
+    return page
+
+
 @contextmanager
 def _exit_status(command: str) -> Iterator[None]:
     from muster.sandbox.csv_table import InputError
     from muster.sandbox.report import plain
-    from muster.simulator import SimulationError
 
     try:
         yield

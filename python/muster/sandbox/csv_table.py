@@ -2,15 +2,26 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 
-_DELIMITERS = ",;\t"
-# Data frames write 8.0 and 1e+05. Three decimals are left out: 8.000 is eight thousand to many.
-_NUMBER = re.compile(r"[0-9]{1,15}([.,][0-9]{1,2})?|[0-9]([.,][0-9]{1,15})?[eE]\+?[0-9]{1,2}")
+_DELIMITERS = ",;\t|"
+_OR = " or "
+_NUMBERS = {
+    mark: re.compile(
+        rf"\+?(?=[{mark}]?\d)"
+        rf"(?P<whole>\d{{0,20}}|[1-9]\d{{0,2}}([{group} '\u2019\xa0\u202f]\d{{3}}){{1,6}})"
+        rf"([{mark}](?P<part>\d{{0,30}}))?(?P<power>[eE][-+]?\d\d?)?",
+        re.ASCII,
+    )
+    for mark, group in (".,", ",.")
+}
+"""By decimal mark. The other mark may group thousands."""
 
 
 class InputError(Exception):
@@ -18,85 +29,170 @@ class InputError(Exception):
 
 
 @dataclass(frozen=True)
+class Layout:
+    """The columns of a format. A required one may have alternatives, written `A or B`."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+
+class Table:
+    """The rows below the header, which is the first line that fits one of the layouts.
+
+    Blank rows and `#` comments are skipped, and so are titles above the header. Letter case,
+    spaces, `-` and `_` make no difference to a column's name.
+    """
+
+    def __init__(self, file: Path, *layouts: Layout) -> None:
+        self.file = file
+        lines = [
+            "\n" if line.lstrip(' \t"').startswith("#") else line
+            for line in io.StringIO(read_text(file), newline=None)
+        ]
+        self.header_line, delimiter, self._header, self.layout = _find_header(file, lines, layouts)
+        self._marks: dict[str, set[str]] = {}
+        names = (*self.layout.required, *self.layout.optional)
+        known = [name for each in names for name in each.split(_OR) if self.has(name)]
+        for name in known:
+            if self._header.count(_folded(name)) > 1:
+                place = f"{file}, line {self.header_line}"
+                raise InputError(f"{place}: two columns are named {name}; remove one")
+        self.rows = list(self._rows(lines, delimiter, max(map(self.index, known)) + 1))
+        if not self.rows:
+            raise InputError(f"{file}: there are no rows below the header")
+
+    def has(self, column: str) -> bool:
+        return _folded(column) in self._header
+
+    def index(self, column: str) -> int:
+        return self._header.index(_folded(column))
+
+    def decimal_marks(self, column: str) -> set[str]:
+        """Those that the column's numbers prove, by being readable with no other."""
+        if column not in self._marks:
+            readings = map(_readings, {row.text(column) for row in self.rows})
+            self._marks[column] = {mark for each in readings if len(each) == 1 for mark in each}
+        return self._marks[column]
+
+    def _rows(self, lines: Sequence[str], delimiter: str, needed: int) -> Iterator["Row"]:
+        start, width = self.header_line, len(self._header)
+        # Programs that separate with bars quote nothing, so a quotation mark there is only text.
+        is_bare = delimiter == "|" and '"' not in lines[start - 1]
+        reader = csv.reader(
+            lines[start:],
+            delimiter=delimiter,
+            quoting=csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=True,
+        )
+        line = start + 1
+        try:
+            for cells in reader:
+                cells = [cell.strip() for cell in cells]
+                # Exports that were joined end to end repeat the header.
+                if any(cells) and lines[line - 1].lstrip("\ufeff") != lines[start - 1]:
+                    if len(cells) < needed or any(cells[width:]):
+                        raise InputError(
+                            f"{self.file}, line {line}, column {min(len(cells), width) + 1}: the "
+                            f"row has {len(cells)} cells and the header on line {start} has {width}"
+                        )
+                    yield Row(self, line, cells)
+                line = start + reader.line_num + 1
+        except csv.Error as error:
+            place = f"{self.file}, line {line}"
+            raise InputError(f"{place}: {error}; check its quotation marks") from error
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
-    file: Path
+    table: Table
     line: int
-    header: Sequence[str]
     cells: Sequence[str]
 
     def text(self, column: str) -> str:
         """Empty if the file has no such column."""
-        return self.cells[self.header.index(column)] if column in self.header else ""
+        return self.cells[self.table.index(column)] if self.table.has(column) else ""
+
+    def is_number(self, column: str) -> bool:
+        return bool(_readings(self.text(column)))
+
+    def number(self, column: str, advice: str = "write a number from 0 up") -> Fraction:
+        """Whether 1.234 is about one or about a thousand, the rest of its column must show."""
+        text = self.text(column)
+        if text.isascii() and text.isdigit() and len(text) <= 20:
+            return Fraction(int(text))
+        readings = _readings(text)
+        if not readings:
+            raise self.error(column, advice)
+        if len(set(readings.values())) == 1:
+            return next(iter(readings.values()))
+        if len(marks := self.table.decimal_marks(column)) == 1:
+            return readings[min(marks)]
+        whole = max(readings.values())
+        raise self.error(column, f"it can be read in two ways; write {whole}, or else {text}0")
 
     def whole_number(self, column: str) -> int:
-        if _NUMBER.fullmatch(text := self.text(column)):
-            number = Fraction(text.replace(",", "."))
-            if number.denominator == 1 and number < 10**12:
-                return int(number)
-        raise self.error(column, "write a whole number of up to 12 digits, such as 12000")
+        advice = "write a whole number of up to 12 digits, such as 12000"
+        number = self.number(column, advice)
+        if number.denominator != 1 or number >= 10**12:
+            raise self.error(column, advice)
+        return int(number)
 
     def error(self, column: str, advice: str) -> InputError:
-        place = f"{self.file}, line {self.line}, column {self.header.index(column) + 1} ({column})"
-        return InputError(f"{place}: cannot use {self.text(column)[:80]!r}: {advice}")
+        place = f"{self.table.file}, line {self.line}, column {self.table.index(column) + 1}"
+        return InputError(f"{place} ({column}): cannot use {self.text(column)[:80]!r}: {advice}")
 
 
-def read_rows(file: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Row]:
-    """The rows below the header, which is the first line that names the required columns.
-
-    Blank rows and `#` comments are skipped, and so are titles above the header.
-    """
-    lines = [
-        "\n" if line.lstrip(' \t"').startswith("#") else line
-        for line in io.StringIO(_decode(file), newline=None)
-    ]
-    start, delimiter, header = _find_header(file, lines, required)
-    for column in (*required, *optional):
-        if header.count(column) > 1:
-            raise InputError(f"{file}, line {start}: two columns are named {column}; remove one")
-    needed = max(header.index(name) for name in (*required, *optional) if name in header) + 1
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = start + 1
+def read_text(file: Path) -> str:
     try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells):
-                if len(cells) < needed or any(cells[len(header) :]):
-                    raise InputError(
-                        f"{file}, line {line}, column {min(len(cells), len(header)) + 1}: the row "
-                        f"has {len(cells)} cells and the header on line {start} has {len(header)}"
-                    )
-                yield Row(file, line, header, cells)
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{file}, line {line}: {error}; check its quotation marks") from error
-
-
-def _decode(file: Path) -> str:
-    try:
-        return file.read_bytes().decode("utf-8-sig")
+        content = file.read_bytes()
+        return content.decode(json.detect_encoding(content))
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file}, line {line}: not UTF-8 text; save it as CSV UTF-8") from error
+        raise InputError(f"{file}, line {line}: not UTF-8 text; save it as UTF-8") from error
+
+
+def _readings(text: str) -> dict[str, Fraction]:
+    """The number that the text is with each decimal mark."""
+    return {
+        mark: Fraction(
+            f"0{''.join(filter(str.isdigit, found['whole']))}.{found['part'] or 0}"
+            f"{found['power'] or ''}"
+        )
+        for mark, pattern in _NUMBERS.items()
+        if (found := pattern.fullmatch(text))
+    }
+
+
+def _fold(name: str) -> str:
+    return re.sub(r'[-_"\s\ufeff]', "", name).lower()
+
+
+_folded = cache(_fold)
+"""For the few names that are asked for in every row."""
 
 
 def _find_header(
-    file: Path, lines: Sequence[str], required: Sequence[str]
-) -> tuple[int, str, list[str]]:
-    """The header's line number, its delimiter and its column names."""
-    nearest, fewest_missing = 1, list(required)
+    file: Path, lines: Sequence[str], layouts: Sequence[Layout]
+) -> tuple[int, str, list[str], Layout]:
+    """The header's line number, its delimiter, its column names and the layout that it fits."""
+    line_number, nearest, absent = 1, layouts[0], list(layouts[0].required)
     for number, line in enumerate(lines, start=1):
-        for delimiter in _DELIMITERS:
-            names = [
-                "_".join(cell.replace('"', "").lower().split()) for cell in line.split(delimiter)
-            ]
-            missing = [name for name in required if name not in names]
-            if not missing:
-                return number, delimiter, names
-            if len(missing) < len(fewest_missing):
-                nearest, fewest_missing = number, missing
+        for delimiter in filter(line.__contains__, _DELIMITERS):
+            names = list(map(_fold, line.split(delimiter)))
+            for layout in layouts:
+                missing = [
+                    each
+                    for each in layout.required
+                    if not any(_folded(name) in names for name in each.split(_OR))
+                ]
+                if not missing:
+                    return number, delimiter, names, layout
+                if len(layout.required) - len(missing) > len(nearest.required) - len(absent):
+                    line_number, nearest, absent = number, layout, missing
     raise InputError(
-        f"{file}, line {nearest}: no column named {', '.join(fewest_missing)}; "
-        f"the header needs {', '.join(required)}"
+        f"{file}, line {line_number}: no column named {', '.join(absent)}; the header needs "
+        f"{', '.join(nearest.required)}, separated by commas, semicolons, tabs or |"
     )

@@ -1,28 +1,28 @@
 """Reads node and pod lists in the format of Alibaba's openb trace, as Kubernetes objects."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from muster.sandbox import manifests
 from muster.sandbox.api import Object
-from muster.sandbox.csv_table import InputError, Row, read_rows
+from muster.sandbox.csv_table import Layout, Row, Table
 
 _PART = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NAME = re.compile(rf"(?=.{{1,63}}$){_PART}(\.{_PART})*")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _WHOLE_CARD = 1000
 _MOST_CARDS = 1024
+_NODES = Layout(("sn", "cpu_milli", "memory_mib", "gpu"), ("model",))
+_PODS = Layout(("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"), ("gpu_spec",))
 
 
 def read_nodes(file: Path) -> list[Object]:
-    rows = read_rows(file, ("sn", "cpu_milli", "memory_mib", "gpu"), ("model",))
-    return [_node(row) for row in _named(file, rows, "sn")]
+    return [_node(row) for row in _named(Table(file, _NODES), "sn")]
 
 
 def read_pods(file: Path) -> list[Object]:
-    required = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
-    return [_pod(row) for row in _named(file, read_rows(file, required, ("gpu_spec",)), "name")]
+    return [_pod(row) for row in _named(Table(file, _PODS), "name")]
 
 
 def _node(row: Row) -> Object:
@@ -69,10 +69,10 @@ def _model(row: Row, column: str, model: str) -> str:
     return model
 
 
-def _named(file: Path, rows: Iterable[Row], column: str) -> Iterator[Row]:
+def _named(table: Table, column: str) -> Iterator[Row]:
     """Refuses here the names that the API server would refuse much later."""
     lines: dict[str, int] = {}
-    for row in rows:
+    for row in table.rows:
         name = row.text(column)
         if not _NAME.fullmatch(name):
             advice = "a name has up to 63 lower-case letters and digits, with - . between them"
@@ -81,5 +81,3 @@ def _named(file: Path, rows: Iterable[Row], column: str) -> Iterator[Row]:
             raise row.error(column, f"line {lines[name]} has that name already")
         lines[name] = row.line
         yield row
-    if not lines:
-        raise InputError(f"{file}: there are no rows below the header")

@@ -1,0 +1,202 @@
+"""Reads the Nodes, Queues, PriorityClasses and settings that a replay takes from manifests.
+
+No API server stands in the way here, so this refuses what one would.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import yaml
+from pydantic import AfterValidator, AliasPath, BaseModel, Field, ValidationError
+
+from muster.config import (
+    Duration,
+    PositiveDuration,
+    Section,
+    Settings,
+    SettingsError,
+    parse_settings,
+)
+from muster.sandbox import manifests
+from muster.sandbox.amounts import quantity
+from muster.sandbox.api import Object
+from muster.sandbox.csv_table import InputError, read_text
+
+_MOST_CARDS = 1024
+M = TypeVar("M", bound=BaseModel)
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves scalars other than null as typed, so that a label of 12.10 or `no` survives."""
+
+
+_TextLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:null", re.compile("^(null|~|)$"), ["n", "~", ""]
+)
+_TextLoader.add_constructor("tag:yaml.org,2002:null", lambda _loader, _node: None)
+
+
+def _from_zero(text: str) -> str:
+    if re.search(r"[eE][-+]?\d{3}", text) or quantity(text) < 0:
+        raise ValueError(f"{text!r} is not a quantity from 0 up")
+    return text
+
+
+_Quantity = Annotated[str, AfterValidator(_from_zero)]
+_Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+
+
+class _QueueSpec(Section):
+    parent: str | None = None
+    guarantee: dict[str, _Quantity] | None = None
+    limit: dict[str, _Quantity] | None = None
+    lending_limit: dict[str, _Quantity] | None = None
+    weight: _Quantity | None = None
+    priority: _Int32 | None = None
+    order: Literal["FirstFit", "StrictFIFO"] | None = None
+    share_between: Literal["None", "Namespaces", "Users"] | None = None
+    min_runtime: Duration | None = None
+    default_runtime: PositiveDuration | None = None
+    max_runtime: PositiveDuration | None = None
+    state: Literal["Open", "Hold", "Drain"] | None = None
+    flavors: dict[str, Any] | None = None
+    flavor_order: list[str] | None = None
+    namespaces: list[str] | None = Field(None, exclude=True)
+    """A trace has no namespaces, so every queue admits its jobs."""
+
+
+class _Named(BaseModel):
+    name: str = Field(validation_alias=AliasPath("metadata", "name"), pattern=r"^[^\s/?]+$")
+
+
+class _Node(_Named):
+    labels: dict[str, str | None] | None = Field(
+        None, validation_alias=AliasPath("metadata", "labels")
+    )
+    room: dict[str, _Quantity] = Field(validation_alias=AliasPath("status", "allocatable"))
+
+
+class _PriorityClass(_Named):
+    value: _Int32
+    policy: Literal["Never", "PreemptLowerPriority"] = Field(
+        "PreemptLowerPriority", validation_alias="preemptionPolicy"
+    )
+
+
+class _ConfigMap(BaseModel):
+    text: str | None = Field(validation_alias=AliasPath("data", "config.yaml"))
+
+
+@dataclass
+class Declared:
+    """Objects by name. One that is declared again replaces the first, as with `kubectl apply`."""
+
+    nodes: dict[str, Object] = field(default_factory=dict)
+    queues: dict[str, Object] = field(default_factory=dict)
+    """Their specs."""
+    priority_classes: dict[str, Object] = field(default_factory=dict)
+    """What each adds to the spec of a pod."""
+    settings: Settings | None = None
+    ignored: Counter[str] = field(default_factory=Counter)
+    """Other objects, by kind."""
+
+
+def read_manifests(files: Sequence[Path]) -> Declared:
+    declared = Declared()
+    for file in files:
+        items = list(_objects(file))
+        if not items:
+            raise InputError(f"{file}: there is no Kubernetes object in it")
+        for line, item in items:
+            _take(declared, item, f"{file}, line {line}")
+    return declared
+
+
+def queue_spec(given: object, place: str) -> Object:
+    spec = _checked(_QueueSpec, given or {}, place)
+    return spec.model_dump(by_alias=True, exclude_none=True)
+
+
+def _take(declared: Declared, item: Object, place: str) -> None:
+    kind = item["kind"]
+    name = _checked(_Named, item, f"{place}: {kind}").name
+    place = f"{place}: {kind} {name}"
+    match kind:
+        case "Node":
+            declared.nodes[name] = _node(_checked(_Node, item, place), place)
+        case "Queue" if str(item.get("apiVersion")).startswith("muster.sh/"):
+            declared.queues[name] = queue_spec(item.get("spec"), f"{place}: spec")
+        case "Queue":
+            raise InputError(
+                f"{place}: only Muster's are read; write apiVersion: muster.sh/v1alpha1"
+            )
+        case "PriorityClass":
+            each = _checked(_PriorityClass, item, place)
+            declared.priority_classes[name] = {
+                "priority": each.value,
+                "preemptionPolicy": each.policy,
+            }
+        case "ConfigMap" if name == "muster":
+            try:
+                declared.settings = parse_settings(_checked(_ConfigMap, item, place).text or "")
+            except SettingsError as error:
+                raise InputError(f"{place}: {error}") from error
+        case _:
+            declared.ignored[kind] += 1
+
+
+def _node(node: _Node, place: str) -> Object:
+    """Taints, cordons and conditions are of today, not of the time that the trace covers."""
+    gpus = quantity(node.room.get(manifests.GPU, 0))
+    if gpus.denominator != 1 or gpus > _MOST_CARDS:
+        raise InputError(f"{place}: {manifests.GPU} counts whole cards, at most {_MOST_CARDS}")
+    labels = {key: value or "" for key, value in (node.labels or {}).items()}
+    made = manifests.node(node.name, labels=labels)
+    room = {"pods": made["status"]["allocatable"]["pods"], **node.room}
+    made["status"] |= {"capacity": room, "allocatable": room}
+    return made
+
+
+def _checked(model: type[M], given: object, place: str) -> M:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = ".".join(map(str, filter(None, (*first["loc"], first.get("ctx", {}).get("key")))))
+        complaint = first["msg"].removeprefix("Value error, ")
+        if isinstance(first["input"], str) and first["type"] != "value_error":
+            complaint = f"cannot use {first['input'][:80]!r}: {complaint}"
+        raise InputError(": ".join(filter(None, (place, path, complaint)))) from None
+
+
+def _objects(file: Path) -> Iterator[tuple[int, Object]]:
+    """Each with the line that it starts on. Lists are unpacked."""
+    try:
+        loader = _TextLoader(read_text(file))
+        while loader.check_node():
+            if (root := loader.get_node()) and (document := loader.construct_document(root)):
+                yield from _unpacked(file, root, document)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f"{file}, line {mark.line + 1}, column {mark.column + 1}" if mark else file
+        raise InputError(f"{place}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{file}: not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _unpacked(
+    file: Path, node: yaml.Node, document: object, kind: str = ""
+) -> Iterator[tuple[int, Object]]:
+    line = node.start_mark.line + 1
+    if not isinstance(document, dict) or not (kind := str(document.get("kind") or kind)):
+        raise InputError(f"{file}, line {line}: not a Kubernetes object, since it has no kind")
+    if not kind.endswith("List"):
+        yield line, document | {"kind": kind}
+    elif isinstance(document.get("items"), list):
+        items = {key.value: value for key, value in node.value}["items"]
+        for inner, item in zip(items.value, document["items"], strict=True):
+            yield from _unpacked(file, inner, item, kind.removesuffix("List"))

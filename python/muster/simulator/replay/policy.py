@@ -1,0 +1,66 @@
+"""What can differ between the runs of one replay: the settings and the queues."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from muster.config import Settings
+from muster.sandbox.api import Object
+from muster.sandbox.csv_table import InputError
+from muster.simulator.replay.manifest_files import queue_spec, read_manifests
+from muster.simulator.settings import altered, assign
+
+MUSTER, FIFO, SKIP_AHEAD = "muster", "fifo", "skip-ahead"
+ONE_QUEUE = "all"
+BASELINES = {FIFO: "StrictFIFO", SKIP_AHEAD: "FirstFit"}
+"""The `order` of the one queue that each has."""
+
+_PLAIN = ("gangs.holdAfter=999999d", "evictions.consolidate=false", "fairShare.strength=0")
+_EVERY_QUEUE = "queues."
+
+
+@dataclass(frozen=True)
+class Policy:
+    name: str
+    settings: Settings
+    queues: Mapping[str, Object]
+    """Specs by name."""
+    is_baseline: bool = False
+    """All jobs are in one queue with one priority, so none has a claim on another's place."""
+
+    def changed(self, changes: Iterable[str]) -> "Policy":
+        """Each is `KEY=VALUE` for a setting, or `queues.FIELD=VALUE` for every queue."""
+        settings, queues = self.settings, {name: dict(spec) for name, spec in self.queues.items()}
+        for change in changes:
+            if not change.startswith(_EVERY_QUEUE):
+                settings = altered(settings, [change])
+                continue
+            for name, spec in queues.items():
+                assign(spec, change.removeprefix(_EVERY_QUEUE))
+                queues[name] = queue_spec(spec, f"cannot set {change!r}")
+        return replace(self, settings=settings, queues=queues)
+
+    def rival(self, wish: str) -> "Policy":
+        """From a baseline's name, changes joined by commas, or a file of manifests."""
+        if wish in BASELINES:
+            queues = {ONE_QUEUE: {"order": BASELINES[wish]}}
+            return Policy(wish, altered(self.settings, _PLAIN), queues, is_baseline=True)
+        if Path(wish).is_file():
+            declared = read_manifests([Path(wish)])
+            if (
+                declared.nodes
+                or declared.priority_classes
+                or not (declared.queues or declared.settings)
+            ):
+                raise InputError(
+                    f"--compare {wish}: it should hold only Queues, the ConfigMap muster, or both"
+                )
+            return Policy(
+                wish, declared.settings or self.settings, {**self.queues, **declared.queues}
+            )
+        if "=" not in wish:
+            raise InputError(
+                f"--compare {wish}: write {FIFO}, {SKIP_AHEAD}, KEY=VALUE or the name of a file"
+            )
+        return replace(self.changed(re.split(r",\s*(?=[\w.]+=)", wish)), name=wish)

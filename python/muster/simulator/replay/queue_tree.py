@@ -1,0 +1,80 @@
+"""The queues of a replay: those that were declared, and one for each other tenant of the trace."""
+
+import difflib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from muster.sandbox.amounts import quantity
+from muster.sandbox.api import Object
+from muster.sandbox.csv_table import InputError
+from muster.sandbox.manifests import GPU
+
+
+def queue_name(tenant: str) -> str:
+    """A Queue's name is in lower case, and has no spaces or underscores. A tenant's may."""
+    return re.sub(r"[^\w.]|_", "-", tenant.lower())
+
+
+def complete(
+    declared: Mapping[str, Object], tenants: Iterable[str], guarantees: Mapping[str, float]
+) -> dict[str, Object]:
+    """Specs by name. The guarantees, in GPUs by tenant, replace those that were declared."""
+    used = list(dict.fromkeys(map(queue_name, tenants)))
+    queues: dict[str, Object] = {name: {} for name in used} | dict(declared)
+    for tenant, gpus in guarantees.items():
+        if (name := queue_name(tenant)) not in queues:
+            raise InputError(f"--queue {tenant}: no job is in that queue; {_hint(name, used)}")
+        owed = queues[name].get("guarantee", {}) | {GPU: f"{gpus:.3f}"}
+        queues[name] = queues[name] | {"guarantee": owed}
+    return queues
+
+
+def check_tree(queues: Mapping[str, Object], tenants: Iterable[str]) -> None:
+    used = set(map(queue_name, tenants))
+    for name, spec in queues.items():
+        if spec.get("parent") in used:
+            raise InputError(
+                f"queue {spec['parent']} has jobs and also the child {name}; jobs join only leaves"
+            )
+        path = [name]
+        while parent := queues[path[-1]].get("parent"):
+            if parent not in queues:
+                hint = _hint(parent, list(queues))
+                raise InputError(f"queue {path[-1]}: parent {parent!r} not found; {hint}")
+            if parent in path:
+                raise InputError(f"queue {parent} is its own ancestor; change a parent")
+            path.append(parent)
+
+
+def dues(queues: Mapping[str, Object], gpus: float) -> dict[str, float]:
+    """The GPUs of each queue if all wanted everything: its guarantee, and the rest by weight."""
+    children: defaultdict[str, list[str]] = defaultdict(list)
+    for name, spec in queues.items():
+        children[spec.get("parent", "")].append(name)
+
+    def owed(name: str) -> float:
+        stated = queues[name].get("guarantee", {}).get(GPU)
+        return sum(map(owed, children[name])) if stated is None else float(quantity(stated))
+
+    result: dict[str, float] = {}
+
+    def divide(names: Sequence[str], amount: float) -> None:
+        weights = Counter({name: float(quantity(queues[name].get("weight", 1))) for name in names})
+        promised, all_weight = sum(map(owed, names)), weights.total() or 1
+        for name in names:
+            if promised > amount:
+                due = owed(name) * amount / promised
+            else:
+                due = owed(name) + (amount - promised) * weights[name] / all_weight
+            result[name] = min(due, float(quantity(queues[name].get("limit", {}).get(GPU, gpus))))
+            divide(children[name], result[name])
+
+    divide(children[""], gpus)
+    return result
+
+
+def _hint(given: str, names: Sequence[str]) -> str:
+    if close := difflib.get_close_matches(given, names, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"there are {', '.join(names[:10])}{' and more' * (len(names) > 10)}"

@@ -1,0 +1,1 @@
+"""Job histories in several formats, read into one kind of job."""
