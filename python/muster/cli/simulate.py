@@ -116,7 +116,7 @@ def replay(
         list[str] | None,
         typer.Option(
             metavar="WHAT",
-            help="Also run fifo, skip-ahead, KEY=VALUE,... or a YAML file. Can be repeated.",
+            help="Also run fifo, skip-ahead, NAME:KEY=VALUE,... or a .yaml file. Can be repeated.",
         ),
     ] = None,
     time_limits: Annotated[
@@ -158,7 +158,7 @@ def replay(
     with _exit_status("replay"):
         if html:
             page = _load_page()
-            rivals = map(Path, compare or ())
+            rivals = (Path(each) for each in compare or () if "=" not in each)
             check_output("--html", html, (*files, *(manifests or ()), *rivals, config, kubeconfig))
         options = Options(
             files=files,

@@ -18,6 +18,7 @@ BASELINES = {FIFO: "StrictFIFO", SKIP_AHEAD: "FirstFit"}
 
 _PLAIN = ("gangs.holdAfter=999999d", "evictions.consolidate=false", "fairShare.strength=0")
 _EVERY_QUEUE = "queues."
+_NAMED = re.compile(r"([^=:]+):\s*(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Policy:
     """Specs by name."""
     is_baseline: bool = False
     """All jobs are in one queue with one priority, so none has a claim on another's place."""
+    wish: str = ""
+    """The changes that made it of the first policy, as they were written."""
 
     def changed(self, changes: Iterable[str]) -> "Policy":
         """Each is `KEY=VALUE` for a setting, or `queues.FIELD=VALUE` for every queue."""
@@ -42,11 +45,11 @@ class Policy:
         return replace(self, settings=settings, queues=queues)
 
     def rival(self, wish: str) -> "Policy":
-        """From a baseline's name, changes joined by commas, or a file of manifests."""
+        """From a baseline's name, a file of manifests, or `[NAME:]KEY=VALUE,KEY=VALUE`."""
         if wish in BASELINES:
             queues = {ONE_QUEUE: {"order": BASELINES[wish]}}
             return Policy(wish, altered(self.settings, _PLAIN), queues, is_baseline=True)
-        if Path(wish).is_file():
+        if wish.endswith((".yaml", ".yml", ".json")):
             declared = read_manifests([Path(wish)])
             if (
                 declared.nodes
@@ -61,6 +64,8 @@ class Policy:
             )
         if "=" not in wish:
             raise InputError(
-                f"--compare {wish}: write {FIFO}, {SKIP_AHEAD}, KEY=VALUE or the name of a file"
+                f"--compare {wish}: write {FIFO}, {SKIP_AHEAD}, KEY=VALUE or the name of a .yaml file"
             )
-        return replace(self.changed(re.split(r",\s*(?=[\w.]+=)", wish)), name=wish)
+        named = _NAMED.fullmatch(wish)
+        name, changes = named.groups() if named else (wish, wish)
+        return replace(self.changed(re.split(r",\s*(?=[\w.]+=)", changes)), name=name, wish=changes)

@@ -140,6 +140,9 @@ def _policies(options: Options, declared: Declared, jobs: Sequence[Job], gpus: i
     settings = read_settings(options.config) if options.config else declared.settings or Settings()
     first = Policy(MUSTER, settings, queues).changed(options.changes)
     policies = [first, *map(first.rival, dict.fromkeys(options.compare))]
+    for name, count in Counter(policy.name for policy in policies).items():
+        if count > 1:
+            raise InputError(f"--compare: two runs are named {name}; rename one")
     for policy in policies:
         queue_tree.check_tree(policy.queues, work)
     return policies
@@ -168,6 +171,9 @@ def _assumptions(
         yield f"Queues with no guarantee: {', '.join(bare[:8])}{' and more' * (len(bare) > 8)}."
     if options.changes:
         yield f"Changed settings: {', '.join(options.changes)}."
+    for each in policies:
+        if each.wish not in ("", each.name):
+            yield f"{each.name} is {MUSTER} with {each.wish}."
     if baselines := [each.name for each in policies if each.is_baseline]:
         yield (
             f"Under {' and '.join(baselines)}, all jobs share one queue and one priority, with no "

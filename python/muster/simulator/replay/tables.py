@@ -43,11 +43,12 @@ def headline(report: Object) -> str:
     trace, cluster = report["trace"], report["cluster"]
     files = ", ".join(Path(each).name for each in trace["files"])
     load = cluster["loadPercent"]
+    left_out = "; ".join(f"{count:,} that {why}" for why, count in trace["leftOut"].items())
     return (
         f"{files}: {trace['jobs']:,} jobs and {trace['gpuHours']:,.0f} GPU-hours, submitted over "
         f"{span(trace['spanSeconds'])}. Nodes: {cluster['nodes']:,}. GPUs: {cluster['gpus']:,}."
         + ("" if load is None else f" Load: {percent(load)}.")
-        + "".join(f" Left out: {count:,} that {why}." for why, count in trace["leftOut"].items())
+        + (f" Records left out: {left_out}." if left_out else "")
     )
 
 
