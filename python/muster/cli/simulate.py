@@ -1,6 +1,8 @@
 """`muster simulate pack` and `muster simulate replay`."""
 
+import io
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -29,6 +31,13 @@ _Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Can be repeated."),
 ]
+
+
+@simulate.callback()
+def _simulate() -> None:
+    # A name that the terminal cannot spell must not cost the result of a long run.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @simulate.command()

@@ -34,6 +34,8 @@ class Layout:
 
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
+    name: str = ""
+    """Of the format, where a file may be in one of several."""
 
 
 class Table:
@@ -129,7 +131,8 @@ class Row:
         if len(marks := self.table.decimal_marks(column)) == 1:
             return readings[min(marks)]
         whole = max(readings.values())
-        raise self.error(column, f"it can be read in two ways; write {whole}, or else {text}0")
+        advice = f"write {whole} with no thousands separator, or {text}0 if those are decimals"
+        raise self.error(column, f"it can be read in two ways; {advice}")
 
     def whole_number(self, column: str) -> int:
         advice = "write a whole number of up to 12 digits, such as 12000"
@@ -192,7 +195,9 @@ def _find_header(
                     return number, delimiter, names, layout
                 if len(layout.required) - len(missing) > len(nearest.required) - len(absent):
                     line_number, nearest, absent = number, layout, missing
+    others = ", ".join(each.name for each in layouts if each is not nearest)
     raise InputError(
         f"{file}, line {line_number}: no column named {', '.join(absent)}; the header needs "
         f"{', '.join(nearest.required)}, separated by commas, semicolons, tabs or |"
+        + (f". That is for {nearest.name}; the other formats are {others}" if others else "")
     )

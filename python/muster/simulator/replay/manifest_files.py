@@ -4,6 +4,7 @@ No API server stands in the way here, so this refuses what one would.
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from muster.sandbox.amounts import quantity
 from muster.sandbox.api import Object
 from muster.sandbox.csv_table import InputError, read_text
 
+_KINDS = ("Node", "Queue", "PriorityClass", "ConfigMap")
 _MOST_CARDS = 1024
 M = TypeVar("M", bound=BaseModel)
 
@@ -146,7 +148,14 @@ def _take(declared: Declared, item: Object, place: str) -> None:
             except SettingsError as error:
                 raise InputError(f"{place}: {error}") from error
         case _:
+            for meant in _KINDS:
+                if meant != kind and _loosely(meant) == _loosely(kind):
+                    raise InputError(f"{place}: there is no such kind; did you mean {meant}?")
             declared.ignored[kind] += 1
+
+
+def _loosely(kind: str) -> str:
+    return unicodedata.normalize("NFKC", kind).lower().strip(" .").rstrip("es")
 
 
 def _node(node: _Node, place: str) -> Object:

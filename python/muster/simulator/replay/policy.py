@@ -64,7 +64,7 @@ class Policy:
             )
         if "=" not in wish:
             raise InputError(
-                f"--compare {wish}: write {FIFO}, {SKIP_AHEAD}, KEY=VALUE or the name of a .yaml file"
+                f"--compare {wish}: write {FIFO}, {SKIP_AHEAD}, KEY=VALUE or a .yaml file's name"
             )
         named = _NAMED.fullmatch(wish)
         name, changes = named.groups() if named else (wish, wish)

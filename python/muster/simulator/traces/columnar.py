@@ -32,12 +32,14 @@ _OPTIONAL = (
 )
 _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "unlimited"}
 """How data frames, databases and people leave a cell empty."""
+_SUMS = {"total", "totals", "grand total", "sum"}
 _ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _MOST_AMOUNT = 10**9
 
 
 @dataclass(frozen=True)
 class Format:
+    name: str
     columns: Mapping[str, str]
     """The format's own name for each column of the plain format that it has."""
     ticks_a_second: int | None = None
@@ -47,7 +49,8 @@ class Format:
     @property
     def layout(self) -> Layout:
         required = tuple(self.columns[name] for name in _REQUIRED)
-        return Layout(required, tuple(own for own in self.columns.values() if own not in required))
+        optional = tuple(own for own in self.columns.values() if own not in required)
+        return Layout(required, optional, self.name)
 
     def read(self, table: Table, reading: Reading) -> Trace:
         trace, columns = Trace(), dict(self.columns)
@@ -63,6 +66,8 @@ class Format:
             else times.Moments(table, [columns["submit"]], reading.date_order).read
         )
         present = {name: own for name, own in columns.items() if table.has(own)}
+        if (last := table.rows[-1]).text(columns["job"]).lower().rstrip(":") in _SUMS:
+            raise last.error(columns["job"], "this looks like a row of sums, not a job; remove it")
         for row in table.rows:
             given = {
                 name: own
@@ -78,12 +83,14 @@ class Format:
 
 
 FORMATS = (
-    Format({name: name for name in (*_REQUIRED, *_OPTIONAL)}),
+    Format("a job CSV", {name: name for name in (*_REQUIRED, *_OPTIONAL)}),
     Format(
+        "itp",
         {"job": "job_id", "submit": "submission_time", "duration": "duration", "gpus": "num_gpu"},
         file_is_queue=True,
     ),
     Format(
+        "Helios",
         {
             "job": "job_id",
             "submit": "submit_time",

@@ -3,10 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 from muster.sandbox.csv_table import InputError, Layout, Table
 from muster.simulator.traces import columnar, sacct
 from muster.simulator.traces.job import Job, Reading, Trace
+
+_Exported: TypeAlias = dict[tuple[str, str, float], int]
+"""By its name, queue and submit time, the index of each Slurm job in the whole trace."""
 
 _READERS: dict[Layout, Callable[[Table, Reading], Trace]] = {
     **{each.layout: each.read for each in columnar.FORMATS},
@@ -21,15 +25,16 @@ def read_trace(files: Sequence[Path], reading: Reading) -> Trace:
         replace(layout, required=layout.required + also): read for layout, read in _READERS.items()
     }
     whole = Trace()
-    earlier: set[Job] = set()
-    for file in files:
+    exported: _Exported = {}
+    for number, file in enumerate(files):
+        if file.resolve() in map(Path.resolve, files[:number]):
+            raise InputError(f"{file}: it is given twice")
         table = Table(file, *readers)
         trace = readers[table.layout](table, reading)
-        # sacct lists a job in the export of every period that it ran in.
-        fresh = [job for job in trace.jobs if job not in earlier]
-        trace.left_out["an earlier file has too"] = len(trace.jobs) - len(fresh)
-        earlier.update(fresh)
-        whole.jobs += fresh
+        if table.layout.name == sacct.LAYOUT.name:
+            _join_export(whole, trace.jobs, exported)
+        else:
+            whole.jobs += trace.jobs
         whole.left_out += trace.left_out
         whole.assumptions += [each for each in trace.assumptions if each not in whole.assumptions]
     if not any(job.gpus for job in whole.jobs):
@@ -39,3 +44,17 @@ def read_trace(files: Sequence[Path], reading: Reading) -> Trace:
         )
     whole.jobs.sort(key=lambda job: job.submit)
     return whole
+
+
+def _join_export(whole: Trace, jobs: Sequence[Job], exported: _Exported) -> None:
+    """sacct lists a job in the export of every period that it ran in, as far as it had got."""
+    fresh: _Exported = {}
+    for job in jobs:
+        key = job.name, job.queue, job.submit
+        if (index := exported.get(key)) is None:
+            fresh[key] = len(whole.jobs)
+            whole.jobs.append(job)
+        else:
+            whole.jobs[index] = max(whole.jobs[index], job, key=lambda each: each.duration)
+            whole.left_out["another file has too"] += 1
+    exported.update(fresh)

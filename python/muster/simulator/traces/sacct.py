@@ -18,6 +18,7 @@ from muster.simulator.traces.job import (
 LAYOUT = Layout(
     ("JobID or JobIDRaw", "Submit", "Elapsed or ElapsedRaw or End", "AllocTRES or ReqTRES"),
     ("Eligible", "Start", "Timelimit", "TimelimitRaw", "Account", "Partition", "User", "State"),
+    "sacct --parsable2",
 )
 
 _ID = re.compile(r"(?P<job>[^.+\s]+)(?P<component>\+[0-9]+)?(?P<step>\..+)?")
@@ -37,16 +38,16 @@ def read(table: Table, reading: Reading) -> Trace:
     trace, unfinished = Trace(), 0
     heterogeneous: dict[tuple[str, str], int] = {}
     for row in table.rows:
-        if not (identity := _ID.fullmatch(row.text(id_column))):
+        if not (parsed := _ID.fullmatch(row.text(id_column))):
             raise row.error(id_column, "write a job ID such as 123, 123_4, 123+1 or 123.batch")
-        if identity["step"]:
+        if parsed["step"]:
             continue
         if not (duration := _elapsed(row, moments)):
             trace.left_out["never ran"] += 1
             continue
         unfinished += row.text("State").upper() in ("RUNNING", "SUSPENDED")
         job = Job(
-            name=identity["job"],
+            name=parsed["job"],
             queue=row.text(queue_column)
             if queue_column and row.text(queue_column)
             else DEFAULT_QUEUE,
@@ -58,7 +59,7 @@ def read(table: Table, reading: Reading) -> Trace:
         )
         # A job that was requeued has a record for each run, and each is a job here.
         run, index = (job.name, row.text("Start")), len(trace.jobs)
-        if identity["component"] and (leader := heterogeneous.setdefault(run, index)) != index:
+        if parsed["component"] and (leader := heterogeneous.setdefault(run, index)) != index:
             trace.jobs[leader] = _joined(trace.jobs[leader], job)
         else:
             trace.jobs.append(job)
