@@ -7,7 +7,7 @@ from itertools import chain, islice
 from bench.engine_cpu import read, settled_cluster, without_collection
 from bench.growth import population
 from muster.config import Settings
-from muster.sandbox import SandboxError, pods
+from muster.sandbox import SandboxError, manifests, pods
 from muster.sandbox.api import Object, Objects
 from muster.simulator.api_server import PodWatcher
 from muster.simulator.clock import MINUTE_MS, SECOND_MS
@@ -49,7 +49,7 @@ class _Running(PodWatcher):
         self.pods: Objects = []
 
     def started(self, pod: Object) -> None:
-        if not pod["metadata"].get("labels", {}).get("muster.sh/group"):
+        if not pods.labels(pod).get(manifests.GROUP):
             self.pods.append(pod)
 
 

@@ -25,7 +25,10 @@ class Memory:
 
 
 class Filling:
-    """Pods are made on their nodes, ten to each, which spares the API server a bind for each."""
+    """Pods are made on their nodes, which spares the API server a bind for each.
+
+    No kubelet runs, so it does not matter that a node may get more than it could hold.
+    """
 
     def __init__(self, plane: ControlPlane) -> None:
         self._plane = plane
@@ -45,7 +48,7 @@ class Filling:
         return pod
 
 
-def measure(plane: ControlPlane, relists: int) -> Memory:
+def measure(plane: ControlPlane, relists: int, pods: int) -> Memory:
     with (
         Relay(plane) as relay,
         Muster(plane, "--no-leader-election", kubeconfig=relay.kubeconfig()) as muster,
@@ -57,13 +60,18 @@ def measure(plane: ControlPlane, relists: int) -> Memory:
             _wait_for_sync(muster, is_synced=False)
             relay.is_cut = False
             _wait_for_sync(muster, is_synced=True)
-        if (muster.metric("muster_watch_restarts_total", kind="pods", cause="expired") or 0) < relists:
+        if (
+            muster.metric("muster_watch_restarts_total", kind="pods", cause="expired") or 0
+        ) < relists:
             raise SandboxError("Muster did not list the pods afresh after each outage")
+        if (bound := muster.metric(_POD_PHASES, state="bound")) != pods:
+            raise SandboxError(f"Muster counts {bound} bound pods, and there are {pods}")
         return Memory(listed, _peak_mib(muster))
 
 
 def _wait_for_sync(muster: Muster, *, is_synced: bool) -> None:
     """The engine gives its gauges only while its view is whole."""
+
     def has_come() -> bool:
         return (muster.metric(_POD_PHASES) is not None) == is_synced
 

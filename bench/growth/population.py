@@ -1,4 +1,4 @@
-"""A cluster of any size with the same mix of work: ten pods a node take seven eighths of its GPUs."""
+"""A cluster of any size with one mix of work: ten pods a node take 7/8 of its GPUs."""
 
 import uuid
 from collections.abc import Iterator
@@ -24,11 +24,16 @@ _JOBS: tuple[tuple[str, int, dict[str, Any]], ...] = (
 )
 
 
+def node_name(index: int) -> str:
+    return f"gpu-node-{index:05}.cluster.internal"
+
+
 def nodes(start: int, stop: int) -> Objects:
     def node(index: int) -> Object:
         labels = {manifests.ZONE: f"zone-{index % 3}", manifests.RACK: f"rack-{index // 25}"}
-        name = f"gpu-node-{index:05}.cluster.internal"
-        return manifests.node(name, 8, cpu=128, memory="1Ti", model="H100", labels=labels)
+        return manifests.node(
+            node_name(index), 8, cpu=128, memory="1Ti", model="H100", labels=labels
+        )
 
     return list(map(node, range(start, stop)))
 

@@ -7,17 +7,24 @@ use rustc_hash::FxHashSet;
 use super::Engine;
 
 use crate::evict::Rights;
-use crate::model::{Amount, ClaimKind, End, Resource, earliest};
+use crate::model::{Amount, ClaimKind, End, Resource, Span, Time, earliest};
 use crate::share::Line;
 use crate::state::{
     Allocation, AllocationId, Claim, Entitlement, LineId, Stage, Tenure, Ticket, Turn, WorkloadId,
 };
+
+/// For taking over a hold, the wait of a gang that needs several nodes counts so many times that of work that
+/// fits one. The latter starts whenever one node clears, which the gang cannot, and yet it must not starve.
+const WIDE: u64 = 4;
 
 /// Waiting work, as one side of a comparison.
 struct Side<'a> {
     line: &'a Line,
     priority: i32,
     rights: Rights,
+    created: Time,
+    /// It is larger than any node.
+    is_wide: bool,
 }
 
 impl Side<'_> {
@@ -29,12 +36,21 @@ impl Side<'_> {
         }
     }
 
-    /// Unlike outranking, this cannot go round in a circle.
-    fn takes_over_from(&self, other: &Self) -> bool {
+    /// From when on it may take over the other's hold. Unlike outranking, this cannot go round in a circle:
+    /// each step raises the guarantee, or else the priority, or else the width.
+    fn takes_over_from(&self, other: &Self) -> Option<Time> {
         let [own, others] =
             [self, other].map(|side| side.rights.entitlement() == Entitlement::Guarantee);
-        self.outranks(other)
+        if self.outranks(other)
             && if own == others { self.line.queue == other.line.queue } else { own }
+        {
+            return Some(self.created);
+        }
+        let is_no_weaker =
+            (own, self.priority) >= (others, other.priority) && !other.outranks(self);
+        let lag = self.created.since(other.created);
+        (self.is_wide && !other.is_wide && is_no_weaker)
+            .then(|| self.created + Span(lag.0 / (WIDE - 1)))
     }
 }
 
@@ -165,7 +181,12 @@ impl Engine {
                 continue;
             }
             let (own, other) = (self.side(line, ticket.workload), self.side(other, id));
-            rivals.push(own.takes_over_from(&other).then_some(id)?);
+            let from = own.takes_over_from(&other)?;
+            if from > self.now {
+                self.agenda.recheck = earliest(self.agenda.recheck, Some(from));
+                return None;
+            }
+            rivals.push(id);
         }
         Some(rivals)
     }
@@ -181,7 +202,14 @@ impl Engine {
     fn side(&self, line: LineId, id: WorkloadId) -> Side<'_> {
         let line = &self.lines[line];
         let rights = Rights::new(&self.ledger, line.queue, &line.cost, &[]);
-        Side { line, priority: self.roster[id].standing.priority, rights }
+        let (workload, largest) = (&self.roster[id], &self.ledger.totals().largest);
+        Side {
+            line,
+            priority: workload.standing.priority,
+            rights,
+            created: workload.seniority().map_or(self.now, |age| age.created),
+            is_wide: Resource::MAIN.iter().any(|each| line.cost.get(each) > largest.get(each)),
+        }
     }
 
     fn gathered_by(&self, id: WorkloadId) -> impl Iterator<Item = AllocationId> {

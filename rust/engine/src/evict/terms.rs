@@ -10,6 +10,10 @@ use crate::model::{Amount, Ground, Resource, Span, Time, earliest};
 use crate::share::Holding;
 use crate::state::{Entitlement, Ledger, QueueId, Strength};
 
+/// The longer work has run, the longer it is likely to go on. This is added to its age, so that among new
+/// work fewer endings are sooner than more.
+const FRESH_RUN: Span = Span::seconds(3600);
+
 /// What is to become of the units in the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aim {
@@ -53,6 +57,8 @@ pub struct Terms {
     accesses: Vec<Access>,
     may_evict: bool,
     now: Time,
+    /// When the claimant came. Ages are taken as of then, so that time alone moves no hold.
+    came: Time,
     least_turn: Span,
 }
 
@@ -82,6 +88,7 @@ impl Terms {
             accesses: field.groups.iter().map(access).collect(),
             may_evict: seeker.may_evict,
             now: seeker.now,
+            came: seeker.roster[seeker.workload].seniority().map_or(seeker.now, |age| age.created),
             least_turn: seeker.settings.least_turn,
         }
     }
@@ -173,7 +180,8 @@ impl Terms {
         if self.aim == Aim::Await {
             let end = || unit.ending.map_or(u64::MAX, |end| 2 + end.stop.since(Time(0)).0);
             let peak = if self.will_yield(field, id) { 1 } else { end() };
-            return unit.parent.is_none().then_some(Price { peak, sum: 1 });
+            let sum = self.came.since(unit.since).0 + FRESH_RUN.0;
+            return unit.parent.is_none().then_some(Price { peak, sum });
         }
         self.ground(field, id)?;
         if self.is_thrifty {

@@ -1,7 +1,6 @@
 //! How much of a node's free GPU is likely to stay unused, given the mix of pods. All is in cards.
 //!
-//! The weights were chosen on public traces, and none is sharp: half or double moves the allocation by
-//! a few tenths of a point.
+//! The weights were chosen on public traces, and none is sharp.
 
 use std::hash::Hash;
 
@@ -18,12 +17,12 @@ use crate::state::{Ledger, NodeId, Pick, Room};
 const STARVED: f32 = 0.75;
 /// A GPU counts as fed with this part of what pods ask on average, since some ask less.
 const LEAN: f32 = 0.95;
-/// For a free GPU, if no pod fits the node any more.
+/// For a free GPU that no pod of the mix would use, however many like it came.
 const MISFIT: f32 = 0.7;
-/// For using up a GPU of the scarcest kind.
-const SCARCE: f32 = 0.4;
+/// For using up a GPU of the scarcest kind, over and above what beginning a node costs.
+const SCARCE: f32 = 0.3;
 /// For each further GPU of an empty node that is begun: always, and besides while few pods have been seen.
-const BEGUN: f32 = 0.005;
+const BEGUN: f32 = 0.015;
 const BEGUN_IN_DOUBT: f32 = 0.125;
 
 /// So many pods stand for the sample, in asking which of them fit a node.
@@ -44,6 +43,7 @@ pub struct Mix {
     /// standard error of the sample, which the bet must promise to beat.
     doubt: f32,
     begun: f32,
+    scarce: f32,
     /// The cluster's GPUs when this was learned.
     supply: Amount,
 }
@@ -97,12 +97,15 @@ impl Mix {
             .zip(&sizes)
             .map(|((shape, _), (size, count))| (shape.rules.clone(), size.gpus * count));
 
+        let begun = BEGUN + BEGUN_IN_DOUBT / pods.max(1.0).sqrt();
+
         Self {
             fed_by: (gpus > 0.0).then_some(fed_by),
             fills: fills(&shares, ledger),
             scarcity: Scarcity::learn(ledger, summed(by_rules)),
             doubt: shares.iter().map(|(_, count)| count).sum::<f32>().max(1.0).sqrt().recip(),
-            begun: BEGUN + BEGUN_IN_DOUBT / pods.max(1.0).sqrt(),
+            begun,
+            scarce: SCARCE + begun * totals.largest.get(&Resource::Gpu).approximate() as f32,
             supply: totals.capacity.get(&Resource::Gpu),
             typical: typical(sizes, pods),
         }
@@ -174,12 +177,16 @@ impl Mix {
 
         let room =
             Size { gpus: gaps.iter().fold(free.gpus, |most, &gap| most.max(gap + 1e-4)), ..*free };
-        let misfits: f32 =
-            self.typical.iter().map(|(pod, part)| if pod.fits(&room) { 0.0 } else { *part }).sum();
+        let unused = |pod: &Size| match pod.fits(&room) {
+            false => all,
+            true if pod.gpus > 1.0 => free.gpus % pod.gpus,
+            true => 0.0,
+        };
+        let misfits: f32 = self.typical.iter().map(|(pod, part)| part * unused(pod)).sum();
 
         let whole_node = if free.gpus >= gpus { (gpus - 1.0).max(0.0) } else { 0.0 };
-        in_gaps + STARVED * (all - fed) + MISFIT * misfits * all
-            - SCARCE * scarcity * free.gpus
+        in_gaps + STARVED * (all - fed) + MISFIT * misfits
+            - self.scarce * scarcity * free.gpus
             - self.begun * whole_node
     }
 }

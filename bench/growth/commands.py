@@ -1,0 +1,145 @@
+"""`python -m bench growth` and `memory`."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from statistics import median
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from bench import planes
+from bench.growth import engine_trials, memory_trial
+from bench.growth.population import PODS_A_NODE, WAVE
+from bench.options import RESULTS, JsonFile
+from bench.output import VERDICTS, Json, figure, table, write_json
+
+_GROWTH, _BACKLOG_GROWTH = 10, 100
+_TIME_AT_MOST = 2
+_BACKLOG_AT_MOST = 1.5
+_CROWDED_AT_MOST_MIB = 400
+
+
+def _whole_waves(nodes: int) -> int:
+    if nodes % (step := WAVE // PODS_A_NODE):
+        raise typer.BadParameter(f"it must be a multiple of {step}")
+    return nodes
+
+
+Nodes = Annotated[
+    int,
+    typer.Option(
+        min=1, callback=_whole_waves, help="The small cluster. The large one has ten times as many."
+    ),
+]
+
+
+def growth(
+    nodes: Nodes = 1500,
+    waiting: Annotated[
+        int,
+        typer.Option(
+            min=100, help="The short backlog. The long one has a hundred times as many pods."
+        ),
+    ] = 1000,
+    rounds: Annotated[int, typer.Option(min=1, help="Trials of each size.")] = 3,
+    json_file: JsonFile = RESULTS / "growth.json",
+) -> None:
+    """Measure how the engine's CPU time grows with the cluster, and with the backlog."""
+    json_file.parent.mkdir(parents=True, exist_ok=True)
+    change = partial(engine_trials.change, nodes)
+    cases = {
+        "nodes": _compare(
+            engine_trials.fill, (nodes, _GROWTH * nodes), rounds, "decide_us", _TIME_AT_MOST
+        ),
+        "waiting": _compare(
+            change, (waiting, _BACKLOG_GROWTH * waiting), rounds, "all_us", _BACKLOG_AT_MOST
+        ),
+    }
+    for name, what in (("nodes", "a pod placed"), ("waiting", "a change")):
+        case = cases[name]
+        title = f"Engine CPU for {what}: medians of {rounds} rounds"
+        shown = table(title, name.title(), "Decide, µs", "All phases, µs", "Longest step, ms")
+        for size, medians in case["medians"].items():
+            shown.add_row(f"{size:,}", *map(figure, medians.values()))
+        verdicts = {case["judged"]: f" (≤ {case['at_most']}){VERDICTS[case['met']]}"}
+        shown.add_row(
+            "Ratio",
+            *(figure(ratio) + verdicts.get(key, "") for key, ratio in case["ratios"].items()),
+        )
+        Console().print(shown)
+    write_json(json_file, {"nodes": nodes, "cases": cases})
+
+
+def _compare(
+    trial: Callable[[int], engine_trials.Cost],
+    sizes: tuple[int, int],
+    rounds: int,
+    judged: str,
+    at_most: float,
+) -> Json:
+    small, large = sizes
+    trials: list[dict[int, dict[str, float]]] = []
+    for number in range(rounds):
+        typer.echo(f"round {number + 1}/{rounds}: {small:,} and {large:,}", err=True)
+        # They take turns to go first, so that a drifting machine favours neither.
+        trials.append({size: asdict(trial(size)) for size in sizes[:: -1 if number % 2 else 1]})
+    names = trials[0][small]
+    ratios = {
+        name: median(each[large][name] / each[small][name] for each in trials) for name in names
+    }
+    return {
+        "medians": {
+            size: {name: median(each[size][name] for each in trials) for name in names}
+            for size in sizes
+        },
+        "ratios": ratios,
+        "judged": judged,
+        "at_most": at_most,
+        "met": ratios[judged] <= at_most,
+        "rounds": trials,
+    }
+
+
+def memory(
+    nodes: Nodes = 1500,
+    relists: Annotated[int, typer.Option(min=0, help="Outages, each of about 15 s.")] = 2,
+    json_file: JsonFile = RESULTS / "memory.json",
+) -> None:
+    """Measure the memory of `muster run` on a real API server, through lists and relists."""
+    json_file.parent.mkdir(parents=True, exist_ok=True)
+    many = _GROWTH * nodes * PODS_A_NODE
+    sizes = (
+        (0, 0),
+        (nodes, nodes * PODS_A_NODE),
+        (_GROWTH * nodes // 3, many),
+        (_GROWTH * nodes, many),
+    )
+    rows: list[Json] = []
+    with planes.fresh() as plane:
+        filling = memory_trial.Filling(plane)
+        for node_count, pod_count in sizes:
+            typer.echo(f"{node_count:,} nodes, {pod_count:,} pods", err=True)
+            filling.grow_to(node_count, pod_count)
+            peaks = memory_trial.measure(plane, relists, pod_count)
+            rows.append({"nodes": node_count, "pods": pod_count, **asdict(peaks)})
+
+    empty, small, crowded, large = (row["relisted"] for row in rows)
+    targets = {
+        "growth": large / small,
+        "growth_beyond_empty": (large - empty) / (small - empty) if small > empty else None,
+        "growth_met": large <= _GROWTH * small,
+        "crowded_met": crowded < _CROWDED_AT_MOST_MIB,
+    }
+    notes = (
+        "",
+        "",
+        f"< {_CROWDED_AT_MOST_MIB}{VERDICTS[crowded < _CROWDED_AT_MOST_MIB]}",
+        f"{figure(large / small)} times (≤ {_GROWTH}){VERDICTS[large <= _GROWTH * small]}",
+    )
+    shown = table("Peak resident MiB", "Nodes", "Pods", "After the list", "After relists", "Target")
+    for row, note in zip(rows, notes, strict=True):
+        shown.add_row(*(f"{value:,.0f}" for value in row.values()), note)
+    Console().print(shown)
+    write_json(json_file, {"relists": relists, "sizes": rows, **targets})
