@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 
 from muster.sandbox.api import Object, Objects
 from muster.sandbox.report import plain
+from muster.simulator.traces.times import in_units
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which colour-blind readers can tell apart."""
-_WAIT_TICKS = {0: "0", 60: "1m", 600: "10m", 3600: "1h", 21600: "6h", 86400: "1d", 604800: "7d"}
+_WAIT_TICKS = ("0s", "1m", "10m", "1h", "6h", "1d", "7d", "30d")
 _MOST_GROUPS = 12
 _LONGEST_LABEL = 48
 
@@ -120,7 +121,7 @@ def _waits(axes: Axes, runs: Objects, grouping: str) -> list[Artist]:
                 axes.plot(worst, y, "|", color=colour, ms=8)
                 longest = max(longest, worst)
     axes.set_xscale("symlog", linthresh=60, linscale=0.6)
-    axes.set_xticks(list(_WAIT_TICKS), list(_WAIT_TICKS.values()))
+    axes.set_xticks([in_units(each) or 0 for each in _WAIT_TICKS], _WAIT_TICKS)
     axes.set_yticks(range(len(names)), list(map(_label, names)))
     axes.minorticks_off()
     cut = f"; the {_MOST_GROUPS} with most jobs" if len(names) < len(groups) else ""
