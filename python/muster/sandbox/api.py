@@ -57,7 +57,10 @@ class Watch:
                     *lines, rest = (rest + chunk).split(b"\n")
                     yield from map(json.loads, lines)
         finally:
-            self._response.close()
+            self.close()
+
+    def close(self) -> None:
+        self._response.close()
 
     def interrupt(self) -> None:
         self._interrupted = True
@@ -66,7 +69,11 @@ class Watch:
 
 
 class Api:
-    """Kinds are named as in manifests (`Pod`, `Queue`). Safe to share between threads."""
+    """Safe to share between threads.
+
+    Kinds are named as in manifests: `Queue`, or `muster.sh/v1alpha1/Queue` where several groups
+    have one.
+    """
 
     def __init__(self, server: str, authority: Path, token: str) -> None:
         self._pool = urllib3.connection_from_url(
@@ -99,7 +106,7 @@ class Api:
 
     def create(self, manifest: Object) -> Object:
         namespace = manifest["metadata"].get("namespace", "default")
-        path = self.path(manifest["kind"], namespace=namespace)
+        path = self.path(f"{manifest['apiVersion']}/{manifest['kind']}", namespace=namespace)
         return self._json("POST", f"{path}?fieldValidation=Strict", manifest)
 
     def create_all(self, manifests: Iterable[Object]) -> None:
@@ -167,14 +174,15 @@ class Api:
         for root in ("/api", "/apis"):
             for group in json.loads(self.request("GET", root, accept=_DISCOVERY))["items"]:
                 for version in group["versions"]:
-                    parts = (root, group["metadata"].get("name"), version["version"])
+                    parts = (group["metadata"].get("name"), version["version"])
+                    api_version = "/".join(filter(None, parts))
                     for each in version.get("resources", ()):
                         resource = _Resource(
-                            "/".join(filter(None, parts)),
-                            each["resource"],
-                            each["scope"] == "Namespaced",
+                            f"{root}/{api_version}", each["resource"], each["scope"] == "Namespaced"
                         )
-                        found.setdefault(each["responseKind"]["kind"], resource)
+                        kind = each["responseKind"]["kind"]
+                        found.setdefault(kind, resource)
+                        found.setdefault(f"{api_version}/{kind}", resource)
         self._resources |= found
         return found
 

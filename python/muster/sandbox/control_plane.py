@@ -23,6 +23,10 @@ CHART = (Path(__file__).parent / "chart").resolve()
 class ControlPlane:
     """Use as a context manager: nothing that it started, or wrote to disk, outlives it."""
 
+    def __init__(self, saved: Path | None = None) -> None:
+        """It starts empty, or with the objects in a file that `save` wrote."""
+        self._saved = saved
+
     def __enter__(self) -> Self:
         self.binaries = binaries.fetch()
         with ExitStack() as stack:
@@ -36,8 +40,9 @@ class ControlPlane:
             self.api = Api(self.server, self.authority, token)
             stack.callback(self.api.close)
 
-            self.etcd = self._start_etcd(client_port, peer_port)
-            self.api_server = self._start_api_server(api_port, client_port, token)
+            self._etcd_url = f"http://127.0.0.1:{client_port}"
+            self.etcd = self._start_etcd(peer_port)
+            self.api_server = self._start_api_server(api_port, token)
             self.api_server.wait_for(self._is_ready, "the API server to become ready", 120)
             self.kubeconfig = self._write_kubeconfig("admin", token)
             self._stack = stack.pop_all()
@@ -45,6 +50,9 @@ class ControlPlane:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def save(self, file: Path) -> None:
+        self._run("etcdctl", [f"--endpoints={self._etcd_url}", "snapshot", "save", file])
 
     def token_for(self, account: str = "muster", namespace: str = NAMESPACE) -> str:
         path = self.api.path("ServiceAccount", account, namespace) + "/token"
@@ -56,10 +64,11 @@ class ControlPlane:
         return self._write_kubeconfig(f"{namespace}.{account}", self.token_for(account, namespace))
 
     def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
-        return self._run("kubectl", ["--cache-dir", self.folder / "kubectl", *arguments], stdin)
+        own = ("--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "kubectl")
+        return self._run("kubectl", [*own, *arguments], stdin)
 
     def helm(self, *arguments: str | Path, stdin: str = "") -> str:
-        return self._run("helm", arguments, stdin)
+        return self._run("helm", ["--kubeconfig", self.kubeconfig, *arguments], stdin)
 
     def install_chart(self, values: Object | None = None) -> None:
         """Install or upgrade Muster's chart. Nothing runs its Deployment: see `Muster`."""
@@ -93,21 +102,28 @@ class ControlPlane:
         file.write_text(yaml.safe_dump(configuration))
         return self._start("kube-scheduler", f"--config={file}", "--secure-port=0")
 
-    def _start_etcd(self, client_port: int, peer_port: int) -> Process:
-        client, peer = f"http://127.0.0.1:{client_port}", f"http://127.0.0.1:{peer_port}"
-        return self._start(
-            "etcd",
+    def _start_etcd(self, peer_port: int) -> Process:
+        peer = f"http://127.0.0.1:{peer_port}"
+        member = (
             f"--data-dir={self.folder / 'etcd'}",
-            f"--listen-client-urls={client}",
-            f"--advertise-client-urls={client}",
-            f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
+        )
+        if self._saved:
+            # From etcd 3.5 on, this is the job of a program of its own.
+            tool = "etcdutl" if (self.binaries / "etcdutl").exists() else "etcdctl"
+            self._run(tool, ["snapshot", "restore", self._saved, *member])
+        return self._start(
+            "etcd",
+            *member,
+            f"--listen-client-urls={self._etcd_url}",
+            f"--advertise-client-urls={self._etcd_url}",
+            f"--listen-peer-urls={peer}",
             f"--quota-backend-bytes={8 << 30}",
             "--unsafe-no-fsync",
         )
 
-    def _start_api_server(self, port: int, etcd_port: int, token: str) -> Process:
+    def _start_api_server(self, port: int, token: str) -> Process:
         tokens = self.folder / "tokens.csv"
         tokens.write_text(f"{token},admin,admin,system:masters\n")
         # The server makes its own certificate before it reads the key that signs tokens, so one
@@ -115,7 +131,7 @@ class ControlPlane:
         key = self.folder / "apiserver.key"
         return self._start(
             "kube-apiserver",
-            f"--etcd-servers=http://127.0.0.1:{etcd_port}",
+            f"--etcd-servers={self._etcd_url}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             f"--secure-port={port}",
@@ -170,14 +186,14 @@ class ControlPlane:
     def _start(self, program: str, *arguments: str) -> Process:
         return self.processes.start(program, [self.binaries / program, *arguments])
 
-    def _run(self, program: str, arguments: Sequence[str | Path], stdin: str) -> str:
+    def _run(self, program: str, arguments: Sequence[str | Path], stdin: str = "") -> str:
         # Keeps the user's own plugins, preferences and caches out of it, and untouched.
         private = {
             name: str(self.folder / "home")
             for name in ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
         }
         result = subprocess.run(
-            [self.binaries / program, "--kubeconfig", self.kubeconfig, *arguments],
+            [self.binaries / program, *arguments],
             input=stdin,
             capture_output=True,
             text=True,

@@ -152,7 +152,7 @@ def loopback_environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.upper().endswith("_PROXY") and not name.startswith(("KUBE", "HELM_", "ETCD_"))
+        if not name.upper().endswith("_PROXY") and not name.startswith(("KUBE", "HELM_", "ETCD"))
     }
 
 
