@@ -1,12 +1,14 @@
 """The programs that bind the pods. Each is a process of its own with a ServiceAccount's token."""
 
-import itertools
 import json
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.dialects import Dialect, muster_marks
+from bench.shape import room_for
+from bench.workloads import Load
 from muster.sandbox import SandboxError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.processes import Process
@@ -17,7 +19,7 @@ ENGINE_PHASES = ("read", "decide", "write")
 
 @dataclass(frozen=True)
 class Running:
-    process: Process
+    processes: Sequence[Process]
     engine_seconds: Callable[[], dict[str, float]] = dict
     """CPU time by phase, for a contender that reports it."""
 
@@ -28,10 +30,13 @@ Start = Callable[[], Running]
 @dataclass(frozen=True)
 class Contender:
     name: str
-    scheduler_name: str
-    prepare: Callable[[ControlPlane], Start]
-    """Does what is not to be timed, once the nodes and pods exist."""
-    keeps_rules: bool = True
+    dialect: Dialect
+    install: Callable[[ControlPlane], None]
+    """Creates what it needs in the cluster, before the pods."""
+    prepare: Callable[[ControlPlane, Load], Start]
+    """Does whatever else is not to be timed."""
+    takes_rules: bool = True
+    takes_arrivals: bool = True
 
 
 def prepare_muster(plane: ControlPlane, under: Sequence[str | Path] = ()) -> Start:
@@ -46,20 +51,19 @@ def prepare_muster(plane: ControlPlane, under: Sequence[str | Path] = ()) -> Sta
                 raise SandboxError(f"Muster's metrics have no CPU time for the phase {phase}")
             return seconds
 
-        return Running(muster.process, lambda: {each: seconds_in(each) for each in ENGINE_PHASES})
+        return Running([muster.process], lambda: {each: seconds_in(each) for each in ENGINE_PHASES})
 
     return start
 
 
-def _prepare_kube_scheduler(plane: ControlPlane) -> Start:
-    _add_account(plane, "kube-scheduler", "system:kube-scheduler", "system:volume-scheduler")
+def _prepare_kube_scheduler(plane: ControlPlane, _: Load) -> Start:
     kubeconfig = plane.kubeconfig_for("kube-scheduler")
-    return lambda: Running(plane.start_kube_scheduler(kubeconfig))
+    return lambda: Running([plane.start_kube_scheduler(kubeconfig)])
 
 
-def _prepare_bare_client(plane: ControlPlane) -> Start:
-    _add_account(plane, "bare-client", "system:kube-scheduler")
-    nodes = itertools.cycle(node["metadata"]["name"] for node in plane.api.list("Node"))
+def _prepare_bare_client(plane: ControlPlane, load: Load) -> Start:
+    room = room_for(load.gangs[0].pods[0], load.nodes)
+    places = (node for turn in range(max(room.values())) for node in room if turn < room[node])
     bindings = [
         (
             plane.api.path("Pod", meta["name"], meta["namespace"]) + "/binding",
@@ -67,7 +71,7 @@ def _prepare_bare_client(plane: ControlPlane) -> Start:
                 "apiVersion": "v1",
                 "kind": "Binding",
                 "metadata": {"name": meta["name"], "uid": meta["uid"]},
-                "target": {"kind": "Node", "name": next(nodes)},
+                "target": {"kind": "Node", "name": next(places)},
             },
         )
         for meta in (pod["metadata"] for pod in plane.api.list("Pod"))
@@ -81,20 +85,45 @@ def _prepare_bare_client(plane: ControlPlane) -> Start:
     file = plane.folder / "bindings.json"
     file.write_text(json.dumps(plan))
     command = [sys.executable, str(Path(__file__).with_name("bare_client.py")), str(file)]
-    return lambda: Running(plane.processes.start("bare-client", command))
+    return lambda: Running([plane.processes.start("bare-client", command)])
 
 
-def _add_account(plane: ControlPlane, name: str, *roles: str) -> None:
+def add_account(plane: ControlPlane, name: str, *roles: str) -> None:
     # Beside Muster's own account: those of kube-system get a higher API priority level.
-    plane.kubectl("create", "serviceaccount", name, "--namespace", NAMESPACE)
-    for role in roles:
-        plane.kubectl(
-            *("create", "clusterrolebinding", f"{name}:{role}", f"--clusterrole={role}"),
-            f"--serviceaccount={NAMESPACE}:{name}",
-        )
+    account = {"name": name, "namespace": NAMESPACE}
+    plane.api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
+    plane.api.create_all(
+        {
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": f"{name}:{role}"},
+            "roleRef": {"kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "ServiceAccount", **account}],
+        }
+        for role in roles
+    )
 
 
-MUSTER = Contender("muster", "muster", prepare_muster)
-KUBE_SCHEDULER = Contender("kube-scheduler", "default-scheduler", _prepare_kube_scheduler)
-BARE_CLIENT = Contender("bare-client", "bare-client", _prepare_bare_client, keeps_rules=False)
+MUSTER = Contender(
+    "muster",
+    Dialect("muster", muster_marks),
+    lambda _: None,  # every control plane has the chart
+    lambda plane, _: prepare_muster(plane),
+)
+KUBE_SCHEDULER = Contender(
+    "kube-scheduler",
+    Dialect("default-scheduler"),
+    lambda plane: add_account(
+        plane, "kube-scheduler", "system:kube-scheduler", "system:volume-scheduler"
+    ),
+    _prepare_kube_scheduler,
+)
+BARE_CLIENT = Contender(
+    "bare-client",
+    Dialect("bare-client"),
+    lambda plane: add_account(plane, "bare-client", "system:kube-scheduler"),
+    _prepare_bare_client,
+    takes_rules=False,
+    takes_arrivals=False,
+)
 CONTENDERS = {each.name: each for each in (MUSTER, KUBE_SCHEDULER, BARE_CLIENT)}

@@ -30,8 +30,20 @@ def figure(value: float | None) -> str:
 
 
 def write_json(file: Path, report: Json) -> None:
-    file.write_text(json.dumps({"machine": _machine(), **report}, indent=2) + "\n")
+    save_json(file, report)
     typer.echo(f"Wrote {file}", err=True)
+
+
+def save_json(file: Path, report: Json) -> None:
+    """In one step, so that an interruption leaves the earlier figures whole."""
+    text = json.dumps({"machine": _machine(), **report}, indent=2) + "\n"
+    if file.exists() and not file.is_file():  # such as /dev/stdout, which must not be replaced
+        file.write_text(text)
+        return
+    file = file.resolve()
+    draft = file.with_name(f"{file.name}.part")
+    draft.write_text(text)
+    draft.replace(file)
 
 
 def _machine() -> Json:

@@ -1,7 +1,8 @@
 """Where a command gets its control planes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from muster.sandbox.control_plane import ControlPlane
 
@@ -12,3 +13,16 @@ def fresh() -> Iterator[ControlPlane]:
     with ControlPlane() as plane:
         plane.install_chart()
         yield plane
+
+
+@contextmanager
+def filled(fill: Callable[[ControlPlane], None], saved: Path) -> Iterator[ControlPlane]:
+    """New servers each time. Only the first are filled: the others start from their data."""
+    if saved.exists():
+        with ControlPlane(saved) as plane:
+            yield plane
+    else:
+        with fresh() as plane:
+            fill(plane)
+            plane.save(saved)
+            yield plane

@@ -1,106 +1,142 @@
 """Reduces a workload's rounds to medians, as JSON and as tables."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, fields
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from statistics import median
 from typing import TypeAlias
 
 from rich.table import Table
+from rich.text import Text
 
 from bench.contenders import MUSTER
-from bench.output import VERDICTS, Json, table
+from bench.output import VERDICTS, Json, figure, table
 from bench.targets import TARGETS, Target
-from bench.trial import BINDING, FROM_START, SPANS, Figures, Trial
+from bench.trial import ARRIVING, BINDING, FROM_START, Trial
 
 Round: TypeAlias = dict[str, Trial]
-"""By contender."""
+"""By contender. The last round may lack some."""
 
-_SPAN_TITLES = {BINDING: "from first bind", FROM_START: "from launch"}
+_SPAN_TITLES = {FROM_START: "from launch", BINDING: "from first bind", ARRIVING: "once warm"}
+_FIGURE_TITLES = {
+    "pods_a_second": "Pods/s",
+    "first_bind_seconds": "First bind, s",
+    "median_ms": "Median ms",
+    "p99_ms": "p99 ms",
+    "worst_ms": "Worst ms",
+    "cpu_ms_a_pod": "CPU ms/pod",
+    "server_cpu_ms_a_pod": "Servers' ms/pod",
+}
 
 
 def summarise(workload: str, rounds: list[Round]) -> Json:
-    ran = rounds[0].keys()
+    finished: dict[str, list[Trial]] = {}
+    unfinished = []
+    for number, trials in enumerate(rounds, start=1):
+        for name, trial in trials.items():
+            if trial.shortfall:
+                unfinished.append({"who": name, "round": number, "outcome": str(trial.shortfall)})
+            else:
+                finished.setdefault(name, []).append(trial)
     return {
-        "medians": {name: _medians([each[name] for each in rounds]) for name in ran},
+        "medians": {name: _medians(trials) for name, trials in finished.items()},
+        "unfinished": unfinished,
         "targets": [
-            _judge(target, rounds)
+            _judge(target, pairs)
             for target in TARGETS.get(workload, ())
-            if {MUSTER.name, target.peer.name} <= ran
+            if (pairs := _pairs(rounds, target.peer))
         ],
         "rounds": [{name: asdict(trial) for name, trial in each.items()} for each in rounds],
     }
 
 
 def _medians(trials: list[Trial]) -> Json:
+    def of(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
+        keys = dict.fromkeys(key for row in rows for key in row)
+        return {key: median(row.get(key, 0) for row in rows) for key in keys}
+
     return {
-        "spans": {
-            span: {
-                field.name: median(getattr(trial.spans[span], field.name) for trial in trials)
-                for field in fields(Figures)
-            }
-            for span in SPANS
-        },
-        "engine_cpu_ms_a_pod": {
-            phase: median(trial.engine_cpu_ms_a_pod[phase] for trial in trials)
-            for phase in trials[0].engine_cpu_ms_a_pod
-        },
+        "spans": {span: of([trial.spans[span] for trial in trials]) for span in trials[0].spans},
+        "engine_cpu_ms_a_pod": of([trial.engine_cpu_ms_a_pod for trial in trials]),
+        "writes_a_pod": of([trial.writes_a_pod for trial in trials]),
     }
 
 
-def _judge(target: Target, rounds: list[Round]) -> Json:
-    def in_span(span: str) -> Json:
-        pairs = [
-            (target.ours(each[MUSTER.name], span), target.theirs(each[target.peer.name], span))
-            for each in rounds
-        ]
+def _pairs(rounds: list[Round], peer: str) -> list[tuple[Trial, Trial]]:
+    return [(each[MUSTER.name], each[peer]) for each in rounds if {MUSTER.name, peer} <= set(each)]
+
+
+def _judge(target: Target, pairs: list[tuple[Trial, Trial]]) -> Json:
+    cut_short = any(theirs.shortfall for _, theirs in pairs)
+
+    def ratio_of(ours: Trial, theirs: Trial, span: str) -> float | None:
+        spans = theirs.shortfall.at_best if theirs.shortfall else theirs.spans
         # A very short run can take less CPU than one tick of the kernel's accounting.
-        if not all(theirs for _, theirs in pairs):
+        if not (divisor := spans.get(span, {}).get(target.figure)):
+            return None
+        return (target.ours(ours) if target.ours else ours.spans[span][target.figure]) / divisor
+
+    def in_span(span: str) -> Json:
+        ratios = [each for pair in pairs if (each := ratio_of(*pair, span)) is not None]
+        if len(ratios) < len(pairs):
             return {"ratio": None, "met": None}
-        ratio = median(ours / theirs for ours, theirs in pairs)
-        return {"ratio": ratio, "met": target.is_met_by(ratio) if span == target.span else None}
+        met = target.is_met_by(median(ratios)) if span == target.span else None
+        # Against a peer that was cut short the true ratio is higher, so this one shows no miss.
+        return {"ratio": median(ratios), "met": None if cut_short and not met else met}
 
     return {
         "name": target.name,
-        "peer": target.peer.name,
-        "at_least": target.at_least,
-        "at_most": target.at_most,
-        "spans": {span: in_span(span) for span in SPANS},
+        "peer": target.peer,
+        "goal": target.goal,
+        "peer_unfinished": cut_short,
+        "spans": {span: in_span(span) for span in pairs[0][0].spans},
     }
 
 
 def tables(workload: str, summary: Json) -> Iterator[Table]:
-    title = f"{workload}: medians of {len(summary['rounds'])} rounds"
-    figures = table(title, "Timed", "Who", "Pods/s", "CPU ms/pod", "Servers' ms/pod")
-    for span in SPANS:
-        for name, medians in summary["medians"].items():
-            rate, cpu, servers = medians["spans"][span].values()
-            figures.add_row(_SPAN_TITLES[span], name, f"{rate:.0f}", f"{cpu:.3f}", f"{servers:.2f}")
-        figures.add_section()
-    yield figures
+    medians = summary["medians"]
+    for span, title in _SPAN_TITLES.items():
+        if rows := {name: of["spans"][span] for name, of in medians.items() if span in of["spans"]}:
+            keys = [key for key in _FIGURE_TITLES if key in next(iter(rows.values()))]
+            figures = table(
+                f"{workload}, {title}: medians of {len(summary['rounds'])} rounds",
+                *("Who", *(_FIGURE_TITLES[key] for key in keys), "Writes/pod"),
+            )
+            for name, row in rows.items():
+                writes = sum(medians[name]["writes_a_pod"].values())
+                figures.add_row(name, *(figure(row[key]) for key in keys), f"{writes:.2f}")
+            yield figures
 
-    for name, medians in summary["medians"].items():
-        if phases := medians["engine_cpu_ms_a_pod"]:
+    if summary["unfinished"]:
+        unfinished = table(f"{workload}: did not finish", "Who", "Round", "How far it got")
+        for each in summary["unfinished"]:
+            unfinished.add_row(each["who"], str(each["round"]), Text(each["outcome"]))
+        yield unfinished
+
+    for name, of in medians.items():
+        if phases := of["engine_cpu_ms_a_pod"]:
             engine = table(f"{name}'s engine, CPU µs a pod", *phases, "all phases")
             engine.add_row(*(f"{1000 * ms:.1f}" for ms in (*phases.values(), sum(phases.values()))))
             yield engine
 
     if summary["targets"]:
-        headings = ("Muster's", "Over that of", "Target", *_SPAN_TITLES.values())
+        titles = (_SPAN_TITLES[span] for span in summary["targets"][0]["spans"])
+        headings = ("Muster's", "Over that of", "Target", *titles)
         targets = table("Targets: medians of each round's ratio", *headings)
-        for target in summary["targets"]:
-            verdicts = (_verdict(**target["spans"][span]) for span in SPANS)
-            targets.add_row(target["name"], target["peer"], _bound(target), *verdicts)
+        for each in summary["targets"]:
+            cells = (_verdict(each["peer_unfinished"], **span) for span in each["spans"].values())
+            targets.add_row(each["name"], each["peer"], _goal(each["goal"]), *cells)
         yield targets
 
 
-def _bound(target: Json) -> str:
-    if target["at_least"] is not None:
-        return f"≥ {target['at_least']:g}"
-    return "none" if target["at_most"] is None else f"≤ 1/{1 / target['at_most']:g}"
+def _goal(goal: tuple[str, float] | None) -> str:
+    if goal is None:
+        return "none"
+    relation, bound = goal
+    return f"{relation} {bound:g}" if bound >= 0.25 else f"{relation} 1/{1 / bound:g}"
 
 
-def _verdict(ratio: float | None, met: bool | None) -> str:
+def _verdict(peer_unfinished: bool, ratio: float | None, met: bool | None) -> str:
     if not ratio:
-        return "too short to tell"
-    figure = f"{ratio:.2f}" if ratio >= 0.25 else f"1/{1 / ratio:,.1f}"
-    return figure + VERDICTS[met]
+        return "peer did not finish" if peer_unfinished else "too short to tell"
+    number = f"{ratio:.2f}" if ratio >= 0.25 else f"1/{1 / ratio:,.1f}"
+    return ("over " if peer_unfinished else "") + number + VERDICTS[met]

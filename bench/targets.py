@@ -1,66 +1,64 @@
 """What Muster aims for, as ratios to a peer that ran in the same round."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench.contenders import BARE_CLIENT, KUBE_SCHEDULER, Contender
-from bench.trial import BINDING, FROM_START, Trial
-from bench.workloads import ANTI_AFFINITY, SINGLE_PODS, SPREAD
+from bench.contenders import BARE_CLIENT, KUBE_SCHEDULER
+from bench.peers import PEERS
+from bench.trial import ARRIVING, BINDING, FROM_START, Trial
+from bench.workloads import ANTI_AFFINITY, GANGS, LARGE_GANG, SINGLE_PODS, SPREAD, TRICKLE
 
-Figure = Callable[[Trial, str], float]
-"""Picks one number from a trial, given the span."""
-
-
-def _rate(trial: Trial, span: str) -> float:
-    return trial.spans[span].pods_a_second
-
-
-def _cpu(trial: Trial, span: str) -> float:
-    return trial.spans[span].cpu_ms_a_pod
-
-
-def _decision_cpu(trial: Trial, _: str) -> float:
-    return trial.engine_cpu_ms_a_pod["decide"]
-
-
-def _engine_cpu(trial: Trial, _: str) -> float:
-    return sum(trial.engine_cpu_ms_a_pod.values())
+_RELATIONS = {"≥": operator.ge, ">": operator.gt, "≤": operator.le, "<": operator.lt}
+_RATE, _CPU = "pods_a_second", "cpu_ms_a_pod"
+_KUBE = KUBE_SCHEDULER.name
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
-    ours: Figure
-    peer: Contender
-    theirs: Figure
+    figure: str
+    peer: str
     span: str
-    """The span that is judged. The other is only reported."""
-    at_least: float | None = None
-    at_most: float | None = None
+    """The span that is judged. Any other is only reported."""
+    goal: tuple[str, float] | None = None
+    """None for a ratio that is only reported."""
+    ours: Callable[[Trial], float] | None = None
+    """Muster's side, where that is not the same figure."""
 
     def is_met_by(self, ratio: float) -> bool | None:
-        """None for a ratio that is only reported."""
-        if self.at_least is not None:
-            return ratio >= self.at_least
-        return None if self.at_most is None else ratio <= self.at_most
+        return bool(_RELATIONS[self.goal[0]](ratio, self.goal[1])) if self.goal else None
 
 
-_THRICE_THE_RATE = Target("rate", _rate, KUBE_SCHEDULER, _rate, BINDING, at_least=3)
+def _decision_cpu(trial: Trial) -> float:
+    return trial.engine_cpu_ms_a_pod["decide"]
+
+
+def _engine_cpu(trial: Trial) -> float:
+    return sum(trial.engine_cpu_ms_a_pod.values())
+
+
+_THRICE_THE_RATE = Target("rate", _RATE, _KUBE, BINDING, ("≥", 3))
+_BACKLOG = (
+    Target("rate", _RATE, BARE_CLIENT.name, BINDING, ("≥", 0.9)),
+    # From launch, since the other span leaves out whatever is decided before the first bind.
+    *(Target("rate", _RATE, peer, FROM_START, (">", 1)) for peer in (_KUBE, *PEERS)),
+)
 
 TARGETS = {
     SINGLE_PODS.name: (
-        Target("rate", _rate, BARE_CLIENT, _rate, BINDING, at_least=0.85),
+        *_BACKLOG,
         _THRICE_THE_RATE,
-        Target("process CPU", _cpu, KUBE_SCHEDULER, _cpu, FROM_START, at_most=1 / 8),
-        Target(
-            "engine CPU, deciding",
-            _decision_cpu,
-            KUBE_SCHEDULER,
-            _cpu,
-            FROM_START,
-            at_most=1 / 1000,
-        ),
-        Target("engine CPU, all phases", _engine_cpu, KUBE_SCHEDULER, _cpu, FROM_START),
+        Target("process CPU", _CPU, _KUBE, FROM_START, ("≤", 1 / 8)),
+        Target("engine CPU, deciding", _CPU, _KUBE, FROM_START, ("≤", 1 / 1000), _decision_cpu),
+        Target("engine CPU, all phases", _CPU, _KUBE, FROM_START, ours=_engine_cpu),
+    ),
+    GANGS.name: _BACKLOG,
+    LARGE_GANG.name: _BACKLOG,
+    TRICKLE.name: (
+        Target("median wait", "median_ms", _KUBE, ARRIVING, ("≤", 1)),
+        *(Target("median wait", "median_ms", peer, ARRIVING, ("<", 1)) for peer in PEERS),
+        *(Target("p99 wait", "p99_ms", peer, ARRIVING) for peer in (_KUBE, *PEERS)),
     ),
     ANTI_AFFINITY.name: (_THRICE_THE_RATE,),
     SPREAD.name: (_THRICE_THE_RATE,),

@@ -1,59 +1,101 @@
 """What the contenders are given to schedule."""
 
+import copy
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
+from bench.dialects import Gang
+from bench.shape import Shape
 from muster.sandbox import manifests, pods
 from muster.sandbox.api import Object, Objects
+from muster.sandbox.manifests import HOSTNAME, ZONE
 from muster.sandbox.snapshot import Snapshot
 
 GPUS_A_NODE = 8
+WARM_UP_PODS = 20
 
-_HOST = "kubernetes.io/hostname"
-_ZONE = "topology.kubernetes.io/zone"
 _MOST_REPLICAS = 100
 _MOST_ZONES = 10
 
 
 @dataclass(frozen=True)
+class Load:
+    nodes: Objects
+    gangs: list[Gang]
+    arrival_rate: float | None = None
+    """Pods a second. None for a backlog, which is all there before the contender starts."""
+
+    @property
+    def pod_count(self) -> int:
+        return sum(len(gang.pods) for gang in self.gangs)
+
+
+@dataclass(frozen=True)
 class Workload:
     name: str
-    objects: Callable[[int, int, str], Objects]
-    """From the numbers of nodes and pods, and the scheduler's name. A pod takes one GPU."""
+    pod_count: Callable[[Shape], int]
+    option: str
+    """The one that sets the number of pods."""
+    build: Callable[[Shape, int], Load]
+    """Given a number of pods for which the nodes have room."""
     faults: Callable[[Snapshot], Iterator[str]] | None = None
     """For pods with a rule: where the outcome breaks it."""
 
-
-def nodes(count: int) -> Objects:
-    return [manifests.node(f"node-{index}", GPUS_A_NODE) for index in range(count)]
-
-
-def _single_pods(node_count: int, count: int, scheduler: str) -> Objects:
-    singles = manifests.pods("single", count, 1, cpu=1, memory="4Gi", schedulerName=scheduler)
-    return nodes(node_count) + singles
+    def load(self, shape: Shape) -> Load:
+        return self.build(shape, self.pod_count(shape))
 
 
-def _apps(count: int, replicas: int, scheduler: str, rule: Callable[[Object], Object]) -> Objects:
+def nodes(count: int, gpus: int = GPUS_A_NODE) -> Objects:
+    return [manifests.node(f"node-{index}", gpus) for index in range(count)]
+
+
+def _alone(pod: Object) -> Gang:
+    return Gang(pod["metadata"]["name"], [pod])
+
+
+def _single_pods(shape: Shape, count: int) -> Load:
+    return Load(shape.nodes, [_alone(shape.pod(f"single-{index}")) for index in range(count)])
+
+
+def _gang(shape: Shape, name: str, size: int) -> Gang:
+    return Gang(name, [shape.pod(f"{name}-{index}") for index in range(size)])
+
+
+def _gangs(shape: Shape, count: int) -> Load:
+    sizes = (min(shape.gang_size, left) for left in range(count, 0, -shape.gang_size))
+    return Load(shape.nodes, [_gang(shape, f"gang-{n}", size) for n, size in enumerate(sizes)])
+
+
+def _large_gang(shape: Shape, count: int) -> Load:
+    return Load(shape.nodes, [_gang(shape, "large", count)])
+
+
+def _trickle(shape: Shape, count: int) -> Load:
+    return Load(shape.nodes, _single_pods(shape, count).gangs, shape.arrival_rate)
+
+
+def _apps(shape: Shape, count: int, replicas: int, rule: Callable[[Object], Object]) -> list[Gang]:
     """`rule` makes the fields of a pod's spec from the selector of its app."""
 
     def replica(index: int) -> Object:
         labels = {"app": f"app-{index // replicas}"}
-        spec = {"schedulerName": scheduler, **rule({"matchLabels": labels})}
-        return manifests.pod(f"replica-{index}", 1, cpu=1, memory="4Gi", labels=labels, **spec)
+        return shape.pod(f"replica-{index}", labels=labels, **rule({"matchLabels": labels}))
 
-    return [replica(index) for index in range(count)]
+    return [_alone(replica(index)) for index in range(count)]
 
 
-def _anti_affinity(node_count: int, count: int, scheduler: str) -> Objects:
+def _anti_affinity(shape: Shape, count: int) -> Load:
     def rule(selector: Object) -> Object:
-        terms = [{"topologyKey": _HOST, "labelSelector": selector}]
+        terms = [{"topologyKey": HOSTNAME, "labelSelector": selector}]
         required = {"requiredDuringSchedulingIgnoredDuringExecution": terms}
         return {"affinity": {"podAntiAffinity": required}}
 
-    # However the earlier pods were placed, this many nodes have room left for the last app.
-    never_full = node_count - (count - 1) // GPUS_A_NODE
-    return nodes(node_count) + _apps(count, min(_MOST_REPLICAS, never_full), scheduler, rule)
+    # However the earlier pods were placed, this many nodes have room left for the last one.
+    never_full = sum(filled >= count for filled in accumulate(sorted(shape.room.values())))
+    return Load(shape.nodes, _apps(shape, count, min(_MOST_REPLICAS, never_full), rule))
 
 
 def _replicas_together(cluster: Snapshot) -> Iterator[str]:
@@ -61,21 +103,30 @@ def _replicas_together(cluster: Snapshot) -> Iterator[str]:
     return (f"{app} has {n} pods on {node}" for (app, node), n in crowds.items() if n > 1)
 
 
-def _spread(node_count: int, count: int, scheduler: str) -> Objects:
+def _spread(shape: Shape, count: int) -> Load:
     def rule(selector: Object) -> Object:
-        evenly = {"topologyKey": _ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+        evenly = {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
         return {"topologySpreadConstraints": [{**evenly, "labelSelector": selector}]}
 
-    # With equal zones and apps that divide among them, no zone is full before the others.
-    zones = max(each for each in range(1, _MOST_ZONES + 1) if node_count % each == 0)
-    zoned = nodes(node_count)
-    for index, node in enumerate(zoned):
-        node["metadata"]["labels"][_ZONE] = f"zone-{index * zones // node_count}"
-    return zoned + _apps(count, _MOST_REPLICAS // zones * zones, scheduler, rule)
+    def cut_into(zones: int) -> dict[str, int]:
+        return {name: index * zones // len(shape.room) for index, name in enumerate(shape.room)}
+
+    def each_takes_its_part(zones: int) -> bool:
+        room: Counter[int] = Counter()
+        for name, zone in cut_into(zones).items():
+            room[zone] += shape.room[name]
+        return all(room[zone] >= math.ceil(count / zones) for zone in range(zones))
+
+    # The apps divide among the zones, so every zone gets the same number of pods, to within one.
+    zones = max(filter(each_takes_its_part, range(1, _MOST_ZONES + 1)))
+    zone_of, zoned = cut_into(zones), copy.deepcopy(shape.nodes)
+    for meta in (node["metadata"] for node in zoned):
+        meta["labels"][ZONE] = f"zone-{zone_of.get(meta['name'], 0)}"
+    return Load(zoned, _apps(shape, count, _MOST_REPLICAS // zones * zones, rule))
 
 
 def _skewed_apps(cluster: Snapshot) -> Iterator[str]:
-    zone_of = {name: pods.labels(node)[_ZONE] for name, node in cluster.nodes.items()}
+    zone_of = {name: pods.labels(node)[ZONE] for name, node in cluster.nodes.items()}
     apps: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for pod in cluster.pods.values():
         apps[pods.labels(pod)["app"]][zone_of[pods.node_of(pod)]] += 1
@@ -85,7 +136,16 @@ def _skewed_apps(cluster: Snapshot) -> Iterator[str]:
             yield f"{app} has {max(counts)} pods in one zone and {min(counts)} in another"
 
 
-SINGLE_PODS = Workload("single-pods", _single_pods)
-ANTI_AFFINITY = Workload("anti-affinity", _anti_affinity, _replicas_together)
-SPREAD = Workload("spread", _spread, _skewed_apps)
-WORKLOADS = {each.name: each for each in (SINGLE_PODS, ANTI_AFFINITY, SPREAD)}
+def _pods(shape: Shape) -> int:
+    return shape.pods
+
+
+SINGLE_PODS = Workload("single-pods", _pods, "--pods", _single_pods)
+GANGS = Workload("gangs", _pods, "--pods", _gangs)
+LARGE_GANG = Workload("large-gang", lambda shape: shape.large_gang, "--large-gang", _large_gang)
+TRICKLE = Workload("trickle", lambda shape: WARM_UP_PODS + shape.arrivals, "--arrivals", _trickle)
+ANTI_AFFINITY = Workload("anti-affinity", _pods, "--pods", _anti_affinity, _replicas_together)
+SPREAD = Workload("spread", _pods, "--pods", _spread, _skewed_apps)
+WORKLOADS = {
+    each.name: each for each in (SINGLE_PODS, GANGS, LARGE_GANG, TRICKLE, ANTI_AFFINITY, SPREAD)
+}

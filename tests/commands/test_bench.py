@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -5,7 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import yaml
 
+from muster.sandbox import binaries, manifests
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.reset import remove_workloads
 
@@ -14,11 +17,11 @@ ROOT = Path(__file__).parents[2]
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="CPU time is read from /proc")
 
 
-def bench(tmp_path, *arguments):
+def bench(tmp_path, *arguments, rounds=1):
     """What the command printed, and its JSON file."""
     figures = tmp_path / "figures.json"
     result = subprocess.run(
-        [sys.executable, "-m", "bench", *arguments, "--rounds", "1", "--json", figures],
+        [sys.executable, "-m", "bench", *arguments, "--rounds", str(rounds), "--json", figures],
         cwd=ROOT,
         capture_output=True,
         text=True,
@@ -28,16 +31,28 @@ def bench(tmp_path, *arguments):
 
 
 @pytest.fixture
-def bench_on_plane(plane, api, tmp_path, monkeypatch, capsys):
-    """The same in this process, on the shared control plane, which saves one start a trial."""
+def main(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     from bench.__main__ import main
+
+    return main
+
+
+@pytest.fixture
+def bench_on_plane(main, plane, api, tmp_path, monkeypatch, capsys):
+    """The same in this process, on the shared control plane, which saves one start a trial."""
 
     @contextmanager
     def emptied_afterwards():
         yield plane
         remove_workloads(api)
         api.delete_all("Node")
+        for peer in ("kube-scheduler", "bare-client"):
+            if api.find("ServiceAccount", peer, NAMESPACE):
+                api.delete("ServiceAccount", peer, NAMESPACE)
+                for binding in api.list("ClusterRoleBinding"):
+                    if binding["metadata"]["name"].startswith(f"{peer}:"):
+                        api.delete("ClusterRoleBinding", binding["metadata"]["name"])
 
     def run(*arguments):
         figures = tmp_path / "figures.json"
@@ -48,13 +63,54 @@ def bench_on_plane(plane, api, tmp_path, monkeypatch, capsys):
 
     monkeypatch.setattr("bench.planes.fresh", emptied_afterwards)
     monkeypatch.setattr("bench.trial._TRAILING_SECONDS", 0)
-    yield run
-    for peer in ("kube-scheduler", "bare-client"):
-        if api.find("ServiceAccount", peer, NAMESPACE):
-            api.delete("ServiceAccount", peer, NAMESPACE)
-        for binding in api.list("ClusterRoleBinding"):
-            if binding["metadata"]["name"].startswith(f"{peer}:"):
-                api.delete("ClusterRoleBinding", binding["metadata"]["name"])
+    monkeypatch.setattr("bench.meters._MOST_IDLE_TRIES", 0)
+    return run
+
+
+@pytest.fixture
+def refusal(main, tmp_path, monkeypatch, capsys):
+    """The message with which the command refuses its arguments, before it starts any server."""
+    monkeypatch.setattr("bench.planes.fresh", None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main(list(map(str, arguments)))
+        assert ended.value.code == 2
+        return " ".join(capsys.readouterr().err.replace("│", "").split())
+
+    return run
+
+
+def fake_volcano(folder, script):
+    """A directory for --volcano, whose scheduler is a shell script and whose CRDs take anything."""
+
+    def definition(plural, group, kind, scope="Cluster", **version):
+        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        version |= {"name": "v1beta1", "served": True, "storage": True}
+        return {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": f"{plural}.{group}.volcano.sh"},
+            "spec": {
+                "group": f"{group}.volcano.sh",
+                "scope": scope,
+                "names": {"plural": plural, "kind": kind},
+                "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
+            },
+        }
+
+    definitions = [
+        definition("podgroups", "scheduling", "PodGroup", "Namespaced"),
+        definition("queues", "scheduling", "Queue", subresources={"status": {}}),
+        definition("numatopologies", "nodeinfo", "Numatopology"),
+        definition("hypernodes", "topology", "HyperNode"),
+        definition("nodeshards", "shard", "NodeShard"),
+    ]
+    (folder / "crds.yaml").write_text(yaml.safe_dump_all(definitions))
+    (folder / "vc-scheduler").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "vc-scheduler").chmod(0o755)
+    return folder
 
 
 @needs_linux
@@ -71,7 +127,10 @@ def test_a_tiny_benchmark_measures_every_contender_and_judges_every_target(
         assert medians["spans"]["from_start"]["cpu_ms_a_pod"] > 0
     assert summary["medians"]["muster"]["engine_cpu_ms_a_pod"]["decide"] > 0
     verdicts = [span["met"] for target in summary["targets"] for span in target["spans"].values()]
-    assert sum(verdict is not None for verdict in verdicts) == 4
+    assert sum(verdict is not None for verdict in verdicts) == 5
+    assert summary["medians"]["bare-client"]["writes_a_pod"]["POST pods/binding 201"] == 1
+    assert report["sat_out"] == ["volcano", "kai"]
+    assert "kai sits out" in printed
     assert "Targets" in printed
     assert "<svg" in flame.read_text()
 
@@ -85,6 +144,141 @@ def test_workloads_with_a_rule_are_bound_by_it_and_not_given_to_the_bare_client(
     )
     ran = {name: list(summary["medians"]) for name, summary in report["workloads"].items()}
     assert ran == {"anti-affinity": ["muster"], "spread": ["muster"]}
+
+
+@needs_linux
+def test_gangs_are_bound_on_the_uneven_nodes_of_a_file(bench_on_plane, tmp_path):
+    nodes = [manifests.node(f"has-{gpus}", gpus, unschedulable=True) for gpus in (0, 2, 5, 8)]
+    file = tmp_path / "nodes.yaml"
+    file.write_text(yaml.safe_dump({"kind": "List", "items": nodes}))
+    _, report = bench_on_plane(
+        *("--nodes-from", file, "--pods", 7, "--gpus-a-pod", 2, "--gang-size", 3, "--rounds", 1),
+        *("--workload", "gangs", "--contender", "muster", "--contender", "bare-client"),
+    )
+    assert (report["nodes"], report["room"]) == (4, 7)
+    assert report["workloads"]["gangs"]["medians"].keys() == {"muster", "bare-client"}
+
+
+@needs_linux
+def test_a_trickle_times_every_pod_that_follows_the_warm_up(bench_on_plane):
+    _, report = bench_on_plane(
+        *("--nodes", 4, "--arrivals", 10, "--arrival-rate", 200, "--rounds", 1),
+        *("--workload", "trickle"),
+    )
+    summary = report["workloads"]["trickle"]
+    assert summary["medians"].keys() == {"muster", "kube-scheduler"}
+    for trial in summary["rounds"][0].values():
+        figures = trial["spans"]["arriving"]
+        assert len(trial["waits_ms"]) == 10
+        assert 0 < figures["median_ms"] <= figures["p99_ms"] <= figures["worst_ms"]
+        assert "POST pods 201" not in trial["writes_a_pod"]
+    assert summary["targets"][0]["spans"]["arriving"]["met"] is not None
+
+
+@needs_linux
+def test_a_peer_that_gives_up_is_reported_and_finds_the_same_cluster_in_the_next_round(tmp_path):
+    script = f"""
+        kubectl="{binaries.fetch()}/kubectl --cache-dir $DEBUG_SOCKET_DIR/cache"
+        $kubectl get podgroups.scheduling.volcano.sh large -o jsonpath='gang of {{.spec.minMember}}'
+        echo '{{"kind": "Binding", "apiVersion": "v1", "metadata": {{"name": "large-0"}},
+            "target": {{"name": "node-0"}}}}' | $kubectl create --validate=false -f - >/dev/null
+    """
+    printed, report = bench(
+        tmp_path,
+        *("--volcano", fake_volcano(tmp_path, script), "--contender", "volcano"),
+        *("--workload", "large-gang", "--large-gang", "3", "--nodes", "1"),
+        rounds=2,
+    )
+    summary = report["workloads"]["large-gang"]
+    reasons = [each["volcano"]["shortfall"]["reason"] for each in summary["rounds"]]
+    assert reasons == 2 * ["and then vc-scheduler ended with status 0:\ngang of 3"]
+    assert summary["medians"] == {}
+    assert "did not finish" in printed
+
+
+@needs_linux
+def test_muster_out_of_time_is_a_wrong_outcome_and_earlier_trials_are_kept(
+    bench_on_plane, tmp_path, monkeypatch
+):
+    from bench.contenders import CONTENDERS, MUSTER, Running
+
+    def idle(plane, _):
+        return lambda: Running([plane.processes.start("idle", ["sleep", "60"])])
+
+    muster = dataclasses.replace(MUSTER, prepare=idle)
+    peer = dataclasses.replace(CONTENDERS["bare-client"], prepare=idle)
+    # The peer goes first, so that there is an earlier trial.
+    monkeypatch.setattr("bench.binding.CONTENDERS", {"muster": peer, "bare-client": muster})
+    with pytest.raises(AssertionError, match="Muster bound 0 of 2 pods"):
+        bench_on_plane(
+            *("--nodes", 1, "--pods", 2, "--workload", "single-pods", "--time-limit", 0.1),
+            *("--contender", "muster", "--contender", "bare-client"),
+        )
+    summary = json.loads((tmp_path / "figures.json").read_text())["workloads"]["single-pods"]
+    assert summary["rounds"][0]["bare-client"]["shortfall"]["at_best"] == {
+        "from_start": {"pods_a_second": 20}
+    }
+
+
+def test_being_ahead_is_judged_from_launch_and_at_the_best_for_a_peer_that_was_cut_short(main):
+    from bench.results import summarise
+    from bench.trial import Shortfall, Trial
+
+    def ran(from_launch, from_first_bind):
+        rates = {"from_start": from_launch, "binding": from_first_bind}
+        return Trial({span: {"pods_a_second": rate} for span, rate in rates.items()})
+
+    cut_short = Shortfall(1, 600, 30, "and ran out of time", {"from_start": {"pods_a_second": 20}})
+    trials = {
+        "muster": ran(100, 900),
+        "kube-scheduler": ran(200, 300),
+        "volcano": Trial({}, shortfall=cut_short),
+        "kai": Trial({}, shortfall=Shortfall(0, 600, 1, "and then ended", {})),
+    }
+    targets = summarise("gangs", [trials, {"muster": ran(1, 1)}])["targets"]
+    assert {target["peer"]: target["spans"]["from_start"] for target in targets} == {
+        "kube-scheduler": {"ratio": 0.5, "met": False},
+        "volcano": {"ratio": 5, "met": True},
+        "kai": {"ratio": None, "met": None},
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--nodes 2 --pods 17", "single-pods has 17 pods of 1 nvidia.com/gpu"),
+        ("--nodes 9 --gpus-a-node 3 --gpus-a-pod 2 --pods 10", "the 9 nodes have room for 9"),
+        ("--gpus-a-pod 9", "no node has room"),
+        ("--large-gang 8001", "--large-gang: the workload large-gang has 8,001 pods"),
+        ("--nodes-from nodes.json --nodes 3", "takes the place of --nodes"),
+        ("--nodes-from nowhere.json", "No such file"),
+        ("--contender kai", "needs --kai DIR"),
+        ("--kai nowhere", "is not a directory"),
+        ("--kai .", "has no program named scheduler"),
+    ],
+)
+def test_arguments_that_cannot_work_are_refused_before_any_trial(refusal, arguments, message):
+    assert message in refusal(*arguments.split())
+
+
+def test_a_peer_without_its_crds_is_refused(refusal, tmp_path):
+    (fake_volcano(tmp_path, "") / "crds.yaml").unlink()
+    assert "has the CRD podgroups.scheduling.volcano.sh" in refusal("--volcano", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "it has no nodes"),
+        ("NAME STATUS\nnode-0 Ready", "something other than Kubernetes objects"),
+        (json.dumps({"items": [manifests.pod("a")]}), "a Pod, which is not a Node"),
+        (json.dumps({"items": 2 * [manifests.node("a")]}), "the node a is in it 2 times"),
+        (json.dumps(manifests.node("a", cpu="many")), "node a, 'many' is not a quantity"),
+    ],
+)
+def test_a_file_that_is_not_a_list_of_nodes_is_refused(refusal, tmp_path, content, message):
+    (tmp_path / "nodes").write_text(content)
+    assert message in refusal("--nodes-from", "nodes")
 
 
 def test_a_tiny_reclaim_is_measured_in_the_engine_for_every_case_and_size(tmp_path):

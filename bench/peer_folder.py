@@ -1,0 +1,77 @@
+"""Makes a contender of a peer, from a folder with its binaries and CRD files."""
+
+import os
+from pathlib import Path
+
+import typer
+import yaml
+
+from bench.contenders import Contender, Running, Start, add_account
+from bench.peers import Peer
+from bench.workloads import Load
+from muster.sandbox.api import Objects
+from muster.sandbox.control_plane import ControlPlane
+
+
+def contender_from(peer: Peer, folder: Path, period: float | None) -> Contender:
+    """`period` replaces the peer's own pauses between cycles."""
+    folder = folder.expanduser().absolute()
+    try:
+        _check_programs(peer, folder)
+        definitions = _definitions(peer, folder)
+    except (OSError, ValueError) as error:
+        raise typer.BadParameter(str(error), param_hint=f"--{peer.name}") from None
+
+    def install(plane: ControlPlane) -> None:
+        for program in peer.programs:
+            add_account(plane, f"{peer.name}-{program}", "cluster-admin")
+        plane.api.create_all(definitions)
+        for queue in peer.queues:
+            name = plane.api.create(queue)["metadata"]["name"]
+            if status := queue.get("status"):
+                kind = f"{queue['apiVersion']}/Queue"
+                plane.api.patch(kind, name, {"status": status}, subresource="status")
+
+    def prepare(plane: ControlPlane, load: Load) -> Start:
+        seconds = period or (peer.trickle_period if load.arrival_rate else peer.backlog_period)
+        commands = {}
+        for program, flags in peer.programs.items():
+            variables = dict.fromkeys(peer.folder_variables, plane.folder)
+            variables["KUBECONFIG"] = plane.kubeconfig_for(f"{peer.name}-{program}")
+            commands[program] = [
+                *("env", *(f"{name}={path}" for name, path in variables.items())),
+                str(folder / program),
+                *(flag.format(period=f"{seconds:f}s", **variables) for flag in flags),
+            ]
+        return lambda: Running([plane.processes.start(*each) for each in commands.items()])
+
+    return Contender(peer.name, peer.dialect, install, prepare, takes_rules=False)
+
+
+def _check_programs(peer: Peer, folder: Path) -> None:
+    if not folder.is_dir():
+        raise ValueError(
+            f"{folder} is not a directory. Give one with {', '.join(peer.programs)} and CRD files."
+        )
+    for file in (folder / program for program in peer.programs):
+        if not file.is_file():
+            raise ValueError(f"{folder} has no program named {file.name}")
+        if not os.access(file, os.X_OK):
+            raise ValueError(f"{file} is not executable")
+
+
+def _definitions(peer: Peer, folder: Path) -> Objects:
+    found = {}
+    for file in sorted((*folder.glob("*.y*ml"), *folder.glob("*/*.y*ml"))):
+        try:
+            documents = list(yaml.load_all(file.read_bytes(), yaml.CSafeLoader))
+        except yaml.YAMLError as error:
+            raise ValueError(f"{file} is not YAML: {error}") from None
+        for each in documents:
+            if isinstance(each, dict) and each.get("kind") == "CustomResourceDefinition":
+                found[each.get("metadata", {}).get("name")] = each
+    if missing := [name for name in peer.definitions if name not in found]:
+        raise ValueError(
+            f"no YAML file in {folder}, or one level below it, has the CRD {', '.join(missing)}"
+        )
+    return [found[name] for name in peer.definitions]
