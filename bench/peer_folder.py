@@ -7,14 +7,14 @@ import typer
 import yaml
 
 from bench.contenders import Contender, Running, Start, add_account
-from bench.peers import Peer
+from bench.peers import BACKLOG_PERIOD_SECONDS, TRICKLE_PERIOD_SECONDS, Peer
 from bench.workloads import Load
 from muster.sandbox.api import Objects
 from muster.sandbox.control_plane import ControlPlane
 
 
 def contender_from(peer: Peer, folder: Path, period: float | None) -> Contender:
-    """`period` replaces the peer's own pauses between cycles."""
+    """`period` replaces the usual pauses between cycles."""
     folder = folder.expanduser().absolute()
     try:
         _check_programs(peer, folder)
@@ -33,7 +33,9 @@ def contender_from(peer: Peer, folder: Path, period: float | None) -> Contender:
                 plane.api.patch(kind, name, {"status": status}, subresource="status")
 
     def prepare(plane: ControlPlane, load: Load) -> Start:
-        seconds = period or (peer.trickle_period if load.arrival_rate else peer.backlog_period)
+        seconds = period or (
+            TRICKLE_PERIOD_SECONDS if load.arrival_rate else BACKLOG_PERIOD_SECONDS
+        )
         commands = {}
         for program, flags in peer.programs.items():
             variables = dict.fromkeys(peer.folder_variables, plane.folder)

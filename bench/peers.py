@@ -7,6 +7,10 @@ from bench.dialects import Dialect, Gang, with_pod_groups
 from muster.sandbox.amounts import in_words, requested
 from muster.sandbox.api import Object, Objects
 
+# Each pauses between cycles. The first cycle decides a whole backlog, and later ones only take CPU
+# from its binds. In a trickle, a pod waits for the next cycle.
+BACKLOG_PERIOD_SECONDS, TRICKLE_PERIOD_SECONDS = 10, 0.01
+
 
 @dataclass(frozen=True)
 class Peer:
@@ -17,8 +21,6 @@ class Peer:
     definitions: Sequence[str]
     """The CRDs that these programs read."""
     queues: Objects
-    backlog_period: float
-    trickle_period: float
     folder_variables: Sequence[str] = ()
     """Environment variables that say where it may put files."""
 
@@ -62,8 +64,6 @@ VOLCANO = Peer(
         _queue(_VOLCANO_API, name, spec={"weight": 1, **spec}, status={"state": "Open"})
         for name, spec in (("root", {}), ("default", {"parent": "root"}))
     ],
-    backlog_period=1,
-    trickle_period=0.01,
     # It always opens a Unix socket for its log level, by default in a shared folder.
     folder_variables=("DEBUG_SOCKET_DIR",),
 )
@@ -92,7 +92,7 @@ KAI = Peer(
         ),
         "binder": (
             "--qps=-1",
-            "--max-concurrent-reconciles=64",
+            "--max-concurrent-reconciles=32",
             "--zap-log-level=error",
             "--metrics-bind-address=0",
             "--health-probe-bind-address=0",
@@ -108,8 +108,6 @@ KAI = Peer(
         _queue("scheduling.run.ai/v2", name, spec={"resources": _KAI_UNLIMITED, **spec})
         for name, spec in (("top", {}), ("default-queue", {"parentQueue": "top"}))
     ],
-    backlog_period=1,
-    trickle_period=0.01,
 )
 
 PEERS = {each.name: each for each in (VOLCANO, KAI)}

@@ -20,6 +20,7 @@ _SPAN_TITLES = {FROM_START: "from launch", BINDING: "from first bind", ARRIVING:
 _FIGURE_TITLES = {
     "pods_a_second": "Pods/s",
     "first_bind_seconds": "First bind, s",
+    "longest_pause_seconds": "Longest pause, s",
     "median_ms": "Median ms",
     "p99_ms": "p99 ms",
     "worst_ms": "Worst ms",

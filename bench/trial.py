@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import TypeAlias
@@ -128,7 +129,7 @@ class _Attempt:
         self._wait_for_binds(1, deadline)
         first = self._read()
         self._wait_for_binds(count, deadline)
-        began, *_, finished = self.binds.at.values()
+        began, *_, finished = times = list(self.binds.at.values())
         last = self._read_after_trailing_work()
         return {
             FROM_START: {
@@ -139,6 +140,7 @@ class _Attempt:
             BINDING: {
                 "pods_a_second": (count - 1) / (finished - began),
                 **last.costs_since(first, count - 1),
+                "longest_pause_seconds": max(later - at for at, later in pairwise(times)),
             },
         }
 
