@@ -106,7 +106,8 @@ class Api:
 
     def create(self, manifest: Object) -> Object:
         namespace = manifest["metadata"].get("namespace", "default")
-        path = self.path(f"{manifest['apiVersion']}/{manifest['kind']}", namespace=namespace)
+        kind = f"{manifest.get('apiVersion', '')}/{manifest['kind']}".lstrip("/")
+        path = self.path(kind, namespace=namespace)
         return self._json("POST", f"{path}?fieldValidation=Strict", manifest)
 
     def create_all(self, manifests: Iterable[Object]) -> None:
