@@ -88,8 +88,23 @@ def _prepare_bare_client(plane: ControlPlane, load: Load) -> Start:
     return lambda: Running([plane.processes.start("bare-client", command)])
 
 
+def exempt_from_flow_control(plane: ControlPlane) -> None:
+    """The API server would otherwise answer a burst of binds with 429, and make the sender wait."""
+    everything = {key: ["*"] for key in ("verbs", "apiGroups", "resources", "namespaces")}
+    accounts = {"kind": "ServiceAccount", "serviceAccount": {"namespace": NAMESPACE, "name": "*"}}
+    rule = {"subjects": [accounts], "resourceRules": [everything | {"clusterScope": True}]}
+    plane.api.create(
+        {
+            "apiVersion": "flowcontrol.apiserver.k8s.io/v1",
+            "kind": "FlowSchema",
+            "metadata": {"name": "contenders"},
+            "spec": {"priorityLevelConfiguration": {"name": "exempt"}, "rules": [rule]},
+        }
+    )
+
+
 def add_account(plane: ControlPlane, name: str, *roles: str) -> None:
-    # Beside Muster's own account: those of kube-system get a higher API priority level.
+    # Beside Muster's own account, so that one rule gives them all their API priority.
     account = {"name": name, "namespace": NAMESPACE}
     plane.api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
     plane.api.create_all(

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from bench import arrivals, meters, planes
 from bench.binds import Binds, Ended
-from bench.contenders import MUSTER, Contender, Running, Start
+from bench.contenders import MUSTER, Contender, Running, Start, exempt_from_flow_control
 from bench.workloads import WARM_UP_PODS, Load, Workload
 from muster.sandbox import SandboxError, pods
 from muster.sandbox.audit import audit
@@ -72,6 +72,7 @@ def run_trial(
 
 
 def _fill(contender: Contender, load: Load, plane: ControlPlane) -> None:
+    exempt_from_flow_control(plane)
     contender.install(plane)
     plane.api.create_all(load.nodes)
     if not load.arrival_rate:

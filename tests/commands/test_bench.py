@@ -42,17 +42,24 @@ def main(monkeypatch):
 def bench_on_plane(main, plane, api, tmp_path, monkeypatch, capsys):
     """The same in this process, on the shared control plane, which saves one start a trial."""
 
-    @contextmanager
-    def emptied_afterwards():
-        yield plane
+    def empty():
         remove_workloads(api)
         api.delete_all("Node")
+        if api.find("FlowSchema", "contenders"):
+            api.delete("FlowSchema", "contenders")
         for peer in ("kube-scheduler", "bare-client"):
             if api.find("ServiceAccount", peer, NAMESPACE):
                 api.delete("ServiceAccount", peer, NAMESPACE)
                 for binding in api.list("ClusterRoleBinding"):
                     if binding["metadata"]["name"].startswith(f"{peer}:"):
                         api.delete("ClusterRoleBinding", binding["metadata"]["name"])
+
+    @contextmanager
+    def emptied_afterwards():
+        try:
+            yield plane
+        finally:
+            empty()
 
     def run(*arguments):
         figures = tmp_path / "figures.json"
