@@ -6,6 +6,7 @@ import typer
 
 from bench.binding import bind
 from bench.differential.command import differential
+from bench.growth.commands import growth, memory
 from bench.packing.command import packing
 from bench.queueing.command import queueing
 from bench.reclaim.commands import reclaim, reclaim_live
@@ -14,6 +15,8 @@ from muster.sandbox import SandboxError
 from muster.sandbox.csv_table import InputError
 from muster.simulator import SimulationError
 
+_COMMANDS = (bind, packing, queueing, growth, memory, reclaim, reclaim_live, topology, differential)
+
 
 def main(arguments: list[str]) -> None:
     app = typer.Typer(
@@ -21,7 +24,7 @@ def main(arguments: list[str]) -> None:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for command in (bind, reclaim, reclaim_live, topology, differential, packing, queueing):
+    for command in _COMMANDS:
         app.command()(command)
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments = ["bind", *arguments]

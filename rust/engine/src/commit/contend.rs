@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::Engine;
+use super::futility::{Futility, Question};
 
 use crate::evict::{Census, Field, Proposal, Search, Seeker, Tab};
 use crate::model::{Blocker, ClaimKind, Restraint, earliest};
@@ -47,7 +48,7 @@ impl Engine {
 
     /// Ends the step's searching, and sets when it is to go on.
     pub(super) fn adjourn(&mut self) {
-        self.field = None;
+        (self.field, self.futility) = (None, Futility::default());
         let census = std::mem::take(&mut self.effort.census);
         self.effort.spend(census, self.now);
         self.effort.is_in_round &= self.lines.any_awake();
@@ -159,24 +160,29 @@ impl Engine {
             self.roster[ticket.workload].holds_for(id, ticket).filter(|_| plan != Planning::More),
         );
         let may_move = self.settings.consolidate && ticket.turn() != Turn::Grow;
-        let (proposal, work) = self.search(id, ticket, &lifted, |search| {
+        let (proposal, tab) = self.search_once((id, ticket), Question::Claim, lifted, |search| {
             search.seeker.was_claimant = plan == Planning::Anew;
-            let proposal = search.evict();
-            (verdict.reach, verdict.restraint) = (search.tab.reach, search.tab.restraint);
-            proposal.or_else(|| may_move.then(|| search.consolidate()).flatten())
+            search.evict().or_else(|| {
+                // The reason that is given is about evicting, not moving.
+                let evicting = search.tab;
+                let proposal = may_move.then(|| search.consolidate()).flatten();
+                search.tab = Tab { work: search.tab.work, ..evicting };
+                proposal
+            })
         });
-        self.effort.spend(if proposal.is_none() { work } else { 0 }, self.now);
+        (verdict.reach, verdict.restraint) = (tab.reach, tab.restraint);
+        self.effort.spend(if proposal.is_none() { tab.work } else { 0 }, self.now);
         proposal
     }
 
-    /// Puts a question to the field, as if the `lifted` holds were not there. Returns the answer, and the work that it took.
+    /// Puts a question to the field, as if the `lifted` holds were not there. Returns the answer, and what it took.
     pub(super) fn search<T>(
         &mut self,
         id: LineId,
         ticket: Ticket,
         lifted: &[AllocationId],
         question: impl FnOnce(&mut Search<'_, '_>) -> T,
-    ) -> (T, u64) {
+    ) -> (T, Tab) {
         let mut field = self.take_field();
         let Self { ledger, lines, placer, roster, catalog, .. } = self;
         let Line { ask, cost, queue, .. } = &lines[id];
@@ -212,7 +218,7 @@ impl Engine {
             seeker,
             tab: Tab { work: lifted.len() as u64, ..Tab::default() },
         };
-        let answer = (question(&mut search), search.tab.work);
+        let answer = (question(&mut search), search.tab);
         drop(txn);
         self.keep_field(field);
         answer

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::Engine;
+use super::futility::Question;
 
 use crate::evict::Rights;
 use crate::model::{Amount, ClaimKind, End, Resource, Span, Time, earliest};
@@ -86,7 +87,7 @@ impl Engine {
 
         let before = present.iter().map(|&hold| self.ledger[hold].clone()).collect_vec();
         let is_sound = self.holds_suffice(line, &present);
-        let ((mut best, mut kept), work) = self.search(line, ticket, &lifted, |search| {
+        let (found, tab) = self.search_once((line, ticket), Question::Gather, lifted, |search| {
             let best = search.gather(present.is_empty());
             let kept = match (is_sound, is_quota_only) {
                 (false, _) => None,
@@ -94,10 +95,11 @@ impl Engine {
                 (true, true) => best.as_ref().map(|&(_, outlook)| outlook),
                 (true, false) => search.outlook(&before),
             };
-            (best, kept)
+            (best.is_some() || kept.is_some()).then_some((best, kept))
         });
+        let (mut best, mut kept) = found.unwrap_or_default();
         // Finding the same again is the usual outcome, so the work is charged in any case.
-        self.effort.spend(work, self.now);
+        self.effort.spend(tab.work, self.now);
         let places = |holds: &[Allocation]| {
             holds.iter().map(|hold| (hold.node, hold.demand.clone())).counts()
         };

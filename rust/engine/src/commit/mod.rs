@@ -18,6 +18,7 @@ mod credit;
 mod demand;
 mod effort;
 mod evictions;
+mod futility;
 mod gathering;
 mod history;
 mod holders;
@@ -51,6 +52,7 @@ use self::companies::Companies;
 use self::effort::Effort;
 use self::evictions::Chronicle;
 pub use self::evictions::Evicted;
+use self::futility::Futility;
 use self::history::Sampling;
 pub use self::notice::{ClockEvent, GangEvent, HolderFault, Notice};
 use self::outbox::Outbox;
@@ -159,6 +161,7 @@ pub struct Engine {
     gatherers: Vec<WorkloadId>,
     /// Kept within a step, until a pod in it loses its room or is spared.
     field: Option<Field>,
+    futility: Futility,
     effort: Effort,
     churn: Churn,
     sampling: Sampling,
@@ -193,6 +196,7 @@ impl Default for Engine {
             estates: FxHashMap::default(),
             gatherers: Vec::new(),
             field: None,
+            futility: Futility::default(),
             effort: Effort::default(),
             churn: Churn::default(),
             sampling: Sampling::default(),

@@ -260,3 +260,41 @@ fn a_guarantee_or_a_priority_cuts_that_turn_short() {
         assert_eq!(sim.running(""), ["p"]);
     }
 }
+
+/// A whole-node pod has waited for an hour when a gang of two such comes.
+fn a_wide_gang_behind(single: Pod) -> Sim {
+    let mut sim = cluster(nodes(2, 4));
+    sim.launch(fill("a", "n0", 4).into_iter().chain(fill("b", "n1", 4)).chain([single]));
+    sim.run_for(60 * MINUTE);
+    sim.launch(gang("g", &[4, 4]));
+    sim
+}
+
+#[test]
+fn a_gang_of_several_nodes_takes_over_the_hold_once_it_has_waited_a_quarter_as_long() {
+    let mut sim = a_wide_gang_behind(pod("single", 4));
+    sim.run_for(19 * MINUTE);
+    assert!(sim.message("single").contains(HELD) && !sim.message("g-0").contains(HELD));
+    sim.run_for(2 * MINUTE);
+    assert!(!sim.message("single").contains(HELD) && sim.message("g-0").contains(HELD));
+    sim.settle_and_restart();
+    assert_eq!(sim.held("Gathering"), ["n0", "n1"]);
+}
+
+#[test]
+fn a_gang_of_several_nodes_takes_no_hold_from_a_higher_priority() {
+    let mut sim = a_wide_gang_behind(pod("single", 4).priority(1).never_preempts());
+    sim.run_for(2 * HOUR);
+    assert!(sim.message("single").contains(HELD) && !sim.message("g-0").contains(HELD));
+}
+
+#[test]
+fn without_time_limits_the_hold_keeps_clear_of_pods_that_have_run_for_long() {
+    let mut sim = cluster(nodes(2, 4));
+    sim.launch(pod("old", 2).on("n0").times(2));
+    sim.run_for(10 * HOUR);
+    sim.launch(fill("new", "n1", 4));
+    sim.launch([pod("large", 4)]);
+    sim.run_for(11 * MINUTE);
+    assert_eq!(sim.held("Gathering"), ["n1"]);
+}
