@@ -113,6 +113,7 @@ impl<'a> Builder<'a> {
         let queue = self.field.groups[group].queue;
 
         let started = workload.run.as_ref().map_or(now, |run| run.started);
+        self.field.last_start = self.field.last_start.max(Some(started));
         let min_runtime = queue.and_then(|queue| ledger.queues[queue].policy.min_runtime);
         let is_young =
             min_runtime.is_some_and(|span| span > Span(0) && !self.has_passed(started + span));

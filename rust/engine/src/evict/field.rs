@@ -142,6 +142,8 @@ pub struct Field {
     /// The most GPUs that one node has free, and what all have free together.
     pub(super) widest_gap: Amount,
     pub(super) free: Resources,
+    /// Of any running work. Ages are taken as of then, so that neither time alone nor a restart moves a hold.
+    pub(super) last_start: Option<Time>,
     pub(super) gauges: Gauges,
     pub(super) leads: FxHashMap<(LineId, i32), Leads>,
     /// When time alone may next change what a search finds.

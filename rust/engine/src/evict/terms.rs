@@ -57,8 +57,6 @@ pub struct Terms {
     accesses: Vec<Access>,
     may_evict: bool,
     now: Time,
-    /// When the claimant came. Ages are taken as of then, so that time alone moves no hold.
-    came: Time,
     least_turn: Span,
 }
 
@@ -88,7 +86,7 @@ impl Terms {
             accesses: field.groups.iter().map(access).collect(),
             may_evict: seeker.may_evict,
             now: seeker.now,
-            came: seeker.roster[seeker.workload].seniority().map_or(seeker.now, |age| age.created),
+
             least_turn: seeker.settings.least_turn,
         }
     }
@@ -180,7 +178,7 @@ impl Terms {
         if self.aim == Aim::Await {
             let end = || unit.ending.map_or(u64::MAX, |end| 2 + end.stop.since(Time(0)).0);
             let peak = if self.will_yield(field, id) { 1 } else { end() };
-            let sum = self.came.since(unit.since).0 + FRESH_RUN.0;
+            let sum = field.last_start.map_or(0, |last| last.since(unit.since).0) + FRESH_RUN.0;
             return unit.parent.is_none().then_some(Price { peak, sum });
         }
         self.ground(field, id)?;
