@@ -44,8 +44,9 @@ def _verdict(run: Json, base: Json) -> Json:
         "wait_ratio": ours / theirs if theirs and ours is not None else None,
         "wait_met": None if None in (ours, theirs) else is_whole and ours <= _WAIT_RATIO * theirs,
         "allocation_points": points["meanPercent"],
-        "allocation_met": points["meanPercent"] >= -_POINTS,
         "useful_points": points["usefulPercent"],
+        # Work that an eviction threw away is no credit.
+        "allocation_met": points["usefulPercent"] >= -_POINTS,
     }
 
 
@@ -83,8 +84,8 @@ def _targets(cases: Sequence[Json]) -> Sheet:
             each["run"],
             ("-" if each["wait_ratio"] is None else f"{each['wait_ratio']:.2f}")
             + VERDICTS[each["wait_met"]],
-            f"{each['allocation_points']:+.1f}{VERDICTS[each['allocation_met']]}",
-            f"{each['useful_points']:+.1f}",
+            f"{each['allocation_points']:+.1f}",
+            f"{each['useful_points']:+.1f}{VERDICTS[each['allocation_met']]}",
         ]
         for case in cases
         for each in case["targets"]
@@ -94,8 +95,8 @@ def _targets(cases: Sequence[Json]) -> Sheet:
         "Limits",
         "Run",
         f"Multi-node p99\n≤ {_WAIT_RATIO} times",
-        f"Allocation\n≥ -{_POINTS} points",
-        "Useful\npoints",
+        "Allocation\npoints",
+        f"Useful\n≥ -{_POINTS} points",
     )
     return Sheet("Targets, against skip-ahead", columns, rows, text_columns=3)
 

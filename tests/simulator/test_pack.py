@@ -100,3 +100,8 @@ def test_a_part_of_the_published_trace_overfills_no_card(simulate, traces, save,
         assert len(cards) == (int(pod["num_gpu"]) if place["node"] else 0)
         used.update({(place["node"], card): int(pod["gpu_milli"]) for card in cards})
     assert max(used.values()) == 1000
+
+
+def test_a_model_that_no_node_has_is_pointed_out(simulate, save):
+    nodes, pods = save("n.csv", NODES + "n,1,1,1,T4\n"), save("p.csv", PODS + "p,1,1,1,500,t4\n")
+    assert "no node has: t4." in simulate("pack", "--nodes", nodes, "--pods", pods).stderr

@@ -80,6 +80,7 @@ def test_bad_options_are_refused(simulate, save, tmp_path, monkeypatch, options,
         (QUEUE + "spec: {parent: research}", "parent 'research' not found"),
         (QUEUE + "spec: {parent: speech}", "jobs join only leaves"),
         (QUEUE.replace("vision", "x") + "spec: {parent: x}", "its own ancestor"),
+        (QUEUE.replace("vision", "Vision_Team"), "write vision-team"),
         (QUEUE.replace("Queue", "queue"), "did you mean Queue?"),
         ("---\n---\nkind: Node\nmetadata: {name: n}", "line 3: Node n: status.allocatable"),
         ("kind: [", "line 1, column 8: not valid YAML"),
@@ -90,3 +91,24 @@ def test_bad_options_are_refused(simulate, save, tmp_path, monkeypatch, options,
 def test_bad_manifests_are_refused(simulate, save, manifest, complaint):
     words = "replay", save("jobs.csv", JOBS), "--nodes", 1, "-f", save("m.yaml", manifest)
     assert complaint in simulate(*words, status=2).stderr
+
+
+def test_what_may_be_a_misspelling_is_among_the_assumptions(replay, save):
+    report = replay(
+        "job,queue,submit,duration,gpus\na,Team_A,0,60,1\nb,team a,0,60,1\n",
+        *("--nodes", 1, "-f", save("m.yaml", QUEUE), "--set", "queues.limit.gpu=4"),
+    )
+    assert report["assumptions"][-3:] == [
+        "These tenants are taken to be one: Team_A, team a.",
+        "Queues that no job is in: vision.",
+        "Queues name resources that no node has: gpu.",
+    ]
+    assert list(report["runs"][0]["waits"]["byQueue"]) == ["Team_A"]
+
+
+def test_a_resource_with_dots_in_its_name_can_be_set_for_every_queue(replay):
+    report = replay(
+        "job,submit,duration,gpus\na,0,600,4\nb,0,600,4\n",
+        *("--nodes", 1, "--compare", "gangs.holdAfter=1h,queues.limit.nvidia.com/gpu=4"),
+    )
+    assert [round(run["waits"]["all"]["worstSeconds"]) for run in report["runs"]] == [0, 600]

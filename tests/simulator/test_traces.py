@@ -49,6 +49,9 @@ def test_a_job_file_reads_the_same_however_it_was_saved(read, form):
         "2026-03-16 16:30:00 GMT+2",
         "2026/03/16 14:30:00 UTC",
         "16.03.2026 14:30",
+        "16.03.2026 14.30",
+        "2026-03-16 14.30.00",
+        "2026-03-16 14:30:00.00",
         "3/16/2026 2:30 PM",
         "3/16/26 14:30",
         "16 Mar 2026 14:30",
@@ -93,6 +96,7 @@ def test_a_date_that_can_be_read_in_two_ways_is_settled_by_another_or_by_the_use
         ("a,2026-03-16,5,1\nb,60,5,1", "line 3, column 2 (submit): cannot use '60': line 2 has a"),
         ("a,13/04/2026,5,1\nb,04/13/2026,5,1", "in one order throughout"),
         ("a,0,5,1\nTotal,0,5,1", "line 3, column 1 (job): cannot use 'Total'"),
+        ("a,0,5,1\n#12,0,5,1", "line 3, column 1: this can be a row or a comment"),
         ("a,0,5,0", "no job ran on a GPU"),
     ],
 )
@@ -106,6 +110,17 @@ def test_what_cannot_be_read_is_named(read, rows, complaint):
 def test_an_unknown_header_is_held_against_the_nearest_format(read):
     with pytest.raises(InputError, match=r"line 2: no column named num_gpu;.*sacct --parsable2"):
         read("title\njob_id,submission_time,duration,gpu\n")
+
+
+def test_a_quoted_name_may_begin_as_a_comment_does(read):
+    trace = read(f'{HEADER}"#1 sweep",0,5,1\n# b,0,5,1\n"#note, saved again",,,\n#note\n')
+    assert [job.name for job in trace.jobs] == ["#1 sweep"]
+
+
+def test_files_with_different_clocks_are_refused(save):
+    files = [save("a.csv", f"{HEADER}a,0,5,1\n"), save("b.csv", f"{HEADER}b,2026-03-16,5,1\n")]
+    with pytest.raises(InputError, match=r"b\.csv: its jobs are over ten years from"):
+        read_trace(files, Reading())
 
 
 def test_an_itp_file_is_a_tenant(save):
@@ -158,6 +173,8 @@ def test_a_job_in_two_exports_counts_once_and_as_the_later_saw_it(save):
     trace = read_trace(files, Reading())
     assert [job.duration for job in trace.jobs] == [540]
     assert trace.left_out.total() == 1
+    joined = save("joined.txt", "".join(file.read_text() for file in files))
+    assert read_trace([joined], Reading()) == trace
 
 
 def test_the_published_traces_are_read_whole(traces):

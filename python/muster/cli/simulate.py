@@ -62,12 +62,15 @@ def pack(
     from muster.simulator.outputs import check_output
     from muster.simulator.parallel import run_all
     from muster.simulator.settings import altered, read_settings
+    from muster.simulator.sheet import listed
 
     with _exit_status("pack"):
         settings = altered(read_settings(config) if config else Settings(), changes or ())
         cluster, offered = openb.read_nodes(nodes), openb.read_pods(pods)
         if placements:
             check_output("--placements", placements, (nodes, pods, config, kubeconfig))
+        if absent := packing.absent_models(cluster, offered):
+            typer.echo(f"Pods name models that no node has: {listed(absent)}.", err=True)
         (placed,) = run_all([partial(packing.pack, cluster, offered, settings)], len(offered), 1)
         if placements:
             placements.write_text(pack_report.as_csv(placed), encoding="utf-8")

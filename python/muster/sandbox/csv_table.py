@@ -12,6 +12,7 @@ from pathlib import Path
 
 _DELIMITERS = ",;\t|"
 _OR = " or "
+_COMMENT = re.compile(r'[ \t]*(?P<quote>"?)#(?P<word>[^\s#])?')
 _NUMBERS = {
     mark: re.compile(
         rf"\+?(?=[{mark}]?\d)"
@@ -47,11 +48,12 @@ class Table:
 
     def __init__(self, file: Path, *layouts: Layout) -> None:
         self.file = file
-        lines = [
-            "\n" if line.lstrip(' \t"').startswith("#") else line
-            for line in io.StringIO(read_text(file), newline=None)
-        ]
+        saved = list(io.StringIO(read_text(file), newline=None))
+        lines = ["\n" if _COMMENT.match(line) else line for line in saved]
         self.header_line, delimiter, self._header, self.layout = _find_header(file, lines, layouts)
+        for index in range(self.header_line, len(lines)):
+            if lines[index] != saved[index] and self._is_row(saved[index], index + 1, delimiter):
+                lines[index] = saved[index]
         self._marks: dict[str, set[str]] = {}
         names = (*self.layout.required, *self.layout.optional)
         known = [name for each in names for name in each.split(_OR) if self.has(name)]
@@ -75,6 +77,20 @@ class Table:
             readings = map(_readings, {row.text(column) for row in self.rows})
             self._marks[column] = {mark for each in readings if len(each) == 1 for mark in each}
         return self._marks[column]
+
+    def _is_row(self, line: str, number: int, delimiter: str) -> bool:
+        """A row can begin as a comment does, with a name such as #12."""
+        start = _COMMENT.match(line)
+        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter))
+        is_full = len(cells) == len(self._header) and any(map(str.strip, cells[1:]))
+        if not (start and start["word"] and is_full):
+            return False
+        if not start["quote"]:
+            raise InputError(
+                f"{self.file}, line {number}, column 1: this can be a row or a comment; put "
+                "its first cell in quotation marks, or a space after the #"
+            )
+        return True
 
     def _rows(self, lines: Sequence[str], delimiter: str, needed: int) -> Iterator["Row"]:
         start, width = self.header_line, len(self._header)

@@ -10,7 +10,7 @@ from muster.config import Settings
 from muster.sandbox import pods
 from muster.sandbox.amounts import quantity
 from muster.sandbox.api import Object, Objects
-from muster.sandbox.manifests import GPU, SHARE_FRACTION
+from muster.sandbox.manifests import GPU, GPU_MODEL, SHARE_FRACTION
 from muster.simulator import SimulationError
 from muster.simulator.clock import MINUTE_MS
 from muster.simulator.cluster import VirtualCluster
@@ -64,6 +64,11 @@ def gpus_on(nodes: Objects) -> int:
     return sum(int(quantity(node["status"]["allocatable"].get(GPU, 0))) for node in nodes)
 
 
+def absent_models(nodes: Objects, offered: Objects) -> list[str]:
+    present = {pods.labels(node).get(GPU_MODEL) for node in nodes}
+    return sorted({model for pod in offered for model in _models(pod) if model not in present})
+
+
 def _without_pod_limit(node: Object) -> Object:
     room = node["status"]["allocatable"] | {"pods": _POD_SLOTS}
     return node | {"status": node["status"] | {"capacity": room, "allocatable": room}}
@@ -93,10 +98,14 @@ def _expect_no_room(cluster: VirtualCluster, pod: Object) -> None:
 
 
 def _allowed_nodes(cluster: VirtualCluster, pod: Object) -> Iterator[str]:
-    rules = []
-    if affinity := pod["spec"].get("affinity"):
-        required = affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-        rules = required["nodeSelectorTerms"][0]["matchExpressions"]
+    models = _models(pod)
     for node in cluster.api.all("nodes"):
-        if all(pods.labels(node).get(rule["key"]) in rule["values"] for rule in rules):
+        if not models or pods.labels(node).get(GPU_MODEL) in models:
             yield node["metadata"]["name"]
+
+
+def _models(pod: Object) -> list[str]:
+    if not (affinity := pod["spec"].get("affinity")):
+        return []
+    required = affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    return list(required["nodeSelectorTerms"][0]["matchExpressions"][0]["values"])

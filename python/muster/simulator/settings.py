@@ -31,7 +31,7 @@ def altered(settings: Settings, changes: Iterable[str]) -> Settings:
     return settings
 
 
-def assign(document: dict[str, Any], change: str) -> None:
+def assign(document: dict[str, Any], change: str, most_dots: int = -1) -> None:
     """The key is dotted. The value is YAML, with its scalars left as text."""
     key, _, text = change.partition("=")
     try:
@@ -40,7 +40,7 @@ def assign(document: dict[str, Any], change: str) -> None:
         value = None
     if value is None:
         raise InputError(f"cannot set {change!r}: write KEY=VALUE, as in gangs.holdAfter=30m")
-    *sections, last = key.strip().split(".")
+    *sections, last = key.strip().split(".", most_dots)
     for section in sections:
         inner = document.get(section)
         document[section] = dict(inner) if isinstance(inner, dict) else {}

@@ -46,3 +46,7 @@ def span(seconds: float | None) -> str:
         if seconds >= least * length:
             return f"{seconds / length:,.1f}{unit}"
     return f"{seconds:.0f}s"
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + " and more" * (len(names) > most)

@@ -26,6 +26,7 @@ from muster.sandbox import manifests
 from muster.sandbox.amounts import quantity
 from muster.sandbox.api import Object
 from muster.sandbox.csv_table import InputError, read_text
+from muster.simulator.replay.queue_tree import queue_name
 
 _KINDS = ("Node", "Queue", "PriorityClass", "ConfigMap")
 _MOST_CARDS = 1024
@@ -131,6 +132,8 @@ def _take(declared: Declared, item: Object, place: str) -> None:
         case "Node":
             declared.nodes[name] = _node(_checked(_Node, item, place), place)
         case "Queue" if str(item.get("apiVersion")).startswith("muster.sh/"):
+            if name != queue_name(name):
+                raise InputError(f"{place}: no Queue can have that name; write {queue_name(name)}")
             declared.queues[name] = queue_spec(item.get("spec"), f"{place}: spec")
         case "Queue":
             raise InputError(

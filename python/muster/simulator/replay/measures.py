@@ -141,7 +141,7 @@ def _waits(records: Sequence[Record]) -> Object:
 
 def _spread(seconds: Iterable[float]) -> Object:
     """The 99th percentile is by nearest rank, so it is a wait that some job had."""
-    if not (ordered := sorted(max(round(each, 1), 0.0) for each in seconds)):
+    if not (ordered := sorted(max(0.0, round(each, 1)) for each in seconds)):
         return dict.fromkeys(("medianSeconds", "p99Seconds", "worstSeconds"))
     return {
         "medianSeconds": median(ordered),

@@ -40,7 +40,8 @@ class Policy:
                 settings = altered(settings, [change])
                 continue
             for name, spec in queues.items():
-                assign(spec, change.removeprefix(_EVERY_QUEUE))
+                # Any further dot is in a resource's name.
+                assign(spec, change.removeprefix(_EVERY_QUEUE), most_dots=1)
                 queues[name] = queue_spec(spec, f"cannot set {change!r}")
         return replace(self, settings=settings, queues=queues)
 
@@ -68,4 +69,6 @@ class Policy:
             )
         named = _NAMED.fullmatch(wish)
         name, changes = named.groups() if named else (wish, wish)
-        return replace(self.changed(re.split(r",\s*(?=[\w.]+=)", changes)), name=name, wish=changes)
+        return replace(
+            self.changed(re.split(r",\s*(?=[-\w./]+=)", changes)), name=name, wish=changes
+        )

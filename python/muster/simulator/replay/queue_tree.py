@@ -3,12 +3,15 @@
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from muster.sandbox.amounts import quantity
-from muster.sandbox.api import Object
+from muster.sandbox.api import Object, Objects
 from muster.sandbox.csv_table import InputError
 from muster.sandbox.manifests import GPU
+from muster.simulator.sheet import listed
+
+_AMOUNTS = ("guarantee", "limit", "lendingLimit")
 
 
 def queue_name(tenant: str) -> str:
@@ -24,7 +27,8 @@ def complete(
     queues: dict[str, Object] = {name: {} for name in used} | dict(declared)
     for tenant, gpus in guarantees.items():
         if (name := queue_name(tenant)) not in queues:
-            raise InputError(f"--queue {tenant}: no job is in that queue; {_hint(name, used)}")
+            hint = _hint(name, used)
+            raise InputError(f"--queue {tenant}: no job that is replayed is in that queue; {hint}")
         owed = queues[name].get("guarantee", {}) | {GPU: f"{gpus:.3f}"}
         queues[name] = queues[name] | {"guarantee": owed}
     return queues
@@ -45,6 +49,23 @@ def check_tree(queues: Mapping[str, Object], tenants: Iterable[str]) -> None:
             if parent in path:
                 raise InputError(f"queue {parent} is its own ancestor; change a parent")
             path.append(parent)
+
+
+def oddities(queues: Mapping[str, Object], tenants: Iterable[str], nodes: Objects) -> Iterator[str]:
+    """What is allowed, and is often a misspelling."""
+    spellings: defaultdict[str, list[str]] = defaultdict(list)
+    for tenant in dict.fromkeys(tenants):
+        spellings[queue_name(tenant)].append(tenant)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            yield f"These tenants are taken to be one: {listed(alike)}."
+    parents = {spec.get("parent") for spec in queues.values()}
+    if idle := [name for name in queues if name not in spellings and name not in parents]:
+        yield f"Queues that no job is in: {listed(idle)}."
+    known = {resource for node in nodes for resource in node["status"]["allocatable"]}
+    named = {each for spec in queues.values() for key in _AMOUNTS for each in spec.get(key, ())}
+    if unknown := sorted(named - known):
+        yield f"Queues name resources that no node has: {listed(unknown)}."
 
 
 def dues(queues: Mapping[str, Object], gpus: float) -> dict[str, float]:
@@ -77,4 +98,4 @@ def dues(queues: Mapping[str, Object], gpus: float) -> dict[str, float]:
 def _hint(given: str, names: Sequence[str]) -> str:
     if close := difflib.get_close_matches(given, names, n=1):
         return f"did you mean {close[0]!r}?"
-    return f"there are {', '.join(names[:10])}{' and more' * (len(names) > 10)}"
+    return f"there are {listed(names)}"

@@ -17,7 +17,7 @@ from muster.simulator.replay.manifest_files import Declared, read_manifests
 from muster.simulator.replay.policy import MUSTER, Policy
 from muster.simulator.replay.time_limits import NONE, with_time_limits
 from muster.simulator.settings import read_settings
-from muster.simulator.sheet import span
+from muster.simulator.sheet import listed, span
 from muster.simulator.traces.files import read_trace
 from muster.simulator.traces.job import MOST_NODES, DateOrder, Job, Part, Reading
 
@@ -75,8 +75,15 @@ def prepare(options: Options) -> Scenario:
 
     nodes = _nodes(options, declared, jobs)
     pod_gpus = options.gpus_per_node or max(gpus_on([node]) for node in nodes)
+    tenants = list(dict.fromkeys(job.queue for job in jobs))
+    spellings = {queue_tree.queue_name(tenant): tenant for tenant in reversed(tenants)}
     jobs = [
-        replace(job, submit=job.submit - jobs[0].submit, parts=_cut(job.parts, pod_gpus))
+        replace(
+            job,
+            queue=spellings[queue_tree.queue_name(job.queue)],
+            submit=job.submit - jobs[0].submit,
+            parts=_cut(job.parts, pod_gpus),
+        )
         for job in jobs
     ]
     policies = _policies(options, declared, jobs, gpus_on(nodes))
@@ -88,7 +95,12 @@ def prepare(options: Options) -> Scenario:
         options.checkpoint_seconds,
         policies,
         dict(+trace.left_out),
-        [about_limits, *trace.assumptions, *_assumptions(options, declared, pod_gpus, policies)],
+        [
+            about_limits,
+            *trace.assumptions,
+            *_assumptions(options, declared, pod_gpus, policies),
+            *queue_tree.oddities(policies[0].queues, tenants, nodes),
+        ],
     )
 
 
@@ -166,9 +178,12 @@ def _assumptions(
         )
     yield f"An evicted job keeps its GPUs for {GRACE_SECONDS}s, loses {lost}, and is queued anew."
     if options.guarantee_by_demand:
-        yield "Each queue is guaranteed the part of the cluster that it has of all GPU-hours."
+        yield (
+            "Each queue is guaranteed the part of the cluster that it has of all GPU-hours, "
+            "which is knowledge of the future."
+        )
     elif bare := [name for name, spec in policies[0].queues.items() if "guarantee" not in spec]:
-        yield f"Queues with no guarantee: {', '.join(bare[:8])}{' and more' * (len(bare) > 8)}."
+        yield f"Queues with no guarantee: {listed(bare)}."
     if options.changes:
         yield f"Changed settings: {', '.join(options.changes)}."
     for each in policies:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from muster.sandbox.csv_table import InputError, Layout, Table
 from muster.simulator.traces import columnar, sacct
-from muster.simulator.traces.job import Job, Reading, Trace
+from muster.simulator.traces.job import LONGEST_SECONDS, Job, Reading, Trace
 
 _Exported: TypeAlias = dict[tuple[str, str, float], int]
 """By its name, queue and submit time, the index of each Slurm job in the whole trace."""
@@ -31,6 +31,8 @@ def read_trace(files: Sequence[Path], reading: Reading) -> Trace:
             raise InputError(f"{file}: it is given twice")
         table = Table(file, *readers)
         trace = readers[table.layout](table, reading)
+        if whole.jobs and trace.jobs:
+            _expect_one_clock(file, whole.jobs[0], trace.jobs[0])
         if table.layout.name == sacct.LAYOUT.name:
             _join_export(whole, trace.jobs, exported)
         else:
@@ -46,6 +48,14 @@ def read_trace(files: Sequence[Path], reading: Reading) -> Trace:
     return whole
 
 
+def _expect_one_clock(file: Path, earlier: Job, own: Job) -> None:
+    if abs(own.submit - earlier.submit) > LONGEST_SECONDS:
+        raise InputError(
+            f"{file}: its jobs are over ten years from those of the files before it; "
+            "write dates in all of them, or seconds from the same zero"
+        )
+
+
 def _join_export(whole: Trace, jobs: Sequence[Job], exported: _Exported) -> None:
     """sacct lists a job in the export of every period that it ran in, as far as it had got."""
     fresh: _Exported = {}
@@ -56,5 +66,5 @@ def _join_export(whole: Trace, jobs: Sequence[Job], exported: _Exported) -> None
             whole.jobs.append(job)
         else:
             whole.jobs[index] = max(whole.jobs[index], job, key=lambda each: each.duration)
-            whole.left_out["another file has too"] += 1
+            whole.left_out[sacct.REPEATED] += 1
     exported.update(fresh)

@@ -1,6 +1,7 @@
 """What Slurm's `sacct --parsable2` prints."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from muster.sandbox.csv_table import InputError, Layout, Row, Table
@@ -21,6 +22,7 @@ LAYOUT = Layout(
     "sacct --parsable2",
 )
 
+REPEATED = "are listed twice"
 _ID = re.compile(r"(?P<job>[^.+\s]+)(?P<component>\+[0-9]+)?(?P<step>\..+)?")
 _NO_TIME = {"", "unknown", "none", "n/a"}
 _NO_LIMIT = {*_NO_TIME, "unlimited", "partition_limit", "invalid"}
@@ -37,14 +39,7 @@ def read(table: Table, reading: Reading) -> Trace:
     id_column = _first(table, "JobID", "JobIDRaw")
     trace, unfinished = Trace(), 0
     heterogeneous: dict[tuple[str, str], int] = {}
-    for row in table.rows:
-        if not (parsed := _ID.fullmatch(row.text(id_column))):
-            raise row.error(id_column, "write a job ID such as 123, 123_4, 123+1 or 123.batch")
-        if parsed["step"]:
-            continue
-        if not (duration := _elapsed(row, moments)):
-            trace.left_out["never ran"] += 1
-            continue
+    for row, parsed, duration in _runs(table, id_column, moments, trace):
         unfinished += row.text("State").upper() in ("RUNNING", "SUSPENDED")
         job = Job(
             name=parsed["job"],
@@ -65,6 +60,27 @@ def read(table: Table, reading: Reading) -> Trace:
             trace.jobs.append(job)
     trace.assumptions.extend(_assumptions(table, queue_column, unfinished))
     return trace
+
+
+def _runs(
+    table: Table, id_column: str, moments: times.Moments, trace: Trace
+) -> Iterable[tuple[Row, re.Match[str], float]]:
+    """With its ID and duration, each run once. Exports that were joined end to end repeat some."""
+    runs: dict[tuple[str, ...], tuple[Row, re.Match[str], float]] = {}
+    for row in table.rows:
+        if not (parsed := _ID.fullmatch(row.text(id_column))):
+            raise row.error(id_column, "write a job ID such as 123, 123_4, 123+1 or 123.batch")
+        if parsed["step"]:
+            continue
+        if not (duration := _elapsed(row, moments)):
+            trace.left_out["never ran"] += 1
+            continue
+        key = tuple(map(row.text, (id_column, "Submit", "Start")))
+        if key in runs:
+            trace.left_out[REPEATED] += 1
+        if key not in runs or duration > runs[key][2]:
+            runs[key] = row, parsed, duration
+    return runs.values()
 
 
 def _assumptions(table: Table, queue_column: str, unfinished: int) -> list[str]:

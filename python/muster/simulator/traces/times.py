@@ -11,6 +11,7 @@ from muster.sandbox.csv_table import Row, Table
 from muster.simulator.traces.job import LONGEST_SECONDS, DateOrder
 
 _IN_FIGURES = re.compile(r"([0-9]{1,4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,4})(?![0-9])(.*)", re.DOTALL)
+_DOTTED_CLOCK = re.compile(r"(?<=[ T])[0-9]{1,2}(\.[0-9]{2}){1,2}(?![0-9.])")
 _COMPACT = re.compile(r"20[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([0-9]{6})?")
 _SPREADSHEET_DAYS = (36_526, 54_789)
 """The years 2000 to 2050, in the days that a spreadsheet counts."""
@@ -131,6 +132,7 @@ def _day_in(order: DateOrder, figures: Sequence[str]) -> str | None:
 
 
 def _parse(text: str) -> datetime:
+    text = _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), text)
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     # dateutil reads UTC+1 as POSIX does, an hour behind. People mean an hour ahead.
