@@ -298,3 +298,16 @@ fn without_time_limits_the_hold_keeps_clear_of_pods_that_have_run_for_long() {
     sim.run_for(11 * MINUTE);
     assert_eq!(sim.held("Gathering"), ["n1"]);
 }
+
+#[test]
+fn a_short_pod_preempts_on_held_room_though_a_long_one_like_it_could_not() {
+    let mut sim = cluster(nodes(1, 4));
+    let running = [pod("base", 2).priority(5), pod("low", 1)];
+    sim.launch(running.map(|pod| pod.on("n0").max_runtime(5 * HOUR)));
+    sim.launch([pod("large", 4).priority(5).never_preempts()]);
+    sim.run_for(11 * MINUTE);
+    let like = |name, hours| pod(name, 2).priority(5).max_runtime(hours * HOUR);
+    sim.launch([like("long", 9), like("longer", 10), like("short", 1)]);
+    sim.run_for(5 * MINUTE);
+    assert_eq!(sim.running(""), ["base", "short"]);
+}

@@ -120,3 +120,21 @@ fn a_pod_that_no_node_could_hold_teaches_nothing() {
     };
     assert_eq!(placements(pod("absurd", 1).host(1_000_000, 8).times(3)), placements(Vec::new()));
 }
+
+#[test]
+fn pods_of_two_and_three_gpus_begin_no_more_nodes_than_they_fill() {
+    let mut sim = packing(nodes(12, 8));
+    let sizes = [3, 3, 2, 2, 2, 3, 2, 3, 2, 2].into_iter().cycle().take(30).enumerate();
+    one_by_one(&mut sim, sizes.map(|(index, gpus)| pod(&format!("s{index}"), gpus).host(4, 16)));
+    sim.play(member("large", 8, 2).times(2));
+    assert_eq!((sim.running("s").len(), sim.running("large").len()), (30, 2));
+}
+
+#[test]
+fn pods_without_gpus_do_not_take_a_little_of_every_empty_node() {
+    let mut sim = packing((0..10).map(|index| node(&format!("n{index}"), 8).host(64, 512)));
+    sim.launch(pod("usual", 1).host(8, 16).times(16));
+    one_by_one(&mut sim, pod("plain", 0).host(4, 16).times(12));
+    sim.play(member("large", 8, 7).host(64, 16).times(7));
+    assert_eq!(sim.running("large").len(), 7);
+}

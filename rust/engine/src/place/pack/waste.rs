@@ -15,9 +15,10 @@ use crate::state::{Ledger, NodeId, Pick, Room};
 
 /// For a GPU that the node's free CPU or memory cannot feed.
 const STARVED: f32 = 0.75;
-/// A GPU counts as fed with this part of what pods ask on average, since some ask less.
+/// A GPU counts as fed with this part of what pods ask on average, since some ask less. Pods without GPUs
+/// get no such allowance, or they would take a little of every empty node.
 const LEAN: f32 = 0.95;
-/// For a free GPU that no pod of the mix would use, however many like it came.
+/// For a free GPU beside which a pod of the mix would not fit.
 const MISFIT: f32 = 0.7;
 /// For using up a GPU of the scarcest kind, over and above what beginning a node costs.
 const SCARCE: f32 = 0.3;
@@ -29,6 +30,9 @@ const BEGUN_IN_DOUBT: f32 = 0.125;
 const TYPICAL: usize = 32;
 /// Cards of further sizes are judged as the first is.
 const CARD_SIZES: usize = 8;
+const CARD_STEPS: usize = 100;
+/// More free GPUs than this on one node are taken to be all of use.
+const WIDEST: f32 = 16.0;
 
 #[derive(Default)]
 pub struct Mix {
@@ -38,6 +42,8 @@ pub struct Mix {
     fed_by: Option<[f32; 2]>,
     /// By the size of the card, which matters only to shares of memory.
     fills: Vec<(Option<Amount>, Fill)>,
+    /// The GPUs of the largest node, and what some of them are worth.
+    node_fill: Option<(f32, Fill)>,
     scarcity: Scarcity,
     /// Opening a card while another has room is a bet that the right shares will come. This is the
     /// standard error of the sample, which the bet must promise to beat.
@@ -85,8 +91,7 @@ impl Mix {
         let total =
             |of: fn(&Size) -> f32| sizes.iter().map(|(size, count)| of(size) * count).sum::<f32>();
         let (pods, gpus) = (total(|_| 1.0), total(|size| size.gpus));
-        let fed_by =
-            [total(|size| size.cpu), total(|size| size.memory)].map(|asked| gpus / (LEAN * asked));
+        let fed_by = [total(|size| size.cpu), total(|size| size.memory)].map(|asked| gpus / asked);
 
         let shares = shapes.iter().filter_map(|&(shape, count)| {
             shape.demand.share.map(|share| (share.portion, count * share.cards as f32))
@@ -98,14 +103,16 @@ impl Mix {
             .map(|((shape, _), (size, count))| (shape.rules.clone(), size.gpus * count));
 
         let begun = BEGUN + BEGUN_IN_DOUBT / pods.max(1.0).sqrt();
+        let widest = totals.largest.get(&Resource::Gpu).approximate() as f32;
 
         Self {
             fed_by: (gpus > 0.0).then_some(fed_by),
             fills: fills(&shares, ledger),
+            node_fill: node_fill(&sizes, widest.clamp(1.0, WIDEST).floor()),
             scarcity: Scarcity::learn(ledger, summed(by_rules)),
             doubt: shares.iter().map(|(_, count)| count).sum::<f32>().max(1.0).sqrt().recip(),
             begun,
-            scarce: SCARCE + begun * totals.largest.get(&Resource::Gpu).approximate() as f32,
+            scarce: SCARCE + begun * widest,
             supply: totals.capacity.get(&Resource::Gpu),
             typical: typical(sizes, pods),
         }
@@ -130,7 +137,8 @@ impl Mix {
             .or(self.fills.first());
         let worth = |gap: f32| fill.map_or(gap, |(_, fill)| fill.worth(gap));
         let gpus = room.spec.capacity.get(&Resource::Gpu).approximate() as f32;
-        let waste = |left: &Leftover| self.waste(left, gpus, self.scarcity.of(node), worth);
+        let lean = if demand.wants_gpus() { LEAN } else { 1.0 };
+        let waste = |left: &Leftover| self.waste(left, gpus, self.scarcity.of(node), lean, worth);
 
         let (cards, gaps): (SmallVec<[_; 8]>, _) =
             room.open_cards().map(|card| (card, room.free_on(card) as f32)).unzip();
@@ -165,27 +173,32 @@ impl Mix {
         Leftover { free, gaps }: &Leftover,
         gpus: f32,
         scarcity: f32,
+        lean: f32,
         worth: impl Fn(f32) -> f32,
     ) -> f32 {
         let all = free.gpus + gaps.iter().sum::<f32>();
         let in_gaps: f32 = gaps.iter().map(|&gap| gap - worth(gap) + self.doubt).sum();
 
         // With nothing free and nothing asked, the product is no number, and `min` ignores it.
-        let fed = self
-            .fed_by
-            .map_or(all, |[core, byte]| all.min(free.cpu * core).min(free.memory * byte));
+        let fed = self.fed_by.map_or(all, |[core, byte]| {
+            all.min(free.cpu * core / lean).min(free.memory * byte / lean)
+        });
 
         let room =
             Size { gpus: gaps.iter().fold(free.gpus, |most, &gap| most.max(gap + 1e-4)), ..*free };
-        let unused = |pod: &Size| match pod.fits(&room) {
-            false => all,
-            true if pod.gpus > 1.0 => free.gpus % pod.gpus,
-            true => 0.0,
+        // Whether the count of GPUs suits is for the node's fill to judge, unless only a whole node would.
+        let fits = |pod: &Size| match pod.gpus > free.gpus.max(1.0) && pod.gpus < gpus {
+            true => pod.with_gpus(free.gpus.max(1.0)).fits(&room),
+            false => pod.fits(&room),
         };
-        let misfits: f32 = self.typical.iter().map(|(pod, part)| part * unused(pod)).sum();
+        let misfits: f32 =
+            self.typical.iter().filter(|(pod, _)| !fits(pod)).map(|(_, part)| part).sum();
+        let odd = self.node_fill.as_ref().map_or(0.0, |(widest, fill)| {
+            free.gpus.min(*widest) - widest * fill.worth(free.gpus / widest)
+        });
 
         let whole_node = if free.gpus >= gpus { (gpus - 1.0).max(0.0) } else { 0.0 };
-        in_gaps + STARVED * (all - fed) + MISFIT * misfits
+        in_gaps + odd + STARVED * (all - fed) + MISFIT * misfits * all
             - self.scarce * scarcity * free.gpus
             - self.begun * whole_node
     }
@@ -203,6 +216,10 @@ impl Size {
             cpu: self.cpu - other.cpu,
             memory: self.memory - other.memory,
         }
+    }
+
+    fn with_gpus(self, gpus: f32) -> Self {
+        Self { gpus, cpu: self.cpu * gpus / self.gpus, memory: self.memory * gpus / self.gpus }
     }
 
     fn fits(&self, room: &Self) -> bool {
@@ -248,7 +265,13 @@ fn fills(shares: &[(Portion, f32)], ledger: &Ledger) -> Vec<(Option<Amount>, Fil
         });
         let parts = fitting
             .map(|&(portion, count)| (portion.fraction_of(card).approximate() as f32, count));
-        Some((card, Fill::learn(parts)?))
+        Some((card, Fill::learn(CARD_STEPS, parts)?))
     };
     sizes.filter_map(fill).collect()
+}
+
+/// Shares count as the whole cards that they add up to.
+fn node_fill(sizes: &[(Size, f32)], widest: f32) -> Option<(f32, Fill)> {
+    let parts = sizes.iter().map(|(size, count)| (size.gpus / widest, count * size.gpus.min(1.0)));
+    Some((widest, Fill::learn(widest as usize, parts)?))
 }
