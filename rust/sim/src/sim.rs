@@ -309,8 +309,12 @@ impl Sim {
 
     /// Runs until nothing more will ever happen, and checks all that must hold then.
     pub fn settle(&mut self) {
+        /// A loop must fail, and not run for hours.
+        const MOST_REQUESTS: usize = 20_000;
+
         let end = self.cluster.now + 6 * 3600 * SECOND;
-        while self.advance(end) {}
+        let most = self.requests.len() + MOST_REQUESTS + 10 * self.cluster.pods.len();
+        while self.requests.len() < most && self.advance(end) {}
         assert_eq!(
             self.next_time(),
             None,

@@ -21,6 +21,21 @@ impl Ledger {
         tenure: Tenure,
         gone: &[AllocationId],
     ) -> Option<&'s Name> {
+        let overrun = |tenure| self.attach_overrun_in_one_view(wanted, node, tenure, gone);
+        match tenure {
+            // The volume of a terminating pod is no new one now, but it is later, when its place may be promised.
+            Tenure::Staying => overrun(Tenure::Leaving).or_else(|| overrun(Tenure::Held)),
+            _ => overrun(tenure),
+        }
+    }
+
+    fn attach_overrun_in_one_view<'s>(
+        &'s self,
+        wanted: &[Attachment],
+        node: NodeId,
+        tenure: Tenure,
+        gone: &[AllocationId],
+    ) -> Option<&'s Name> {
         let (storage, name) = (&self.storage, &self[node].name);
         let limits = storage.limits.get(name).filter(|_| !wanted.is_empty())?;
         let (mut attached, mut going) = (Vec::new(), Vec::new());

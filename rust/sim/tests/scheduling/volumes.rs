@@ -287,6 +287,16 @@ fn a_pod_that_is_in_the_way_by_an_attach_limit_is_evicted() {
 }
 
 #[test]
+fn the_victims_successor_does_not_keep_its_volume_attached_in_the_claimants_way() {
+    let mut sim = one_node(1);
+    let [low, high] = ["low", "high"].map(|name| with_disk(&mut sim, name));
+    sim.launch([low.grace(30 * SECOND)]);
+    sim.launch([high.priority(9)]);
+    sim.play([pod("successor", 1).mounts("low")]);
+    assert_eq!((sim.running(""), sim.victims()), (vec!["high"], vec!["low"]));
+}
+
+#[test]
 fn a_pod_evicts_only_where_its_volume_is() {
     let mut sim = two_zones();
     sim.launch([pod("low", 4).on("a0"), pod("mid", 4).on("b0").priority(5)]);
