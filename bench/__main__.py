@@ -8,6 +8,7 @@ from bench.binding import bind
 from bench.differential.command import differential
 from bench.growth.commands import growth, memory
 from bench.packing.command import packing
+from bench.plots.command import plots
 from bench.queueing.command import queueing
 from bench.reclaim.commands import reclaim, reclaim_live
 from bench.topology.command import topology
@@ -15,7 +16,18 @@ from muster.sandbox import SandboxError
 from muster.sandbox.csv_table import InputError
 from muster.simulator import SimulationError
 
-_COMMANDS = (bind, packing, queueing, growth, memory, reclaim, reclaim_live, topology, differential)
+_COMMANDS = (
+    bind,
+    packing,
+    queueing,
+    growth,
+    memory,
+    reclaim,
+    reclaim_live,
+    topology,
+    differential,
+    plots,
+)
 
 
 def main(arguments: list[str]) -> None:

@@ -68,7 +68,7 @@ def bind(
     contender: Annotated[
         list[str] | None, typer.Option(help=f"Only these, of: {', '.join(_NAMES)}.")
     ] = None,
-    json_file: JsonFile = RESULTS / "latest.json",
+    json_file: JsonFile = RESULTS / "binding.json",
     flame: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Profile one more run of Muster into this SVG file."),

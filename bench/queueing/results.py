@@ -79,7 +79,7 @@ def _case(case: Json) -> Group:
 def _targets(cases: Sequence[Json]) -> Sheet:
     rows = [
         [
-            _name(case),
+            trace_name(case),
             case["time_limits"],
             each["run"],
             ("-" if each["wait_ratio"] is None else f"{each['wait_ratio']:.2f}")
@@ -101,6 +101,6 @@ def _targets(cases: Sequence[Json]) -> Sheet:
     return Sheet("Targets, against skip-ahead", columns, rows, text_columns=3)
 
 
-def _name(case: Json) -> str:
+def trace_name(case: Json) -> str:
     files = case["trace"]["files"]
     return Path(files[0]).stem[:16] if len(files) == 1 else f"{len(files)} together"

@@ -325,6 +325,24 @@ def test_a_small_gang_is_measured_with_its_topology_and_without(tmp_path):
     assert "Targets" in printed
 
 
+def test_growth_is_judged_by_the_ratio_of_the_large_size_to_the_small(tmp_path):
+    printed, report = bench(tmp_path, "growth", "--nodes", "10", "--waiting", "100")
+    for name, sizes in (("nodes", ["10", "100"]), ("waiting", ["100", "10000"])):
+        case = report["cases"][name]
+        small, large = (case["medians"][size][case["judged"]] for size in sizes)
+        assert small > 0
+        assert case["met"] == (large / small <= case["at_most"])
+    assert "Ratio" in printed
+
+
+@needs_linux
+def test_memory_is_read_at_each_size_of_a_tiny_cluster(bench_on_plane):
+    _, report = bench_on_plane("memory", "--nodes", 10, "--relists", 0)
+    sizes = [(each["nodes"], each["pods"]) for each in report["sizes"]]
+    assert sizes == [(0, 0), (10, 100), (33, 1000), (100, 1000)]
+    assert all(20 < each["listed"] <= each["relisted"] for each in report["sizes"])
+
+
 def test_chosen_probes_of_the_differential_test_are_asked_alone(bench_on_plane):
     printed, report = bench_on_plane("differential", "--seed", 2, "--probe", 0, "--probe", 3)
     asked = {rule: counts["pairs"] for rule, counts in report["rules"].items() if counts["pairs"]}

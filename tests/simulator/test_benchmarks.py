@@ -64,3 +64,14 @@ def test_queueing_is_held_against_skip_ahead(bench, save):
     assert target["wait_ratio"] == pytest.approx(1900 / 4100)
     assert (target["wait_met"], target["allocation_met"]) == (True, True)
     assert cases[0]["runs"][0]["settings"]["gangs"]["holdAfter"] == "5m"
+
+
+def test_a_plot_shows_the_figures_of_its_file(bench, save, tmp_path):
+    from bench.plots.command import plots
+
+    bench("queueing", save("east.csv", ITP + "a,0,9000,8\ngang,1800,100,16\nb,9000,1,1\n"))
+    (tmp_path / "out.json").rename(tmp_path / "queueing.json")
+    plots(tmp_path, tmp_path / "plots")
+    (drawn,) = (tmp_path / "plots").iterdir()
+    for text in ("east, limits none: multi-node p99 hours", ">skip-ahead<", ">2<"):
+        assert text in drawn.read_text()
