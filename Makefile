@@ -27,7 +27,9 @@ test-rust:
 test-python: build
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
+# With bytecode, as an installed Muster has, since its start is timed.
 bench: build
+	$(BIN)/python -m compileall -q python
 	$(BIN)/python -m bench $(ARGS)
 
 build: .venv/built
