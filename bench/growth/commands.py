@@ -10,12 +10,20 @@ import typer
 from rich.console import Console
 
 from bench import planes
-from bench.growth import engine_trials, memory_trial
+from bench.growth import engine_trials, memory_trial, population
 from bench.growth.population import PODS_A_NODE, WAVE
 from bench.options import RESULTS, JsonFile
 from bench.output import VERDICTS, Json, figure, table, write_json
 
+CASES = {
+    "nodes": ("nodes", "a pod placed"),
+    "alike": ("waiting", "a change, with like pods"),
+    "mixed": ("waiting", "a change, with mixed jobs"),
+}
+"""What grows, and what is timed."""
+
 _GROWTH, _BACKLOG_GROWTH = 10, 100
+_HEADINGS = ("Decide, µs", "All phases, µs", "Median, µs", "Longest step, ms", "Evictions")
 _TIME_AT_MOST = 2
 _BACKLOG_AT_MOST = 1.5
 _CROWDED_AT_MOST_MIB = 400
@@ -48,19 +56,15 @@ def growth(
 ) -> None:
     """Measure how the engine's CPU time grows with the cluster, and with the backlog."""
     json_file.parent.mkdir(parents=True, exist_ok=True)
-    change = partial(engine_trials.change, nodes)
-    cases = {
-        "nodes": _compare(
-            engine_trials.fill, (nodes, _GROWTH * nodes), rounds, "decide_us", _TIME_AT_MOST
-        ),
-        "waiting": _compare(
-            change, (waiting, _BACKLOG_GROWTH * waiting), rounds, "all_us", _BACKLOG_AT_MOST
-        ),
-    }
-    for name, what in (("nodes", "a pod placed"), ("waiting", "a change")):
+    sizes, backlogs = (nodes, _GROWTH * nodes), (waiting, _BACKLOG_GROWTH * waiting)
+    cases = {"nodes": _compare(engine_trials.fill, sizes, rounds, "decide_us", _TIME_AT_MOST)}
+    for name, waves in (("alike", population.like_waves), ("mixed", population.waves)):
+        change = partial(engine_trials.change, waves, nodes)
+        cases[name] = _compare(change, backlogs, rounds, "all_us", _BACKLOG_AT_MOST)
+    for name, (unit, what) in CASES.items():
         case = cases[name]
         title = f"Engine CPU for {what}: medians of {rounds} rounds"
-        shown = table(title, name.title(), "Decide, µs", "All phases, µs", "Longest step, ms")
+        shown = table(title, unit.title(), *_HEADINGS)
         for size, medians in case["medians"].items():
             shown.add_row(f"{size:,}", *map(figure, medians.values()))
         verdicts = {case["judged"]: f" (≤ {case['at_most']}){VERDICTS[case['met']]}"}
@@ -87,7 +91,9 @@ def _compare(
         trials.append({size: asdict(trial(size)) for size in sizes[:: -1 if number % 2 else 1]})
     names = trials[0][small]
     ratios = {
-        name: median(each[large][name] / each[small][name] for each in trials) for name in names
+        name: median(each[large][name] / each[small][name] for each in trials)
+        for name in names
+        if name != "evictions"
     }
     return {
         "medians": {

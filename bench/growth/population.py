@@ -8,7 +8,7 @@ from typing import Any
 from muster.sandbox import manifests
 from muster.sandbox.api import Object, Objects
 
-PODS_A_NODE = 10
+GPUS_A_NODE, PODS_A_NODE = 8, 10
 WAVE = 100
 """So many pods have one job of each kind."""
 
@@ -32,7 +32,7 @@ def nodes(start: int, stop: int) -> Objects:
     def node(index: int) -> Object:
         labels = {manifests.ZONE: f"zone-{index % 3}", manifests.RACK: f"rack-{index // 25}"}
         return manifests.node(
-            node_name(index), 8, cpu=128, memory="1Ti", model="H100", labels=labels
+            node_name(index), GPUS_A_NODE, cpu=128, memory="1Ti", model="H100", labels=labels
         )
 
     return list(map(node, range(start, stop)))
@@ -51,6 +51,13 @@ def waves() -> Iterator[Objects]:
             for kind, size, each in _JOBS
             for pod in job_pods(f"{kind}-experiment-{number:06}", size, queue=queue, **each)
         ]
+
+
+def like_waves() -> Iterator[Objects]:
+    """Of one-GPU pods only."""
+    for number in count():
+        queue = f"team-{number % _QUEUES}"
+        yield job_pods(f"sweep-experiment-{number:06}", WAVE, queue=queue, gpus=1, cpu=8)
 
 
 def job_pods(job: str, size: int, **each: Any) -> Objects:

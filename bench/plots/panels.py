@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from bench.contenders import MUSTER
+from bench.growth.commands import CASES
 from bench.output import Json
 from bench.queueing.results import trace_name
 from bench.trial import ARRIVING, FROM_START
@@ -45,10 +46,10 @@ def _queueing(report: Json) -> Iterator[Panel]:
 
 
 def _growth(report: Json) -> Iterator[Panel]:
-    for name, title in (("nodes", "µs to decide a pod"), ("waiting", "µs for a change")):
+    for name, (unit, what) in CASES.items():
         case = report["cases"][name]
-        sizes = case["medians"].items()
-        yield Panel(title, {f"{int(size):,} {name}": each[case["judged"]] for size, each in sizes})
+        bars = {f"{int(n):,} {unit}": each[case["judged"]] for n, each in case["medians"].items()}
+        yield Panel(f"µs for {what}", bars)
 
 
 def _memory(report: Json) -> Iterator[Panel]:

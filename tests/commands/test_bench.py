@@ -327,7 +327,7 @@ def test_a_small_gang_is_measured_with_its_topology_and_without(tmp_path):
 
 def test_growth_is_judged_by_the_ratio_of_the_large_size_to_the_small(tmp_path):
     printed, report = bench(tmp_path, "growth", "--nodes", "10", "--waiting", "100")
-    for name, sizes in (("nodes", ["10", "100"]), ("waiting", ["100", "10000"])):
+    for name, sizes in (("nodes", ["10", "100"]), ("mixed", ["100", "10000"])):
         case = report["cases"][name]
         small, large = (case["medians"][size][case["judged"]] for size in sizes)
         assert small > 0

@@ -31,7 +31,7 @@ class VirtualCluster:
         self.api = ApiServer(self.clock, standing)
         self.warnings: Counter[str] = Counter()
         """What the engine logged as a warning. Nothing fails here, so there should be none."""
-        self.longest_step_ms = 0.0
+        self.longest_step_ms = self.all_steps_ms = 0.0
         self._round_trip_ms = round_trip_ms
         self._replies: list[_native.Reply] = []
         self._room = settings.api.concurrency
@@ -71,7 +71,9 @@ class VirtualCluster:
                 self._engine.ingest(kind, lines)
         start = time.thread_time()
         requests, wake_at, log = self._engine.step(self.clock.now, self._replies, self._room)
-        self.longest_step_ms = max(self.longest_step_ms, 1000 * (time.thread_time() - start))
+        step_ms = 1000 * (time.thread_time() - start)
+        self.longest_step_ms = max(self.longest_step_ms, step_ms)
+        self.all_steps_ms += step_ms
         for level, event, fields in log:
             if level == "warning":
                 self.warnings[f"{event}: {dict(fields)}"] += 1
