@@ -17,7 +17,7 @@ mod share;
 mod state;
 
 pub use commit::{
-    Census, ClockEvent, Engine, Errand, Evicted, GangEvent, GangPhase, GangStatus, HolderFault,
-    Notice, Outcome, QueueStatus, Write,
+    Census, ClaimChange, ClockEvent, Engine, Errand, Evicted, GangEvent, GangPhase, GangStatus,
+    HolderFault, NewAllotment, Notice, Outcome, QueueStatus, Write,
 };
 pub use state::WorkloadId;

@@ -12,6 +12,6 @@ mod settings;
 mod write;
 
 pub use metrics::{Family, Sample};
-pub use read::{BadInput, Kind, Page, WatchProgress};
+pub use read::{BadInput, Kind, Page, WatchProgress, check_pod};
 pub use scheduler::{Level, LogLine, Scheduler};
 pub use write::Request;

@@ -106,22 +106,33 @@ pub fn gauges(engine: &Engine) -> Vec<Family> {
         ("ready", census.cards_ready),
         ("closing", census.cards_closing),
     ];
-    let capacity = census.capacity.iter().map(|(each, amount)| {
-        Sample::new([("resource", resource_name(&each))], amount.approximate())
-    });
+    let capacity =
+        census.capacity.iter().filter(|(each, _)| each.flavor().is_none()).map(|(each, amount)| {
+            Sample::new([("resource", resource_name(&each))], amount.approximate())
+        });
 
     let queues = engine.queue_statuses();
-    let per_queue = |name, help, of: &dyn Fn(&QueueStatus) -> Quota| {
+    // Amounts on flavors are families of their own, so that no sum counts a GPU twice.
+    let amounts = |is_flavored: bool, name, help, of: &dyn Fn(&QueueStatus) -> Quota| {
         let samples = queues.iter().flat_map(|queue| {
-            of(queue).into_iter().map(|(resource, amount)| {
-                Sample::new(
-                    [("queue", &queue.name), ("resource", resource_name(&resource))],
-                    amount.approximate(),
-                )
-            })
+            of(queue)
+                .into_iter()
+                .filter(|(resource, _)| resource.flavor().is_some() == is_flavored)
+                .map(|(resource, amount)| {
+                    let mut sample = Sample::new(
+                        [("queue", &queue.name), ("resource", resource_name(&resource))],
+                        amount.approximate(),
+                    );
+                    sample
+                        .labels
+                        .extend(resource.flavor().map(|flavor| ("flavor", flavor.to_string())));
+                    sample
+                })
         });
         Family::new(name, help, samples)
     };
+    let per_queue = |name, help, of: &dyn Fn(&QueueStatus) -> Quota| amounts(false, name, help, of);
+    let per_flavor = |name, help, of: &dyn Fn(&QueueStatus) -> Quota| amounts(true, name, help, of);
     // A pod can ask for a resource of any name, so only those that nodes have become labels.
     let known = |resources: &Resources| {
         census.capacity.iter().map(|(each, _)| (each.clone(), resources.get(&each))).collect()
@@ -169,6 +180,20 @@ pub fn gauges(engine: &Engine) -> Vec<Family> {
             queue.spec.guarantee.clone()
         }),
         per_queue("muster_queue_limit", "A queue's limit.", &|queue| queue.spec.limit.clone()),
+        per_flavor(
+            "muster_queue_flavor_allocated",
+            "What a queue's pods use on a flavor.",
+            &|queue| known(&queue.allocated),
+        ),
+        per_flavor("muster_queue_flavor_fair_share", "A queue's due on a flavor.", &|queue| {
+            known(&queue.fair_share)
+        }),
+        per_flavor("muster_queue_flavor_guarantee", "A queue's guarantee on a flavor.", &|queue| {
+            queue.spec.guarantee.clone()
+        }),
+        per_flavor("muster_queue_flavor_limit", "A queue's limit on a flavor.", &|queue| {
+            queue.spec.limit.clone()
+        }),
         queue_gauge("muster_queue_waiting_pods", "Pods waiting in and below a queue.", &|queue| {
             queue.waiting
         }),

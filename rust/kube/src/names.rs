@@ -17,6 +17,10 @@ pub const GPU_FRACTION: &str = "muster.sh/gpu-fraction";
 pub const GPU_MEMORY: &str = "muster.sh/gpu-memory";
 pub const GPU_COUNT: &str = "muster.sh/gpu-count";
 pub const GPU_DEVICES: &str = "muster.sh/gpu-devices";
+pub const GPU_CONTAINER: &str = "muster.sh/gpu-container";
+pub const GPU_GRANTED: &str = "muster.sh/gpu-granted";
+pub const GPU_MEMORY_MIB: &str = "muster.sh/gpu-memory-mib";
+pub const GPU_PERCENT: &str = "muster.sh/gpu-percent";
 pub const CHARGED_TO: &str = "muster.sh/charged-to";
 pub const PROTECTED: &str = "muster.sh/protected";
 pub const GANG_START: &str = "muster.sh/gang-start";
@@ -35,6 +39,8 @@ pub const GPU: &str = "nvidia.com/gpu";
 /// A node label, in MiB.
 pub const CARD_MEMORY: &str = "nvidia.com/gpu.memory";
 
+pub const VISIBLE_DEVICES: &str = "NVIDIA_VISIBLE_DEVICES";
+pub const CLAIM_FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 pub const CORDONED: &str = "node.kubernetes.io/unschedulable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
@@ -70,6 +76,7 @@ pub fn resource(name: &str) -> Resource {
     }
 }
 
+/// Without its flavor.
 pub fn resource_name(resource: &Resource) -> &str {
     match resource {
         Resource::Gpu => GPU,
@@ -77,6 +84,7 @@ pub fn resource_name(resource: &Resource) -> &str {
         Resource::Memory => "memory",
         Resource::Pods => "pods",
         Resource::Other(name) => name,
+        Resource::Flavored(_) => resource_name(resource.plain()),
     }
 }
 

@@ -1,6 +1,8 @@
 //! Kubernetes quantities, read and written exactly.
 
-use muster_engine::model::{Amount, Resource};
+use std::collections::BTreeMap;
+
+use muster_engine::model::{Amount, Name, Resource};
 
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 /// From 10⁻⁹ up, in steps of a thousand.
@@ -75,6 +77,21 @@ pub fn format(resource: &Resource, amount: Amount) -> String {
     format!("{count}{suffix}")
 }
 
+/// A device's capacities, sorted by name. The API server has checked that they are quantities.
+pub fn parse_all(amounts: &BTreeMap<Name, impl AsRef<str>>) -> Vec<(Name, Amount)> {
+    amounts
+        .iter()
+        .map(|(name, text)| (name.clone(), parse(text.as_ref()).unwrap_or_default()))
+        .collect()
+}
+
+pub fn format_all(amounts: &[(Name, Amount)]) -> BTreeMap<Name, String> {
+    amounts
+        .iter()
+        .map(|(name, amount)| (name.clone(), format(&Resource::Memory, *amount)))
+        .collect()
+}
+
 /// For a sentence: `0.25` rather than `250m`.
 pub fn plain(resource: &Resource, amount: Amount) -> String {
     let (whole, fraction) =
@@ -86,7 +103,7 @@ pub fn plain(resource: &Resource, amount: Amount) -> String {
 }
 
 fn is_bytes(resource: &Resource) -> bool {
-    match resource {
+    match resource.plain() {
         Resource::Other(name) => name == "ephemeral-storage" || name.starts_with("hugepages-"),
         other => *other == Resource::Memory,
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::metrics::{self, Counters, Family};
 use crate::read::{Audience, BadInput, Feed, Kind, Page, WatchProgress};
 use crate::report::{Report, Reporter, cause_name, eviction_message, holder_fault};
-use crate::settings::{Holders, Settings};
+use crate::settings::{Holders, Settings, Shares};
 use crate::write::{self, Request, message_of};
 
 /// Reports take no more of the requests in flight than this, so that a bind finds room at once.
@@ -56,6 +56,7 @@ pub struct Scheduler {
     namespace: Name,
     engine: Engine,
     holders: Holders,
+    shares: Shares,
     feeds: [Feed; Kind::ALL.len()],
     reporter: Reporter,
     in_flight: FxHashMap<u64, InFlight>,
@@ -74,6 +75,7 @@ impl Scheduler {
             namespace: namespace.into(),
             engine: Engine::default(),
             holders: Holders::default(),
+            shares: Shares::default(),
             feeds: Kind::ALL.map(Feed::new),
             reporter: Reporter::new(instance.into()),
             in_flight: FxHashMap::default(),
@@ -90,7 +92,7 @@ impl Scheduler {
             .map_err(|cause| BadInput { what: "the settings", cause })?;
         self.engine.configure(settings.for_engine());
         self.reporter.archive.keep_for = settings.evictions.keep_records;
-        self.holders = settings.holders;
+        (self.holders, self.shares) = (settings.holders, settings.shares);
         Ok(())
     }
 
@@ -164,7 +166,13 @@ impl Scheduler {
         while requests.len() < room {
             let (request, sent) = if let Some(errand) = self.engine.next_errand() {
                 (
-                    write::request(&errand.write, &self.namespace, &self.holders, now),
+                    write::request(
+                        &errand.write,
+                        &self.namespace,
+                        &self.holders,
+                        &self.shares,
+                        now,
+                    ),
                     Sent::Errand(errand),
                 )
             } else if self.reports_in_flight < REPORTS_IN_FLIGHT

@@ -3,8 +3,10 @@
 use muster_engine::model::{self, Name, Network, Span, Strategy};
 use serde::{Deserialize, Deserializer, de::Error};
 
+use std::collections::BTreeMap;
+
 use crate::clock::parse_span;
-use crate::names::{HOST, IMPLIED_LEVELS, quoted};
+use crate::names::{HOST, IMPLIED_LEVELS, quoted, resource};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +19,27 @@ pub struct Settings {
     time_limits: TimeLimits,
     fair_share: FairShare,
     pub holders: Holders,
+    pub shares: Shares,
+    flavors: BTreeMap<Name, Flavor>,
+    devices: Devices,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shares {
+    enforcement: Name,
+    pub cdi_kind: Option<Name>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Flavor {
+    node_selector: BTreeMap<Name, Name>,
+}
+
+#[derive(Deserialize)]
+struct Devices {
+    resources: BTreeMap<Name, Name>,
 }
 
 #[derive(Deserialize)]
@@ -97,7 +120,19 @@ pub struct Holders {
 
 impl Settings {
     pub fn for_engine(&self) -> model::Settings {
+        let flavor = |(name, flavor): (&Name, &Flavor)| model::Flavor {
+            name: name.clone(),
+            selector: flavor.node_selector.clone().into_iter().collect(),
+        };
         model::Settings {
+            flavors: self.flavors.iter().map(flavor).collect(),
+            shares_need_size: self.shares.enforcement != "none",
+            device_resources: self
+                .devices
+                .resources
+                .iter()
+                .map(|(driver, name)| (driver.clone(), resource(name)))
+                .collect(),
             strategy: self.placement.strategy,
             network: Network {
                 levels: self.topology.levels.clone(),

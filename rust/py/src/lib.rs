@@ -150,12 +150,18 @@ fn find_kind(name: &str) -> PyResult<Kind> {
 
 #[pyfunction]
 fn sources() -> Vec<(&'static str, &'static str, bool)> {
-    Kind::ALL.map(|kind| (kind.plural(), kind.path(), kind.is_custom())).into()
+    Kind::ALL.map(|kind| (kind.plural(), kind.path(), kind.may_be_lacking())).into()
+}
+
+#[pyfunction]
+fn check_pod(pod: &[u8]) -> PyResult<Option<String>> {
+    muster_kube::check_pod(pod).map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(sources, module)?)?;
+    module.add_function(wrap_pyfunction!(check_pod, module)?)?;
     module.add_class::<Engine>()
 }

@@ -4,6 +4,7 @@ use muster_kube::{Kind, Request};
 use serde_json::{Value, json};
 
 use crate::SECOND;
+use crate::checker::judge_claims_of;
 use crate::cluster::scheduled;
 use crate::objects::{NAMESPACE, Pod, SYSTEM, merge, pod, text, timestamp};
 use crate::sim::Sim;
@@ -11,7 +12,7 @@ use crate::volumes::selected_node;
 
 pub(crate) type Answer = (u16, String);
 
-fn failure(status: u16, message: &str) -> Answer {
+pub(crate) fn failure(status: u16, message: &str) -> Answer {
     (status, json!({"kind": "Status", "message": message, "reason": if status == 404 { "NotFound" } else { "" }}).to_string())
 }
 
@@ -78,6 +79,9 @@ impl Sim {
                 self.cluster.put(Kind::UsageRecord, body);
                 success()
             }
+            ("PATCH", ["namespaces", NAMESPACE, "resourceclaims", name, rest @ ..]) => {
+                self.patch_device_claim(name, &body, rest == ["status"])
+            }
             ("PATCH", ["persistentvolumes", name]) => self.patch_storage(Kind::Volume, name, &body),
             ("PATCH", ["namespaces", NAMESPACE, "persistentvolumeclaims", name]) => {
                 self.patch_storage(Kind::VolumeClaim, name, &body)
@@ -101,6 +105,7 @@ impl Sim {
         } else if dry_run {
             return success();
         }
+        judge_claims_of(&self.cluster, pod, node);
         let (now, has_zones) = (self.cluster.now, self.cluster.has_zones(node));
         self.cluster.change_pod(name, |pod| {
             (pod.node, pod.bound_at) = (Some(node.to_owned()), Some(now));

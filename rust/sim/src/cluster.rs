@@ -40,6 +40,8 @@ pub struct PodState {
     /// Those that its Binding carried.
     pub annotations: BTreeMap<String, String>,
     pub conditions: BTreeMap<String, Value>,
+    /// The claim that was made from its template.
+    pub made_claim: Option<String>,
     pub(crate) version: u64,
 }
 
@@ -72,9 +74,9 @@ impl PodState {
     }
 
     pub fn shared_cards(&self) -> Vec<&str> {
-        self.annotations
-            .get("muster.sh/gpu-devices")
-            .map_or(Vec::new(), |list| list.split(',').collect())
+        self.annotations.get("muster.sh/gpu-devices").map_or(Vec::new(), |list| {
+            list.split(',').filter_map(|card| card.rsplit('=').next()).collect()
+        })
     }
 
     /// The reason and message that say why it waits.
@@ -106,6 +108,10 @@ impl PodState {
         }
         if let Some(node) = &self.nominated {
             manifest["status"]["nominatedNodeName"] = node.as_str().into();
+        }
+        if let Some(claim) = &self.made_claim {
+            manifest["status"]["resourceClaimStatuses"] =
+                json!([{"name": "gpu", "resourceClaimName": claim}]);
         }
         if self.spec.guaranteed {
             manifest["status"]["qosClass"] = "Guaranteed".into();
@@ -236,6 +242,7 @@ impl Cluster {
             zones: Vec::new(),
             awaits_kubelet: spec.node.as_ref().is_some_and(|node| self.has_zones(node)),
             reported: None,
+            made_claim: None,
             annotations: BTreeMap::new(),
             conditions: spec.node.iter().map(|_| scheduled(self.now)).collect(),
             version: self.version,

@@ -8,6 +8,7 @@ mod api;
 mod checker;
 mod cluster;
 mod contest;
+mod devices;
 mod dice;
 mod disruption;
 mod history;
@@ -24,8 +25,9 @@ pub use cluster::{Cluster, Phase, PodState};
 pub use contest::run_contest;
 pub use history::run_history;
 pub use objects::{
-    Budget, Claim, DRIVER, DYNAMIC, HOST, Job, Node, Owner, Pod, Queue, STATIC, Share, Volume,
-    budget, claim, class, gang, job, node, pod, queue, volume,
+    Budget, Claim, DRIVER, DYNAMIC, GPU_DRIVER, HOST, Job, Node, Owner, Pod, Queue, STATIC, Share,
+    Volume, budget, claim, class, device_claim, device_class, gang, gpu_slice, job, merge, node,
+    pod, queue, slice, volume,
 };
 pub use sim::{Faults, Sim};
 pub use volumes::Provisioner;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::SECOND;
 use crate::api::Answer;
-use crate::checker::Checker;
+use crate::checker::{Checker, judge_reservations};
 use crate::cluster::{Cluster, Phase, PodState};
 use crate::objects::{NAMESPACE, Node, Owner, Pod, Queue, SYSTEM, items, merge, text};
 use crate::rule_dice::Themes;
@@ -75,6 +75,7 @@ pub(crate) enum Action {
         node: String,
     },
     ReportZones,
+    SyncClaims,
 }
 
 /// A scheduler process.
@@ -104,6 +105,9 @@ pub struct Sim {
     pub evicted: Vec<String>,
     /// How long after a pod changes the NUMA zones are reported.
     pub report_lag: i64,
+    /// How long the controller of claims for devices takes. With `None` it does nothing.
+    pub claim_lag: Option<i64>,
+    pub(crate) is_sync_due: bool,
     pub claims_given_back: usize,
     pub(crate) is_report_due: bool,
     pub(crate) provisioner: Provisioner,
@@ -130,6 +134,9 @@ impl Sim {
             "holders": {"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"},
             "evictions": {"exitTimeout": "60s", "consolidate": true, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
             "timeLimits": {"warnBefore": "5m"},
+            "flavors": {},
+            "shares": {"enforcement": "none"},
+            "devices": {"resources": {}},
             "fairShare": {"strength": 0, "halfLife": "1d", "leastTurn": "30m"},
         });
         let mut sim = Self {
@@ -142,6 +149,8 @@ impl Sim {
             requests: Vec::new(),
             evicted: Vec::new(),
             report_lag: 5 * SECOND,
+            claim_lag: Some(30),
+            is_sync_due: false,
             claims_given_back: 0,
             is_report_due: false,
             provisioner: Provisioner::default(),
@@ -323,6 +332,7 @@ impl Sim {
         );
         self.checker.judge_doubts(&self.cluster, i64::MAX);
         self.checker.judge_rest(&self.cluster);
+        judge_reservations(&self.cluster);
     }
 
     /// Settles, and checks that a new scheduler then finds nothing to write.
@@ -419,11 +429,15 @@ impl Sim {
                 }
                 process.watches.insert(kind, VecDeque::new());
             }
-            Action::Boot => self.boot(),
+            Action::Boot => {
+                self.checker.note_absence(&self.cluster);
+                self.boot();
+            }
             Action::Replace(pod) => self.create_successor(&pod),
             Action::JobDeadline(job) => self.fail_job(&job),
             Action::CountBudgets => self.count_budgets(),
             Action::BindVolumes => self.bind_volumes(),
+            Action::SyncClaims => self.sync_claims(),
             Action::Provision { claim, node } => self.provision(&claim, &node),
             Action::ReportZones => {
                 self.is_report_due = false;
@@ -471,6 +485,14 @@ impl Sim {
 
     /// Each kind's lines keep their order, but the kinds overtake each other.
     fn send_journal(&mut self) {
+        if self
+            .cluster
+            .journal
+            .iter()
+            .any(|(kind, _)| matches!(kind, Kind::Pod | Kind::DeviceClaim))
+        {
+            self.wake_claim_controller();
+        }
         if self.cluster.journal.iter().any(|(kind, _)| *kind == Kind::Pod) {
             self.wake_disruption_controller();
             self.wake_zone_reporter();

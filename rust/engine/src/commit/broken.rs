@@ -160,8 +160,10 @@ impl Engine {
         if let Some(seat) = self.roster.pods[pod].allocation
             && self.roster[id].count(Stage::SENT) > 0
         {
+            let grants = self.ledger.grants_for_successor(seat);
             let hold = Allocation {
                 tenure: Tenure::Held,
+                grants,
                 pod: None,
                 sighting: Sighting::Unbound,
                 is_deleted: false,

@@ -53,6 +53,8 @@ pub struct Card {
     pub state: CardState,
     /// A pod has been bound to it.
     pub was_used: bool,
+    /// Its pods have been told that they wait for it.
+    pub was_slow: bool,
 }
 
 impl Card {
@@ -72,6 +74,8 @@ pub struct Cards {
     pub idle: BTreeSet<CardId>,
     /// Until when each node is suspect. The time is set by the step that first sees the entry.
     pub suspects: FxHashMap<NodeId, Option<Time>>,
+    /// When a holder last told which card it has.
+    pub last_report: Time,
 }
 
 impl Index<CardId> for Cards {
@@ -122,7 +126,10 @@ impl Cards {
     }
 
     pub fn add(&mut self, id: CardId, node: NodeId, device: Option<Name>, state: CardState) {
-        self.cards.insert(id, Card { node, device, holder: None, state, was_used: false });
+        self.cards.insert(
+            id,
+            Card { node, device, holder: None, state, was_used: false, was_slow: false },
+        );
         self.by_node.insert((node, id));
         self.touch(id);
     }

@@ -16,7 +16,8 @@ use super::owners::OwnerName;
 use super::{Engine, Notice};
 use crate::evict::Proposal;
 use crate::model::{
-    ClaimKind, Claimant, Eviction, Ground, Span, Stopping, StoredClaim, Text, Want, WorkloadName,
+    ClaimKind, Claimant, Eviction, Ground, Offer, Span, Stopping, StoredClaim, Text, Want,
+    WorkloadName,
 };
 use crate::state::{AllocationId, Claim, LineId, PodId, Stage, Tenure, Victim, WorkloadId};
 
@@ -97,9 +98,18 @@ impl Engine {
     /// Whether the workload's claim has yet to find its line, and is for these pods.
     pub(super) fn is_claimed(&self, id: WorkloadId, want: &Want) -> bool {
         let claim = self.roster[id].claim.as_ref().filter(|claim| claim.line.is_none());
-        let hold = claim.and_then(|claim| claim.holds.first());
-        hold.is_some_and(|&hold| {
-            want.offers().iter().any(|offer| offer.shape.demand == self.ledger[hold].demand)
+        let holds = claim.map_or(&[][..], |claim| &claim.holds);
+        let (offers, hold) = (want.offers(), |&id: &AllocationId| &self.ledger[id]);
+        let is_on_grade = |offer: &&Offer| {
+            offer.shape.rules.grade.as_ref().is_none_or(|grade| {
+                let own = holds.iter().map(hold).filter(|hold| hold.demand == offer.shape.demand);
+                own.map(|hold| self.ledger[hold.node].tariff())
+                    .all(|each| grade.covers(each.flavor.as_ref(), each.rates.gpu))
+            })
+        };
+        holds.first().map(hold).is_some_and(|first| {
+            offers.iter().any(|offer| offer.shape.demand == first.demand)
+                && offers.iter().all(is_on_grade)
         })
     }
 

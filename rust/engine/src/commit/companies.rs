@@ -1,5 +1,5 @@
 //! Keeping up to date what follows for a pod from other objects: the crowds that it is in, what its
-//! volumes ask of a node, and its segment.
+//! volumes and devices ask of a node, and its segment.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Engine, Interners};
 use crate::model::{
-    Bond, Company, Crowd, Demand, Interned, Mounts, Name, NodeTerm, PodFacts, PodRef, PodTerm,
-    Reach, Rules, Shape, StorageFact, Tie, WorkloadName,
+    Bond, Company, Crowd, Demand, Interned, Mounts, Name, Needs, NodeTerm, PodFacts, PodRef,
+    PodTerm, Reach, Rules, Shape, StorageFact, Tie, WorkloadName,
 };
 use crate::state::{
     Affected, Changed, Pod, PodId, Readiness, Regrouping, Selectors, Storage, Traits, file,
@@ -30,7 +30,7 @@ impl Companies {
     }
 
     /// Enters or removes a pod's ties and claims.
-    pub fn file(&mut self, id: PodId, pod: &Pod, is_in: bool) {
+    fn file(&mut self, id: PodId, pod: &Pod, is_in: bool) {
         for Tie { crowd, .. } in &pod.ties {
             if is_in { self.selectors.add(crowd) } else { self.selectors.remove(crowd) }
         }
@@ -41,10 +41,20 @@ impl Companies {
 }
 
 impl Interners {
-    pub(super) fn shape(&mut self, demand: Interned<Demand>, rules: Rules) -> Interned<Shape> {
-        let base = (!rules.volumes.is_empty())
-            .then(|| self.shape(demand.clone(), Rules { volumes: Vec::new(), ..rules.clone() }));
-        self.shapes.intern(Shape { demand, rules: self.rules.intern(rules), base })
+    pub(super) fn shape(
+        &mut self,
+        demand: Interned<Demand>,
+        rules: Rules,
+        needs: Option<Interned<Needs>>,
+    ) -> Interned<Shape> {
+        let base = (!rules.volumes.is_empty()).then(|| {
+            self.shape(
+                demand.clone(),
+                Rules { volumes: Vec::new(), ..rules.clone() },
+                needs.clone(),
+            )
+        });
+        self.shapes.intern(Shape { demand, rules: self.rules.intern(rules), base, needs })
     }
 
     fn company(&mut self, mut company: Company) -> Option<Interned<Company>> {
@@ -69,6 +79,12 @@ impl Engine {
         }
     }
 
+    pub(super) fn file_relations(&mut self, id: PodId, is_in: bool) {
+        let pod = &self.roster.pods[id];
+        self.companies.file(id, pod, is_in);
+        self.companies.outdated.extend(self.device_claims.file(id, pod, is_in));
+    }
+
     /// Takes from a pod's facts what its company follows from.
     pub(super) fn note_relations(&mut self, id: PodId, facts: &mut PodFacts) {
         let pod = &mut self.roster.pods[id];
@@ -79,10 +95,11 @@ impl Engine {
             pod.labels.share(&mut self.interners.labels);
         }
         if !pod.ties.iter().map(|tie| &*tie.term).eq(&facts.ties) || pod.mounts != facts.mounts {
-            self.companies.file(id, pod, false);
+            self.file_relations(id, false);
+            let pod = &mut self.roster.pods[id];
             pod.ties = facts.ties.drain(..).map(|term| self.interners.tie(term)).collect();
             pod.mounts = facts.mounts.take();
-            self.companies.file(id, pod, true);
+            self.file_relations(id, true);
             is_outdated = true;
         }
         self.companies.outdated.extend(is_outdated.then_some(id));
@@ -149,12 +166,20 @@ impl Engine {
 
     /// A plan stands. Whether its pods still suit their nodes is asked before it is launched.
     fn update_company(&mut self, id: PodId) {
+        let has_claims =
+            self.roster.pods[id].member.is_some() && self.roster.pods[id].mounts.is_some();
+        let (needs, unclaimed) = match has_claims.then(|| self.needs_of(id)) {
+            Some(Err(fault)) => (None, Some(fault)),
+            needs => (needs.and_then(Result::ok).flatten(), None),
+        };
         let pod = &self.roster.pods[id];
         let (namespace, index) = (&pod.name.namespace, &self.companies.selectors.index);
         let crowds = index.of_pod(&pod.labels, namespace, || self.catalog.labels_of(namespace));
         let mut company = Company {
             crowds: crowds.cloned().collect(),
             ties: pod.ties.clone(),
+            needs: needs.clone(),
+            unclaimed,
             ..Company::default()
         };
         let mut volumes = Vec::new();
@@ -169,10 +194,12 @@ impl Engine {
         if let Some(member) = &pod.member {
             self.agenda.preparing.extend(member.plan.filter(|_| pod.mounts.is_some()));
             let mut shape = member.traits.shape.clone();
-            if shape.rules.volumes != volumes {
-                shape = self
-                    .interners
-                    .shape(shape.demand.clone(), Rules { volumes, ..Rules::clone(&shape.rules) });
+            if shape.rules.volumes != volumes || shape.needs != needs {
+                shape = self.interners.shape(
+                    shape.demand.clone(),
+                    Rules { volumes, ..Rules::clone(&shape.rules) },
+                    needs,
+                );
             }
             let traits = Traits {
                 shape,

@@ -81,8 +81,12 @@ impl Engine {
         if self.lines[id].prospect.is_hopeless || matches!(verdict.blocker, Blocker::Order(_)) {
             kind.inspect(|_| self.drop_claim(ticket.workload));
             return None;
-        } else if kind.is_none() && workload.claim.is_some() {
-            // It has its chance when the claim that the workload has made in another line is over.
+        }
+        let is_elsewhere = kind.is_none() && workload.claim.is_some();
+        let claiming = self.claiming_line(id, ticket);
+        if is_elsewhere && !workload.claim_in(claiming).is_some_and(is_gathering) {
+            // It has its chance when the claim that the workload has made in another line is over. Only gathering on
+            // one grade does not keep it from evicting on another.
             return Some(self.affairs());
         }
         let holds = workload.holds_for(id, ticket).collect_vec();
@@ -92,8 +96,10 @@ impl Engine {
         } else if !has_room && kind == Some(ClaimKind::Evicting) {
             // It plans anew at once, before others can take what its victims have left.
             self.drop_claim(ticket.workload);
-        } else if !self.effort.allows_search(self.now) {
-            let claim = self.roster[ticket.workload].claim.iter_mut();
+        } else if !self.effort.allows_search(self.now)
+            || (kind.is_none() && self.defers_to_another_grade(id, ticket))
+        {
+            let claim = self.roster[ticket.workload].claim.iter_mut().filter(|_| !is_elsewhere);
             claim.for_each(|claim| claim.is_outlook_stale = true);
             return Some(0);
         }
@@ -118,7 +124,7 @@ impl Engine {
             self.claim(id, ticket.workload, proposal);
             (self.effort.census, claims) = (0, claims + 1);
         }
-        if claims == 0 && ticket.turn() == Turn::Start {
+        if claims == 0 && ticket.turn() == Turn::Start && !is_elsewhere {
             self.gather(id, ticket);
         }
         Some(self.affairs())
@@ -157,7 +163,9 @@ impl Engine {
         }
         let mut lifted = self.passable(id, ticket, false);
         lifted.extend(
-            self.roster[ticket.workload].holds_for(id, ticket).filter(|_| plan != Planning::More),
+            self.roster[ticket.workload]
+                .holds_for(self.claiming_line(id, ticket), ticket)
+                .filter(|_| plan != Planning::More),
         );
         let may_move = self.settings.consolidate && ticket.turn() != Turn::Grow;
         let (proposal, tab) = self.search_once((id, ticket), Question::Claim, lifted, |search| {
@@ -189,7 +197,7 @@ impl Engine {
         let one = ask.is_elastic.then(|| {
             let mut want = ask.want.clone();
             want.set_elastic_count(1);
-            (want.least_cost(ledger.totals().largest_card), want)
+            (ledger.least_cost(&want), want)
         });
         let (cost, want) = one.as_ref().map_or((cost, &ask.want), |(cost, want)| (cost, want));
         let seeker = Seeker {

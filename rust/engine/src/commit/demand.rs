@@ -3,95 +3,104 @@
 use itertools::Itertools;
 
 use super::Engine;
-use crate::model::{ClaimKind, Demand, Interned, Resources};
+use crate::model::{ClaimKind, Resources, Shape};
 use crate::share::fair_shares;
-use crate::state::{LineId, QueueId, Stage, Usage, Wait, Workload, WorkloadId};
+use crate::state::{Cohort, LineId, QueueId, Stage, Usage, Workload, WorkloadId};
 
 impl Engine {
     /// Enters a workload's pods in the backlog of their lines, after its review.
     pub(super) fn list_in_lines(&mut self, id: WorkloadId) {
-        for cohort in &mut self.roster.workloads[id].cohorts {
-            if let Some(Wait::Line(line)) = cohort.wait {
-                cohort.in_line = Some(line);
-                self.backlog.replace_in_line(
-                    line,
-                    &cohort.traits.shape.demand,
-                    0,
-                    cohort.in_backlog,
-                );
-            }
+        for cohort in
+            self.roster.workloads[id].cohorts.iter_mut().filter(|cohort| !cohort.lines().is_empty())
+        {
+            cohort.in_lines = cohort.lines().into();
+            self.backlog.replace_in_lines(
+                &cohort.in_lines,
+                &cohort.asked_shape(),
+                0,
+                cohort.in_backlog,
+            );
         }
     }
 
     pub(super) fn unlist_from_lines(&mut self, id: WorkloadId) {
-        for cohort in &mut self.roster.workloads[id].cohorts {
-            if let Some(line) = cohort.in_line.take() {
-                self.backlog.replace_in_line(
-                    line,
-                    &cohort.traits.shape.demand,
-                    cohort.in_backlog,
-                    0,
-                );
-            }
+        for cohort in self.roster.workloads[id]
+            .cohorts
+            .iter_mut()
+            .filter(|cohort| !cohort.in_lines.is_empty())
+        {
+            let lines = std::mem::take(&mut cohort.in_lines);
+            self.backlog.replace_in_lines(&lines, &cohort.asked_shape(), cohort.in_backlog, 0);
         }
     }
 
     /// By queue. The cost follows the number of lines, and not that of waiting pods.
     pub(super) fn fair_shares(&self) -> Vec<Resources> {
-        let (queues, card) = (&self.ledger.queues, self.ledger.totals().largest_card);
+        let queues = &self.ledger.queues;
         let mut waiting = vec![Usage::default(); queues.ids().len()];
-        let mut add = |queue: QueueId, demand: &Demand, pods: u32| {
-            let cost = demand.cost(card).times(pods);
+        let mut add = |queue: QueueId, cost: Resources| {
             queues.lineage(queue).for_each(|id| waiting[id.0].add(&queues[id].owed, &cost));
         };
-
         // For a few workloads the backlog's counts are not the whole truth.
         let own_lines = self.lines.ids().filter_map(|id| self.lines[id].ask.only_for);
         let resting = self.resting_pods().map(|pod| self.roster.member(pod).workload);
         let special = own_lines.chain(resting).chain(self.roster.stale()).unique();
-        let mut listed = self.backlog.by_line().clone();
+        let mut listed = self.backlog.by_lines().clone();
         for workload in special.filter_map(|id| self.roster.workloads.get(id)) {
             for cohort in &workload.cohorts {
-                let key = cohort.in_line.map(|line| (line, cohort.traits.shape.demand.clone()));
-                key.and_then(|key| listed.get_mut(&key))
-                    .into_iter()
-                    .for_each(|pods| *pods -= cohort.in_backlog);
+                let key = (cohort.in_lines.clone(), cohort.asked_shape());
+                listed.get_mut(&key).into_iter().for_each(|pods| *pods -= cohort.in_backlog);
             }
-            self.unheld(workload)
-                .into_iter()
-                .for_each(|(queue, demand, pods)| add(queue, demand, pods));
+            self.unheld(workload).into_iter().for_each(|(queue, cost)| add(queue, cost));
         }
-        for ((line, demand), pods) in listed {
-            if self.could_start(line) {
-                add(self.lines[line].queue, &demand, pods);
+        for ((lines, shape), pods) in listed {
+            if let Some((queue, cost)) = self.demand_in(&lines, &shape, pods) {
+                add(queue, cost);
             }
         }
         fair_shares(&self.ledger, waiting)
     }
 
-    /// Work that could not start in any case must not sway the shares.
-    fn could_start(&self, line: LineId) -> bool {
-        self.lines.get(line).is_some_and(|line| !line.prospect.is_hopeless)
+    /// What some pods ask, of each flavor on which they could start. Work that could not in any case must not sway the
+    /// shares.
+    fn demand_in(
+        &self,
+        lines: &[LineId],
+        shape: &Shape,
+        pods: u32,
+    ) -> Option<(QueueId, Resources)> {
+        let hopeful = lines
+            .iter()
+            .filter_map(|&id| self.lines.get(id))
+            .filter(|line| !line.prospect.is_hopeless);
+        let costs = hopeful.map(|line| {
+            (line.queue, self.ledger.asking_cost(shape, line.ask.grade.as_ref(), pods))
+        });
+        costs.reduce(|(queue, mut most), (_, cost)| {
+            most.raise_to(&cost);
+            (queue, most)
+        })
     }
 
-    /// The pods that a workload has yet to find room for. What is held for it counts as used already.
-    fn unheld<'a>(&self, workload: &'a Workload) -> Vec<(QueueId, &'a Interned<Demand>, u32)> {
-        let claimed = workload.claim.iter().filter(|claim| claim.kind == ClaimKind::Evicting);
-        let holds = claimed.flat_map(|claim| &claim.holds).chain(&workload.holds);
+    /// What a workload has yet to find room for. What is held for it counts as used already.
+    fn unheld(&self, workload: &Workload) -> Vec<(QueueId, Resources)> {
+        let claim = workload.claim.as_ref().filter(|claim| claim.kind == ClaimKind::Evicting);
+        let holds = claim.iter().flat_map(|claim| &claim.holds).chain(&workload.holds);
         let mut held = holds.map(|&hold| self.ledger[hold].demand.clone()).counts();
-
-        let cohorts = workload.cohorts.iter().filter(|cohort| match cohort.wait {
-            Some(Wait::Line(line)) => self.could_start(line),
-            _ => workload.count(&[Stage::Resting]) > 0,
-        });
-        let unheld = cohorts.filter_map(|cohort| {
-            let queue = self.ledger.queues.find(&cohort.account.as_ref()?.queue)?;
-            let (demand, pods) = (&cohort.traits.shape.demand, cohort.count(Stage::UNPLACED));
-            let held = held.entry(demand.clone()).or_default();
+        let unheld = |cohort: &Cohort| {
+            let (shape, pods) = (&cohort.traits.shape, cohort.count(Stage::UNPLACED));
+            let held = held.entry(shape.demand.clone()).or_default();
             let unheld = pods.saturating_sub(*held as u32);
+            let cost = match cohort.lines() {
+                [] if workload.count(&[Stage::Resting]) > 0 => {
+                    self.ledger.asking_cost(shape, None, unheld)
+                }
+                lines => self.demand_in(lines, shape, unheld)?.1,
+            };
+            let queue = self.ledger.queues.find(&cohort.account.as_ref()?.queue)?;
             *held -= (pods - unheld) as usize;
-            Some((queue, demand, unheld))
-        });
-        unheld.collect()
+            Some((queue, cost))
+        };
+        workload.cohorts.iter().filter_map(unheld).collect()
     }
 }

@@ -204,13 +204,15 @@ impl Engine {
     fn side(&self, line: LineId, id: WorkloadId) -> Side<'_> {
         let line = &self.lines[line];
         let rights = Rights::new(&self.ledger, line.queue, &line.cost, &[]);
-        let (workload, largest) = (&self.roster[id], &self.ledger.totals().largest);
+        let (workload, largest) = (&self.roster[id], &self.ledger.totals().largest_cost);
         Side {
             line,
             priority: workload.standing.priority,
             rights,
             created: workload.seniority().map_or(self.now, |age| age.created),
-            is_wide: Resource::MAIN.iter().any(|each| line.cost.get(each) > largest.get(each)),
+            is_wide: line.cost.iter().any(|(each, amount)| {
+                *each.plain() != Resource::Pods && amount > largest.get(&each)
+            }),
         }
     }
 

@@ -22,10 +22,12 @@ const SUSPICION: Span = Span::seconds(600);
 
 /// Holders that start sooner than this cost their pods no write to say that they wait.
 const SLOW: Span = Span::seconds(10);
+/// The same while other holders keep reporting. In a burst, those writes would only delay the rest.
+const SLOW_IN_A_BURST: Span = Span::seconds(60);
 
 impl Engine {
     pub(super) fn is_slow(&self, id: CardId) -> bool {
-        matches!(self.cards[id].state, CardState::Starting { since: Some(since) } if since + SLOW <= self.now)
+        self.cards[id].was_slow && matches!(self.cards[id].state, CardState::Starting { .. })
     }
 
     /// Registers a card that a placement has opened.
@@ -127,6 +129,7 @@ impl Engine {
         }
         self.cards[id].device = Some(device);
         self.cards[id].state = CardState::Ready;
+        self.cards.last_report = self.now;
         let sharers = self.ledger.sharers(node, id);
         self.agenda.preparing.extend(sharers.filter_map(|pod| self.roster.member(pod).plan));
     }
@@ -188,9 +191,11 @@ impl Engine {
             && presence >= Some(Presence::Exists)
         {
             let since = *since.get_or_insert(now);
+            let slow = (since.max(self.cards.last_report) + SLOW).min(since + SLOW_IN_A_BURST);
             if self.passed_or_alarm(since + self.settings.holder_timeout, Alarm::Card(id)) {
                 self.close_card(id, Some(HolderFault::TimedOut));
-            } else if self.passed_or_alarm(since + SLOW, Alarm::Card(id)) {
+            } else if self.passed_or_alarm(slow, Alarm::Card(id)) {
+                self.cards[id].was_slow = true;
                 let sharers = self.ledger.sharers(node, id);
                 self.notices
                     .extend(sharers.map(|pod| Notice::Changed(self.roster.member(pod).workload)));

@@ -1,9 +1,9 @@
 //! From facts to decisions to writes.
 //!
-//! Facts only update the state and mark what they touch as stale ([`observe`], [`pods`], [`holders`], [`zones`]),
+//! Facts only update the state and mark what they touch as stale ([`observe`], [`pods`], [`holders`], [`zones`], [`device_claims`]),
 //! so they may come in any order. A [`Engine::step`] then reviews what is stale ([`companies`], [`review`], [`requests`],
-//! [`broken`], [`cards`]) and places what it can ([`schedule`]). A placement becomes a plan, which is
-//! prepared and launched ([`plan`], [`volumes`]). Work that finds no room looks for some among the running work
+//! [`broken`], [`cards`]) and places what it can ([`schedule`], [`grades`]). A placement becomes a plan, which is
+//! prepared and launched ([`plan`], [`volumes`], [`reserving`]). Work that finds no room looks for some among the running work
 //! ([`contend`]), and either evicts ([`claims`], [`evictions`]) or gathers ([`gathering`]). The writes that all this calls for wait in an outbox until the
 //! caller has room for them, and their outcomes come back ([`writes`]).
 
@@ -16,13 +16,16 @@ mod companies;
 mod contend;
 mod credit;
 mod demand;
+mod device_claims;
 mod effort;
 mod evictions;
 mod futility;
 mod gathering;
+mod grades;
 mod history;
 mod holders;
 mod holds;
+mod needs;
 mod notice;
 mod observe;
 mod outbox;
@@ -33,6 +36,7 @@ mod record;
 mod report;
 
 mod requests;
+mod reserving;
 mod review;
 mod schedule;
 mod stages;
@@ -41,7 +45,7 @@ mod waking;
 mod writes;
 mod zones;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use slotmap::SlotMap;
@@ -49,6 +53,7 @@ use slotmap::SlotMap;
 use self::cards::Cards;
 use self::churn::Churn;
 use self::companies::Companies;
+use self::device_claims::DeviceClaims;
 use self::effort::Effort;
 use self::evictions::Chronicle;
 pub use self::evictions::Evicted;
@@ -59,17 +64,18 @@ use self::outbox::Outbox;
 use self::owners::{Estate, OwnerName};
 use self::record::Records;
 pub use self::report::{Census, GangPhase, GangStatus, QueueStatus};
+pub use self::reserving::{ClaimChange, NewAllotment};
 pub use self::writes::{Errand, Outcome, Write};
 use crate::evict::Field;
 use crate::model::{
-    Company, Crowd, Demand, Explanation, Interned, Interner, Name, Owner, PodTerm, Rules, Settings,
-    Shape, Time,
+    ClaimBody, Company, Crowd, Demand, Explanation, Filter, Grade, Interned, Interner, Name, Needs,
+    Owner, PodTerm, Rules, Settings, Shape, Time,
 };
 use crate::place::{Placer, holder_requests};
 use crate::share::{Backlog, Lines};
 use crate::state::{
-    Budgets, CardId, Catalog, Charter, ChronicleId, Cursor, Ledger, LineId, NodeId, PlanId, PodId,
-    QueueId, RecordId, Roster, Traits, WorkloadId,
+    Budgets, CardId, Catalog, Charter, ChronicleId, ClaimId, Cursor, Ledger, LineId, NodeId,
+    PlanId, PodId, QueueId, RecordId, Roster, Traits, WorkloadId,
 };
 
 /// Something to look at again when its time has come. One that rings for nothing does no harm.
@@ -83,6 +89,7 @@ enum Alarm {
     Record(RecordId),
     Plan(PlanId),
     Zones(NodeId),
+    Claim(ClaimId),
     Berths,
     Sample,
     Detachment,
@@ -99,6 +106,9 @@ struct Interners {
     crowds: Interner<Crowd>,
     companies: Interner<Company>,
     owners: Interner<Owner>,
+    bodies: Interner<ClaimBody>,
+    filters: Interner<Filter>,
+    needs: Interner<Needs>,
 }
 
 /// What the next step has to do, besides reviewing stale workloads and cards.
@@ -112,9 +122,11 @@ struct Agenda {
     reshaped: Cursor,
     touched: Cursor,
     version: u64,
-    /// Waiting workloads that name levels, and the state of the nodes in which those were looked for.
+    /// Waiting workloads whose terms depend on the nodes, as a level does, and the state of the nodes then.
     levelled: BTreeSet<WorkloadId>,
     levels_as_of: Cursor,
+    /// Those by which waiting work is filed, if there are any to choose among.
+    grades: Option<BTreeMap<Grade, bool>>,
     /// Nodes with NUMA zones on which there is news of a pod.
     sighted: BTreeSet<NodeId>,
     /// Plans that may be able to move on.
@@ -152,6 +164,7 @@ pub struct Engine {
     roster: Roster,
     companies: Companies,
     cards: Cards,
+    device_claims: DeviceClaims,
     lines: Lines,
     backlog: Backlog,
     placer: Placer,
@@ -189,6 +202,7 @@ impl Default for Engine {
             roster: Roster::default(),
             companies: Companies::default(),
             cards: Cards::default(),
+            device_claims: DeviceClaims::default(),
             lines: Lines::default(),
             backlog: Backlog::default(),
             placer: Placer::default(),
@@ -230,6 +244,8 @@ impl Engine {
         self.ledger.survey(|node| self.cards.any_on(node));
         self.placer.learn(&self.ledger);
         self.rebuild_queues();
+        self.follow_grades();
+        self.review_device_claims();
         self.update_companies();
         self.follow_zones(is_first);
         let next = self.ledger.give_up_on_detachments(now, self.settings.exit_timeout);
@@ -259,6 +275,7 @@ impl Engine {
         self.review_stale();
         self.prepare_plans();
         self.review_stale();
+        self.review_device_claims();
         self.check_records();
         self.sample_use();
         self.adjourn();
@@ -293,6 +310,8 @@ impl Engine {
         self.agenda.queues_changed
             || self.roster.has_stale()
             || self.cards.has_work()
+            || self.device_claims.has_work()
+            || self.ledger.devices.inventory.is_outdated()
             || self.companies.have_changed()
             || self.lines.any_awake()
             || self.agenda.version != self.ledger.version()
@@ -313,7 +332,9 @@ impl Engine {
 
     fn review_stale(&mut self) {
         loop {
-            if let Some(card) = self.cards.next_stale() {
+            if !self.companies.outdated.is_empty() {
+                self.update_companies();
+            } else if let Some(card) = self.cards.next_stale() {
                 self.review_card(card);
             } else if let Some(workload) = self.roster.next_stale() {
                 self.review(workload);
@@ -344,6 +365,7 @@ impl Engine {
                 Alarm::Workload(id) | Alarm::Clock(id) => self.roster.touch(id),
                 Alarm::Record(id) => self.records.unchecked.push(id),
                 Alarm::Plan(id) => self.agenda.preparing.push(id),
+                Alarm::Claim(id) => self.device_claims.touch(id),
                 Alarm::Zones(node) => self.ledger.reconcile_zones(node),
                 Alarm::Berths => self.release_lapsed_berths(),
                 Alarm::Sample | Alarm::Detachment => self.agenda.stirs += 1,

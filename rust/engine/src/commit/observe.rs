@@ -17,6 +17,14 @@ impl Engine {
             }
             self.ledger.history.strength = settings.history_strength;
             self.settings = settings;
+            self.ledger.flavors = self.flavor_names();
+            self.ledger.devices.inventory.set_resources(&self.settings.device_resources);
+            for id in self.ledger.node_ids() {
+                if let Some(spec) = self.ledger[id].spec.clone() {
+                    self.observe_node(&self.ledger[id].name.clone(), Some(spec));
+                }
+            }
+            self.agenda.stirs += 1;
             self.churn.note_change();
             self.roster.touch_where(|_| true);
             self.cards.touch_all();
@@ -26,6 +34,7 @@ impl Engine {
 
     pub fn observe_node(&mut self, name: &Name, mut spec: Option<NodeSpec>) {
         let id = self.ledger.node_id(name);
+        spec.iter_mut().for_each(|spec| self.classify(spec));
 
         if self.ledger[id].spec != spec {
             self.churn.note_change();
@@ -104,7 +113,7 @@ impl Engine {
         self.backlog.forget_lines();
         for workload in self.roster.workloads.values_mut() {
             workload.tickets.clear();
-            workload.cohorts.iter_mut().for_each(|cohort| cohort.in_line = None);
+            workload.cohorts.iter_mut().for_each(|cohort| cohort.in_lines.clear());
         }
         self.roster.touch_where(|_| true);
         self.churn.note_change();

@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, VecDeque};
 use rustc_hash::FxHashMap;
 
 use crate::model::{Span, Time};
-use crate::state::{CardId, ChronicleId, PlanId, PodId, RecordId};
+use crate::state::{CardId, ChronicleId, ClaimId, PlanId, PodId, RecordId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Intent {
@@ -22,6 +22,8 @@ pub enum Intent {
     Verify(PodId),
     /// For the next of a planned pod's claims that needs a write.
     Provide(PodId),
+    /// For whatever a claim for devices needs next.
+    Claim(ClaimId),
     Mark(PodId),
     Delete(PodId),
     CreateHolder(CardId),
@@ -44,6 +46,7 @@ impl Intent {
             Self::Launch(_)
             | Self::Probe(_)
             | Self::Provide(_)
+            | Self::Claim(_)
             | Self::CreateHolder(_)
             | Self::DeleteHolder(_) => 1,
             Self::Chronicle(_) | Self::Mark(_) => 2,

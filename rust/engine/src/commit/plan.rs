@@ -1,7 +1,7 @@
 //! From a placement to binds.
 //!
 //! A plan's pods have their room, and nothing has been sent for them. It is *prepared* when each pod
-//! that was refused before has passed a dry run, each card has a holder that knows it, and each claim is bound. It is
+//! that was refused before has passed a dry run, each card has a holder that knows it, and each claim is bound or reserved. It is
 //! *launched* when its turn in the outbox comes, if it is still sound by then. Up to that moment it
 //! can be abandoned at no cost.
 //!
@@ -10,6 +10,7 @@
 
 use itertools::Itertools;
 
+use super::device_claims::claims_of;
 use super::outbox::Intent;
 use super::{Alarm, ClockEvent, Engine};
 use crate::model::{Limits, Reason, Span};
@@ -30,6 +31,7 @@ impl Engine {
                 turn,
                 pods: Default::default(),
                 provisioning: None,
+                is_reserving: false,
             })
         });
         if turn != Turn::Grow {
@@ -44,6 +46,16 @@ impl Engine {
             self.roster.plans[id].pods.push(pod);
             self.roster.pods[pod].allocation = Some(*allocation);
             self.ledger.assign(*allocation, pod);
+            if !self.ledger[*allocation].grants.is_empty() {
+                self.ledger.name_grants(
+                    *allocation,
+                    claims_of(&self.roster.pods[pod]).map(|(_, name)| name),
+                );
+                self.device_claims.touch_those_of(&self.roster.pods[pod]);
+                let claims = claims_of(&self.roster.pods[pod])
+                    .filter_map(|(_, name)| self.device_claims.find(&name));
+                claims.collect::<Vec<_>>().into_iter().for_each(|claim| self.tell_sharers(claim));
+            }
             opened.iter().for_each(|&(card, holder)| self.open_card(card, holder));
         }
         self.agenda.preparing.push(id);
@@ -57,8 +69,10 @@ impl Engine {
                 self.outbox.add(Intent::Launch(id));
             } else if let cards @ [_, ..] = &self.unready_cards(id)[..] {
                 cards.iter().for_each(|&card| self.order_holder(card));
-            } else if self.roster.plans.contains_key(id) {
+            } else if self.planned(id).iter().any(|&pod| self.awaited_claim(pod).is_some()) {
                 self.provide(id);
+            } else if self.roster.plans.contains_key(id) {
+                self.reserve(id);
             }
         }
     }
@@ -67,7 +81,10 @@ impl Engine {
         self.roster.plans.contains_key(id)
             && self.unproven(id).is_none()
             && self.unready_cards(id).is_empty()
-            && self.planned(id).iter().all(|&pod| self.awaited_claim(pod).is_none())
+            && self
+                .planned(id)
+                .iter()
+                .all(|&pod| self.awaited_claim(pod).is_none() && self.is_reserved(pod))
     }
 
     /// Turns a plan into binds, all of which go before any other plan's. One that has to wait after
@@ -161,7 +178,7 @@ impl Engine {
         let refused = matches!(reason, Reason::BindRefused { .. });
         if let Some(seat) = self.roster.pods[pod]
             .allocation
-            .filter(|_| refused || matches!(reason, Reason::Volume { .. }))
+            .filter(|_| refused || matches!(reason, Reason::Volume { .. } | Reason::Devices { .. }))
         {
             let (node, id) = (self.ledger[seat].node, self.roster.member(pod).workload);
             let avoid = &mut self.roster[id].avoid;

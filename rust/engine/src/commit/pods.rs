@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use super::Engine;
 use super::zones::sighting;
 use crate::model::{
-    Demand, Interned, Life, MemberFacts, Name, PodFacts, Role, Share, WorkloadName, earliest,
+    Demand, Interned, Life, MemberFacts, Name, PodFacts, Portion, Role, Share, WorkloadName,
+    earliest,
 };
 use crate::state::{Age, Allocation, CardId, Member, NodeId, PodId, Setback, Stage, Traits};
 
@@ -35,7 +36,7 @@ impl Engine {
                 let demand =
                     self.interners.demands.intern(Demand { share: None, ..facts.demand.clone() });
                 self.note_relations(id, &mut facts);
-                self.seat(id, &facts, demand, &[]);
+                self.seat(id, &facts, demand, &[], None);
             }
             _ => self.forget_in_roster(uid, true),
         }
@@ -61,7 +62,7 @@ impl Engine {
         }
         self.unseat(id);
         self.set_due_out(id, None);
-        self.companies.file(id, &self.roster.pods[id], false);
+        self.file_relations(id, false);
         self.roster.remove_pod(id);
     }
 
@@ -83,7 +84,11 @@ impl Engine {
         rules.volumes = before.map(|traits| traits.shape.rules.volumes.clone()).unwrap_or_default();
 
         let traits = Traits {
-            shape: self.interners.shape(demand.clone(), rules),
+            shape: self.interners.shape(
+                demand.clone(),
+                rules,
+                before.and_then(|traits| traits.shape.needs.clone()),
+            ),
             terms,
             inherited: self.inherited(&facts.pod.namespace, member.owner.as_ref()),
             company: self.roster.pods[id].company.clone(),
@@ -159,7 +164,7 @@ impl Engine {
                     .iter_mut()
                     .for_each(|gang| gang.started = earliest(gang.started, stated));
             }
-            self.seat(id, &facts, demand, &member.devices);
+            self.seat(id, &facts, demand, &member.devices, member.granted);
         }
     }
 
@@ -237,9 +242,16 @@ impl Engine {
     }
 
     /// Charges a pod as the cluster shows it on its node.
-    fn seat(&mut self, id: PodId, facts: &PodFacts, demand: Interned<Demand>, devices: &[Name]) {
+    fn seat(
+        &mut self,
+        id: PodId,
+        facts: &PodFacts,
+        demand: Interned<Demand>,
+        devices: &[Name],
+        granted: Option<Portion>,
+    ) {
         let Some(node) = facts.node.as_ref().map(|name| self.ledger.node_id(name)) else { return };
-        let (demand, cards) = self.bound_share(id, node, demand, devices);
+        let (demand, cards) = self.bound_share(id, node, demand, devices, granted);
         if facts.due_out.is_some() {
             self.set_due_out(id, facts.due_out);
         }
@@ -273,6 +285,7 @@ impl Engine {
         };
         self.roster.pods[id].allocation = Some(seat);
         self.sight(seat, sighting(facts));
+        self.follow_grants(id);
     }
 
     /// The share that a bound pod really has: none without devices, and once it has been seen on its
@@ -283,15 +296,19 @@ impl Engine {
         node: NodeId,
         demand: Interned<Demand>,
         devices: &[Name],
+        granted: Option<Portion>,
     ) -> (Interned<Demand>, SmallVec<[CardId; 2]>) {
         let pod = &self.roster.pods[id];
         let settled =
             pod.allocation.filter(|_| pod.member.as_ref().is_some_and(|member| member.seen_bound));
-        let (share, cards) = match (settled.map(|known| &self.ledger[known]), demand.share) {
+        let (share, cards) = match (
+            settled.map(|known| &self.ledger[known]),
+            granted.or(demand.share.map(|share| share.portion)),
+        ) {
             (Some(known), _) => (known.demand.share, known.cards.clone()),
-            (None, Some(share)) if !devices.is_empty() => {
+            (None, Some(portion)) if !devices.is_empty() => {
                 let cards = devices.iter().map(|device| self.card_of(node, device)).collect();
-                (Some(Share { cards: devices.len() as u32, ..share }), cards)
+                (Some(Share { cards: devices.len() as u32, portion }), cards)
             }
             (None, _) => (None, SmallVec::new()),
         };

@@ -8,10 +8,14 @@ use slotmap::SlotMap;
 
 use super::outbox::Intent;
 use super::{Alarm, Engine, Outcome};
-use crate::model::{HeldRoom, Record, RecordKey, Span, Subject, Text, WorkloadName};
-use crate::state::{
-    Account, Allocation, AllocationId, RecordId, Stage, Tenure, Workload, WorkloadId,
+use crate::model::{
+    Allotment, HeldDevices, HeldRoom, NodeTerm, Operator, Record, RecordKey, Span, Subject, Text,
+    WorkloadName,
 };
+use crate::state::{
+    Account, Allocation, AllocationId, Grant, RecordId, Stage, Tenure, Workload, WorkloadId,
+};
+use std::sync::Arc;
 
 /// A gang that is deleted pod by pod, or repaired at once, is partial for a moment. That is not
 /// worth a write.
@@ -252,8 +256,16 @@ impl Engine {
     }
 
     pub(super) fn held_room(&self, hold: AllocationId) -> HeldRoom {
-        let Allocation { node, demand, .. } = &self.ledger[hold];
-        HeldRoom { node: self.ledger[*node].name.clone(), demand: demand.share() }
+        let Allocation { node, demand, grants, .. } = &self.ledger[hold];
+        let devices = |grant: &Arc<Grant>| HeldDevices {
+            claim: grant.claim.clone(),
+            takes: grant.allotment.takes.iter().filter(|take| !take.is_admin).cloned().collect(),
+        };
+        HeldRoom {
+            node: self.ledger[*node].name.clone(),
+            demand: demand.share(),
+            devices: grants.iter().map(devices).collect(),
+        }
     }
 
     /// Charges a stored hold, whether or not its room is still free.
@@ -271,10 +283,24 @@ impl Engine {
             self.ledger.new_card()
         });
         let account = Some(account.clone());
-        Some(
-            self.ledger
-                .charge(Allocation { account, ..Allocation::new(node, demand, cards, tenure) }),
-        )
+        let here =
+            NodeTerm { labels: Vec::new(), name: vec![Operator::In(vec![room.node.clone()])] };
+        let grant = |HeldDevices { claim, takes }: &HeldDevices| {
+            let devices = &mut self.ledger.devices;
+            claim.as_ref().and_then(|claim| devices.grant_of(claim).cloned()).unwrap_or_else(|| {
+                devices.new_grant(
+                    claim.clone(),
+                    Allotment { takes: takes.clone(), nodes: Some(vec![here.clone()]) },
+                    Vec::new(),
+                )
+            })
+        };
+        let grants = room.devices.iter().map(grant).collect();
+        Some(self.ledger.charge(Allocation {
+            account,
+            grants,
+            ..Allocation::new(node, demand, cards, tenure)
+        }))
     }
 
     /// Charges the stored holds of a broken gang, where their room is still free.

@@ -102,7 +102,9 @@ impl Engine {
             Stage::Resting => member.setback.as_ref()?.reason.clone().map(Explanation::from),
             Stage::Waiting => match self.roster[id].cohort(&member.traits).wait.as_ref()? {
                 Wait::Barred(explanation) => Some(Explanation::clone(explanation)),
-                &Wait::Line(line) => {
+                Wait::Lines(lines) => {
+                    let (lines, line) =
+                        (lines.clone(), self.telling_line(&self.roster[id], lines)?);
                     let node = member.nominated.map(|node| self.ledger[node].name.clone());
                     match (self.claim_reason(&self.roster[id], line), node) {
                         (Some(Reason::Clearing), Some(node)) => Some(Explanation {
@@ -111,7 +113,13 @@ impl Engine {
                         }),
                         (Some(reason), _) => Some(reason.into()),
                         (None, _) => {
-                            self.explain_line(line).map(|each| self.name_the_claim(pod, each))
+                            let explanation = self.explain_line(line)?;
+                            let Explanation { reason, figures } =
+                                self.name_the_claim(pod, explanation);
+                            Some(Explanation {
+                                reason: self.on_grade(reason, line, &lines),
+                                figures,
+                            })
                         }
                     }
                 }
@@ -294,17 +302,14 @@ impl Engine {
             for cohort in
                 workload.cohorts.iter().filter(|cohort| cohort.count(&[Stage::Waiting]) > 0)
             {
-                let claiming = match cohort.wait {
-                    Some(Wait::Line(line)) => self.claim_reason(workload, line),
-                    _ => None,
-                };
+                let line = self.telling_line(workload, cohort.lines());
+                let claiming = line.and_then(|line| self.claim_reason(workload, line));
                 let reason = match &cohort.wait {
                     _ if claiming.is_some() => claiming.as_ref(),
                     Some(Wait::Barred(explanation)) => Some(&explanation.reason),
-                    Some(Wait::Line(line)) => {
-                        self.lines.get(*line).and_then(|line| Some(&line.verdict.as_ref()?.reason))
+                    _ => {
+                        line.and_then(|line| Some(&self.lines.get(line)?.verdict.as_ref()?.reason))
                     }
-                    None => None,
                 };
                 census.add_waiting(reason, cohort.count(&[Stage::Waiting]));
             }

@@ -86,9 +86,7 @@ impl Engine {
         // Pods that only wait for their claims are not missing.
         let awaiting = || {
             cohorts()
-                .filter_map(|cohort| {
-                    Some((cohort.awaited_volume()?, cohort.count(Stage::UNPLACED)))
-                })
+                .filter_map(|cohort| Some((cohort.awaited_claim()?, cohort.count(Stage::UNPLACED))))
                 .filter(|&(_, pods)| pods > 0)
         };
         if let Some((reason, _)) = awaiting().next()

@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
+use super::grades::Variant;
 use super::requests::{Request, barred, set_wait};
 use super::{Engine, Notice};
 use crate::model::{Flaw, Reason};
 use crate::share::Ask;
 use crate::state::{
-    Charter, Cohort, LineId, QueueId, Stage, Standing, Tally, Ticket, Turn, Wait, Workload,
-    WorkloadId,
+    Charter, Choices, Cohort, LineId, QueueId, Stage, Standing, Tally, Ticket, Turn, Wait,
+    Workload, WorkloadId,
 };
 
 impl Engine {
@@ -60,12 +61,12 @@ impl Engine {
         let workload = &mut self.roster.workloads[id];
         let mut moved = false;
         for cohort in &mut workload.cohorts {
-            let (account, demand) = (charter.account_of(cohort), &cohort.traits.shape.demand);
+            let (account, shape) = (charter.account_of(cohort), cohort.asked_shape());
             if cohort.account.as_ref() != Some(&account) {
                 if let Some(old) = cohort.account.replace(account.clone()) {
                     self.backlog.replace(
                         &old.queue,
-                        demand,
+                        &shape,
                         std::mem::take(&mut cohort.in_backlog),
                         0,
                     );
@@ -73,7 +74,7 @@ impl Engine {
                 moved = true;
             }
             let waiting = cohort.count(Stage::UNPLACED);
-            self.backlog.replace(&account.queue, demand, cohort.in_backlog, waiting);
+            self.backlog.replace(&account.queue, &shape, cohort.in_backlog, waiting);
             cohort.in_backlog = waiting;
         }
         for &hold in
@@ -96,15 +97,21 @@ impl Engine {
         for index in 0..workload.cohorts.len() {
             let flaw = own_flaw(workload, &workload.cohorts[index], charter).map(Reason::Invalid);
             let traits = &workload.cohorts[index].traits;
-            let (expiry, unready) = (
-                traits.inherited.expiry,
-                traits.company.as_ref().and_then(|company| company.unready.clone()),
-            );
+            let expiry = traits.inherited.expiry;
+            let unready = traits.company.as_ref().and_then(|company| {
+                let volume =
+                    company.unready.clone().map(|(claim, fault)| Reason::Volume { claim, fault });
+                company
+                    .unclaimed
+                    .clone()
+                    .map(|(claim, fault)| Reason::Devices { claim, fault })
+                    .or(volume)
+            });
             let reason = expiry
                 .map(|expiry| Reason::Expired { limit: expiry.limit })
                 .or(flaw)
                 .or_else(|| entrance.clone().err())
-                .or(unready.map(|(claim, fault)| Reason::Volume { claim, fault }));
+                .or(unready);
             workload.cohorts[index].wait = reason.map(|reason| barred(reason.into()));
         }
         let closure = entrance.as_ref().ok().and_then(|&queue| self.ledger.queues.closure(queue));
@@ -131,11 +138,34 @@ impl Engine {
                         elastic: request.turn == Turn::Grow,
                         seniority,
                         workload: id,
+                        reluctance: 0,
+                        choice: 0,
                     };
-                    Wait::Line(self.join_line(queue, charter, request, ticket))
+                    self.join_lines(queue, charter, request, ticket)
                 }
             };
             set_wait(&mut self.roster[id], &cohorts, &wait);
+        }
+    }
+
+    fn join_lines(
+        &mut self,
+        queue: QueueId,
+        charter: &Charter,
+        Request { want, is_elastic, .. }: Request,
+        ticket: Ticket,
+    ) -> Wait {
+        self.take_berths(ticket.workload, &want);
+        let variants = self.variants(ticket.workload, (queue, &charter.account), want);
+        let join = |(variant, choice): (Variant, u16)| {
+            let ticket = Ticket { reluctance: variant.reluctance, choice, ..ticket };
+            self.join_line(queue, charter, variant, is_elastic, ticket)
+        };
+        match variants.into_iter().zip(0..).map(join).collect::<Choices>() {
+            lines if lines.is_empty() => {
+                barred(Reason::NotGuaranteed { queue: charter.account.queue.clone() }.into())
+            }
+            lines => Wait::Lines(lines),
         }
     }
 
@@ -143,11 +173,11 @@ impl Engine {
         &mut self,
         queue: QueueId,
         charter: &Charter,
-        request: Request,
+        Variant { mut want, grade, .. }: Variant,
+        is_elastic: bool,
         ticket: Ticket,
     ) -> LineId {
-        let (id, Request { turn, mut want, is_elastic, .. }) = (ticket.workload, request);
-        self.take_berths(id, &want);
+        let (id, turn) = (ticket.workload, ticket.turn());
         let is_claimed = self.is_claimed(id, &want);
         let workload = &self.roster[id];
         // Elastic pods that have had room claimed for them take it together.
@@ -156,6 +186,7 @@ impl Engine {
             want.set_elastic_count(waiting.min(claim.holds.len() as u32));
         }
         let only_for = (is_claimed
+            || (grade.is_some() && workload.claim.is_some())
             || turn == Turn::Repair
             || !workload.avoid.is_empty()
             || workload.letdowns.is_some())
@@ -165,7 +196,7 @@ impl Engine {
         if is_claimed {
             self.nominate(id, Some(&want));
         }
-        let ask = Ask { account, want, is_elastic, may_evict, stay, only_for };
+        let ask = Ask { account, want, grade, is_elastic, may_evict, stay, only_for };
         let line = self.lines.join(&self.ledger, queue, ask, ticket);
         let workload = &mut self.roster[id];
         workload.tickets.push((line, ticket));
@@ -178,7 +209,7 @@ impl Engine {
     fn abandon_outdated_plans(&mut self, id: WorkloadId, tally: &Tally, is_closed: bool) -> bool {
         let workload = &self.roster[id];
         let is_barred = |cohort: &Cohort| {
-            let is_underway = matches!(cohort.awaited_volume(), Some(Reason::Volume { fault, .. }) if fault.may_be_underway());
+            let is_underway = matches!(cohort.awaited_claim(), Some(Reason::Volume { fault, .. }) if fault.may_be_underway());
             cohort.wait.is_some() && !is_underway && cohort.count(&[Stage::Planned]) > 0
         };
         let are_unsound = workload.count(&[Stage::Planned]) > 0
@@ -192,7 +223,7 @@ impl Engine {
 
     /// The workload's queue, or why it may not use it.
     fn entrance(&mut self, id: WorkloadId, charter: &Charter) -> Result<QueueId, Reason> {
-        let workload = &self.roster[id];
+        let (workload_id, workload) = (id, &self.roster[id]);
         if let Some(reason) = &charter.bar {
             return Err(reason.clone());
         }
@@ -208,10 +239,22 @@ impl Engine {
         let id = self.ledger.queues.entrance(&charter.account.queue, &workload.name.namespace)?;
         let queue = &self.ledger.queues[id];
         let is_guaranteed = |cohort: &Cohort| {
-            let cost = cohort.traits.shape.demand.cost(None);
-            queue.spec.guarantee.keys().any(|resource| !cost.get(resource).is_zero())
+            let (shape, company) = (&cohort.traits.shape, &cohort.traits.company);
+            let mut cost = self.ledger.asking_cost(shape, None, 1);
+            cost += &self.ledger.paid_for(shape, None);
+            // What is wrong with a claim is the truer reason.
+            company.as_ref().is_some_and(|company| company.unclaimed.is_some())
+                || queue.spec.guarantee.keys().any(|resource| !cost.get(resource.plain()).is_zero())
         };
         if charter.account.protected && !workload.cohorts.iter().any(is_guaranteed) {
+            // What its claims count as follows from the devices that there are.
+            self.agenda.levelled.extend(
+                workload
+                    .cohorts
+                    .iter()
+                    .any(|cohort| cohort.traits.shape.needs.is_some())
+                    .then_some(workload_id),
+            );
             return Err(Reason::NotGuaranteed { queue: queue.name.clone() });
         }
         Ok(id)
@@ -233,7 +276,9 @@ impl Engine {
     fn is_news(&self, id: WorkloadId) -> bool {
         let workload = &self.roster[id];
         let has_reason = |cohort: &Cohort| match &cohort.wait {
-            Some(Wait::Line(line)) => self.lines[*line].verdict.is_some(),
+            Some(Wait::Lines(lines)) => {
+                lines.iter().any(|&line| self.lines[line].verdict.is_some())
+            }
             wait => wait.is_some(),
         };
         workload.spec().is_some()

@@ -2,7 +2,7 @@
 
 use super::{Engine, Notice};
 use crate::model::{Blocker, Resources};
-use crate::place::{Attempt, cause, impossibility, missing_partner, sort_for_ranks};
+use crate::place::{Attempt, cause, faulty_claim, impossibility, missing_partner, sort_for_ranks};
 use crate::share::{Prospect, Verdict};
 use crate::state::{AllocationId, Cohort, LineId, Tenure, Ticket, Turn};
 
@@ -35,6 +35,7 @@ impl Engine {
                 if budget == 0 {
                     return false;
                 }
+                let (line, ticket) = self.best_of_equals(line, ticket);
                 budget = budget.saturating_sub(self.attempt(line, ticket));
                 self.review_stale();
                 // A workload with many asks files them all again after each placement.
@@ -87,6 +88,7 @@ impl Engine {
             self.notices.extend(line.tickets.iter().map(|ticket| Notice::Changed(ticket.workload)));
         }
         self.lines.sleep(&self.ledger, id, verdict);
+        self.reconsider_shared_claims(id);
         work
     }
 
@@ -108,7 +110,8 @@ impl Engine {
             let overrun = self.ledger.would_overrun_meanwhile(&line.ask.account, &line.cost);
             let is_hopeless = impossibility.is_some()
                 || overrun.is_some_and(|overrun| overrun.is_hopeless())
-                || missing_partner(&self.ledger, want).is_some();
+                || missing_partner(&self.ledger, want).is_some()
+                || faulty_claim(&mut self.placer, &self.ledger, want).is_some();
             self.lines.set_prospect(
                 &self.ledger,
                 id,
@@ -125,13 +128,15 @@ impl Engine {
         ticket: Ticket,
         lifted: &[AllocationId],
     ) -> Result<usize, Blocker> {
-        let doomed = self.doomed_for(ticket.workload, id);
+        let claiming = self.claiming_line(id, ticket);
+        let doomed = self.doomed_for(ticket.workload, claiming);
         let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
         let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
         let (account, avoid) = (Some(&line.ask.account), &workload.avoid[..]);
         let mut txn = ledger.begin();
-        let held: Vec<_> = workload.holds_for(id, ticket).map(|hold| txn[hold].node).collect();
-        workload.holds_for(id, ticket).for_each(|hold| txn.release(hold));
+        let held: Vec<_> =
+            workload.holds_for(claiming, ticket).map(|hold| txn[hold].node).collect();
+        workload.holds_for(claiming, ticket).for_each(|hold| txn.release(hold));
         lifted.iter().for_each(|&hold| txn.lift(hold));
         // Its victims are spared if it is placed before they are evicted.
         doomed.into_iter().for_each(|seat| txn.suppose(seat, Tenure::Staying));
@@ -154,11 +159,21 @@ impl Engine {
             sort_for_ranks(ledger, &line.ask.want, &mut placed);
         }
         workload.holds.retain(|_| ticket.turn() != Turn::Repair);
-        if let Some(claim) = workload.claim.take_if(|claim| claim.line == Some(id)) {
+        if let Some(claim) = workload.claim.take_if(|claim| claim.line == Some(claiming)) {
             self.end_claim(ticket.workload, *claim);
         }
         self.plan(ticket, &placed);
         Ok(placed.len())
+    }
+
+    /// Whether a line's want fits the free room.
+    pub(super) fn would_fit(&mut self, id: LineId, ticket: Ticket) -> bool {
+        let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
+        let (line, avoid) = (&lines[id], &roster[ticket.workload].avoid[..]);
+        let (txn, account) = (&mut ledger.begin(), Some(&line.ask.account));
+        Attempt { placer, txn, account, tenure: Tenure::Staying, avoid, holder }
+            .place(&line.ask.want, &line.cost)
+            .is_ok()
     }
 
     fn verdict(&mut self, id: LineId, blocker: Blocker, passes: bool) -> Verdict {

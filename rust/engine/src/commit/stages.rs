@@ -19,6 +19,10 @@ impl Engine {
         let pod = &mut self.roster.pods[id];
         let Some(allocation) = pod.allocation.take() else { return };
         let released = self.ledger.release(allocation);
+        if !released.grants.is_empty() {
+            self.device_claims.touch_those_of(pod);
+            self.companies.outdated.push(id);
+        }
         self.field = None;
         released.cards.iter().for_each(|&card| self.cards.touch(card));
     }

@@ -32,13 +32,16 @@ impl Engine {
             std::mem::take(&mut ledger.crowds.stirred),
             std::mem::take(&mut ledger.storage.is_stirred),
         );
+        let are_devices_stirred = std::mem::take(&mut ledger.devices.is_stirred)
+            && ledger.devices.inventory.has_pools_afar();
         let is_stirred = |offer: &&Offer| {
-            offer.company.as_ref().is_some_and(|company| {
-                (is_storage_stirred && company.has_volumes())
-                    || company.concerns().any(|crowd| stirred.contains(crowd))
-            })
+            (are_devices_stirred && offer.shape.needs.is_some())
+                || offer.company.as_ref().is_some_and(|company| {
+                    (is_storage_stirred && company.has_volumes())
+                        || company.concerns().any(|crowd| stirred.contains(crowd))
+                })
         };
-        let is_any_stirred = is_storage_stirred || !stirred.is_empty();
+        let is_any_stirred = is_storage_stirred || are_devices_stirred || !stirred.is_empty();
         let news = News {
             has_eased: !eased.is_empty(),
             may_be_unsound: reshaped

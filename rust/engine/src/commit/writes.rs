@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use super::cards::Presence;
 use super::outbox::{Intent, Tries};
-use super::{Engine, Evicted, HolderFault};
+use super::{ClaimChange, Engine, Evicted, HolderFault};
 use crate::model::{
-    Checkpoint, Eviction, Name, PodRef, Reason, Record, RecordKey, Span, Text, Time, WorkloadName,
+    Amount, Checkpoint, Eviction, Name, PodRef, Portion, Reason, Record, RecordKey, Span, Text,
+    Time, WorkloadName,
 };
 use crate::state::{CardId, PodId, Stage};
 
 /// How long a request whose answer was lost may still take effect: the API server ends any request
 /// after a minute.
-const DOUBT: Span = Span::seconds(65);
+pub(super) const DOUBT: Span = Span::seconds(65);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
@@ -22,6 +23,8 @@ pub enum Write {
         queue: Name,
         protected: bool,
         devices: Vec<Name>,
+        /// Its part of each of those, and their size.
+        share: Option<(Portion, Option<Amount>)>,
         gang_start: Option<Time>,
         dry_run: bool,
     },
@@ -56,6 +59,13 @@ pub enum Write {
         claim: WorkloadName,
         version: Name,
         node: Name,
+    },
+    /// Changes a claim for devices, if it is still at `version`.
+    DeviceClaim {
+        claim: WorkloadName,
+        uid: Name,
+        version: Name,
+        change: ClaimChange,
     },
     CreateHolder {
         name: Name,
@@ -121,6 +131,7 @@ impl Engine {
             Intent::Bind(pod) => self.bind(pod, false),
             Intent::Probe(pod) => self.bind(pod, true),
             Intent::Provide(pod) => self.volume_write(pod),
+            Intent::Claim(id) => self.claim_write(id),
             Intent::Verify(pod) => Some(Write::Verify { pod: name(self, pod) }),
             Intent::Mark(pod) => {
                 let why = self.roster.member(pod).eviction.clone()?;
@@ -175,6 +186,9 @@ impl Engine {
             protected: member.bound_protected,
             queue: self.roster.account(pod).map(|account| account.queue).unwrap_or_default(),
             devices: cards.filter_map(|&card| self.cards[card].device.clone()).collect(),
+            share: seat.and_then(|seat| {
+                Some((seat.demand.share?.portion, self.ledger[seat.node].tariff().card_memory))
+            }),
             gang_start: self.roster[member.workload].gang.as_ref().and_then(|gang| gang.started),
             dry_run,
         })
@@ -185,7 +199,19 @@ impl Engine {
         let Errand { write, intent, serial } = errand;
         let Some(tries) = self.outbox.tries(intent, serial) else { return };
         let is_done = match (intent, outcome) {
-            (_, Outcome::Unknown) => return self.outbox.retry(intent, now, true),
+            (_, Outcome::Unknown) => {
+                if let Intent::Claim(id) = intent {
+                    self.device_claims[id]
+                        .write
+                        .iter_mut()
+                        .for_each(|write| write.until = now + DOUBT);
+                    self.device_claims.touch(id);
+                }
+                return self.outbox.retry(intent, now, true);
+            }
+            (Intent::Claim(id), outcome) => {
+                self.settle_claim(id, outcome, tries.in_doubt.is_some())
+            }
             (Intent::Bind(pod) | Intent::Probe(pod) | Intent::Verify(pod), outcome) => {
                 self.settle_bind(pod, intent, outcome, tries);
                 true

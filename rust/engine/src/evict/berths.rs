@@ -30,7 +30,7 @@ impl Hunt<'_, '_> {
             victims.iter().flat_map(seats_of).into_group_map_by(|&(unit, _)| field[unit].workload);
         let moves = workloads.filter_map(|id| Some(self.moves_of(id, by_workload.get(&id)?)));
         let hardest_first = moves.flatten().sorted_by_cached_key(|each| {
-            let cost = each.want.least_cost(None);
+            let cost = each.want.bulk();
             Reverse((each.want.has_required_level(), Resource::MAIN.map(|each| cost.get(&each))))
         });
         let mut berths = Vec::new();
@@ -38,7 +38,22 @@ impl Hunt<'_, '_> {
             let (_, unit, first) = seats[0];
             let (account, holder) =
                 (self.txn[first.allocation].account.clone(), self.seeker.holder);
-            let cost = want.least_cost(self.txn.totals().largest_card);
+            // Moved work stays on its grade, so that it costs its queue the same.
+            let nodes = seats
+                .iter()
+                .map(|&(.., seat)| (&self.seeker.roster.member(seat.pod).traits.shape, seat.node));
+            let home = nodes
+                .min_by_key(|(shape, _)| !shape.wants_accelerators())
+                .filter(|_| self.txn.totals().is_graded());
+            let want = match home {
+                Some((shape, node)) => self.placer.graded(
+                    &want,
+                    &self.txn[node].tariff().grade(),
+                    shape.wants_accelerators(),
+                ),
+                None => want,
+            };
+            let cost = self.txn.least_cost(&want);
             let attempt = Attempt {
                 placer: self.placer,
                 txn: self.txn,

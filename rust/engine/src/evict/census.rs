@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::field::{CostId, Due, DueTo, Field, Group, Seat, Unit, UnitId};
+use super::field::{CostId, Due, DueTo, Field, Group, Joint, Seat, Unit, UnitId};
 use super::gauges::GaugeId;
 use super::rights::share_bound;
 use crate::model::{
@@ -38,7 +38,10 @@ struct Builder<'a> {
     of: Census<'a>,
     field: Field,
     groups: FxHashMap<(&'a Name, Option<&'a Name>), usize>,
-    costs: FxHashMap<(Interned<Demand>, Option<Amount>), (CostId, u64)>,
+    /// By demand and tariff.
+    costs: FxHashMap<(Interned<Demand>, usize), (CostId, u64)>,
+    /// By node, the first that has the same tariff.
+    tariffs: Vec<usize>,
     leaving: Leaving,
     budgets: FxHashMap<BudgetId, GaugeId>,
     owners: FxHashMap<WorkloadName, GaugeId>,
@@ -63,6 +66,7 @@ impl Census<'_> {
         let roster = self.roster;
         let mut builder = Builder {
             leaving: self.leaving(),
+            tariffs: self.tariffs(),
             of: self,
             field: Field { shares, ..Field::default() },
             groups: FxHashMap::default(),
@@ -77,6 +81,14 @@ impl Census<'_> {
         builder.index_nodes();
         builder.field.measure(builder.of.ledger, roster);
         builder.field
+    }
+
+    fn tariffs(&self) -> Vec<usize> {
+        let mut firsts = FxHashMap::default();
+        self.ledger
+            .node_ids()
+            .map(|id| *firsts.entry(self.ledger[id].tariff()).or_insert(id.index()))
+            .collect()
     }
 
     fn leaving(&self) -> Leaving {
@@ -177,7 +189,7 @@ impl<'a> Builder<'a> {
             let (least, share) =
                 (&self.field.costs[self.field[root].least_cost], &self.field.shares[queue.0]);
             let is_oversized =
-                least.iter().any(|(each, amount)| amount > share_bound(share, &each));
+                least.contested().any(|(each, amount)| amount > share_bound(share, &each));
             self.field.units[root].is_sheltered =
                 is_oversized && !self.has_passed(started + settings.least_turn);
         }
@@ -302,7 +314,10 @@ impl<'a> Builder<'a> {
         let is_sound = member.traits.terms.flaw.is_none()
             && member.traits.inherited.flaw.is_none()
             && member.traits.inherited.expiry.is_none()
-            && pod.company.as_ref().is_none_or(|company| company.unready.is_none());
+            && pod
+                .company
+                .as_ref()
+                .is_none_or(|company| company.unready.is_none() && company.unclaimed.is_none());
         let queue = self.field.groups[self.field[unit].group].queue;
         let would_start =
             || queue.is_some_and(|queue| ledger.queues.would_start(queue, &pod.name.namespace));
@@ -346,6 +361,7 @@ impl<'a> Builder<'a> {
     fn close(&mut self, id: UnitId) {
         let seats = self.field[id].seats.start..self.field.seats.len();
         let (cost, least_cost) = if seats.len() == 1 && self.field.units.len() == id + 1 {
+            self.note_joint(id, seats.start);
             let cost = self.cost_of(seats.start).0;
             (cost, cost)
         } else {
@@ -353,10 +369,14 @@ impl<'a> Builder<'a> {
             for seat in seats.clone() {
                 let each = self.cost_of(seat).0;
                 cost += &self.field.costs[each];
-                let mut within =
-                    self.field.chain(self.field.seats[seat].unit).take_while(|&unit| unit != id);
-                if !within.any(|unit| self.field[unit].is_measured) {
+                let is_own = self
+                    .field
+                    .chain(self.field.seats[seat].unit)
+                    .take_while(|&unit| unit != id)
+                    .all(|unit| !self.field[unit].is_measured);
+                if is_own {
                     least += &self.field.costs[each];
+                    self.note_joint(id, seat);
                 }
             }
             self.field.costs.extend([cost, least]);
@@ -367,13 +387,25 @@ impl<'a> Builder<'a> {
         (unit.seats, unit.end, unit.cost, unit.least_cost) = (seats, end, cost, least_cost);
     }
 
+    fn note_joint(&mut self, id: UnitId, seat: usize) {
+        let ledger = self.of.ledger;
+        let seat = &ledger[self.field.seats[seat].allocation];
+        for grant in
+            seat.grants.iter().filter(|grant| ledger.devices.users_of(grant).nth(1).is_some())
+        {
+            let whole =
+                ledger.devices.cost_of(grant).on(ledger[seat.node].tariff().flavor.as_ref());
+            let joint = Joint { grant: grant.id, part: ledger.part_of_grant(grant, seat), whole };
+            self.field.joint.entry(id).or_default().push(joint);
+        }
+    }
+
     /// A seat's cost and size. A pod without GPUs counts as one GPU if it fills the largest node.
     fn cost_of(&mut self, seat: usize) -> (CostId, u64) {
         let ledger = self.of.ledger;
         let seat = &ledger[self.field.seats[seat].allocation];
-        let card = seat.demand.share.and_then(|_| ledger[seat.node].card_memory());
-        *self.costs.entry((seat.demand.clone(), card)).or_insert_with(|| {
-            let cost = seat.demand.cost(card).into_owned();
+        let mut add = || {
+            let cost = ledger.cost_of(seat).into_owned();
             let part = |each| {
                 cost.get(&each).approximate()
                     / ledger.totals().largest.get(&each).approximate().max(1.0)
@@ -385,7 +417,14 @@ impl<'a> Builder<'a> {
                 self.field.costs.len() - 1,
                 1.max((if gpus > 0.0 { gpus } else { host } * 1000.0) as u64),
             )
-        })
+        };
+        match seat.grants.is_empty() {
+            true => *self
+                .costs
+                .entry((seat.demand.clone(), self.tariffs[seat.node.index()]))
+                .or_insert_with(add),
+            false => add(),
+        }
     }
 
     fn group(&mut self, account: &'a Account) -> usize {
@@ -430,10 +469,15 @@ impl<'a> Builder<'a> {
         }
         field.node_starts = starts;
 
-        for room in ledger.node_ids().filter_map(|id| ledger[id].room(Tenure::Held)) {
-            field.widest_gap = field.widest_gap.max(room.free(&Resource::Gpu));
+        for (id, room) in
+            ledger.node_ids().filter_map(|id| Some((id, ledger[id].room(Tenure::Held)?)))
+        {
             for resource in Resource::MAIN {
-                field.free.update(&resource, |sum| sum + room.free(&resource));
+                let free = ledger.free_on(id, room, &resource);
+                field.free.update(&resource, |sum| sum + free);
+                if resource == Resource::Gpu {
+                    field.widest_gap = field.widest_gap.max(free);
+                }
             }
         }
     }

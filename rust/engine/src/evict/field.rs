@@ -11,7 +11,9 @@ use super::gauges::{GaugeId, Gauges};
 use super::terms::Price;
 use crate::model::{Amount, End, Ground, Interned, Name, Resource, Resources, Shape, Time};
 use crate::share::Holding;
-use crate::state::{AllocationId, LineId, NodeId, PodId, QueueId, Strength, Victim, WorkloadId};
+use crate::state::{
+    AllocationId, GrantId, LineId, NodeId, PodId, QueueId, Strength, Victim, WorkloadId,
+};
 
 pub type UnitId = usize;
 pub type CostId = usize;
@@ -127,11 +129,19 @@ pub struct Leads {
     pub cheapest_first: Option<Vec<UnitId>>,
 }
 
+/// Devices that a unit's least cost has a part of, since other pods use them too.
+pub struct Joint {
+    pub grant: GrantId,
+    pub part: Resources,
+    pub whole: Resources,
+}
+
 #[derive(Default)]
 pub struct Field {
     pub(super) units: Vec<Unit>,
     pub(super) seats: Vec<Seat>,
     pub(super) costs: Vec<Resources>,
+    pub(super) joint: FxHashMap<UnitId, Vec<Joint>>,
     pub(super) groups: Vec<Group>,
     /// By queue, as are the shares.
     pub(super) levels: Vec<Level>,

@@ -234,8 +234,11 @@ impl<'h, 'l> Hunt<'h, 'l> {
         let Pick { open: mut cards, fresh } = pick.unwrap_or_default();
         cards.extend((0..fresh).map(|_| self.txn.new_card()));
         let provisions = company.and_then(|company| self.txn.provide(&company.unbound, node).ok());
+        let needs = company.and_then(|company| company.needs.as_ref());
+        let grants = needs.and_then(|needs| self.txn.allot(needs, node, Tenure::Held, false));
         self.txn.charge(Allocation {
             company: company.cloned(),
+            grants: grants.unwrap_or_default(),
             provisions: provisions.unwrap_or_default(),
             ..Allocation::new(node, Interned::clone(demand), cards, Tenure::Held)
         });

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::field::{Excess, Field, Level, Turnstile, Unit, UnitId};
 use super::rights::share_bound;
@@ -60,7 +61,8 @@ impl Field {
             own().for_each(|unit| findings[unit].is_within_guarantee = is_within[unit]);
 
             let share = self.shares[id.0].clone();
-            let quota = used.iter().map(|(each, _)| (each.clone(), share_bound(&share, &each)));
+            let quota =
+                used.contested().map(|(each, _)| (each.clone(), share_bound(&share, &each)));
             let over_share = self.lay_into(quota, &used, &items, &mut is_within);
             own().for_each(|unit| findings[unit].is_within_share = is_within[unit]);
 
@@ -127,22 +129,37 @@ impl Field {
             Excess { resource, gauge, allowed, within: Amount::ZERO, highest_beyond: i32::MIN }
         };
         let mut excesses = over.map(excess).collect_vec();
+        let mut laid = FxHashSet::default();
         for item in items {
-            let (id, cost) = (item.unit as UnitId, &self.costs[item.least_cost as usize]);
+            let id = item.unit as UnitId;
+            let joint = self.joint.get(&id).map_or(&[][..], Vec::as_slice);
+            // Shared devices are within a quota whole or not at all, since no one pod's end frees them.
+            let cost = |resource: &Resource| {
+                let own = self.costs[item.least_cost as usize].get(resource);
+                if joint.is_empty() {
+                    return own;
+                }
+                let own =
+                    joint.iter().fold(own, |own, each| own.saturating_sub(each.part.get(resource)));
+                let new = joint
+                    .iter()
+                    .filter(|each| !laid.contains(&each.grant))
+                    .unique_by(|each| each.grant);
+                new.fold(own, |sum, each| sum + each.whole.get(resource))
+            };
             // Elastic pods are within nothing that their minimum is not.
             let minimum = || self.chain(id).skip(1).find(|&above| self[above].is_measured);
             is_within[id] = (!item.is_elastic || minimum().is_none_or(|above| is_within[above]))
-                && excesses
-                    .iter()
-                    .all(|each| each.within + cost.get(&each.resource) <= each.allowed);
+                && excesses.iter().all(|each| each.within + cost(&each.resource) <= each.allowed);
             for each in &mut excesses {
-                let amount = cost.get(&each.resource);
+                let amount = cost(&each.resource);
                 if is_within[id] {
                     each.within = each.within + amount;
                 } else if !amount.is_zero() {
                     each.highest_beyond = each.highest_beyond.max(item.priority.0);
                 }
             }
+            laid.extend(joint.iter().filter(|_| is_within[id]).map(|each| each.grant));
         }
         excesses
     }

@@ -97,6 +97,21 @@ pub struct Search<'a, 'l> {
 
 impl<'l> Search<'_, 'l> {
     pub fn evict(&mut self) -> Option<Proposal> {
+        let cost = match self.evict_at_cost(true)? {
+            Ok(proposal) => return Some(proposal),
+            Err(cost) => cost,
+        };
+        let seeker = Seeker { cost: &cost, ..self.seeker };
+        let mut dearer =
+            Search { field: self.field, txn: self.txn, placer: self.placer, seeker, tab: self.tab };
+        let proposal = dearer.evict_at_cost(false);
+        self.tab = dearer.tab;
+        proposal?.ok()
+    }
+
+    /// Its rights go by the least that it can cost. With `may_cost_more`, room that costs more than that is not
+    /// taken, and the error tells its cost.
+    fn evict_at_cost(&mut self, may_cost_more: bool) -> Option<Result<Proposal, Resources>> {
         let terms =
             Terms::new(self.field, self.txn, &self.seeker, Aim::Evict, Entitlement::Surplus);
         terms.note_turns(self.field, self.seeker.settings.half_life);
@@ -111,11 +126,14 @@ impl<'l> Search<'_, 'l> {
         let key = (self.seeker.line, self.seeker.priority);
         pledges.iter().find_map(|pledge| {
             self.each_method(Aim::Evict, pledge.as_ref(), |hunt, holds| {
+                if let Some(cost) = hunt.dearer_cost(&holds).filter(|_| may_cost_more) {
+                    return Err(cost);
+                }
                 let proposal = hunt.conclude(holds, Vec::new());
                 if pledge.is_none() {
                     hunt.field.leads.insert(key, std::mem::take(&mut hunt.leads));
                 }
-                proposal
+                Ok(proposal)
             })
         })
     }
@@ -201,7 +219,7 @@ impl<'l> Search<'_, 'l> {
         });
         let shares = lineage().map(|queue| {
             let quota = cost
-                .iter()
+                .contested()
                 .map(|(each, _)| (each.clone(), share_bound(&self.field.shares[queue.0], &each)));
             Pledge { queue, quota: quota.collect(), entitlement: Entitlement::FairShare }
         });
@@ -282,6 +300,18 @@ impl Hunt<'_, '_> {
     pub(super) fn victims(&self) -> Vec<UnitId> {
         let units = self.taken.iter().map(|&(_, unit)| unit);
         units.filter(|&unit| !self.field.is_superseded(unit)).collect()
+    }
+
+    /// The claimant's cost with the accelerators of these holds, if that is more than was supposed.
+    fn dearer_cost(&self, holds: &[Allocation]) -> Option<Resources> {
+        let mut sum = Resources::default();
+        holds
+            .iter()
+            .take_while(|_| !self.taken.is_empty())
+            .for_each(|hold| sum += &self.txn.cost_of(hold));
+        let mut cost = self.seeker.cost.clone();
+        cost.raise_to(&sum.iter().filter(|(resource, _)| resource.plain().is_device()).collect());
+        (cost != *self.seeker.cost).then_some(cost)
     }
 
     /// Ends the hunt, and leaves its victims taken for the claims that follow.

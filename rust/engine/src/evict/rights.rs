@@ -44,7 +44,7 @@ impl Rights {
                 None => is_guaranteed,
             };
             let is_within_share = shares.get(id.0).is_some_and(|share| {
-                cost.iter()
+                cost.contested()
                     .all(|(each, amount)| used.get(&each) + amount <= share_bound(share, &each))
             });
             Rung { queue: id, is_guaranteed, is_within_share }

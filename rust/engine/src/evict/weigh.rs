@@ -37,11 +37,12 @@ struct Scale<'a> {
 impl Scale<'_> {
     fn has_room(&self, ledger: &Ledger) -> bool {
         let (node, demand) = (self.node, self.pod.demand);
+        let needs = self.pod.company.and_then(|company| company.needs.as_ref());
         self.sketch.slots(&ledger[node], demand) > 0
-            && self
-                .gone
-                .as_ref()
-                .is_none_or(|gone| ledger.zone_slots(node, demand, Tenure::Held, gone, 1) > 0)
+            && self.gone.as_ref().is_none_or(|gone| {
+                ledger.zone_slots(node, demand, Tenure::Held, gone, 1) > 0
+                    && ledger.device_fit(node, needs, Tenure::Held, gone, 1).slots > 0
+            })
     }
 
     fn fits(&self, ledger: &Ledger) -> bool {

@@ -1,6 +1,7 @@
 //! Exact amounts of resources.
 
 use std::ops::{Add, AddAssign, Sub, SubAssign};
+use std::sync::Arc;
 
 use super::Name;
 
@@ -53,6 +54,18 @@ impl Amount {
         Self(self.0 * u128::from(count))
     }
 
+    /// Rounded down, so that the parts of a whole never add up to more than it.
+    pub fn over(self, parts: u32) -> Self {
+        Self(self.0 / u128::from(parts.max(1)))
+    }
+
+    /// The same part of this as `part` is of `whole`, to a billionth.
+    pub(crate) fn scaled(self, part: Self, whole: Self) -> Self {
+        let shift = (128 - whole.0.leading_zeros()).saturating_sub(96);
+        let billionths = (part.min(whole).0 >> shift) * Self::ONE.0 / (whole.0 >> shift).max(1);
+        Self(self.0.saturating_mul(billionths) / Self::ONE.0)
+    }
+
     /// How many of `each` fit in this.
     pub fn copies_of(self, each: Self) -> u32 {
         self.0.checked_div(each.0).and_then(|copies| copies.try_into().ok()).unwrap_or(u32::MAX)
@@ -80,6 +93,8 @@ pub enum Resource {
     Memory,
     Pods,
     Other(Name),
+    /// So much of a resource on the nodes of one flavor. Only queues count these.
+    Flavored(Arc<(Name, Resource)>),
 }
 
 impl Resource {
@@ -87,13 +102,40 @@ impl Resource {
     pub const MAIN: [Self; 3] = [Self::Gpu, Self::Cpu, Self::Memory];
     const COMMON: [Self; 4] = [Self::Gpu, Self::Cpu, Self::Memory, Self::Pods];
 
-    fn slot(&self) -> Result<usize, &Name> {
+    pub fn on(self, flavor: &Name) -> Self {
+        Self::Flavored(Arc::new((flavor.clone(), self)))
+    }
+
+    pub fn flavor(&self) -> Option<&Name> {
+        match self {
+            Self::Flavored(pair) => Some(&pair.0),
+            _ => None,
+        }
+    }
+
+    /// Without its flavor.
+    pub fn plain(&self) -> &Self {
+        match self {
+            Self::Flavored(pair) => &pair.1,
+            _ => self,
+        }
+    }
+
+    /// A GPU, or whatever else is named after its maker.
+    pub fn is_device(&self) -> bool {
+        match self {
+            Self::Other(name) => name.contains('/'),
+            _ => *self == Self::Gpu,
+        }
+    }
+
+    fn slot(&self) -> Result<usize, &Self> {
         match self {
             Self::Gpu => Ok(0),
             Self::Cpu => Ok(1),
             Self::Memory => Ok(2),
             Self::Pods => Ok(3),
-            Self::Other(name) => Err(name),
+            Self::Other(_) | Self::Flavored(_) => Err(self),
         }
     }
 }
@@ -102,8 +144,8 @@ impl Resource {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Resources {
     common: [Amount; 4],
-    /// Sorted by name, without zeros.
-    other: Vec<(Name, Amount)>,
+    /// Sorted, without zeros.
+    other: Vec<(Resource, Amount)>,
 }
 
 impl Resources {
@@ -128,9 +170,35 @@ impl Resources {
     /// The resources whose amount is not zero.
     pub fn iter(&self) -> impl Iterator<Item = (Resource, Amount)> + '_ {
         let common = Resource::COMMON.into_iter().zip(self.common);
-        let other =
-            self.other.iter().map(|(name, amount)| (Resource::Other(name.clone()), *amount));
-        common.filter(|(_, amount)| !amount.is_zero()).chain(other)
+        common.filter(|(_, amount)| !amount.is_zero()).chain(self.other.iter().cloned())
+    }
+
+    /// The flavor on which these are counted, if they are on any.
+    pub fn flavor(&self) -> Option<&Name> {
+        self.other.iter().find_map(|(resource, _)| resource.flavor())
+    }
+
+    /// With each amount counted on a flavor as well.
+    pub(crate) fn on(mut self, flavor: Option<&Name>) -> Self {
+        if let Some(flavor) = flavor {
+            let flavored: Vec<_> =
+                self.iter().map(|(each, amount)| (each.on(flavor), amount)).collect();
+            self.other.extend(flavored);
+        }
+        self
+    }
+
+    /// Those by which fairness is judged. Where there are flavors, each is divided by itself.
+    pub(crate) fn contested(&self) -> impl Iterator<Item = (Resource, Amount)> + '_ {
+        let is_flavored = self.flavor().is_some();
+        self.iter().filter(move |(resource, _)| resource.flavor().is_some() == is_flavored)
+    }
+
+    /// The GPU if there is any, or else another device.
+    pub(crate) fn accelerator(&self) -> Option<&Resource> {
+        static GPU: Resource = Resource::Gpu;
+        let others = || self.other.iter().map(|(each, _)| each).find(|each| each.is_device());
+        (!self.common[0].is_zero()).then_some(&GPU).or_else(others)
     }
 
     pub fn times(&self, count: u32) -> Self {
@@ -165,11 +233,11 @@ impl Resources {
         copies
     }
 
-    fn get_other(&self, name: &Name) -> Amount {
+    fn get_other(&self, name: &Resource) -> Amount {
         self.find(name).map_or(Amount::ZERO, |index| self.other[index].1)
     }
 
-    fn set_other(&mut self, name: &Name, amount: Amount) {
+    fn set_other(&mut self, name: &Resource, amount: Amount) {
         match (self.find(name), amount.is_zero()) {
             (Ok(index), true) => drop(self.other.remove(index)),
             (Ok(index), false) => self.other[index].1 = amount,
@@ -178,7 +246,7 @@ impl Resources {
         }
     }
 
-    fn find(&self, name: &Name) -> Result<usize, usize> {
+    fn find(&self, name: &Resource) -> Result<usize, usize> {
         self.other.binary_search_by(|(other, _)| other.cmp(name))
     }
 

@@ -2,7 +2,10 @@
 //! *ties* to a *crowd* of pods.
 
 use super::rules::all_hold;
-use super::{Attachment, Interned, Labels, Name, Requirement, Rules, VolumeFault, WorkloadName};
+use super::{
+    Attachment, DeviceFault, Interned, Labels, Name, Needs, Requirement, Rules, VolumeFault,
+    WorkloadName,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodSelector {
@@ -88,7 +91,7 @@ pub struct Tie {
     pub crowd: Interned<Crowd>,
 }
 
-/// All that makes a pod's place depend on other pods and on volumes. It names crowds and not labels, so
+/// All that makes a pod's place depend on other pods, volumes and devices. It names crowds and not labels, so
 /// pods that no tie tells apart have the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Company {
@@ -100,6 +103,10 @@ pub struct Company {
     pub unbound: Vec<WorkloadName>,
     /// A claim that no node would do for yet.
     pub unready: Option<(Name, VolumeFault)>,
+    /// As in its shape, since a hold has no shape.
+    pub needs: Option<Interned<Needs>>,
+    /// A claim for devices that no node would do for yet.
+    pub unclaimed: Option<(Name, DeviceFault)>,
 }
 
 impl Company {

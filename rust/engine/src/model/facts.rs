@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Amount, Demand, Labels, Limits, Mounts, Name, PodTerm, Quota, Rank, Requirement, Resources,
-    Rules, Segments, Span, Taint, Text, Time, Topology,
+    Amount, Demand, Labels, Limits, Mounts, Name, PodTerm, Portion, Quota, Rank, Rates,
+    Requirement, Resources, Rules, Segments, Span, Taint, Tariff, Text, Time, Topology,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +17,20 @@ pub struct NodeSpec {
     pub capacity: Resources,
     /// Of one card, in whole bytes.
     pub card_memory: Option<Amount>,
+    pub rates: Rates,
+    /// These two follow from the settings, and the engine sets them.
+    pub flavor: Option<Name>,
+    pub takes_shares: bool,
+}
+
+impl NodeSpec {
+    pub(crate) fn tariff(&self) -> Tariff {
+        Tariff {
+            card_memory: self.card_memory,
+            rates: self.rates.clone(),
+            flavor: self.flavor.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +89,8 @@ pub struct MemberFacts {
     pub bound_at: Option<Time>,
     /// The shared cards that it was bound with.
     pub devices: Vec<Name>,
+    /// The part of each that it was booked for.
+    pub granted: Option<Portion>,
     /// The queue that it was bound in.
     pub charged_to: Option<Name>,
     /// It was bound as work that is not preemptible.
@@ -165,6 +181,8 @@ pub struct QueueSpec {
     pub limit: Quota,
     /// The most of an unused guarantee that others may use.
     pub lending_limit: Quota,
+    /// The flavors to try first. If there are none, its parent's.
+    pub flavor_order: Vec<Name>,
     pub weight: f64,
     pub priority: i32,
     /// Who may submit; `None` is anyone.
@@ -182,6 +200,7 @@ impl Default for QueueSpec {
             guarantee: Quota::new(),
             limit: Quota::new(),
             lending_limit: Quota::new(),
+            flavor_order: Vec::new(),
             weight: 1.0,
             priority: 0,
             namespaces: None,

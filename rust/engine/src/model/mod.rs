@@ -2,6 +2,8 @@
 
 mod amount;
 mod company;
+mod device_claims;
+mod devices;
 mod facts;
 mod intern;
 mod limits;
@@ -11,6 +13,7 @@ mod rules;
 mod settings;
 mod shape;
 mod storage;
+mod tariff;
 mod time;
 mod topology;
 mod tree;
@@ -20,12 +23,22 @@ mod zones;
 pub use amount::{Amount, Quota, Resource, Resources};
 pub use company::{Bond, Crowd, PodSelector, PodTerm, Reach, Spread};
 pub(crate) use company::{Company, Tie};
+pub use device_claims::{
+    Allotment, Alternative, ClaimBody, Constraint, DeviceClaimSpec, DeviceFact, DeviceFault,
+    DeviceRequest, DeviceUse, Take,
+};
+pub(crate) use device_claims::{Choice, Need, Needs};
+pub(crate) use devices::Filter;
+pub use devices::{
+    Access, Attribute, Capacity, ClassSpec, Counter, Device, PoolName, Qualified, Selector,
+    SliceSpec, Steps, TaintRule,
+};
 pub use facts::{
     BudgetSpec, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts, PodRef, Policy,
     PriorityClass, QueueSpec, QueueState, Role, Tenancy, Terms, WorkloadName,
 };
 pub use intern::Interned;
-pub(crate) use intern::Interner;
+pub(crate) use intern::{Interner, Remembered};
 pub use limits::{Cut, Limits};
 pub(crate) use limits::{End, Stay, earliest};
 pub(crate) use reason::Blocker;
@@ -34,8 +47,8 @@ pub use reason::{
     Proviso, QueueFlaw, Reason, Restraint, Scarcity, Shortfall,
 };
 pub use record::{
-    Checkpoint, ClaimKind, Departed, Expiry, HeldRoom, Party, Record, RecordKey, Stopping,
-    StoredClaim, StoredMove, Subject, Use,
+    Checkpoint, ClaimKind, Departed, Expiry, HeldDevices, HeldRoom, Party, Record, RecordKey,
+    Stopping, StoredClaim, StoredMove, Subject, Use,
 };
 pub(crate) use rules::all_hold;
 pub use rules::{Labels, NodeTerm, Operator, Requirement, Rules, Taint, TaintEffect, Toleration};
@@ -45,6 +58,8 @@ pub use storage::{
     Attached, Attachment, Disk, Mount, Mounts, PoolSpec, StorageClassSpec, StorageFact,
     VolumeClaimSpec, VolumeFault, VolumeSpec, VolumeTraits,
 };
+pub(crate) use tariff::Tariff;
+pub use tariff::{Flavor, Grade, Rate, Rates};
 pub use time::{Span, Time};
 pub use topology::{Network, Rank, Segments, Topology};
 pub use tree::{GroupSpec, SubgroupSpec};

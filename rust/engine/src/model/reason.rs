@@ -1,8 +1,8 @@
 //! Why work waits, or is stopped. The edge puts these into words.
 
 use super::{
-    Amount, Demand, Interned, Name, QueueState, Resource, Rules, Span, Taint, Text, Time,
-    VolumeFault, WorkloadName,
+    Amount, Demand, DeviceFault, Grade, Interned, Name, QueueState, Resource, Rules, Span, Taint,
+    Text, Time, VolumeFault, WorkloadName,
 };
 
 /// A cause, and how things stood when it was asked for.
@@ -97,6 +97,16 @@ pub enum Reason {
         claim: Name,
         fault: VolumeFault,
     },
+    Devices {
+        claim: Name,
+        fault: DeviceFault,
+    },
+    /// It waits for this reason on one grade, and no other can take it. With `is_only`, it may use no other.
+    OnGrade {
+        grade: Grade,
+        is_only: bool,
+        reason: Box<Reason>,
+    },
     /// Placed, and its own or its gang's claims are being bound.
     VolumesStarting {
         timeout: Span,
@@ -169,6 +179,11 @@ pub enum Figures {
         domain: Option<Name>,
         fit: u32,
         of: u32,
+    },
+    /// No device can be had for one request of a claim, though so many are `selected`.
+    NoDevices {
+        claim: Name,
+        selected: usize,
     },
     Holder {
         node: Name,
@@ -249,6 +264,8 @@ pub enum Proviso {
     Volume(Name),
     /// This driver's limit.
     Attachments(Name),
+    /// Devices for the claim that the pod calls so.
+    Devices(Name),
     Zones,
 }
 
@@ -262,6 +279,9 @@ pub enum Obstacle {
     Key(Name),
     /// The index in [`Rules::volumes`].
     Volume(usize),
+    /// Its GPUs are not whole cards, or their size must be known and is not.
+    Unshareable,
+    Grade(Grade),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -404,4 +424,5 @@ pub enum Conflict {
     GuaranteesOverCluster { resource: Resource, guarantees: Amount, capacity: Amount },
     LendingOverGuarantee { resource: Resource, lent: Amount, guarantee: Amount },
     DefaultOverMaxRuntime { default: Span, max: Span },
+    UnknownFlavor { flavor: Name, closest: Option<Name> },
 }

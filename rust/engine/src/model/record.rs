@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Demand, Ground, Name, Owner, Span, Time};
+use super::{Demand, Ground, Name, Owner, Span, Take, Time, WorkloadName};
 
 /// Whom a record is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,6 +51,14 @@ pub struct Departed {
 pub struct HeldRoom {
     pub node: Name,
     pub demand: Arc<Demand>,
+    pub devices: Vec<HeldDevices>,
+}
+
+/// Those for one claim, which is named if several pods share it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeldDevices {
+    pub claim: Option<WorkloadName>,
+    pub takes: Vec<Take>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

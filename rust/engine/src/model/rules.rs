@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Interner, Name, NodeSpec, Obstacle};
+use super::{Grade, Interner, Name, NodeSpec, Obstacle};
 
 /// Key and value pairs, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -104,7 +104,7 @@ pub struct Toleration {
 }
 
 impl Toleration {
-    fn covers(&self, taint: &Taint) -> bool {
+    pub(crate) fn covers(&self, taint: &Taint) -> bool {
         self.key.as_ref().is_none_or(|key| *key == taint.key)
             && self.value.as_ref().is_none_or(|value| *value == taint.value)
             && self.effect.is_none_or(|effect| effect == taint.effect)
@@ -124,6 +124,9 @@ pub struct Rules {
     pub volumes: Vec<Vec<NodeTerm>>,
     /// With their weights.
     pub preferences: Vec<(u32, NodeTerm)>,
+    /// The pod asks for a part of a card.
+    pub is_share: bool,
+    pub grade: Option<Grade>,
 }
 
 impl Rules {
@@ -139,8 +142,16 @@ impl Rules {
             Some(Obstacle::Taint(taint.clone()))
         } else if let Some(key) = self.keys.iter().find(|key| node.labels.get(key).is_none()) {
             Some(Obstacle::Key(key.clone()))
+        } else if let Some(index) = self.volumes.iter().position(|terms| fails(&terms)) {
+            Some(Obstacle::Volume(index))
+        } else if self.is_share && !node.takes_shares {
+            Some(Obstacle::Unshareable)
         } else {
-            self.volumes.iter().position(|terms| fails(&terms)).map(Obstacle::Volume)
+            let grade = self
+                .grade
+                .as_ref()
+                .filter(|grade| !grade.covers(node.flavor.as_ref(), node.rates.gpu));
+            grade.cloned().map(Obstacle::Grade)
         }
     }
 

@@ -1,6 +1,6 @@
 //! The settings that bear on decisions.
 
-use super::{Network, Span};
+use super::{Flavor, Name, Network, Resource, Span};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
@@ -15,6 +15,11 @@ pub enum Strategy {
 pub struct Settings {
     pub strategy: Strategy,
     pub network: Network,
+    pub flavors: Vec<Flavor>,
+    /// Shares go only to cards whose size is known.
+    pub shares_need_size: bool,
+    /// What the devices of these drivers count as, whatever their slices say.
+    pub device_resources: Vec<(Name, Resource)>,
     /// How long placed pods wait for their volumes before their room is given up.
     pub volume_timeout: Span,
     /// How long a gang may run below its minimum before it is released whole.
@@ -43,6 +48,9 @@ impl Default for Settings {
         Self {
             strategy: Strategy::default(),
             network: Network::default(),
+            flavors: Vec::new(),
+            shares_need_size: false,
+            device_resources: Vec::new(),
             volume_timeout: Span::seconds(600),
             broken_timeout: Span::seconds(60),
             holder_timeout: Span::seconds(120),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Aligned, Amount, Interned, Name, Resource, Resources, Rules};
+use super::{Aligned, Amount, Interned, Name, Need, Needs, Resource, Resources, Rules};
 
 /// The part of one card that a sharing pod takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,7 +62,7 @@ pub struct Demand {
 }
 
 impl Demand {
-    /// What a queue is charged for this on a node with cards of the given size.
+    /// With its share as GPUs, on a node with cards of the given size.
     pub fn cost(&self, card: Option<Amount>) -> Cow<'_, Resources> {
         let Some(share) = self.share else { return Cow::Borrowed(&self.requests) };
         let mut cost = self.requests.clone();
@@ -88,4 +88,17 @@ pub struct Shape {
     pub rules: Interned<Rules>,
     /// If its rules have volumes, the same without them. Each of a thousand pods may have a volume on another node.
     pub base: Option<Interned<Shape>>,
+    pub needs: Option<Interned<Needs>>,
+}
+
+impl Shape {
+    pub(crate) fn shared_needs(&self) -> impl Iterator<Item = &Need> {
+        self.needs.iter().flat_map(|needs| needs.iter()).filter(|need| need.shared.is_some())
+    }
+
+    pub(crate) fn wants_accelerators(&self) -> bool {
+        self.demand.share.is_some()
+            || self.needs.is_some()
+            || self.demand.requests.accelerator().is_some()
+    }
 }

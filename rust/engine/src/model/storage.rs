@@ -1,6 +1,6 @@
 //! Volumes, and the claims by which pods ask for them.
 
-use super::{Amount, Labels, Name, NodeTerm, Requirement, Span, Text, WorkloadName};
+use super::{Amount, DeviceUse, Labels, Name, NodeTerm, Requirement, Span, Text, WorkloadName};
 
 /// A volume as it counts against a node's limit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -9,13 +9,14 @@ pub struct Attachment {
     pub volume: Name,
 }
 
-/// What a pod says of its volumes.
+/// What a pod says of its volumes, and of its claims for devices.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mounts {
     pub claims: Vec<Mount>,
     /// Disks that it names itself, without a claim.
     pub disks: Vec<Disk>,
     pub attachments: Vec<Attachment>,
+    pub devices: Vec<DeviceUse>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -28,6 +29,11 @@ impl Offer {
     /// Whether only the cohort differs.
     pub fn is_like(&self, other: &Self) -> bool {
         (&self.shape, &self.company, self.count) == (&other.shape, &other.company, other.count)
+    }
+
+    /// Whether other pods may have settled where one of its claims is.
+    pub fn shares_a_claim(&self) -> bool {
+        self.shape.shared_needs().next().is_some()
     }
 
     pub fn ties(&self) -> &[Tie] {
@@ -204,7 +210,7 @@ impl Want {
                 }
                 let all = self.offers();
                 parts.sort_by_cached_key(|part| {
-                    let cost = part.least_cost(None);
+                    let cost = part.bulk();
                     (
                         part.offers().iter().any(|offer| offer.follows(all.iter().copied())),
                         !part.has_required_level(),
@@ -257,17 +263,43 @@ impl Want {
         self.least(&|_| Amount::ONE).copies_of(Amount::ONE)
     }
 
-    /// For each resource, the least that any choice of pods would cost a queue, on cards of the
-    /// given size.
-    pub fn least_cost(&self, card: Option<Amount>) -> Resources {
+    /// The same, with each shape replaced.
+    pub fn reshaped(&self, change: &mut impl FnMut(&Interned<Shape>) -> Interned<Shape>) -> Self {
+        match self {
+            Self::Pods { need, offers } => {
+                let offers = offers
+                    .iter()
+                    .map(|offer| Offer { shape: change(&offer.shape), ..offer.clone() });
+                Self::Pods { need: *need, offers: offers.collect() }
+            }
+            Self::Parts { need, parts } => Self::Parts {
+                need: *need,
+                parts: parts.iter().map(|part| part.reshaped(change)).collect(),
+            },
+            Self::Within { confine, want } => {
+                Self::Within { confine: confine.clone(), want: Box::new(want.reshaped(change)) }
+            }
+        }
+    }
+
+    /// About what it takes, for putting the large before the small.
+    pub fn bulk(&self) -> Resources {
+        self.least_cost(&|shape| shape.demand.cost(None).into_owned())
+    }
+
+    /// For each resource, the least that any choice of pods would cost.
+    pub fn least_cost(&self, price: &impl Fn(&Shape) -> Resources) -> Resources {
         let offers = self.offers();
         if let (Self::Pods { need, .. }, [only]) = (self, &offers[..]) {
-            return only.shape.demand.cost(card).times(*need);
+            return price(&only.shape).times(*need);
         }
+        let shapes = offers.iter().map(|offer| &*offer.shape);
+        let prices: FxHashMap<&Shape, _> =
+            shapes.unique().map(|shape| (shape, price(shape))).collect();
         let mut cost = Resources::default();
-        offers.iter().for_each(|offer| cost.raise_to(&offer.shape.demand.cost(card)));
+        prices.values().for_each(|price| cost.raise_to(price));
         let least = |resource| {
-            let amount = self.least(&|shape| shape.demand.cost(card).get(&resource));
+            let amount = self.least(&|shape| prices[shape].get(&resource));
             (resource, amount)
         };
         cost.iter().map(|(resource, _)| least(resource)).collect()

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::blame::faulty_claim;
 use super::scope::{Lot, Scope};
 use super::{Guide, Placer};
 use crate::model::{
@@ -88,6 +89,9 @@ impl Attempt<'_, '_> {
             self.account.and_then(|account| self.txn.would_overrun(account, cost, self.tenure))
         {
             return Err(Blocker::Quota(overrun));
+        }
+        if faulty_claim(self.placer, self.txn, want).is_some() {
+            return Err(Blocker::Room);
         }
         let mut progress = Progress::new(self, want);
         let budget = progress.budget;
@@ -185,10 +189,22 @@ impl<'a, 'l> Progress<'a, 'l> {
 
     /// Charges one pod, with holders for its new cards, if the ledger bears it.
     pub fn put(&mut self, offer: &Offer, node: NodeId, pick: &Pick) -> bool {
+        let mut requests =
+            offer.shape.needs.iter().flat_map(|needs| needs.iter()).flat_map(|need| &need.requests);
+        self.put_with(offer, node, pick, false)
+            || (self.overrun.is_some()
+                && requests.any(|choices| choices.len() > 1)
+                && self.put_with(offer, node, pick, true))
+    }
+
+    fn put_with(&mut self, offer: &Offer, node: NodeId, pick: &Pick, is_thrifty: bool) -> bool {
         let mark = self.mark();
         let Attempt { txn, tenure, account, holder, .. } = &mut self.on;
         let unbound = offer.company.as_ref().map_or(&[][..], |company| &company.unbound);
         let Ok(provisions) = txn.provide(unbound, node) else { return false };
+        let grants =
+            offer.shape.needs.as_ref().map(|needs| txn.allot(needs, node, *tenure, is_thrifty));
+        let Some(grants) = grants.unwrap_or(Some(Default::default())) else { return false };
         self.guides.clear();
         let mut cards = pick.open.clone();
         let mut opened = SmallVec::new();
@@ -205,6 +221,7 @@ impl<'a, 'l> Progress<'a, 'l> {
             account: account.cloned(),
             company: offer.company.clone(),
             provisions,
+            grants,
             ..Allocation::new(node, offer.shape.demand.clone(), cards, *tenure)
         });
         let verdict = txn.check(allocation);

@@ -5,8 +5,8 @@ use itertools::Itertools;
 use super::Placer;
 use super::guide::proviso_of;
 use crate::model::{
-    Bond, Confine, Crowd, Figures, Offer, Proviso, Reach, Reason, Scarcity, Tie, VolumeFault, Want,
-    supply,
+    Bond, Confine, Crowd, DeviceFault, Figures, Offer, Proviso, Reach, Reason, Scarcity, Tie,
+    VolumeFault, Want, supply,
 };
 use crate::state::{Heads, Ledger, NodeId, Tenure};
 
@@ -28,6 +28,8 @@ pub(super) fn provisos(placer: &mut Placer, ledger: &Ledger, want: &Want) -> Vec
         );
         let unbound = offer.company.iter().flat_map(|company| &company.unbound);
         provisos.extend(unbound.map(|claim| Proviso::Volume(claim.name.clone())));
+        let needs = offer.shape.needs.iter().flat_map(|needs| needs.iter());
+        provisos.extend(needs.map(|need| Proviso::Devices(need.entry.clone())));
     }
     let mut shapes = offers
         .iter()
@@ -45,7 +47,7 @@ pub(super) fn provisos(placer: &mut Placer, ledger: &Ledger, want: &Want) -> Vec
 }
 
 /// The reason that comes of the first offer that a want cannot do without.
-fn first_needed(want: &Want, reason: &impl Fn(&Offer) -> Option<Reason>) -> Option<Reason> {
+fn first_needed(want: &Want, reason: &mut impl FnMut(&Offer) -> Option<Reason>) -> Option<Reason> {
     let (need, choices) = match want {
         Want::Within { want, .. } => return first_needed(want, reason),
         Want::Pods { need, offers } => {
@@ -71,7 +73,7 @@ pub fn missing_partner(ledger: &Ledger, want: &Want) -> Option<Reason> {
     if offers.iter().all(|offer| offer.ties().is_empty()) {
         return None;
     }
-    first_needed(want, &|offer| {
+    first_needed(want, &mut |offer| {
         let is_brought = |tie: &Tie| {
             offers.iter().any(|other| {
                 other.company.as_ref().is_some_and(|company| company.is_in(&tie.crowd))
@@ -89,7 +91,7 @@ pub fn missing_partner(ledger: &Ledger, want: &Want) -> Option<Reason> {
 /// Nor would one help those whose claim is for one pod, and is another's.
 pub(super) fn taken_claim(ledger: &Ledger, want: &Want) -> Option<Reason> {
     let first = want.first_choice();
-    first_needed(want, &|offer| {
+    first_needed(want, &mut |offer| {
         offer.ties().iter().find_map(|tie| {
             let Crowd::Claim(claim) = &tie.term.crowd else { return None };
             let users =
@@ -109,7 +111,7 @@ pub(super) fn settled_node(ledger: &Ledger, want: &Want) -> Option<Reason> {
     if want.confines().iter().any(is_fixed) {
         return Some(Reason::NoRoomBeside);
     }
-    first_needed(want, &|offer| {
+    first_needed(want, &mut |offer| {
         let is_beside = |tie: &Tie| matches!((&tie.term.bond, &tie.term.reach), (Bond::Near, Reach::Label(key)) if ledger.is_host_level(key) && is_placed(ledger, tie));
         let stranded = offer.company.as_ref()?.unbound.iter().find_map(|claim| {
             let node = ledger.storage.claims.get(claim)?.node.clone()?;
@@ -120,6 +122,45 @@ pub(super) fn settled_node(ledger: &Ledger, want: &Want) -> Option<Reason> {
             })
         });
         stranded.or(offer.ties().iter().any(is_beside).then_some(Reason::NoRoomBeside))
+    })
+}
+
+/// A claim whose selectors fail on a device of a node that its pod may use, or that Muster cannot meet.
+pub fn faulty_claim(placer: &mut Placer, ledger: &Ledger, want: &Want) -> Option<Reason> {
+    if ledger.devices.inventory.is_empty() {
+        return None;
+    }
+    first_needed(want, &mut |offer| {
+        let (needs, nodes) =
+            (offer.shape.needs.as_ref()?, placer.suitable(ledger, &offer.shape.rules));
+        needs.iter().find_map(|need| {
+            Some(Reason::Devices {
+                claim: need.entry.clone(),
+                fault: ledger.fault_of(need, nodes)?,
+            })
+        })
+    })
+}
+
+/// A claim for which the search gave up on some node.
+pub(super) fn intricate_claim(ledger: &Ledger, want: &Want) -> Option<Reason> {
+    want.offers().iter().find_map(|offer| {
+        let needs = offer.shape.needs.as_ref().filter(|needs| ledger.devices.gave_up_on(needs))?;
+        let largest = needs.iter().max_by_key(|need| need.requests.len())?;
+        Some(Reason::Devices { claim: largest.entry.clone(), fault: DeviceFault::TooIntricate })
+    })
+}
+
+/// A claim with a request for which the cluster has no device at all.
+pub(super) fn lacking_devices(ledger: &Ledger, want: &Want) -> Option<Figures> {
+    let offers = want.offers();
+    let mut needs =
+        offers.iter().flat_map(|offer| &offer.shape.needs).flat_map(|needs| needs.iter());
+    needs.find_map(|need| {
+        Some(Figures::NoDevices {
+            claim: need.entry.clone(),
+            selected: ledger.devices.selected_in_vain(need)?,
+        })
     })
 }
 
@@ -180,7 +221,9 @@ pub(super) fn worst_proviso(placer: &mut Placer, ledger: &Ledger, want: &Want) -
         let (mut fit, mut bars) = (0u32, Vec::new());
         for node in nodes {
             let slots = ledger[node].room(tenure).map_or(0, |room| room.slots(demand));
-            let aligned = ledger.zone_slots(node, demand, tenure, &[], slots);
+            let needs = offer.shape.needs.as_ref();
+            let equipped = ledger.device_fit(node, needs, tenure, &[], slots).slots;
+            let aligned = ledger.zone_slots(node, demand, tenure, &[], equipped);
             match guide
                 .as_ref()
                 .filter(|_| slots > 0)
@@ -193,7 +236,11 @@ pub(super) fn worst_proviso(placer: &mut Placer, ledger: &Ledger, want: &Want) -
                             .as_ref()
                             .map_or(aligned, |guide| guide.slots_on(ledger, node, aligned)),
                     );
-                    bars.extend((aligned < slots).then_some(Proviso::Zones));
+                    bars.extend((aligned < equipped).then_some(Proviso::Zones));
+                    let lacking = needs.filter(|_| equipped < slots.min(offer.count));
+                    bars.extend(lacking.map(|needs| {
+                        Proviso::Devices(ledger.scarcest_need(node, needs).entry.clone())
+                    }));
                 }
             }
         }

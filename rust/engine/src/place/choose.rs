@@ -84,7 +84,7 @@ impl Progress<'_, '_> {
             Want::Parts { need, parts } => {
                 parts.iter_mut().for_each(|part| self.sort_easiest_first(part, scope));
                 parts.sort_by_cached_key(|part| {
-                    let cost = part.least_cost(None);
+                    let cost = part.bulk();
                     [Resource::Gpu, Resource::Cpu, Resource::Pods].map(|each| cost.get(&each))
                 });
                 // Where none can be left out, the hardest fail soonest.
@@ -171,7 +171,8 @@ impl Progress<'_, '_> {
         let mut lots = lots.to_vec();
         // The search goes node by node, and so cannot judge what reaches beyond one.
         let reaches_out = |Lot { offer, .. }: &Lot| {
-            offer.ties().iter().any(|tie| tie.term.is_hard())
+            offer.shares_a_claim()
+                || offer.ties().iter().any(|tie| tie.term.is_hard())
                 || offer.company.as_ref().is_some_and(|company| !company.unbound.is_empty())
         };
         self.spend(lots.iter().map(|lot| lot.offer.count as usize).sum())

@@ -2,7 +2,8 @@
 //! cause may have changed or is about to be reported.
 
 use super::blame::{
-    missing_partner, provisos, settled_node, taken_claim, tight_domain, worst_proviso,
+    faulty_claim, intricate_claim, lacking_devices, missing_partner, provisos, settled_node,
+    taken_claim, tight_domain, worst_proviso,
 };
 use super::{Attempt, Placer};
 use crate::model::{
@@ -20,20 +21,22 @@ pub fn cause(
     never: Option<&Reason>,
 ) -> Reason {
     match blocker {
-        Blocker::Room => (awaited(ledger, want).or(never.cloned()))
+        Blocker::Room => (awaited(placer, ledger, want).or(never.cloned()))
             .unwrap_or_else(|| no_room(placer, ledger, want)),
         _ => diagnose(placer, ledger, want, blocker, never).reason,
     }
 }
 
-/// What other pods have to do first, whatever nodes there are.
-fn awaited(ledger: &Ledger, want: &Want) -> Option<Reason> {
+/// What other pods have to do first, or is wrong with a claim, whatever nodes there are.
+fn awaited(placer: &mut Placer, ledger: &Ledger, want: &Want) -> Option<Reason> {
     if want.is_plain() {
         return None;
     }
     taken_claim(ledger, want)
         .or_else(|| missing_partner(ledger, want))
         .or_else(|| settled_node(ledger, want))
+        .or_else(|| faulty_claim(placer, ledger, want))
+        .or_else(|| intricate_claim(ledger, want))
 }
 
 /// Why the pods could not start on these nodes even if nothing ran there.
@@ -47,6 +50,7 @@ pub fn impossibility(
         return Some(never.reason);
     }
     let is_counted = want.offers().len() == 1
+        && want.offers()[0].shape.needs.is_none()
         && !want.has_required_level()
         && (want.is_plain() || want.fewest_pods() == 1);
     if is_counted && !ledger.totals().has_strict_zones {
@@ -63,7 +67,8 @@ pub fn impossibility(
         avoid: &[],
         holder,
     };
-    let fails = attempt.place(want, &Resources::default()).err() == Some(Blocker::Room);
+    let fails = attempt.place(want, &Resources::default()).err() == Some(Blocker::Room)
+        && intricate_claim(&txn, want).is_none();
     drop(txn);
     fails.then(|| Reason::NeverFits {
         pods: want.fewest_pods(),
@@ -91,15 +96,19 @@ pub fn diagnose(
     impossibility: Option<&Reason>,
 ) -> Explanation {
     let mut doctor = Doctor { placer, ledger };
-    let never = awaited(ledger, want).map(Explanation::from).or_else(|| match impossibility? {
-        reason @ Reason::NeverFits { .. } => {
-            let (empty, placer) = doctor.placer.vacant(ledger);
-            let figures =
-                tight_domain(placer, empty, want, Tenure::Staying).unwrap_or(Figures::None);
-            Some(Explanation { reason: reason.clone(), figures })
-        }
-        _ => doctor.never(want),
-    });
+    let never =
+        awaited(doctor.placer, ledger, want).map(Explanation::from).or_else(
+            || match impossibility? {
+                reason @ Reason::NeverFits { .. } => {
+                    let (empty, placer) = doctor.placer.vacant(ledger);
+                    let figures = lacking_devices(ledger, want)
+                        .or_else(|| tight_domain(placer, empty, want, Tenure::Staying))
+                        .unwrap_or(Figures::None);
+                    Some(Explanation { reason: reason.clone(), figures })
+                }
+                _ => doctor.never(want),
+            },
+        );
     match (blocker, never) {
         // A pod that is too large for every node that has what it needs waits in vain for its
         // queue. With no such node at all, the queue's answer comes first, so that an autoscaler

@@ -26,7 +26,7 @@ mod search;
 mod weave;
 
 pub use attempt::{Attempt, Placed, Placement, holder_requests};
-pub use blame::missing_partner;
+pub use blame::{faulty_claim, missing_partner};
 pub use diagnose::{cause, diagnose, impossibility};
 pub use guide::Guide;
 pub use ranking::Placer;

@@ -8,7 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::pack::{Mix, Sample};
 use super::score::Scorer;
-use crate::model::{Demand, Interned, PodTerm, Rules, Shape, Spread, Strategy};
+use crate::model::{
+    Demand, Grade, Interned, Interner, PodTerm, Rules, Shape, Spread, Strategy, Want,
+};
 use crate::state::{Cursor, Ledger, NodeId, Pick, Room, Tenure};
 
 /// The most node entries that all rankings together keep. One takes 20 bytes.
@@ -24,6 +26,10 @@ pub struct Placer {
     suitable: Cache<Interned<Rules>, Suitable>,
     spreads: Cache<Interned<PodTerm>, Suitable>,
     rankings: Cache<(Interned<Shape>, Tenure), Ranking>,
+    /// Shapes as they are when kept to a grade.
+    graded: Cache<(Interned<Shape>, Grade), Option<Interned<Shape>>>,
+    graded_rules: Interner<Rules>,
+    graded_shapes: Interner<Shape>,
     /// The nodes with nothing on them, as of some state of their specs.
     vacant: Option<Box<(Cursor, Ledger, Self)>>,
 }
@@ -53,6 +59,40 @@ impl Placer {
     /// The cards for a pod that fits a node.
     pub(super) fn pick(&self, node: NodeId, room: Room<'_>, demand: &Demand) -> Pick {
         demand.share.map(|_| self.scorer.choose(node, room, demand).0).unwrap_or_default()
+    }
+
+    /// A want whose pods are kept to a grade: all, or only those that ask for accelerators.
+    pub fn graded(&mut self, want: &Want, grade: &Grade, only_accelerated: bool) -> Want {
+        want.reshaped(&mut |shape| match only_accelerated && !shape.wants_accelerators() {
+            true => shape.clone(),
+            false => self.graded_shape(shape, grade),
+        })
+    }
+
+    fn graded_shape(&mut self, shape: &Interned<Shape>, grade: &Grade) -> Interned<Shape> {
+        let base = shape.base.as_ref().map(|base| self.graded_shape(base, grade));
+        let known = self.graded.get(&(shape.clone(), grade.clone()), MOST_NODE_SETS);
+        let make = || {
+            let grade = Grade {
+                rate: grade.rate.filter(|_| shape.demand.wants_whole_gpus()),
+                ..grade.clone()
+            };
+            let rules = self
+                .graded_rules
+                .intern(Rules { grade: Some(grade), ..Rules::clone(&shape.rules) });
+            self.graded_shapes.intern(Shape { rules, base, ..Shape::clone(shape) })
+        };
+        known.get_or_insert_with(make).clone()
+    }
+
+    /// How good the best node is for one such pod. Lower is better.
+    pub fn best_standing(
+        &mut self,
+        ledger: &Ledger,
+        shape: &Interned<Shape>,
+    ) -> Option<(u64, u32)> {
+        let ranking = self.ranking(ledger, shape, Tenure::Staying);
+        Some(ranking.standing(ledger, ranking.best(ledger, &[])?))
     }
 
     /// The nodes that these rules allow, by index.
@@ -89,6 +129,10 @@ impl Placer {
         let (own, shape) = (shape, shape.base.as_ref().unwrap_or(shape));
         let most = (RANKED_NODES / ledger.span().max(1)).clamp(16, 1024);
         let ranking = self.rankings.get(&(shape.clone(), tenure), most);
+        let afar = shape.needs.as_ref().map_or(0, |needs| ledger.devices.version_afar(needs));
+        if std::mem::replace(&mut ranking.afar, afar) != afar {
+            ranking.cursor = Cursor::default();
+        }
         if ranking.cursor != ledger.touched.end() || ranking.scores.len() != ledger.span() {
             let suitable =
                 self.suitable.get(&shape.rules, MOST_NODE_SETS).update(ledger, &shape.rules);
@@ -96,7 +140,9 @@ impl Placer {
                 let room = suitable.contains(id.index()).then(|| ledger[id].room(tenure))??;
                 let slots =
                     ledger.zone_slots(id, &shape.demand, tenure, &[], room.slots(&shape.demand));
-                (slots > 0).then(|| (self.scorer.score(ledger, id, room, shape), slots))
+                let fit = ledger.device_fit(id, shape.needs.as_ref(), tenure, &[], slots);
+                (fit.slots > 0)
+                    .then(|| (self.scorer.score(ledger, id, room, shape, fit), fit.slots))
             });
         }
         let only = own
@@ -165,6 +211,8 @@ struct Ranking {
     /// The winner at each position of a binary heap whose second half is the nodes themselves.
     winners: Vec<NodeId>,
     cursor: Cursor,
+    /// The state of the devices that bear on more than one node.
+    afar: u64,
 }
 
 /// A ranking, less the nodes that cannot reach a shape's volumes.

@@ -1,8 +1,8 @@
 //! How good a node is for a pod that fits it. Lower is better.
 
 use super::pack::Mix;
-use crate::model::{Amount, Demand, Resource, Shape, Strategy};
-use crate::state::{Ledger, NodeId, Pick, Room};
+use crate::model::{Amount, Demand, Resource, Resources, Shape, Strategy};
+use crate::state::{DeviceFit, Ledger, NodeId, Pick, Room};
 
 /// What missing all of one kind of preference counts for, and what a soft taint does: as 2 to 3, which is
 /// how kube-scheduler weighs them. Three kinds and the taints stay within the ten bits that they share.
@@ -12,6 +12,7 @@ const MOST_SOFT_TAINTS: usize = 100;
 
 /// Smaller differences in waste, which is in cards, are noise.
 const WASTE_STEP: f32 = 0.02;
+const FALLBACK: f32 = 16.0;
 
 /// The lowest bit of each criterion.
 const GPUS: u32 = 14;
@@ -27,6 +28,8 @@ struct Criteria {
     /// It would open a card where holders have been failing.
     suspect: bool,
     dislike: u16,
+    /// How far down their lists of alternatives its claims must go.
+    fallbacks: u32,
     /// It would not be in one NUMA zone.
     straddles: bool,
     /// What it adds to the GPU that is likely to stay unused. It can be below zero.
@@ -59,15 +62,15 @@ impl Scorer {
         ledger: &Ledger,
         id: NodeId,
         room: Room<'_>,
-        Shape { demand, rules, .. }: &Shape,
+        shape: &Shape,
+        fit: DeviceFit,
     ) -> u64 {
         /// Free GPUs are scaled to a fraction by this, and more than so many count the same.
         const MANY_GPUS: f64 = 1024.0;
 
+        let Shape { demand, rules, .. } = shape;
         let (pick, waste) = self.choose(id, room, demand);
-        let taken = demand.requests.get(&Resource::Gpu) + Amount::units(pick.fresh.into());
-        let gpus = room.spec.capacity.get(&Resource::Gpu).approximate();
-        let gpus_left = room.free(&Resource::Gpu).saturating_sub(taken).approximate();
+        let (gpus, gpus_left) = accelerators(ledger, id, room, shape, pick.fresh);
         let left_of = |resource: &Resource| {
             let left = room.free(resource).saturating_sub(demand.requests.get(resource));
             left.approximate()
@@ -82,14 +85,18 @@ impl Scorer {
         let mut criteria = Criteria {
             suspect: pick.fresh > 0 && ledger[id].is_suspect(),
             dislike: tainted + (missed * f64::from(PREFERENCE)).ceil() as u16,
+            fallbacks: fit.fallbacks,
             straddles: ledger.would_straddle(id, demand),
             waste,
             ..Criteria::default()
         };
         match self.strategy {
             Strategy::Pack => {
-                criteria.used_up =
-                    if demand.wants_gpus() { pick.fresh } else { u32::from(gpus > 0.0) };
+                criteria.used_up = if shape.wants_accelerators() {
+                    pick.fresh + fit.opened
+                } else {
+                    u32::from(gpus > 0.0)
+                };
                 let on_cards: f64 = pick.open.iter().map(|&card| room.free_on(card)).sum();
                 let joins_only = demand.share.is_some() && pick.fresh == 0;
                 criteria.gpus = if joins_only { on_cards } else { gpus_left } / MANY_GPUS;
@@ -97,12 +104,33 @@ impl Scorer {
             }
             Strategy::Spread => {
                 criteria.gpus =
-                    if demand.wants_gpus() { 1.0 - gpus_left / gpus.max(1.0) } else { 0.0 };
+                    if shape.wants_accelerators() { 1.0 - gpus_left / gpus.max(1.0) } else { 0.0 };
                 criteria.host = 1.0 - host_left;
             }
         }
         criteria.pack_into_bits()
     }
+}
+
+/// How many accelerators a node has of the kind that a pod asks for, or of any, and how many it would leave.
+fn accelerators(
+    ledger: &Ledger,
+    id: NodeId,
+    room: Room<'_>,
+    shape: &Shape,
+    opened: u32,
+) -> (f64, f64) {
+    let (requests, name) = (&shape.demand.requests, &ledger[id].name);
+    let resource =
+        requests.accelerator().filter(|_| shape.demand.share.is_none()).unwrap_or(&Resource::Gpu);
+    let all = room.spec.capacity.get(resource);
+    if all.is_zero() && !ledger.devices.inventory.is_empty() {
+        let count =
+            |devices: Resources| devices.iter().map(|(_, amount)| amount.approximate()).sum();
+        return (count(ledger.devices.inventory.on(name)), count(ledger.devices.idle_on(name)));
+    }
+    let taken = requests.get(resource) + Amount::units(opened.into());
+    (all.approximate(), room.free(resource).saturating_sub(taken).approximate())
 }
 
 /// Adds what depends on other pods.
@@ -120,7 +148,9 @@ impl Criteria {
         let most = |bits: u32| f64::from((1 << bits) - 1);
         let fixed = |fraction: f64, bits| (fraction.clamp(0.0, 1.0) * most(bits)) as u64;
         let middle = 1 << (STRADDLES - WASTE - 1);
-        let waste = ((self.waste / WASTE_STEP).round() as i64).clamp(-middle, middle - 1) + middle;
+        // A later alternative outweighs any waste that one pod can cause.
+        let waste = self.waste + FALLBACK * self.fallbacks as f32;
+        let waste = ((waste / WASTE_STEP).round() as i64).clamp(-middle, middle - 1) + middle;
         u64::from(self.suspect) << SUSPECT
             | u64::from(self.dislike) << DISLIKE
             | u64::from(self.straddles) << STRADDLES

@@ -142,6 +142,7 @@ impl Progress<'_, '_> {
         let (ledger, demand, tenure) = (&**self.on.txn, &offer.shape.demand, self.on.tenure);
         let room = ledger[node].room(tenure).filter(|room| {
             ledger.zone_slots(node, demand, tenure, &[], room.slots(demand).min(1)) > 0
+                && ledger.device_fit(node, offer.shape.needs.as_ref(), tenure, &[], 1).slots > 0
                 && guide.is_none_or(|guide| guide.allows(ledger, node, &[]))
         });
         let picks = room.map(|room| room.picks(demand)).unwrap_or_default();

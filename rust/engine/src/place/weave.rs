@@ -1,4 +1,4 @@
-//! The search for an arrangement of pods that depend on each other, or on the same volumes.
+//! The search for an arrangement of pods that depend on each other, or on the same volumes or devices.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -24,7 +24,9 @@ struct Weaving<'w> {
 impl Progress<'_, '_> {
     /// Places exactly these pods, or leaves the transaction as it was.
     pub fn weave(&mut self, lots: &[Lot]) -> bool {
-        if !self.would_fit_without_company(lots) {
+        if !lots.iter().any(|lot| lot.offer.shares_a_claim())
+            && !self.would_fit_without_company(lots)
+        {
             return false;
         } else if self.put_in_one_domain(lots) {
             return true;

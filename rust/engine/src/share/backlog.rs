@@ -4,14 +4,14 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Demand, Interned, Name, Resources};
-use crate::state::{Ledger, LineId};
+use crate::model::{Interned, Name, Resources, Shape};
+use crate::state::{Choices, Ledger};
 
 #[derive(Default)]
 pub struct Backlog {
-    pods: FxHashMap<(Name, Interned<Demand>), u32>,
-    /// Those of them that stand in a line.
-    in_lines: FxHashMap<(LineId, Interned<Demand>), u32>,
+    pods: FxHashMap<(Name, Interned<Shape>), u32>,
+    /// Those of them that stand in lines.
+    in_lines: FxHashMap<(Choices, Interned<Shape>), u32>,
 }
 
 /// Of a queue and all below it.
@@ -23,39 +23,38 @@ pub struct Waiting {
 
 impl Backlog {
     /// Changes the number of such pods that a cohort contributes.
-    pub fn replace(&mut self, queue: &Name, demand: &Interned<Demand>, before: u32, after: u32) {
-        replace(&mut self.pods, queue, demand, before, after);
+    pub fn replace(&mut self, queue: &Name, shape: &Interned<Shape>, before: u32, after: u32) {
+        replace(&mut self.pods, queue, shape, before, after);
     }
 
-    pub fn replace_in_line(
+    pub fn replace_in_lines(
         &mut self,
-        line: LineId,
-        demand: &Interned<Demand>,
+        lines: &Choices,
+        shape: &Interned<Shape>,
         before: u32,
         after: u32,
     ) {
-        replace(&mut self.in_lines, &line, demand, before, after);
+        replace(&mut self.in_lines, lines, shape, before, after);
     }
 
     pub fn forget_lines(&mut self) {
         self.in_lines.clear();
     }
 
-    pub fn by_line(&self) -> &FxHashMap<(LineId, Interned<Demand>), u32> {
+    pub fn by_lines(&self) -> &FxHashMap<(Choices, Interned<Shape>), u32> {
         &self.in_lines
     }
 
     pub fn wants_whole_gpus(&self) -> bool {
-        self.pods.keys().any(|(_, demand)| demand.wants_whole_gpus())
+        self.pods.keys().any(|(_, shape)| shape.demand.wants_whole_gpus())
     }
 
     /// Indexed by queue id. A share of memory counts as on the cluster's largest card.
     pub fn by_queue(&self, ledger: &Ledger) -> Vec<Waiting> {
-        let (queues, totals) = (&ledger.queues, ledger.totals());
+        let queues = &ledger.queues;
         let mut waiting = vec![Waiting::default(); queues.ids().len()];
-        for ((queue, demand), &pods) in &self.pods {
-            let cost = demand.cost(totals.largest_card).times(pods);
-
+        for ((queue, shape), &pods) in &self.pods {
+            let cost = ledger.asking_cost(shape, None, pods);
             for id in queues.find(queue).into_iter().flat_map(|id| queues.lineage(id)) {
                 let waiting = &mut waiting[id.0];
                 waiting.pods += pods;
@@ -67,14 +66,14 @@ impl Backlog {
 }
 
 fn replace<K: Clone + Eq + Hash>(
-    counts: &mut FxHashMap<(K, Interned<Demand>), u32>,
+    counts: &mut FxHashMap<(K, Interned<Shape>), u32>,
     place: &K,
-    demand: &Interned<Demand>,
+    shape: &Interned<Shape>,
     before: u32,
     after: u32,
 ) {
     if before != after {
-        let key = (place.clone(), demand.clone());
+        let key = (place.clone(), shape.clone());
         match counts.get(&key).unwrap_or(&0) + after - before {
             0 => counts.remove(&key),
             pods => counts.insert(key, pods),

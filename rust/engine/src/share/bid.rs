@@ -54,10 +54,11 @@ impl Bid {
         };
         let priority = Reverse(queue.spec.priority);
         if tier == Tier::Guaranteed {
-            let share = Split::new(usage, &queue.owed).fill;
+            let share = Split::new(usage, &queue.owed, cost.flavor()).fill;
             return Self { tier, priority, share, unweighted: 0.0, ..self };
         }
-        let holding = Holding::of(ledger, id, None);
+        // The past is kept for the cluster as a whole, so turns are taken on that.
+        let holding = Holding::on(ledger, id, cost.flavor().filter(|_| !ledger.history.is_on()));
         Self { tier, priority, share: holding.score(), unweighted: holding.unweighted(), ..self }
     }
 

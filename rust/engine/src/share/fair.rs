@@ -1,12 +1,13 @@
 //! Fair shares. A queue first gets what it is owed. The rest goes to siblings of higher priority
 //! first, and among equals so that their dominant shares, over their weights, come out equal.
+//! Each flavor is divided by itself.
 //!
 //! No bind depends on a share, so floating point will do.
 
 use itertools::Itertools;
 
 use super::surplus::Split;
-use crate::model::{Amount, Resource, Resources};
+use crate::model::{Amount, Name, Resource, Resources};
 use crate::state::{Ledger, QueueId, Usage};
 
 /// What each queue would have if all demand could be cut to any size. `waiting` is what could start,
@@ -15,18 +16,49 @@ pub fn fair_shares(ledger: &Ledger, waiting: Vec<Usage>) -> Vec<Resources> {
     let (queues, capacity) = (&ledger.queues, &ledger.totals().capacity);
     let top_down = queues.top_down();
     let demands = demands(ledger, waiting, &top_down);
-    let splits = queues.ids().map(|id| Split::new(&demands[id.0], &queues[id].owed)).collect_vec();
-    let dominant = splits.iter().map(|split| split.dominant_surplus(capacity)).collect_vec();
-
     let mut shares = vec![Resources::default(); demands.len()];
-    for (resource, _) in capacity.iter() {
-        let demand = |id: QueueId| demands[id.0].all.get(&resource).approximate();
+    let resources = capacity.contested().map(|(resource, _)| resource).collect_vec();
+    for alike in resources.chunk_by(|one, other| one.flavor() == other.flavor()) {
+        divide(ledger, &demands, &top_down, alike, &mut shares);
+    }
+    // Work that can go on either of two flavors is among the demand for both, and is owed only once.
+    for (id, share) in queues.ids().zip(&mut shares) {
+        for (resource, amount) in
+            share.iter().filter(|(resource, _)| resource.flavor().is_some()).collect_vec()
+        {
+            let plain = resource.plain();
+            let most = demands[id.0]
+                .all
+                .get(plain)
+                .min(queues[id].spec.limit.get(plain).copied().unwrap_or(Amount::MAX));
+            share.update(plain, |sum| (sum + amount).min(most));
+        }
+    }
+    shares
+}
+
+/// Sets each queue's share of some resources, which are all of one flavor or of none.
+fn divide(
+    ledger: &Ledger,
+    demands: &[Usage],
+    top_down: &[QueueId],
+    resources: &[Resource],
+    shares: &mut [Resources],
+) {
+    let (queues, capacity) = (&ledger.queues, &ledger.totals().capacity);
+    let flavor: Option<&Name> = resources.first().and_then(Resource::flavor);
+    let splits =
+        queues.ids().map(|id| Split::new(&demands[id.0], &queues[id].owed, flavor)).collect_vec();
+    let dominant = splits.iter().map(|split| split.dominant_surplus(capacity)).collect_vec();
+    for resource in resources {
+        let demand = |id: QueueId| demands[id.0].all.get(resource).approximate();
 
         // A queue can take what it asks for, less what limits here and below keep from it.
         let mut most = queues.ids().map(demand).collect_vec();
         for &id in top_down.iter().rev() {
+            let limits = [resource, resource.plain()].map(|each| queues[id].spec.limit.get(each));
             let limit =
-                queues[id].spec.limit.get(&resource).map_or(f64::MAX, |limit| limit.approximate());
+                limits.into_iter().flatten().min().map_or(f64::MAX, |limit| limit.approximate());
             most[id.0] = most[id.0].clamp(0.0, limit);
             if let Some(parent) = queues[id].parent {
                 most[parent.0] -= demand(id) - most[id.0];
@@ -37,14 +69,14 @@ pub fn fair_shares(ledger: &Ledger, waiting: Vec<Usage>) -> Vec<Resources> {
         let families = top_down.iter().map(|&id| (Some(id), &queues[id].children[..]));
         for (parent, siblings) in [(None, queues.roots())].into_iter().chain(families) {
             let mut left =
-                parent.map_or(ledger.divisible(&resource).approximate(), |id| given[id.0]);
-            let owed = |id: QueueId| splits[id.0].owed_part(&resource).min(most[id.0]);
+                parent.map_or(ledger.divisible(resource).approximate(), |id| given[id.0]);
+            let owed = |id: QueueId| splits[id.0].owed_part(resource).min(most[id.0]);
             // Guarantees that cannot all be met are cut in proportion to their size, not their use.
-            let size = |id: QueueId| splits[id.0].owed_part(&resource) / splits[id.0].fill.min(1.0);
+            let size = |id: QueueId| splits[id.0].owed_part(resource) / splits[id.0].fill.min(1.0);
             left = pour(left, siblings, size, |_| 0.0, owed, &mut given);
 
             // A resource that is not a queue's dominant one grows in step with the one that is.
-            let pace = |id: QueueId| splits[id.0].surplus(&resource) / dominant[id.0];
+            let pace = |id: QueueId| splits[id.0].surplus(resource) / dominant[id.0];
             let by_priority =
                 siblings.iter().copied().into_group_map_by(|&id| queues[id].spec.priority);
             for (_, equals) in by_priority.into_iter().sorted().rev() {
@@ -55,13 +87,12 @@ pub fn fair_shares(ledger: &Ledger, waiting: Vec<Usage>) -> Vec<Resources> {
             }
         }
 
-        let step = if resource == Resource::Memory { Amount::ONE } else { Amount::MILLI };
+        let step = if *resource.plain() == Resource::Memory { Amount::ONE } else { Amount::MILLI };
         for (share, given) in shares.iter_mut().zip(given) {
             let steps = (given / step.approximate()).round() as u128;
-            share.set(&resource, Amount::from_nanos(steps.saturating_mul(step.nanos())));
+            share.set(resource, Amount::from_nanos(steps.saturating_mul(step.nanos())));
         }
     }
-    shares
 }
 
 fn demands(ledger: &Ledger, mut demands: Vec<Usage>, top_down: &[QueueId]) -> Vec<Usage> {

@@ -13,13 +13,15 @@ use slotmap::SlotMap;
 
 use super::Holding;
 use super::bid::Bid;
-use crate::model::{Blocker, Reason, Resources, Restraint, Stay, Want};
+use crate::model::{Blocker, Grade, Reason, Resources, Restraint, Stay, Want};
 use crate::state::{Account, Cursor, Ledger, LineId, QueueId, Ticket, Turn, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ask {
     pub account: Account,
     pub want: Want,
+    /// The grade to which the want's rules keep it.
+    pub grade: Option<Grade>,
     /// The pods are each beyond a minimum, and so do not depend on each other.
     pub is_elastic: bool,
     pub may_evict: bool,
@@ -138,7 +140,7 @@ impl Lines {
     pub fn join(&mut self, ledger: &Ledger, queue: QueueId, ask: Ask, ticket: Ticket) -> LineId {
         let id = self.by_ask.get(&ask).copied().unwrap_or_else(|| {
             let id = self.lines.insert(Line {
-                cost: ask.want.least_cost(ledger.totals().largest_card),
+                cost: ledger.least_cost(&ask.want),
                 ask: ask.clone(),
                 tickets: BTreeSet::new(),
                 verdict: None,
@@ -189,11 +191,18 @@ impl Lines {
         self.change(ledger, id, |line| line.awake = true);
     }
 
-    /// For when the nodes' specs changed, and with them perhaps the size of the largest card.
+    /// For when the nodes' specs changed, and with them perhaps what things cost.
     pub fn reprice(&mut self, ledger: &Ledger) {
         for line in self.lines.values_mut() {
-            line.cost = line.ask.want.least_cost(ledger.totals().largest_card);
+            line.cost = ledger.least_cost(&line.ask.want);
         }
+    }
+
+    /// The same for one line, which tries again.
+    pub fn renew(&mut self, ledger: &Ledger, id: LineId) {
+        self.change(ledger, id, |line| {
+            (line.cost, line.awake) = (ledger.least_cost(&line.ask.want), true)
+        });
     }
 
     pub fn sleeping(&self) -> impl Iterator<Item = (LineId, &Line, &Verdict)> {
@@ -204,7 +213,11 @@ impl Lines {
     /// The earlier work that is blocked, if a line's queue is strict.
     pub fn ahead_of(&self, line: &Line) -> Option<WorkloadId> {
         let own = line.tickets.first().filter(|ticket| ticket.turn() != Turn::Repair)?;
-        self.blocking[line.queue.0].first().filter(|&other| other < own).map(|other| other.workload)
+        self.blocking[line.queue.0]
+            .iter()
+            .find(|other| other.workload != own.workload)
+            .filter(|&other| other < own)
+            .map(|other| other.workload)
     }
 
     pub fn any_awake(&self) -> bool {

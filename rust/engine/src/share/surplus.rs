@@ -5,21 +5,28 @@ use std::collections::BTreeMap;
 use crate::model::{Amount, Name, Party, Quota, Resource, Resources};
 use crate::state::{Ledger, QueueId, Usage};
 
-/// Some usage, split into what its queue is owed and the surplus.
+/// Some usage on one flavor or on all, split into what its queue is owed and the surplus.
 pub struct Split<'a> {
     usage: &'a Usage,
     owed: &'a Quota,
+    flavor: Option<&'a Name>,
     /// The highest ratio of use to guarantee, over the resources that the guarantee names.
     pub fill: f64,
 }
 
 impl<'a> Split<'a> {
-    pub fn new(usage: &'a Usage, owed: &'a Quota) -> Self {
-        let ratios = owed.iter().map(|(resource, owed)| match usage.all.get(resource) {
-            Amount::ZERO => 0.0,
-            used => used.approximate() / owed.approximate(),
-        });
-        Self { usage, owed, fill: ratios.fold(0.0, f64::max) }
+    pub fn new(usage: &'a Usage, owed: &'a Quota, flavor: Option<&'a Name>) -> Self {
+        let is_elsewhere = |resource: &Resource| {
+            resource.flavor().zip(flavor).is_some_and(|(its, own)| its != own)
+        };
+        let ratios =
+            owed.iter().filter(|(resource, _)| !is_elsewhere(resource)).map(|(resource, owed)| {
+                match usage.all.get(resource) {
+                    Amount::ZERO => 0.0,
+                    used => used.approximate() / owed.approximate(),
+                }
+            });
+        Self { usage, owed, flavor, fill: ratios.fold(0.0, f64::max) }
     }
 
     /// A guarantee of GPUs also covers the CPU and memory of the pods that use them. So a resource
@@ -39,16 +46,20 @@ impl<'a> Split<'a> {
 
     /// The largest part of the cluster that the surplus takes of any one resource.
     pub fn dominant_surplus(&self, capacity: &Resources) -> f64 {
-        dominant(&self.usage.all, capacity, |resource| self.surplus(resource)).1
+        dominant(&self.usage.all, capacity, self.flavor, |resource| self.surplus(resource)).1
     }
 }
 
 fn dominant(
     used: &Resources,
     capacity: &Resources,
+    flavor: Option<&Name>,
     amount: impl Fn(&Resource) -> f64,
 ) -> (Resource, f64) {
-    let used = used.iter().map(|(resource, _)| (capacity.get(&resource), resource));
+    let used = used
+        .iter()
+        .filter(|(resource, _)| resource.flavor() == flavor)
+        .map(|(resource, _)| (capacity.get(&resource), resource));
     used.filter(|(capacity, _)| !capacity.is_zero()).fold(
         (Resource::Gpu, 0.0),
         |most, (capacity, resource)| {
@@ -72,15 +83,22 @@ pub struct Holding {
 
 impl Holding {
     pub fn of(ledger: &Ledger, id: QueueId, tenant: Option<&Name>) -> Self {
+        let Some(tenant) = tenant else { return Self::on(ledger, id, None) };
         let (queue, capacity) = (&ledger.queues[id], &ledger.totals().capacity);
-        let handicap = ledger.history.handicap(&queue.name, tenant);
-        if let Some(tenant) = tenant {
-            let used = queue.tenants.get(tenant).cloned().unwrap_or_default();
-            let (resource, share) = dominant(&used, capacity, |each| used.get(each).approximate());
-            return Self { resource, share, owed: 0.0, handicap, weight: 1.0 };
-        }
-        let split = Split::new(queue.later(), &queue.owed);
-        let (resource, share) = dominant(&queue.later().all, capacity, |each| split.surplus(each));
+        let used = queue.tenants.get(tenant).cloned().unwrap_or_default();
+        let (resource, share) =
+            dominant(&used, capacity, None, |each| used.get(each).approximate());
+        let handicap = ledger.history.handicap(&queue.name, Some(tenant));
+        Self { resource, share, owed: 0.0, handicap, weight: 1.0 }
+    }
+
+    /// A queue's, on one flavor or on all.
+    pub fn on(ledger: &Ledger, id: QueueId, flavor: Option<&Name>) -> Self {
+        let (queue, capacity) = (&ledger.queues[id], &ledger.totals().capacity);
+        let handicap = ledger.history.handicap(&queue.name, None);
+        let split = Split::new(queue.later(), &queue.owed, flavor);
+        let (resource, share) =
+            dominant(&queue.later().all, capacity, flavor, |each| split.surplus(each));
         Self {
             owed: split.owed_part(&resource),
             resource,

@@ -79,7 +79,7 @@ impl Machine {
             None => {
                 let device = |each: &Resource| match each {
                     Resource::Gpu | Resource::Other(_) => thousandths(demand.requests.get(each)),
-                    Resource::Cpu | Resource::Memory | Resource::Pods => 0,
+                    _ => 0,
                 };
                 smallvec![(self.resources.iter().map(device).collect(), false)]
             }

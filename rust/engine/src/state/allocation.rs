@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{CardId, NodeId, PodId, Provision, Sighting, Tenure};
+use super::{CardId, Grants, NodeId, PodId, Provision, Sighting, Tenure};
 use crate::model::{Company, Demand, Interned, Name};
 
 slotmap::new_key_type! { pub struct AllocationId; }
@@ -29,6 +29,8 @@ pub struct Allocation {
     pub company: Option<Interned<Company>>,
     /// For those of its claims that are not bound.
     pub provisions: Vec<Provision>,
+    /// The devices of its pod's claims.
+    pub grants: Grants,
     pub sighting: Sighting,
     /// The cluster shows its pod as terminating.
     pub is_deleted: bool,
@@ -50,6 +52,7 @@ impl Allocation {
             pod: None,
             company: None,
             provisions: Vec::new(),
+            grants: Grants::default(),
             sighting: Sighting::Unbound,
             is_deleted: false,
         }

@@ -1,7 +1,7 @@
 //! Queue specs that promise more than can be kept.
 
 use super::{Ledger, QueueId, Queues};
-use crate::model::{Amount, Conflict, Resource};
+use crate::model::{Amount, Conflict, Resource, closest};
 
 impl Queues {
     fn owed_to(&self, queues: &[QueueId], resource: &Resource) -> Amount {
@@ -60,7 +60,20 @@ impl Ledger {
             let (default, max) = queue.spec.policy.default_runtime.zip(queue.policy.max_runtime)?;
             (default > max).then_some(Conflict::DefaultOverMaxRuntime { default, max })
         };
-        limit()
+        let flavor = || {
+            let quotas = [&queue.spec.guarantee, &queue.spec.limit, &queue.spec.lending_limit];
+            let named =
+                quotas.into_iter().flat_map(|quota| quota.keys().filter_map(Resource::flavor));
+            let flavor = named
+                .chain(&queue.spec.flavor_order)
+                .find(|flavor| !self.flavors.contains(flavor))?;
+            Some(Conflict::UnknownFlavor {
+                flavor: flavor.clone(),
+                closest: closest(flavor, self.flavors.iter()),
+            })
+        };
+        flavor()
+            .or_else(limit)
             .or_else(|| queues.overpromise(id))
             .or_else(lending)
             .or_else(runtime)

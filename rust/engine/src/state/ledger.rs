@@ -13,29 +13,15 @@ use super::crowds::Crowds;
 use super::queues::More;
 use super::sign::Sign;
 use super::{
-    Account, Affected, Allocation, AllocationId, CardAccess, CardId, History, Node, NodeId, PodId,
-    Queues, Storage, Tenure, Transaction,
+    Account, Affected, Allocation, AllocationId, CardAccess, CardId, Devices, History, Node,
+    NodeId, PodId, Queues, Storage, Tenure, Totals, Transaction,
 };
-use crate::model::{
-    Amount, Name, Network, NodeSpec, Overrun, QueueSpec, Resource, Resources, StorageFact,
-};
+use crate::model::{Name, Network, NodeSpec, Overrun, QueueSpec, Resources, StorageFact};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Misfit {
     Node,
     Queue(Overrun),
-}
-
-/// Totals over the nodes that exist.
-#[derive(Clone, Debug, Default)]
-pub struct Totals {
-    pub nodes: usize,
-    pub capacity: Resources,
-    /// Of each resource, the most that one node has.
-    pub largest: Resources,
-    pub largest_card: Option<Amount>,
-    /// Some kubelet rejects pods that do not fit its NUMA zones.
-    pub has_strict_zones: bool,
 }
 
 #[derive(Default)]
@@ -52,12 +38,15 @@ pub struct Ledger {
     pub(super) atlas: Atlas,
     pub crowds: Crowds,
     pub storage: Storage,
+    pub devices: Devices,
+    /// Those that the settings name.
+    pub flavors: Vec<Name>,
     /// It only shows what the nodes could take. The pods and volumes that others need are not in it.
     pub is_imagined: bool,
     /// Nodes that are cordoned or not ready.
-    closed: Vec<NodeId>,
+    pub(super) closed: Vec<NodeId>,
     /// What is taken by pods that belong to no queue, and will stay so.
-    unaccounted: Resources,
+    pub(super) unaccounted: Resources,
     pub(super) allocations: SlotMap<AllocationId, Allocation>,
     cards_opened: u64,
     version: u64,
@@ -166,11 +155,15 @@ impl Ledger {
                     .attach_overrun(&company.attachments, allocation.node, *tenure, &[id])
                     .is_none()
         });
-        if !(node.bears(allocation) && suits_company && self.zones_bear(allocation)) {
+        if !(node.bears(allocation)
+            && suits_company
+            && self.zones_bear(allocation)
+            && self.devices_bear(allocation))
+        {
             return Err(Misfit::Node);
         }
         let Some(account) = &allocation.account else { return Ok(()) };
-        let cost = allocation.demand.cost(node.card_memory);
+        let cost = self.cost_of(allocation);
         let overrun = self.queues.overrun(account, &cost, allocation.tenure);
         let overrun = overrun.or_else(|| self.trespass(account, &cost, allocation.tenure, true));
         overrun.map(Misfit::Queue).map_or(Ok(()), Err)
@@ -203,6 +196,7 @@ impl Ledger {
     pub fn emptied(&self) -> Self {
         let mut empty = Self { is_imagined: true, ..Self::default() };
         empty.atlas.network = self.atlas.network.clone();
+        empty.devices.inventory = self.devices.inventory.clone();
         for node in self.nodes.iter().filter(|node| node.spec.is_some()) {
             let id = empty.node_id(&node.name);
             empty.set_node(id, node.spec.clone());
@@ -254,14 +248,6 @@ impl Ledger {
         &self.totals
     }
 
-    /// What there is for the queues to divide.
-    pub fn divisible(&self, resource: &Resource) -> Amount {
-        let closed = self.closed.iter().filter_map(|&id| self[id].room_meanwhile(Tenure::Held));
-        let taken = self.unaccounted.get(resource) + self.queues.strays.get(resource);
-        let lost = closed.fold(taken, |sum, room| sum + room.free(resource));
-        self.totals.capacity.get(resource).saturating_sub(lost)
-    }
-
     pub fn find_node(&self, name: &str) -> Option<NodeId> {
         self.by_name.get(name).copied()
     }
@@ -287,13 +273,13 @@ impl Ledger {
         if self[id].spec == spec {
             return;
         }
-        let card_memory = spec.as_ref().map_or(self[id].card_memory, |spec| spec.card_memory);
-        if card_memory != self[id].card_memory {
-            // What a queue pays for a share of memory depends on the size of the card.
+        let tariff = spec.as_ref().map(NodeSpec::tariff);
+        if let Some(tariff) = tariff.filter(|tariff| *tariff != self[id].tariff) {
             let here = self[id].allocations.clone();
             here.iter().for_each(|&each| self.count(each, Sign::Release));
-            self.nodes[id.index()].card_memory = card_memory;
+            self.nodes[id.index()].tariff = tariff;
             here.iter().for_each(|&each| self.count(each, Sign::Charge));
+            self.reprice_devices_on(id);
         }
         if self[id].spec.as_ref().map(|spec| &spec.labels) != spec.as_ref().map(|spec| &spec.labels)
         {
@@ -330,11 +316,13 @@ impl Ledger {
             let node = &self.nodes[allocation.node.index()];
             count_in_queues(&mut self.queues, node, allocation, Sign::Charge);
         }
+        self.count_grants_in_new_queues();
     }
 
     /// Brings the totals and the order of names up to date after nodes came or went, and frees the
     /// ids of nodes that are gone and that nothing refers to.
     pub fn survey(&mut self, in_use: impl Fn(NodeId) -> bool) {
+        self.take_stock();
         if std::mem::replace(&mut self.surveyed, true) {
             return;
         }
@@ -347,13 +335,8 @@ impl Ledger {
             self.name_order[id.index()] = place;
             let node = &self.nodes[id.index()];
             if let Some(spec) = &node.spec {
-                self.totals.nodes += 1;
+                self.totals.add(node, spec, &self.devices.inventory.on(&node.name));
                 self.closed.extend(spec.is_closed.then_some(id));
-                self.totals.capacity += &spec.capacity;
-                self.totals.largest.raise_to(&spec.capacity);
-                self.totals.largest_card = self.totals.largest_card.max(spec.card_memory);
-                self.totals.has_strict_zones |=
-                    node.zones.as_ref().is_some_and(|zones| zones.is_strict());
             } else if node.allocations.is_empty()
                 && node.zones.is_none()
                 && !in_use(id)
@@ -363,6 +346,7 @@ impl Ledger {
                 self.vacant.push(id);
             }
         }
+        self.totals.capacity += &self.devices.inventory.afar();
     }
 
     pub(super) fn count(&mut self, id: AllocationId, sign: Sign) {
@@ -371,17 +355,21 @@ impl Ledger {
         node.count(allocation, sign);
         count_in_queues(&mut self.queues, node, allocation, sign);
         if allocation.account.is_none() && allocation.tenure == Tenure::Staying {
-            sign.apply_all(&mut self.unaccounted, &allocation.demand.requests);
+            sign.apply_all(&mut self.unaccounted, &node.tariff.price(&allocation.demand.requests));
         }
         if let Some(company) = &allocation.company {
             self.crowds.count(company, allocation, sign);
             allocation.provisions.iter().for_each(|each| self.storage.promises.count(each, sign));
         }
         self.touched.push(allocation.node, self.nodes.len());
+        if !allocation.grants.is_empty() {
+            self.count_grants(id, sign);
+        }
     }
 
-    /// Notes a lasting change to an allocation, for the work that other pods or their volumes keep waiting.
+    /// Notes a lasting change to an allocation, for the work that other pods, their volumes or their devices keep waiting.
     fn stir(&mut self, id: AllocationId) {
+        self.devices.is_stirred |= !self.allocations[id].grants.is_empty();
         let Allocation { company: Some(company), provisions, .. } = &self.allocations[id] else {
             return;
         };
@@ -441,6 +429,6 @@ impl Ledger {
 
 fn count_in_queues(queues: &mut Queues, node: &Node, allocation: &Allocation, sign: Sign) {
     if let Some(account) = &allocation.account {
-        queues.count(account, &allocation.demand.cost(node.card_memory), allocation.tenure, sign);
+        queues.count(account, &node.tariff.cost(&allocation.demand), allocation.tenure, sign);
     }
 }

@@ -10,7 +10,9 @@ mod catalog;
 mod changes;
 mod claim;
 mod conflicts;
+mod costs;
 mod crowds;
+mod devices;
 mod history;
 mod label_index;
 mod ledger;
@@ -25,6 +27,7 @@ mod sign;
 mod sketch;
 mod storage;
 mod tally;
+mod totals;
 mod transaction;
 mod workload;
 mod zones;
@@ -37,6 +40,7 @@ pub use catalog::{Catalog, Charter, Namespace};
 pub use changes::Cursor;
 pub use claim::{Claim, Entitlement, Letdowns, Strength, Victim};
 pub use crowds::{Heads, Regrouping, Whereabouts};
+pub use devices::{DeviceFit, Devices, Grant, GrantId, Grants, Inventory};
 pub use history::History;
 pub use ledger::{Ledger, Misfit};
 pub use node::{CardAccess, Node, NodeId, Tenure};
@@ -48,9 +52,10 @@ pub use selectors::{Changed, Selectors};
 pub use sketch::Sketch;
 pub use storage::{Affected, Readiness, Storage, file};
 pub use tally::{Tally, offer, so_many};
+pub use totals::Totals;
 pub use transaction::{Savepoint, Transaction};
 pub use workload::{
-    Age, ChronicleId, Cohort, LineId, Plan, PlanId, Provisioning, RecordId, Seniority, Standing,
-    Ticket, Turn, VolumeRequest, Wait, Workload, WorkloadId,
+    Age, Choices, ChronicleId, ClaimId, Cohort, LineId, Plan, PlanId, Provisioning, RecordId,
+    Seniority, Standing, Ticket, Turn, VolumeRequest, Wait, Workload, WorkloadId,
 };
 pub use zones::Sighting;

@@ -13,7 +13,7 @@ use super::card::CardLoad;
 use super::sign::Sign;
 use super::zones::Zones;
 use super::{Allocation, AllocationId, CardId, Room};
-use crate::model::{Amount, Demand, HostPort, Name, NodeSpec, Resource, Resources};
+use crate::model::{Amount, Demand, HostPort, Name, NodeSpec, Resource, Resources, Tariff};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(u32);
@@ -57,7 +57,7 @@ impl Tenure {
 
 pub(super) const NOW: usize = 0;
 pub(super) const LATER: usize = 1;
-const EVENTUALLY: usize = 2;
+pub(super) const EVENTUALLY: usize = 2;
 
 /// What is taken of a node, in one view.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -151,7 +151,7 @@ pub struct Node {
     /// `None` while only pods tell of the node: it is not seen yet, or deleted.
     pub spec: Option<NodeSpec>,
     /// Outlives the spec, so that the queues' charges for the node's pods stay as they were.
-    pub(super) card_memory: Option<Amount>,
+    pub(super) tariff: Tariff,
     pub(super) access: CardAccess,
     pub(super) loads: SmallVec<[Load; 2]>,
     /// How many allocations are [`Tenure::Gathered`].
@@ -167,7 +167,7 @@ impl Default for Node {
         Self {
             name: Name::default(),
             spec: None,
-            card_memory: None,
+            tariff: Tariff::default(),
             access: CardAccess::default(),
             loads: smallvec![Load::default(), Load { is_future: true, ..Load::default() }],
             gathered: 0,
@@ -206,8 +206,8 @@ impl Node {
         self.loads[NOW].card(card).is_some()
     }
 
-    pub fn card_memory(&self) -> Option<Amount> {
-        self.card_memory
+    pub fn tariff(&self) -> &Tariff {
+        &self.tariff
     }
 
     /// The room that the node would have if nothing ran there.

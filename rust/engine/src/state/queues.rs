@@ -269,6 +269,11 @@ impl Queues {
         self.find(name).map(|id| self[id].policy).unwrap_or_default()
     }
 
+    pub fn flavor_order(&self, id: QueueId) -> &[Name] {
+        let mut orders = self.lineage(id).map(|id| &self[id].spec.flavor_order[..]);
+        orders.find(|order| !order.is_empty()).unwrap_or_default()
+    }
+
     /// The queue, itself or above, that has this one's work evicted.
     pub fn drainer(&self, id: QueueId) -> Option<QueueId> {
         self.lineage(id).find(|&id| self[id].spec.state == QueueState::Drain)

@@ -5,7 +5,8 @@ use std::ops::Deref;
 use smallvec::SmallVec;
 
 use super::sign::Sign;
-use super::{Allocation, AllocationId, CardId, Ledger, Tenure};
+use super::{Allocation, AllocationId, CardId, Grants, Ledger, NodeId, Tenure};
+use crate::model::{Interned, Needs};
 
 /// A list of charges and releases that is rolled back on drop unless it is committed.
 pub struct Transaction<'a> {
@@ -62,6 +63,17 @@ impl<'a> Transaction<'a> {
 
     pub fn new_card(&mut self) -> CardId {
         self.ledger.new_card()
+    }
+
+    /// Devices for a pod's claims. `is_thrifty` tries the cheapest alternatives first, not the preferred.
+    pub fn allot(
+        &mut self,
+        needs: &Interned<Needs>,
+        node: NodeId,
+        tenure: Tenure,
+        is_thrifty: bool,
+    ) -> Option<Grants> {
+        self.ledger.allot(needs, node, tenure, is_thrifty)
     }
 
     pub fn savepoint(&self) -> Savepoint {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{Account, AllocationId, Claim, Letdowns, NodeId, PodId, Stage, Strength, Traits};
 use crate::model::{
     ClaimKind, Cut, Departed, End, Explanation, Flaw, GroupSpec, Interned, Limits, Name, Rank,
-    Reason, Segments, Span, Stay, Terms, Time, Tree, WorkloadName,
+    Reason, Segments, Shape, Span, Stay, Terms, Time, Tree, WorkloadName,
 };
 
 slotmap::new_key_type! {
@@ -18,6 +18,7 @@ slotmap::new_key_type! {
     pub struct PlanId;
     pub struct RecordId;
 pub struct ChronicleId;
+    pub struct ClaimId;
 }
 
 /// A member's place in its workload: by rank, and then by age. Creation time comes in whole seconds, and pods of one second go
@@ -54,7 +55,14 @@ pub struct Ticket {
     pub elastic: bool,
     pub seniority: Seniority,
     pub workload: WorkloadId,
+    /// A placement that can be on one of several grades has a ticket for each: with how much its queue
+    /// would rather have another, and its place among them all.
+    pub reluctance: u16,
+    pub choice: u16,
 }
+
+/// The lines in which one placement waits: one for each grade, the preferred first.
+pub type Choices = SmallVec<[LineId; 2]>;
 
 impl Ticket {
     pub fn turn(self) -> Turn {
@@ -71,7 +79,7 @@ impl Ticket {
 pub enum Wait {
     /// No amount of room would help.
     Barred(Box<Explanation>),
-    Line(LineId),
+    Lines(Choices),
 }
 
 /// The members of a workload that have the same traits. A workload is judged by its cohorts, so
@@ -86,8 +94,8 @@ pub struct Cohort {
     pub wait: Option<Wait>,
     /// How many of its pods are counted in the backlog of `account`.
     pub in_backlog: u32,
-    /// The line under which the backlog has them too.
-    pub in_line: Option<LineId>,
+    /// The lines under which the backlog has them too.
+    pub in_lines: Choices,
 }
 
 impl Cohort {
@@ -100,14 +108,26 @@ impl Cohort {
     }
 
     /// Its reason, if that is a claim which is not ready.
-    pub fn awaited_volume(&self) -> Option<&Reason> {
+    pub fn awaited_claim(&self) -> Option<&Reason> {
         match &self.wait {
             Some(Wait::Barred(explanation))
-                if matches!(explanation.reason, Reason::Volume { .. }) =>
+                if matches!(explanation.reason, Reason::Volume { .. } | Reason::Devices { .. }) =>
             {
                 Some(&explanation.reason)
             }
             _ => None,
+        }
+    }
+
+    /// Its shape without its volumes, which cost a queue nothing.
+    pub fn asked_shape(&self) -> Interned<Shape> {
+        self.traits.shape.base.as_ref().unwrap_or(&self.traits.shape).clone()
+    }
+
+    pub fn lines(&self) -> &[LineId] {
+        match &self.wait {
+            Some(Wait::Lines(lines)) => lines,
+            _ => &[],
         }
     }
 
@@ -133,6 +153,8 @@ pub struct Plan {
     pub pods: SmallVec<[PodId; 1]>,
     /// Set from when it asks for volumes.
     pub provisioning: Option<Box<Provisioning>>,
+    /// Set once nothing is left to prepare but its claims for devices.
+    pub is_reserving: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -376,7 +398,7 @@ impl Workload {
                     account: None,
                     wait: None,
                     in_backlog: 0,
-                    in_line: None,
+                    in_lines: Choices::new(),
                 });
                 self.cohorts.len() - 1
             });

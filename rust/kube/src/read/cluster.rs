@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::fit::{ResourceList, round_as_the_kubelet_does};
 use super::meta::{Key, Meta};
 use super::rules::taint_effect;
-use super::{Audience, Object};
+use super::{Audience, Object, rates};
 use crate::names;
 
 #[derive(Deserialize)]
@@ -86,14 +86,17 @@ impl Object for Node {
         let closes = |taint: &Taint| {
             [names::CORDONED, names::NOT_READY, names::UNREACHABLE].contains(&taint.key.as_str())
         };
+        let capacity = round_as_the_kubelet_does(&self.status.allocatable.amounts().collect());
         let spec = NodeSpec {
             is_closed: taints.iter().any(closes),
             taints,
-            capacity: round_as_the_kubelet_does(&self.status.allocatable.amounts().collect()),
+            rates: rates::of_node(&self.metadata, &capacity),
+            capacity,
             card_memory: mebibytes
                 .filter(|&size| size > 0)
                 .map(|size| Amount::units(u64::from(size) << 20)),
             labels: self.metadata.take_labels(),
+            ..NodeSpec::default()
         };
         to.engine.observe_node(&self.metadata.name, Some(spec));
     }

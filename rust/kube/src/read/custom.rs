@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use muster_engine::model::{
-    GroupSpec, Name, Policy, QueueSpec, QueueState, Quota, Segments, Span, SubgroupSpec, Tenancy,
-    Topology,
+    GroupSpec, Name, Policy, QueueSpec, QueueState, Quota, Resource, Segments, Span, SubgroupSpec,
+    Tenancy, Topology,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,8 +16,6 @@ use crate::clock::parse_span;
 use crate::names::{self, quoted};
 use crate::quantity;
 use crate::report::Shown;
-
-const UNSUPPORTED: &str = "is not supported by this version of Muster; remove it";
 
 type RawQuota = BTreeMap<Name, Scalar>;
 
@@ -41,7 +39,8 @@ struct RawQueue {
     priority: i32,
     namespaces: Option<Vec<Name>>,
     state: Name,
-    flavors: BTreeMap<Name, serde::de::IgnoredAny>,
+    flavors: BTreeMap<Name, RawFlavor>,
+    flavor_order: Vec<Name>,
     order: Name,
     share_between: Name,
     min_runtime: Option<Scalar>,
@@ -49,26 +48,46 @@ struct RawQueue {
     max_runtime: Option<Scalar>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawFlavor {
+    guarantee: RawQuota,
+    limit: RawQuota,
+    lending_limit: RawQuota,
+}
+
 impl RawQueue {
     /// Reads all that can be read, and keeps the first flaw.
     fn read(self) -> QueueSpec {
         let mut flaws = Vec::new();
-        let mut quota = |field: &str, raw: &RawQuota| -> Quota {
-            let read = |(name, value): (&Name, &Scalar)| {
+        let mut quota = |field: &str,
+                         own: &RawQuota,
+                         of_flavor: fn(&RawFlavor) -> &RawQuota|
+         -> Quota {
+            let flavors = self.flavors.iter().map(|(name, flavor)| (Some(name), of_flavor(flavor)));
+            let entries = [(None, own)]
+                .into_iter()
+                .chain(flavors)
+                .flat_map(|(flavor, raw)| raw.iter().map(move |entry| (flavor, entry)));
+            let read = |(flavor, (name, value)): (Option<&Name>, (&Name, &Scalar))| {
                 let amount = quantity::parse(&value.text());
                 let problem = || {
+                    let within =
+                        flavor.map(|flavor| format!("flavors.{flavor}.")).unwrap_or_default();
                     format!(
-                        "spec.{field} has {name}: {}, which is not a quantity from 0 up",
+                        "spec.{within}{field} has {name}: {}, which is not a quantity from 0 up",
                         quoted(&value.text())
                     )
                 };
                 flaws.extend(amount.is_none().then(problem));
-                Some((names::resource(name), amount?))
+                Some((flavor.into_iter().fold(names::resource(name), Resource::on), amount?))
             };
-            raw.iter().filter_map(read).collect()
+            entries.filter_map(read).collect()
         };
-        let (guarantee, limit) = (quota("guarantee", &self.guarantee), quota("limit", &self.limit));
-        let lending_limit = quota("lendingLimit", &self.lending_limit);
+        let guarantee = quota("guarantee", &self.guarantee, |flavor| &flavor.guarantee);
+        let limit = quota("limit", &self.limit, |flavor| &flavor.limit);
+        let lending_limit =
+            quota("lendingLimit", &self.lending_limit, |flavor| &flavor.lending_limit);
 
         let weight = self.weight.as_ref().map_or("1".to_owned(), Scalar::text);
         let weight =
@@ -76,11 +95,7 @@ impl RawQueue {
                 flaws.push(format!("spec.weight {} is not a number from 0 up", quoted(&weight)));
                 1.0
             });
-        flaws.extend(
-            self.flavors
-                .keys()
-                .map(|flavor| format!("spec.flavors {} {UNSUPPORTED}", quoted(flavor))),
-        );
+
         let mut duration = |field: &str, raw: &Option<Scalar>, may_be_zero: bool| {
             let text = raw.as_ref()?.text();
             let span = parse_span(&text).filter(|&span| may_be_zero || span > Span(0));
@@ -105,6 +120,7 @@ impl RawQueue {
             parent: unless_empty(self.parent),
             lending_limit,
             policy,
+            flavor_order: self.flavor_order,
             guarantee,
             limit,
             weight,

@@ -7,6 +7,7 @@ use muster_engine::model::{Aligned, Amount, HostPort, Name, Resource, Resources}
 use serde::Deserialize;
 
 use super::pod::{PodSpec, PodStatus};
+use super::shares::Variable;
 use crate::names::{self, quoted};
 use crate::quantity;
 
@@ -39,6 +40,7 @@ pub struct Container {
     resources: Requirements,
     restart_policy: Name,
     ports: Vec<Port>,
+    pub env: Vec<Variable>,
 }
 
 #[derive(Default, Deserialize)]
@@ -157,7 +159,7 @@ pub fn layout(spec: &PodSpec, status: &PodStatus) -> Option<Arc<[Aligned]>> {
         Resource::Cpu => is_pinned && amount.round_up_to(Amount::ONE) == *amount,
         Resource::Memory => is_pinned,
         Resource::Other(name) => is_device(name) || (is_pinned && is_huge(name)),
-        Resource::Pods => false,
+        Resource::Pods | Resource::Flavored(_) => false,
     };
     let aligned = |(container, is_init): (&Container, bool)| {
         let requests = round_as_the_kubelet_does(&container.resources.requests.resources());

@@ -2,25 +2,21 @@
 
 use std::fmt;
 
-use itertools::Itertools;
-use muster_engine::model::{Amount, Name, Portion, Rank, Segments, Share, Span, Topology};
+use muster_engine::model::{Name, Rank, Segments, Span, Topology};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::meta::Meta;
 use crate::clock::parse_span;
 use crate::names::{self, quoted};
-use crate::quantity;
-
-/// More cards than any node has.
-pub const MOST_CARDS: u32 = 1024;
 
 const LABELS: [&str; 5] =
     [names::QUEUE, names::GROUP, names::SUBGROUP, names::PREEMPTIBLE, names::USER];
-const ANNOTATIONS: [&str; 10] = [
+const ANNOTATIONS: [&str; 11] = [
     names::MIN_MEMBER,
     names::GPU_FRACTION,
     names::GPU_MEMORY,
     names::GPU_COUNT,
+    names::GPU_CONTAINER,
     names::TOPOLOGY_REQUIRED,
     names::TOPOLOGY_PREFERRED,
     names::SEGMENT_SIZE,
@@ -116,80 +112,6 @@ pub fn is_protected(meta: &Meta) -> Result<bool, String> {
     }
 }
 
-pub fn share(meta: &Meta, whole_gpus: Amount) -> Result<Option<Share>, String> {
-    let [fraction, memory, count] = [names::GPU_FRACTION, names::GPU_MEMORY, names::GPU_COUNT]
-        .map(|key| meta.annotations.get(key));
-    let (key, value, portion) = match (fraction, memory, count) {
-        (None, None, None) => {
-            // Left over from a copied manifest, it would give a container a card that is not its own.
-            let problem =
-                "is Muster's to write, and only for a pod that asks for a share; remove it";
-            return meta
-                .annotations
-                .get(names::GPU_DEVICES)
-                .map_or(Ok(None), |value| Err(annotation(names::GPU_DEVICES, value, problem)));
-        }
-        (None, None, Some(count)) => {
-            let problem = format!(
-                "needs {} or {}; for whole cards, request {}",
-                names::GPU_FRACTION,
-                names::GPU_MEMORY,
-                names::GPU
-            );
-            return Err(annotation(names::GPU_COUNT, count, &problem));
-        }
-        (Some(fraction), Some(memory), _) => {
-            let problem =
-                format!("and {} {} are both given; keep one", names::GPU_MEMORY, quoted(memory));
-            return Err(annotation(names::GPU_FRACTION, fraction, &problem));
-        }
-        (Some(value), None, _) => {
-            let fraction =
-                quantity::parse(value).filter(|&each| Amount::ZERO < each && each < Amount::ONE);
-            let problem = "must be a number above 0 and below 1, such as \"0.25\"; for a whole card, request nvidia.com/gpu";
-            (names::GPU_FRACTION, value, fraction.map(Portion::Fraction).ok_or(problem))
-        }
-        (None, Some(value), _) => {
-            // Other schedulers read a bare number as MiB. Here it would be bytes, and surely a slip.
-            let memory = quantity::parse(value)
-                .filter(|&each| each >= Amount::units(1 << 20) && each < Amount::MAX);
-            let portion = memory.map(|memory| Portion::Memory(memory.round_up_to(Amount::ONE)));
-            (
-                names::GPU_MEMORY,
-                value,
-                portion
-                    .ok_or("must be a quantity of memory from 1Mi up, with its unit, such as 10Gi"),
-            )
-        }
-    };
-    let portion = portion.map_err(|problem| annotation(key, value, problem))?;
-    if !whole_gpus.is_zero() {
-        return Err(annotation(
-            key,
-            value,
-            "asks for a share, but the pod also requests nvidia.com/gpu; keep one",
-        ));
-    }
-    let cards = count.map_or(Ok(1), |count| {
-        let problem = format!("must be a whole number of cards from 1 to {MOST_CARDS}");
-        let cards = count.parse().ok().filter(|cards| (1..=MOST_CARDS).contains(cards));
-        cards.ok_or_else(|| annotation(names::GPU_COUNT, count, &problem))
-    })?;
-    Ok(Some(Share { portion, cards }))
-}
-
-pub fn devices(meta: &Meta) -> Vec<Name> {
-    let devices =
-        meta.annotations.get(names::GPU_DEVICES).into_iter().flat_map(|list| list.split(','));
-    devices
-        .map(str::trim)
-        .filter(|device| !device.is_empty())
-        .unique()
-        .take(MOST_CARDS as usize)
-        .map(Name::from)
-        .collect()
-}
-
 pub fn max_runtime(meta: &Meta) -> Result<Option<Span>, String> {
     let read = |value| {
         let problem =
@@ -242,6 +164,6 @@ pub fn rank(meta: &Meta) -> Result<Option<Rank>, String> {
     Ok(Some(Rank { job: 0, index: value.parse().map_err(|_| problem())? }))
 }
 
-fn annotation(key: &str, value: &str, problem: &str) -> String {
+pub fn annotation(key: &str, value: &str, problem: &str) -> String {
     format!("annotation {key} {} {problem}", quoted(value))
 }

@@ -25,6 +25,7 @@ pub struct Meta {
     pub labels: BTreeMap<Name, Name>,
     pub annotations: Annotations,
     owner_references: Vec<OwnerReference>,
+    pub finalizers: Vec<Name>,
 }
 
 #[derive(Default, Deserialize)]

@@ -6,15 +6,20 @@
 mod budget;
 mod cluster;
 mod custom;
+mod device_claims;
+mod devices;
+mod expression;
 mod fit;
 mod job;
 mod keys;
 mod meta;
 mod mounts;
 mod pod;
+mod rates;
 mod record;
 mod rules;
 mod selector;
+mod shares;
 mod storage;
 mod ties;
 mod usage;
@@ -29,6 +34,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use self::meta::{Key, Meta};
+pub use self::pod::check_pod;
 pub use self::record::{StoredRecord, record_name};
 pub use self::usage::StoredUsage;
 use crate::names::shortened;
@@ -56,10 +62,16 @@ pub enum Kind {
     EvictionRecord,
     UsageRecord,
     NodeTopology,
+    DeviceClass,
+    DeviceSlice,
+    DeviceClaim,
+    DeviceTaintRule,
+    /// The same rules, where a newer version serves them.
+    BetaDeviceTaintRule,
 }
 
 impl Kind {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 24] = [
         Self::Pod,
         Self::Node,
         Self::Namespace,
@@ -79,6 +91,11 @@ impl Kind {
         Self::EvictionRecord,
         Self::UsageRecord,
         Self::NodeTopology,
+        Self::DeviceClass,
+        Self::DeviceSlice,
+        Self::DeviceClaim,
+        Self::DeviceTaintRule,
+        Self::BetaDeviceTaintRule,
     ];
 
     /// The path of its collection, in all namespaces.
@@ -103,15 +120,23 @@ impl Kind {
             Self::EvictionRecord => "/apis/muster.sh/v1alpha1/evictionrecords",
             Self::UsageRecord => "/apis/muster.sh/v1alpha1/usagerecords",
             Self::NodeTopology => "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies",
+            Self::DeviceClass => "/apis/resource.k8s.io/v1/deviceclasses",
+            Self::DeviceSlice => "/apis/resource.k8s.io/v1/resourceslices",
+            Self::DeviceClaim => "/apis/resource.k8s.io/v1/resourceclaims",
+            Self::DeviceTaintRule => "/apis/resource.k8s.io/v1alpha3/devicetaintrules",
+            Self::BetaDeviceTaintRule => "/apis/resource.k8s.io/v1beta2/devicetaintrules",
         }
     }
 
+    /// No two are the same.
     pub fn plural(self) -> &'static str {
-        self.path().rsplit('/').next().unwrap_or_default()
+        match self {
+            Self::BetaDeviceTaintRule => "devicetaintrules.v1beta2",
+            _ => self.path().rsplit('/').next().unwrap_or_default(),
+        }
     }
 
-    /// Whether the cluster may lack it.
-    pub fn is_custom(self) -> bool {
+    pub fn may_be_lacking(self) -> bool {
         self >= Self::Queue
     }
 }
@@ -180,6 +205,11 @@ macro_rules! for_kind {
             Kind::StorageCapacity => $feed.$method::<storage::StorageCapacity>($($argument),*),
             Kind::VolumeAttachment => $feed.$method::<storage::VolumeAttachment>($($argument),*),
             Kind::NodeTopology => $feed.$method::<zones::NodeTopology>($($argument),*),
+            Kind::DeviceClass => $feed.$method::<devices::DeviceClass>($($argument),*),
+            Kind::DeviceSlice => $feed.$method::<devices::Slice>($($argument),*),
+            Kind::DeviceClaim => $feed.$method::<device_claims::DeviceClaim>($($argument),*),
+            Kind::DeviceTaintRule => $feed.$method::<devices::Rule<false>>($($argument),*),
+            Kind::BetaDeviceTaintRule => $feed.$method::<devices::Rule<true>>($($argument),*),
             Kind::Queue => $feed.$method::<custom::Queue>($($argument),*),
             Kind::PodGroup => $feed.$method::<custom::PodGroup>($($argument),*),
             Kind::GangRecord => $feed.$method::<record::GangRecord>($($argument),*),

@@ -1,6 +1,6 @@
 //! A pod's volumes.
 
-use muster_engine::model::{Attachment, Disk, Mount, Mounts, Name};
+use muster_engine::model::{Attachment, DeviceUse, Disk, Mount, Mounts, Name};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -93,9 +93,9 @@ impl Source {
     }
 }
 
-/// `None` if no volume bears on where the pod may go.
-pub fn mounts(pod: &Name, volumes: &[Source]) -> Option<Box<Mounts>> {
-    let mut mounts = Mounts::default();
+/// `None` if no volume or device bears on where the pod may go.
+pub fn mounts(pod: &Name, volumes: &[Source], devices: Vec<DeviceUse>) -> Option<Box<Mounts>> {
+    let mut mounts = Mounts { devices, ..Mounts::default() };
     for volume in volumes {
         let named = volume.persistent_volume_claim.as_ref().map(|claim| claim.id.clone());
         let made = volume.ephemeral.map(|_| format!("{pod}-{}", volume.name).into());

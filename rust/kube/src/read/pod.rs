@@ -9,12 +9,13 @@ use muster_engine::model::{
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::device_claims::{self, MadeClaim, PodClaim};
 use super::fit::{self, Container, ContainerStatus, Requirements, ResourceList};
 use super::meta::{Key, Meta};
 use super::mounts::{Source, mounts};
-use super::rules::{self, Affinity, RawToleration, ResourceClaim};
+use super::rules::{self, Affinity, RawToleration};
 use super::ties::{Constraint, ties};
-use super::{Audience, Object, keys, unless_empty};
+use super::{Audience, BadInput, Object, keys, shares, unless_empty};
 use crate::clock::parse_time;
 use crate::names;
 use crate::report::{BIND_REFUSED, Cause, ShownPod};
@@ -50,7 +51,7 @@ pub struct PodSpec {
     pub tolerations: Vec<RawToleration>,
     pub topology_spread_constraints: Vec<Constraint>,
     volumes: Vec<Source>,
-    pub resource_claims: Vec<ResourceClaim>,
+    resource_claims: Vec<PodClaim>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,6 +64,7 @@ pub struct PodStatus {
     conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
+    resource_claim_statuses: Vec<MadeClaim>,
 }
 
 #[derive(Default, Deserialize)]
@@ -103,12 +105,7 @@ impl Object for Pod {
             name: meta.name.clone(),
         };
         let node = unless_empty(spec.node_name.clone());
-        let mut demand = Demand {
-            requests: fit::requests(spec, &self.status),
-            ports: fit::host_ports(spec),
-            share: None,
-            layout: fit::layout(spec, &self.status),
-        };
+        let mut demand = self.demand();
 
         let is_holder = pod.namespace == to.namespace && meta.labels.contains_key(names::HOLDER);
         let role =
@@ -135,6 +132,9 @@ impl Object for Pod {
             .deletion_timestamp
             .as_deref()
             .map(|due| latest_within(due).unwrap_or(created));
+        // Other schedulers' pods have their devices by their claims' reservations.
+        let claims = if matches!(role, Role::Member(_)) { &spec.resource_claims[..] } else { &[] };
+        let devices = device_claims::uses(claims, &self.status.resource_claim_statuses);
         to.engine.observe_pod(PodFacts {
             created,
             node,
@@ -151,7 +151,7 @@ impl Object for Pod {
                     _ => None,
                 },
             ),
-            mounts: mounts(&meta.name, &spec.volumes),
+            mounts: mounts(&meta.name, &spec.volumes, devices),
             labels: self.metadata.take_labels(),
             role,
         });
@@ -163,7 +163,24 @@ impl Object for Pod {
     }
 }
 
+/// What is wrong with a pod as it is written, if Muster is to place it.
+pub fn check_pod(pod: &[u8]) -> Result<Option<String>, BadInput> {
+    let pod: Pod =
+        serde_json::from_slice(pod).map_err(|cause| BadInput { what: "the pod", cause })?;
+    Ok(pod.member(&mut pod.demand()).terms.flaw.map(|flaw| flaw.to_string()))
+}
+
 impl Pod {
+    fn demand(&self) -> Demand {
+        let (spec, status) = (&self.spec, &self.status);
+        Demand {
+            requests: fit::requests(spec, status),
+            ports: fit::host_ports(spec),
+            share: None,
+            layout: fit::layout(spec, status),
+        }
+    }
+
     fn life(&self) -> Life {
         let was_disrupted =
             self.status.condition("DisruptionTarget").is_some_and(|each| each.status == "True");
@@ -209,8 +226,8 @@ impl Pod {
     fn member(&self, demand: &mut Demand) -> MemberFacts {
         let (meta, spec) = (&self.metadata, &self.spec);
         let mut flaw = None;
-        let devices = keys::devices(meta);
-        let share = keys::share(meta, demand.requests.get(&Resource::Gpu));
+        let devices = shares::devices(meta);
+        let share = shares::share(meta, demand.requests.get(&Resource::Gpu));
         // A bound sharer whose annotation was spoilt afterwards may be using all of its cards.
         let is_spoilt = share.is_err() && !spec.node_name.is_empty();
         let whole_cards =
@@ -220,7 +237,7 @@ impl Pod {
         let min_member = or_note(keys::min_member(meta), &mut flaw);
         let max_runtime = or_note(keys::max_runtime(meta), &mut flaw);
         let protected = or_note(keys::is_protected(meta), &mut flaw);
-        let rules = or_note(rules::rules(spec), &mut flaw);
+        let rules = or_note(rules::rules(spec, demand.share.is_some()), &mut flaw);
         or_note(keys::check_placement(meta), &mut flaw);
         let topology = or_note(
             keys::topology(meta, [names::TOPOLOGY_REQUIRED, names::TOPOLOGY_PREFERRED]),
@@ -228,8 +245,9 @@ impl Pod {
         );
         let segments = or_note(keys::segments(meta), &mut flaw);
         let rank = or_note(keys::rank(meta), &mut flaw);
-        or_note(rules::check_supported(spec), &mut flaw);
+        or_note(device_claims::check_count(&spec.resource_claims), &mut flaw);
         or_note(fit::check_countable(spec, &demand.requests), &mut flaw);
+        or_note(shares::check_delivery(meta, spec, demand.share.is_some()), &mut flaw);
         MemberFacts {
             gang: meta.label(names::GROUP).cloned(),
             terms: Terms {
@@ -259,6 +277,7 @@ impl Pod {
             bound_at: (self.status.condition("PodScheduled").filter(|each| each.status == "True"))
                 .and_then(|scheduled| latest_within(scheduled.last_transition_time.as_ref()?)),
             devices,
+            granted: shares::granted(meta),
             charged_to: meta.annotations.get(names::CHARGED_TO).map(Name::from),
             bound_protected: meta.annotations.get(names::PROTECTED) == Some("true"),
             gang_start: meta.annotations.get(names::GANG_START).and_then(parse_time),

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use muster_engine::model::{
-    Aligned, ClaimKind, Demand, Departed, Expiry, HeldRoom, HostPort, Name, Portion, Record,
-    RecordKey, Resource, Resources, Share, Stopping, StoredClaim, StoredMove, Subject,
+    Aligned, ClaimKind, Demand, Departed, Expiry, HeldDevices, HeldRoom, HostPort, Name, PoolName,
+    Portion, Record, RecordKey, Resource, Resources, Share, Stopping, StoredClaim, StoredMove,
+    Subject, Take,
 };
 use serde::{Deserialize, Serialize};
 
-use super::keys::MOST_CARDS;
 use super::meta::{Key, Meta};
+use super::shares::MOST_CARDS;
 use super::{Audience, Object, unless_empty};
 use crate::clock::{format_span, format_time, parse_span, parse_time};
 use crate::report::{ground_name, ground_named};
@@ -104,6 +105,55 @@ struct Hold {
     gpu_count: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     layout: Option<Vec<Container>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    claims: Vec<Devices>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Devices {
+    /// With its namespace. Empty for a claim that is one pod's own.
+    name: String,
+    devices: Vec<Device>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Device {
+    driver: Name,
+    pool: Name,
+    device: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    consumed: Option<BTreeMap<Name, String>>,
+}
+
+impl Devices {
+    fn new(HeldDevices { claim, takes }: &HeldDevices) -> Self {
+        let device = |Take { pool, device, consumed, .. }: &Take| Device {
+            driver: pool.driver.clone(),
+            pool: pool.pool.clone(),
+            device: device.clone(),
+            consumed: consumed.as_deref().map(quantity::format_all),
+        };
+        let name = claim.as_ref().map(|claim| format!("{}/{}", claim.namespace, claim.name));
+        Self { name: name.unwrap_or_default(), devices: takes.iter().map(device).collect() }
+    }
+
+    fn read(self) -> HeldDevices {
+        let take = |Device { driver, pool, device, consumed }| Take {
+            pool: PoolName { driver, pool },
+            device,
+            consumed: consumed.as_ref().map(quantity::parse_all),
+            is_admin: false,
+        };
+        HeldDevices {
+            claim: self
+                .name
+                .split_once('/')
+                .map(|(namespace, name)| Key { namespace: namespace.into(), name: name.into() }),
+            takes: self.devices.into_iter().map(take).collect(),
+        }
+    }
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -263,7 +313,7 @@ fn read_amounts(amounts: &BTreeMap<Name, String>) -> Resources {
 }
 
 impl Hold {
-    fn new(HeldRoom { node, demand }: &HeldRoom) -> Self {
+    fn new(HeldRoom { node, demand, devices }: &HeldRoom) -> Self {
         let container = |each: &Aligned| Container {
             requests: write_amounts(&each.requests),
             init: each.is_init,
@@ -282,6 +332,7 @@ impl Hold {
             node: node.clone(),
             requests: write_amounts(&demand.requests),
             ports: demand.ports.iter().map(port).collect(),
+            claims: devices.iter().map(Devices::new).collect(),
             gpu_fraction,
             gpu_memory,
             gpu_count: demand.share.map(|share| share.cards),
@@ -310,7 +361,11 @@ impl Hold {
             ports: self.ports.into_iter().map(port).collect(),
             share: portion.map(|portion| Share { portion, cards }),
         };
-        HeldRoom { node: self.node, demand: demand.into() }
+        HeldRoom {
+            node: self.node,
+            demand: demand.into(),
+            devices: self.claims.into_iter().map(Devices::read).collect(),
+        }
     }
 }
 

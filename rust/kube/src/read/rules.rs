@@ -6,7 +6,6 @@ use serde::Deserialize;
 use super::pod::PodSpec;
 use super::selector::{NodeSelector, Selector};
 use super::ties::{self, PodAffinity};
-use crate::names::quoted;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -41,12 +40,6 @@ pub struct RawToleration {
     effect: Name,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ResourceClaim {
-    name: Name,
-}
-
 pub fn taint_effect(effect: &str) -> Option<TaintEffect> {
     match effect {
         "NoSchedule" => Some(TaintEffect::NoSchedule),
@@ -58,7 +51,7 @@ pub fn taint_effect(effect: &str) -> Option<TaintEffect> {
 
 impl RawToleration {
     /// `None` if it has an operator or an effect that Muster does not know.
-    fn read(&self) -> Option<Toleration> {
+    pub fn read(&self) -> Option<Toleration> {
         Some(Toleration {
             key: Some(self.key.clone()).filter(|key| !key.is_empty()),
             value: match self.operator.as_str() {
@@ -71,7 +64,7 @@ impl RawToleration {
     }
 }
 
-pub fn rules(spec: &PodSpec) -> Result<Rules, String> {
+pub fn rules(spec: &PodSpec, is_share: bool) -> Result<Rules, String> {
     let Halves { required, preferred } = &spec.affinity.node_affinity;
     let preferences = preferred.iter().map(|each| Ok((each.weight, each.preference.node_term()?)));
     let is_empty = |each: &Result<_, String>| {
@@ -83,14 +76,8 @@ pub fn rules(spec: &PodSpec) -> Result<Rules, String> {
         tolerations: spec.tolerations.iter().filter_map(RawToleration::read).collect(),
         keys: ties::needed_keys(spec),
         volumes: Vec::new(),
+        is_share,
+        grade: None,
         preferences: preferences.filter(|each| !is_empty(each)).collect::<Result<_, _>>()?,
-    })
-}
-
-/// The field that states a hard rule which Muster cannot keep.
-pub fn check_supported(spec: &PodSpec) -> Result<(), String> {
-    let problem = "is not supported by this version of Muster; remove it, or use another scheduler for this pod";
-    spec.resource_claims.first().map_or(Ok(()), |claim| {
-        Err(format!("spec.resourceClaims {} {problem}", quoted(&claim.name)))
     })
 }

@@ -2,8 +2,9 @@
 
 use muster_engine::model::Conflict;
 
-use super::words::{WHEN_WRITTEN, Wording, amount_text};
+use super::words::{WHEN_WRITTEN, Wording, amount_text, suggest};
 use crate::clock::format_span;
+use crate::names::quoted;
 use crate::quantity::plain;
 
 pub fn consistency(conflict: Option<&Conflict>) -> Wording {
@@ -39,6 +40,14 @@ pub fn consistency(conflict: Option<&Conflict>) -> Wording {
                 "the lendingLimit of {} is above the guarantee of {}, and so keeps nothing back. Lower it, or remove it",
                 amount_text(resource, *lent),
                 plain(resource, *guarantee)
+            ),
+        ),
+        Some(Conflict::UnknownFlavor { flavor, closest }) => (
+            "UnknownFlavor",
+            format!(
+                "flavor {} is not in the setting flavors, so no node is of it{} Add it there, or correct the name",
+                quoted(flavor),
+                suggest(closest)
             ),
         ),
         Some(Conflict::DefaultOverMaxRuntime { default, max }) => (

@@ -13,6 +13,7 @@ use crate::quantity::plain;
 
 pub fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
     Some(match (figures, reason) {
+        (_, Reason::OnGrade { reason, .. }) => figures_text(reason, figures)?,
         (Figures::Members { present, gated, invalid }, Reason::TooFewMembers { minimum, .. }) => {
             let others = [(gated, "gated"), (invalid, "with InvalidRequest")]
                 .into_iter()
@@ -92,6 +93,12 @@ pub fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
             format!("that was the volume of claim {claim}")
         }
         (Figures::Claim(claim), _) => format!("claim {claim} was not bound"),
+        (Figures::NoDevices { claim, selected: 0 }, _) => format!(
+            "no device matched the class, selectors and capacity of a request of claim {claim}"
+        ),
+        (Figures::NoDevices { claim, selected }, _) => format!(
+            "the devices that matched a request of claim {claim}, {selected} in all, had taints that it does not tolerate or were in pools that were incomplete or invalid"
+        ),
         (Figures::Holder { node }, _) => format!("the holder was on node {node}"),
         _ => return None,
     })

@@ -6,6 +6,7 @@
 
 mod archive;
 mod conflicts;
+mod devices;
 mod events;
 mod figures;
 mod flaws;
@@ -15,7 +16,11 @@ mod stops;
 mod timetable;
 mod words;
 
-use muster_engine::model::{Explanation, Figures, Name, PodRef, Reason, Time, WorkloadName};
+use std::collections::BTreeMap;
+
+use muster_engine::model::{
+    DeviceFault, Explanation, Figures, Name, PodRef, Reason, Shortfall, Time, WorkloadName,
+};
 use muster_engine::{ClockEvent, Engine, GangEvent, QueueStatus, WorkloadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
@@ -28,7 +33,7 @@ use self::timetable::{Subject, Timetable};
 use self::words::Wording;
 pub use self::words::{BIND_REFUSED, Cause, REASON_NAMES, holder_fault, reason_name};
 use crate::clock::{format_second, format_span};
-use crate::names::API_VERSION;
+use crate::names::{API_VERSION, resource_name};
 use crate::read::Kind;
 use crate::write::{JSON_PATCH, Request, STRATEGIC_PATCH, pod_path};
 
@@ -65,6 +70,9 @@ pub struct Reporter {
     /// Whether the cluster lacks the CRD, which is then the real cause of some reasons.
     lacks_queues: bool,
     lacks_groups: bool,
+    lacks_claims: bool,
+    /// The resources that DeviceClasses offer under a plain name, by class.
+    extended_resources: BTreeMap<Name, Name>,
 }
 
 impl Reporter {
@@ -80,6 +88,8 @@ impl Reporter {
             revision: 0,
             lacks_queues: false,
             lacks_groups: false,
+            lacks_claims: false,
+            extended_resources: BTreeMap::new(),
         }
     }
 
@@ -122,11 +132,22 @@ impl Reporter {
         let lacks = match kind {
             Kind::Queue => &mut self.lacks_queues,
             Kind::PodGroup => &mut self.lacks_groups,
+            Kind::DeviceClaim => &mut self.lacks_claims,
             _ => return,
         };
-        if std::mem::replace(lacks, !is_served) != is_served {
-            return;
+        if std::mem::replace(lacks, !is_served) == is_served {
+            self.reword_pods();
         }
+    }
+
+    pub fn saw_device_class(&mut self, class: &Name, extended_resource: Option<Name>) {
+        if self.extended_resources.remove(class) != extended_resource {
+            self.reword_pods();
+        }
+        self.extended_resources.extend(extended_resource.map(|resource| (class.clone(), resource)));
+    }
+
+    fn reword_pods(&mut self) {
         let mut uids: Vec<_> = self.pods.keys().cloned().collect();
         uids.sort();
         uids.into_iter().for_each(|uid| self.timetable.add(Subject::Pod(uid)));
@@ -362,15 +383,35 @@ impl Reporter {
 
     fn word(&self, explanation: &Explanation) -> Wording {
         let mut wording = Wording::new(explanation);
-        let missing = match explanation.reason {
-            Reason::QueueNotFound { .. } if self.lacks_queues => "queues",
-            Reason::NoMinimum { .. } if self.lacks_groups => "podgroups",
-            _ => return wording,
-        };
-        wording.message += &format!(
-            " The cluster lacks the CRD {missing}.muster.sh, which Muster's Helm chart installs."
-        );
+        if let Some(note) = self.note_on(&explanation.reason) {
+            let end = wording.message.find(words::WHEN_WRITTEN).unwrap_or(wording.message.len());
+            wording.message.insert_str(end, &format!(" {note}."));
+        }
         wording
+    }
+
+    /// What the engine cannot know of a reason's real cause.
+    fn note_on(&self, reason: &Reason) -> Option<String> {
+        let lacks = |kind| {
+            format!(
+                "The cluster lacks the CRD {kind}.muster.sh, which Muster's Helm chart installs"
+            )
+        };
+        match reason {
+            Reason::QueueNotFound { .. } if self.lacks_queues => Some(lacks("queues")),
+            Reason::NoMinimum { .. } if self.lacks_groups => Some(lacks("podgroups")),
+            Reason::Devices { fault: DeviceFault::NotFound | DeviceFault::NotMade, .. } if self.lacks_claims => {
+                Some("The cluster does not serve resource.k8s.io/v1, which came with Kubernetes 1.34".to_owned())
+            }
+            Reason::OnGrade { reason, .. } => self.note_on(reason),
+            Reason::NoNodeLargeEnough { short: Some(Shortfall::Resource(resource)), .. } => {
+                let name = resource_name(resource);
+                let offering = self.extended_resources.iter().find(|(_, offered)| *offered == name).map(|(class, _)| class.as_str());
+                let class = offering.or(name.strip_prefix("deviceclass.resource.kubernetes.io/"))?;
+                Some(format!("DeviceClass {class} offers it by extendedResourceName, which Muster does not support; use a resource claim"))
+            }
+            _ => None,
+        }
     }
 
     /// The object that an Event about a workload goes on: its PodGroup, or else this pod.

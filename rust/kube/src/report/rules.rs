@@ -5,6 +5,7 @@ use muster_engine::model::{
     Name, NodeTerm, Obstacle, Operator, Proviso, Rules, Taint, VolumeFault,
 };
 
+use super::devices::grade_text;
 use crate::clock::format_span;
 use crate::names::{self, quoted, shortened};
 
@@ -33,6 +34,7 @@ pub fn proviso_text(proviso: &Proviso) -> String {
         Proviso::SoleDisk => "away from other pods that use the same disk".to_owned(),
         Proviso::Volume(claim) => format!("with a volume for claim {claim}"),
         Proviso::Attachments(driver) => format!("under the attach limit of {driver}"),
+        Proviso::Devices(claim) => format!("with devices for its resource claim {claim}"),
         Proviso::Zones => "in NUMA zones that the kubelet would admit".to_owned(),
     }
 }
@@ -85,6 +87,15 @@ pub fn obstacle_text(rules: &Rules, obstacle: &Obstacle) -> String {
         Obstacle::Key(key) => format!(
             "no node that the pod may otherwise use has the label {}, which is the topologyKey of its affinity or spread. Correct it, or label the nodes",
             quoted(key)
+        ),
+        Obstacle::Unshareable => format!(
+            "no node that the pod may otherwise use has cards to share: they are cut by MIG or time-slicing, or the setting shares.enforcement needs their label {}. Add a node with whole cards, or request {}",
+            names::CARD_MEMORY,
+            names::GPU
+        ),
+        Obstacle::Grade(grade) => format!(
+            "it must be on {}, as its running members are or its queue's guarantee is, and no node that it may otherwise use is. Add such a node",
+            grade_text(grade)
         ),
         Obstacle::Volume(index) => format!(
             "no node that the pod may otherwise use can reach a volume of the pod or its gang, which is for nodes such as those with {}. Add such a node, or use another claim",

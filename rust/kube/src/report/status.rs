@@ -1,6 +1,7 @@
 //! The status of Queues and PodGroups.
 
-use muster_engine::model::{Amount, Name, Resource, Resources, Time};
+use itertools::Itertools;
+use muster_engine::model::{Amount, Flavor, Name, Resource, Resources, Time};
 use muster_engine::{GangPhase, GangStatus, QueueStatus};
 use serde_json::{Map, Value, json};
 
@@ -21,9 +22,10 @@ pub fn of_queue(queue: &QueueStatus, shown: &Shown, now: Time) -> Value {
     // Zeros are written where they say something: for GPUs, and for what the spec names.
     let named =
         || queue.spec.guarantee.keys().chain(queue.spec.limit.keys()).chain([&Resource::Gpu]);
-    let amounts = |resources: &Resources| -> Map<String, Value> {
+    let amounts = |resources: &Resources, flavor: Option<&Name>| -> Map<String, Value> {
         let amounts =
             named().map(|resource| (resource.clone(), Amount::ZERO)).chain(resources.iter());
+        let amounts = amounts.filter(|(resource, _)| resource.flavor() == flavor);
         let entry = |(resource, amount): (Resource, Amount)| {
             let text = quantity::format(&resource, amount.round_up_to(Amount::MILLI));
             (names::resource_name(&resource).to_owned(), text.into())
@@ -34,16 +36,28 @@ pub fn of_queue(queue: &QueueStatus, shown: &Shown, now: Time) -> Value {
         Some(reason) => Wording::new(&reason.clone().into()),
         None => Wording { reason: "Open", message: "the queue starts work".to_owned() },
     };
-    json!({
-        "allocated": amounts(&queue.allocated),
-        "requested": amounts(&queue.requested),
-        "fairShare": amounts(&queue.fair_share),
+    let mut status = json!({
+        "allocated": amounts(&queue.allocated, None),
+        "requested": amounts(&queue.requested, None),
+        "fairShare": amounts(&queue.fair_share, None),
         "waiting": queue.waiting,
         "conditions": [
             condition("Ready", queue.problem.is_none(), wording, shown, now),
             condition("Consistent", queue.conflict.is_none(), consistency(queue.conflict.as_ref()), shown, now),
         ],
-    })
+    });
+    let used = queue.allocated.iter().chain(queue.fair_share.iter()).map(|(resource, _)| resource);
+    for flavor in used
+        .chain(named().cloned())
+        .filter_map(|resource| resource.flavor().cloned())
+        .unique()
+        .filter(|name| *name != Flavor::REST)
+    {
+        let of = |resources| amounts(resources, Some(&flavor));
+        status["flavors"][flavor.as_str()] =
+            json!({"allocated": of(&queue.allocated), "fairShare": of(&queue.fair_share)});
+    }
+    status
 }
 
 pub fn of_group(gang: &GangStatus, wording: Option<Wording>, shown: &Shown, now: Time) -> Value {

@@ -14,6 +14,7 @@ use muster_engine::model::{
 };
 use rustc_hash::FxBuildHasher;
 
+use super::devices::{fault_name, fault_text, grade_text};
 use super::figures::figures_text;
 use super::flaws::{flaw_text, queue_flaw_text};
 use super::rules::{obstacle_text, provisos_text, volume_text};
@@ -55,11 +56,12 @@ impl Wording {
     }
 }
 
-pub const REASON_NAMES: [&str; 16] = [
+pub const REASON_NAMES: [&str; 17] = [
     "Unschedulable",
     "WaitingForMembers",
     "WaitingForCard",
     "WaitingForVolume",
+    "WaitingForClaim",
     "WaitingForPods",
     "WaitingForRoom",
     "WaitingInLine",
@@ -93,7 +95,8 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         | Reason::NoRoom { .. }
         | Reason::HoldRefused { .. }
         | Reason::TooIntricate { .. } => "Unschedulable",
-        Reason::Gathering { reason, .. } => reason_name(reason),
+        Reason::Gathering { reason, .. } | Reason::OnGrade { reason, .. } => reason_name(reason),
+        Reason::Devices { fault, .. } => fault_name(fault),
         Reason::Clearing => "WaitingForRoom",
         Reason::NoPartner { .. } | Reason::NoRoomBeside => "WaitingForPods",
         Reason::Volume { .. } | Reason::VolumesStarting { .. } => "WaitingForVolume",
@@ -175,6 +178,9 @@ fn cause_text(reason: &Reason) -> String {
         ),
         Reason::NoRoomBeside => "it must be on the same node as its gang's members or the pods that its affinity selects, and does not fit there. It starts when other pods leave that node; no new node would help".to_owned(),
         Reason::Volume { claim, fault } => volume_text(claim, fault),
+        Reason::Devices { claim, fault } => fault_text(claim, fault),
+        Reason::OnGrade { grade, is_only: true, reason } => format!("it must be on {}, and there {}", grade_text(grade), cause_text(reason)),
+        Reason::OnGrade { grade, reason, .. } => format!("no one kind of node can take it; on {}, {}", grade_text(grade), cause_text(reason)),
         Reason::VolumesStarting { timeout } => format!(
             "a node is chosen, and the pod or its gang has claims that are not bound yet. After {} Muster places it anew; the claims' Events show what keeps them",
             format_span(*timeout)
@@ -301,7 +307,8 @@ pub fn demand_text(demand: &Demand) -> String {
 }
 
 pub fn amount_text(resource: &Resource, amount: Amount) -> String {
-    format!("{} {}", plain(resource, amount), resource_name(resource))
+    let flavor = resource.flavor().map(|flavor| format!(" on flavor {flavor}"));
+    format!("{} {}{}", plain(resource, amount), resource_name(resource), flavor.unwrap_or_default())
 }
 
 pub fn pods(count: u32) -> String {

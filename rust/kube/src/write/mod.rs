@@ -1,8 +1,10 @@
 //! The engine's writes as API requests, and their answers as outcomes.
 
 mod chronicle;
+mod device_claim;
 mod holder;
 mod outcome;
+mod share;
 
 use std::collections::BTreeMap;
 
@@ -16,7 +18,7 @@ use crate::clock::{format_second, format_time};
 use crate::names;
 use crate::read::{StoredRecord, StoredUsage, record_name};
 use crate::report::eviction_message;
-use crate::settings::Holders;
+use crate::settings::{Holders, Shares};
 
 pub const JSON: &str = "application/json";
 pub const JSON_PATCH: &str = "application/json-patch+json";
@@ -77,10 +79,18 @@ pub fn pod_path(pod: &PodRef, rest: &str) -> String {
     format!("/api/v1/namespaces/{}/pods/{}{rest}", pod.namespace, pod.name)
 }
 
-pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> Request {
+pub fn request(
+    write: &Write,
+    namespace: &str,
+    holders: &Holders,
+    shares: &Shares,
+    now: Time,
+) -> Request {
     match write {
-        Write::Bind { pod, node, queue, protected, devices, gang_start, dry_run } => {
-            let devices = (!devices.is_empty()).then(|| (names::GPU_DEVICES, devices.join(",")));
+        Write::Bind { pod, node, queue, protected, devices, share, gang_start, dry_run } => {
+            let share = share.filter(|_| !devices.is_empty());
+            let share =
+                share.map(|(portion, card)| share::annotations(devices, portion, card, shares));
             let start = gang_start.map(|start| (names::GANG_START, format_time(start)));
             let binding = Binding {
                 api_version: "v1",
@@ -88,8 +98,9 @@ pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> 
                 metadata: BindingMeta {
                     name: &pod.name,
                     uid: &pod.uid,
-                    annotations: devices
+                    annotations: share
                         .into_iter()
+                        .flatten()
                         .chain(start)
                         .chain(protected.then(|| (names::PROTECTED, "true".to_owned())))
                         .chain([(names::CHARGED_TO, queue.to_string())])
@@ -156,6 +167,9 @@ pub fn request(write: &Write, namespace: &str, holders: &Holders, now: Time) -> 
                 json!({"resourceVersion": version, "annotations": {names::SELECTED_NODE: node}});
             Request::new("bind-volume", "PATCH", path)
                 .with(MERGE_PATCH, &json!({"metadata": metadata}))
+        }
+        Write::DeviceClaim { claim, uid, version, change } => {
+            device_claim::request(claim, uid, version, change)
         }
         Write::CreateHolder { name, node } => {
             Request::new("create-holder", "POST", format!("/api/v1/namespaces/{namespace}/pods"))

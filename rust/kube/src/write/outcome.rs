@@ -88,11 +88,10 @@ pub fn outcome(write: &Write, status: u16, body: &[u8]) -> Outcome {
             Outcome::Absent
         }
         // The next try is made from the newer version, if it is still needed.
-        (409, Write::ReserveVolume { .. } | Write::SelectNode { .. })
-            if says(&["the object has been modified"]) =>
-        {
-            Outcome::Unknown
-        }
+        (
+            409,
+            Write::ReserveVolume { .. } | Write::SelectNode { .. } | Write::DeviceClaim { .. },
+        ) if says(&["the object has been modified"]) => Outcome::Unknown,
         // These say nothing about the object, so they are tried again as they are.
         (401 | 408 | 429, _) => Outcome::Unknown,
         (400..500, _) => Outcome::Refused(message.into()),
@@ -118,6 +117,7 @@ mod tests {
             queue: "default".into(),
             protected: false,
             devices: Vec::new(),
+            share: None,
             gang_start: None,
             dry_run: false,
         };

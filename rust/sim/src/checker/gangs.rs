@@ -20,6 +20,11 @@ fn is_recorded(cluster: &Cluster, gang: &str) -> bool {
 impl Checker {
     pub fn note_crash(&mut self, cluster: &Cluster) {
         self.note_upset(cluster.now);
+        self.note_absence(cluster);
+    }
+
+    /// No scheduler runs, so none can record a loss.
+    pub fn note_absence(&mut self, cluster: &Cluster) {
         self.unrecorded.extend(
             self.short_gangs(cluster).into_iter().filter(|gang| !is_recorded(cluster, gang)),
         );

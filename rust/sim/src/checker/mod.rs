@@ -8,6 +8,7 @@
 mod arrival;
 mod claims;
 mod company;
+mod devices;
 mod eviction;
 mod gangs;
 mod neighbours;
@@ -28,6 +29,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_kube::Kind;
 
 use self::company::Doubt;
+pub use self::devices::{judge_allocation, judge_claims_of, judge_reservations};
 use self::eviction::Papers;
 use self::plan::Plan;
 pub use self::startable::can_start;
@@ -57,7 +59,7 @@ pub struct Checker {
     short_since: BTreeMap<String, i64>,
     /// When each gang had last been short for the whole timeout.
     overdue_at: BTreeMap<String, i64>,
-    /// Gangs that were short at a crash, with no record of it yet. If no pod is left to show the loss,
+    /// Gangs that were short while no scheduler ran, with no record of it yet. If no pod is left to show the loss,
     /// it cannot be told from a success that was cleaned up, and the gang is rightly left running.
     unrecorded: BTreeSet<String>,
     departures: Vec<Departure>,

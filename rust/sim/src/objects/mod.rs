@@ -2,6 +2,7 @@
 //! JSON, which only the scheduler reads.
 
 mod budget;
+mod devices;
 mod node;
 mod owner;
 mod pod;
@@ -12,6 +13,7 @@ mod storage;
 use serde_json::Value;
 
 pub use self::budget::{Budget, budget};
+pub use self::devices::{GPU_DRIVER, device_claim, device_class, gpu_slice, slice};
 pub use self::node::{Node, Numa, node};
 pub use self::owner::{Job, Owner, job};
 pub use self::pod::{Pod, Share, gang, pod};

@@ -53,6 +53,8 @@ pub struct Pod {
     pub containers: u64,
     /// Its limits are its requests, which must be of both CPUs and memory.
     pub guaranteed: bool,
+    /// What the claim that is made for it asks for.
+    pub template: Option<Value>,
     pub extra: Value,
 }
 
@@ -88,6 +90,7 @@ pub fn pod(name: &str, gpus: u64) -> Pod {
         rules: Rules::default(),
         containers: 1,
         guaranteed: false,
+        template: None,
         extra: Value::Null,
     }
 }
@@ -206,6 +209,19 @@ impl Pod {
         Self { budget: Some(budget.to_owned()), ..self }
     }
 
+    /// It has a claim `gpu` from a template, which is made under the pod's own name.
+    pub fn asks(self, devices: Value) -> Self {
+        let claims = json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "template"}]}});
+        Self { template: Some(devices), ..self.with(claims) }
+    }
+
+    /// It has a claim `gpu` that exists by itself.
+    pub fn uses(self, claim: &str) -> Self {
+        self.with(
+            json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": claim}]}}),
+        )
+    }
+
     pub fn label(self, key: &str, value: &str) -> Self {
         self.with(json!({"metadata": {"labels": {key: value}}}))
     }
@@ -265,6 +281,13 @@ impl Pod {
         let container = |index| {
             let name = if index == 0 { "main".to_owned() } else { format!("side-{index}") };
             let mut container = json!({"name": name, "resources": {"requests": requests}});
+            if index == 0
+                && (self.share.is_some()
+                    || self.extra["metadata"]["annotations"].to_string().contains("muster.sh/gpu-"))
+            {
+                let source = json!({"fieldRef": {"fieldPath": "metadata.annotations['muster.sh/gpu-devices']"}});
+                container["env"] = json!([{"name": "NVIDIA_VISIBLE_DEVICES", "valueFrom": source}]);
+            }
             if self.guaranteed {
                 container["resources"]["limits"] = requests.clone();
             }

@@ -59,12 +59,6 @@ fn a_users_text_stays_one_short_line() {
 }
 
 #[test]
-fn a_hard_rule_that_is_not_built_is_never_ignored() {
-    let spec = json!({"resourceClaims": [{"name": "gpu"}]});
-    assert_invalid(pod("bad", 0).with(json!({"spec": spec})), "resourceClaims");
-}
-
-#[test]
 fn an_unknown_level_is_quoted_even_if_it_is_only_preferred() {
     let bad = || member("bad", 0, 1).rank(0);
     for bad in [bad().requires("rakc"), bad().prefers("rakc"), bad().segments(1, "rakc")] {
@@ -178,10 +172,7 @@ fn a_queues_flaw_is_named_on_it_and_on_its_pods() {
         (queue("q").with(json!({"limit": {"cpu": "lots"}})), "spec.limit has cpu: \"lots\""),
         (queue("q").with(json!({"guarantee": {"cpu": {"a": [1]}}})), "spec.guarantee has cpu"),
         (queue("q").with(json!({"weight": -1})), "spec.weight \"-1\""),
-        (
-            queue("q").with(json!({"flavors": {"h100": {"limit": {GPU: 1}}}})),
-            "spec.flavors \"h100\" is not supported",
-        ),
+        (queue("q").with(json!({"flavors": {"h100": {"limit": {GPU: "lots"}}}})), "lots"),
     ];
     for (bad, says) in cases {
         let mut sim = cluster([node("n", 8)]);

@@ -16,7 +16,7 @@ pub fn seeds(usual: u64) -> Range<u64> {
 }
 
 #[track_caller]
-fn assert_all_pass(seeds: Range<u64>, run: fn(u64) -> Sim) {
+pub fn assert_all_pass(seeds: Range<u64>, run: fn(u64) -> Sim) {
     let failed: Vec<u64> =
         seeds.filter(|&seed| catch_unwind(|| run(seed)).is_err()).take(10).collect();
     assert_eq!(failed, [0; 0], "these seeds break a promise");

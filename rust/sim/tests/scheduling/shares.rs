@@ -111,6 +111,18 @@ fn no_member_binds_until_all_holders_are_ready_and_one_that_never_starts_is_give
 }
 
 #[test]
+fn a_slow_holder_costs_its_pods_no_write_for_a_minute_while_others_report() {
+    let mut sim = cluster([node("a", 8), Node { stalls_holders: true, ..node("b", 1) }]);
+    sim.submit([pod("slow", 0).fraction(600).select(HOST, "b")]);
+    for index in 0..8 {
+        assert_eq!(sim.count("pod-status"), 0);
+        sim.submit([pod(&format!("p{index}"), 0).fraction(600).select(HOST, "a")]);
+        sim.run_for(8 * SECOND);
+    }
+    sim.assert_waits("slow", "WaitingForCard", "");
+}
+
+#[test]
 fn a_refused_holder_is_quoted_once_and_keeps_no_room() {
     let mut sim = cluster([node("n", 2)]);
     sim.refused = vec!["holders".into()];
@@ -180,4 +192,72 @@ fn editing_a_bound_pods_share_frees_nothing() {
     sim.submit([pod("b", 0).fraction(500)]);
     sim.settle();
     assert_eq!(sim.running(""), ["a"]);
+}
+
+#[test]
+fn a_binding_tells_the_limits_of_a_share() {
+    let mut sim = cluster([node("n", 2).card(40_960)]);
+    sim.configure(json!({"shares": {"cdiKind": "k8s.device-plugin.nvidia.com/gpu"}}));
+    sim.submit([pod("part", 0).fraction(333), pod("memory", 0).gpu_memory(100)]);
+    sim.run_for(5 * SECOND);
+    let told = |pod: &str| {
+        ["granted", "memory-mib", "percent"]
+            .map(|key| sim.cluster.pods[pod].annotations[&format!("muster.sh/gpu-{key}")].clone())
+    };
+    assert_eq!([told("part"), told("memory")], [["0.333", "13639", "33"], ["100Mi", "100", "1"]]);
+    assert_eq!(
+        sim.cluster.pods["part"].annotations["muster.sh/gpu-devices"],
+        "k8s.device-plugin.nvidia.com/gpu=GPU-n-0"
+    );
+    sim.settle_and_restart();
+    assert_eq!(sim.victims(), NONE);
+}
+
+#[test]
+fn editing_a_bound_share_frees_nothing_even_after_a_restart() {
+    let mut sim = cluster([node("n", 1)]);
+    sim.play([pod("first", 0).fraction(800)]);
+    sim.change_pod("first", |pod| pod.annotate("muster.sh/gpu-fraction", "0.1"));
+    sim.restart_after(SECOND);
+    sim.play([pod("second", 0).fraction(500)]);
+    assert_eq!(sim.running(""), ["first"]);
+}
+
+#[test]
+fn a_share_that_no_container_is_told_of_waits() {
+    let mut sim = cluster([node("n", 1)]);
+    let containers = |containers: Value| json!({"spec": {"containers": containers}});
+    let all =
+        json!([{"name": "main", "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}]);
+    let chosen = |name: &str| {
+        pod(name, 0).fraction(100).containers(2).annotate("muster.sh/gpu-container", name)
+    };
+    sim.play([
+        pod("all", 0).fraction(100).with(containers(all)),
+        chosen("main"),
+        chosen("side-1"),
+        chosen("typo"),
+    ]);
+    assert_eq!(sim.running(""), ["main"]);
+    sim.assert_waits(
+        "all",
+        "InvalidRequest",
+        "no container has the variable NVIDIA_VISIBLE_DEVICES",
+    );
+    sim.assert_waits("side-1", "InvalidRequest", "container \"side-1\" lacks");
+    sim.assert_waits("typo", "InvalidRequest", "use one of main, side-1");
+}
+
+#[test]
+fn an_enforced_share_needs_the_size_of_its_card() {
+    let mut sim =
+        cluster(
+            [node("n", 1).with(json!({"metadata": {"labels": {"nvidia.com/gpu.memory": ""}}}))],
+        );
+    sim.configure(json!({"shares": {"enforcement": "hami"}}));
+    sim.play([pod("p", 0).fraction(500)]);
+    sim.assert_waits("p", "Unschedulable", "nvidia.com/gpu.memory");
+    sim.configure(json!({"shares": {"enforcement": "none"}}));
+    sim.play([pod("other", 0)]);
+    assert_eq!(sim.running("p"), ["p"]);
 }

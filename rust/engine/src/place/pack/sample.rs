@@ -53,7 +53,7 @@ mod tests {
         let requests = [(Resource::Gpu, Amount::units(gpus))].into_iter().collect();
         let demand = Interner::default().intern(Demand { requests, ..Demand::default() });
         let rules = Interner::default().intern(Rules::default());
-        Interner::default().intern(Shape { demand, rules, base: None })
+        Interner::default().intern(Shape { demand, rules, base: None, needs: None })
     }
 
     fn percent(sample: &mut Sample, shape: &Interned<Shape>) -> usize {

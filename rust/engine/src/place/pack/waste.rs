@@ -74,7 +74,7 @@ impl Mix {
     pub fn learn(sample: &[Interned<Shape>], ledger: &Ledger) -> Self {
         let totals = ledger.totals();
         let size = |demand: &Demand| {
-            let cost = demand.cost(totals.largest_card);
+            let cost = demand.cost(totals.cheapest.card_memory);
             Size::of(|resource| cost.get(resource))
         };
         // One absurd request must not sway the averages.
@@ -255,8 +255,9 @@ fn typical(mut sizes: Vec<(Size, f32)>, pods: f32) -> Vec<(Size, f32)> {
 fn fills(shares: &[(Portion, f32)], ledger: &Ledger) -> Vec<(Option<Amount>, Fill)> {
     let is_by_memory = shares.iter().any(|(portion, _)| matches!(portion, Portion::Memory(_)));
     let nodes = ledger.node_ids().take_while(|_| is_by_memory);
-    let sizes = nodes.map(|id| ledger[id].card_memory());
-    let sizes = [ledger.totals().largest_card].into_iter().chain(sizes).unique().take(CARD_SIZES);
+    let sizes = nodes.map(|id| ledger[id].tariff().card_memory);
+    let sizes =
+        [ledger.totals().cheapest.card_memory].into_iter().chain(sizes).unique().take(CARD_SIZES);
 
     let fill = |card| {
         let fitting = shares.iter().filter(move |(portion, _)| match portion {
