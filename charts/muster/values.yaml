@@ -47,6 +47,23 @@ criticalPodQuota:
   enabled: false
   pods: 10000
 
-# This version has no webhook, so neither value changes what is installed.
+# Gives a sharing container its card and limits, hides cards from containers that have none, and
+# refuses bad annotations. It sees only pods that say `schedulerName: muster`.
 webhook:
+  enabled: true
+  # While no replica answers, Ignore admits Muster's pods as they are, and Fail refuses them.
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  # The pods' port, which the API server must be able to reach.
+  port: 9443
+  # For a Muster that runs outside the cluster: https://HOST:PORT, in place of the Service.
+  url: ""
+  # Have cert-manager keep the certificate, instead of Muster.
+  certManager:
+    enabled: false
+    # {name: my-ca, kind: ClusterIssuer}. Empty means an authority that the chart makes.
+    issuerRef: {}
+
+# Keeps users from choosing their own cards, also while Muster is down.
+admissionPolicy:
   enabled: true

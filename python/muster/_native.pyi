@@ -6,7 +6,7 @@ one call at a time.
 
 from typing import Literal, TypeAlias, final
 
-__all__ = ["Engine", "__version__", "sources"]
+__all__ = ["Engine", "__version__", "check_pod", "sources"]
 
 __version__: str
 
@@ -24,6 +24,12 @@ LogLine: TypeAlias = tuple[Literal["info", "warning"], str, list[tuple[str, str]
 
 def sources() -> list[Source]:
     """Everything that an `Engine` must be fed."""
+
+def check_pod(pod: bytes) -> str | None:
+    """Why a pod, as JSON, would wait with `InvalidRequest` for what it says itself.
+
+    Raises ValueError if it is no pod.
+    """
 
 @final
 class Engine:

@@ -1,3 +1,4 @@
+{{- $webhook := .Values.webhook -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -38,9 +39,29 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [muster]
           # No host means every address of the pod, IPv4 and IPv6.
-          args: [run, --namespace={{ .Release.Namespace }}, "--listen=:8080"]
+          args:
+            - run
+            - --namespace={{ .Release.Namespace }}
+            - --listen=:8080
+            {{- if $webhook.enabled }}
+            - --webhook-listen=:{{ $webhook.port }}
+            {{- if $webhook.certManager.enabled }}
+            - --webhook-cert-dir=/etc/muster/webhook
+            {{- end }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
+            {{- if $webhook.enabled }}
+            - {name: webhook, containerPort: {{ $webhook.port }}}
+          # Calls keep coming until every API server has heard that the pod is going.
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- if $webhook.certManager.enabled }}
+            - {name: certificate, mountPath: /etc/muster/webhook, readOnly: true}
+            {{- end }}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -60,3 +81,12 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
+      {{- if $webhook.enabled }}
+      volumes:
+        # Python loads a key only from a file.
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 8Mi}}
+        {{- if $webhook.certManager.enabled }}
+        # Optional, so that scheduling does not wait for cert-manager.
+        - {name: certificate, secret: {secretName: muster-webhook-issued, optional: true}}
+        {{- end }}
+      {{- end }}

@@ -1,3 +1,4 @@
+{{- $ownCertificate := and .Values.webhook.enabled (not .Values.webhook.certManager.enabled) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -40,6 +41,21 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, deviceclasses, resourceclaims, devicetaintrules]
+    verbs: [list, watch]
+  # A claim gets a finalizer, and then its devices and its pods in its status.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaims/status]
+    verbs: [patch]
+  # Some claims take the finalizer only if they are read and written whole.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, update]
+  # From Kubernetes 1.36, writing those parts of the status also takes this right.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding]
+    verbs: [update, patch]
   - apiGroups: [topology.node.k8s.io]
     resources: [noderesourcetopologies]
     verbs: [list, watch]
@@ -73,6 +89,13 @@ rules:
     resources: [usagerecords]
     resourceNames: [history]
     verbs: [create, patch]
+  {{- if $ownCertificate }}
+  # patch publishes the webhook's certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [muster]
+    verbs: [list, watch, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -103,6 +126,13 @@ rules:
     resources: [leases]
     resourceNames: [muster]
     verbs: [get, create, update]
+  {{- if $ownCertificate }}
+  # Created by applying it, like the usage record.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [muster-webhook]
+    verbs: [list, watch, create, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -7,3 +7,6 @@ spec:
     {{- include "muster.selector" . | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: http}
+    {{- if .Values.webhook.enabled }}
+    - {name: webhook, port: 443, targetPort: webhook}
+    {{- end }}

@@ -27,6 +27,17 @@ def run(
             help="Serve /metrics, /healthz and /readyz here. With no host, on every address.",
         ),
     ] = "127.0.0.1:8080",
+    webhook_listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Serve the admission webhooks here, over TLS."),
+    ] = None,
+    webhook_cert_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Follow tls.crt and tls.key in here. Default: Muster keeps its own certificate.",
+        ),
+    ] = None,
     config: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Read the settings once from here, not the ConfigMap."),
@@ -48,7 +59,12 @@ def run(
     """Run the scheduler."""
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         _exit(BAD_INPUT, f"--namespace {namespace!r}: use lower-case letters, digits and '-'")
-    address = _address(listen)
+    address = _address("--listen", listen)
+    webhook = None if webhook_listen is None else _address("--webhook-listen", webhook_listen)
+    if webhook_cert_dir and not webhook:
+        _exit(BAD_INPUT, "--webhook-cert-dir needs --webhook-listen to say where to serve")
+    if webhook_cert_dir and not webhook_cert_dir.is_dir():
+        _exit(BAD_INPUT, f"--webhook-cert-dir {webhook_cert_dir}: no such folder")
     # Until the scheduler takes it over. As a container's first process, Muster would ignore it.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     settings = _read_settings(config) if config else None
@@ -60,16 +76,17 @@ def run(
     from muster.cluster.credentials import CredentialsError, CredentialSource
     from muster.config import SettingsError
     from muster.logs import start_logging
-    from muster.server.endpoints import ListenError
+    from muster.server.listening import ListenError
 
     start_logging()
     arguments = (CredentialSource(kubeconfig, context), namespace, address, settings)
+    options = (leader_election, webhook, webhook_cert_dir)
     try:
-        anyio.run(run_scheduler, *arguments, leader_election, backend_options={"use_uvloop": True})
+        anyio.run(run_scheduler, *arguments, *options, backend_options={"use_uvloop": True})
     except (CredentialsError, SettingsError) as error:
         _exit(BAD_INPUT, str(error))
     except ListenError as error:
-        _exit(FAILURE, f"{error}; choose another address with --listen")
+        _exit(FAILURE, str(error))
     except KeyboardInterrupt:
         raise
     except BaseException:  # A panic in the engine is not an Exception.
@@ -77,11 +94,11 @@ def run(
         raise typer.Exit(FAILURE) from None
 
 
-def _address(listen: str) -> tuple[str, int]:
+def _address(option: str, listen: str) -> tuple[str, int]:
     parts = re.fullmatch(r"(\[[^\[\]]+\]|[^:\[\]]*):([0-9]{1,5})", listen)
     if not parts or int(parts[2]) > 65535:
         _exit(
-            BAD_INPUT, f"--listen {listen!r}: write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080"
+            BAD_INPUT, f"{option} {listen!r}: write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080"
         )
     return parts[1].strip("[]"), int(parts[2])
 

@@ -3,6 +3,8 @@
 import gc
 import signal
 from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from pathlib import Path
 
 import anyio
 import structlog
@@ -13,7 +15,8 @@ from muster.cluster.credentials import CredentialSource
 from muster.config import Settings
 from muster.controllers.replica import Replica
 from muster.controllers.settings import SettingsFollower
-from muster.server.endpoints import serve
+from muster.server.endpoints import endpoints
+from muster.server.listening import listen
 
 log = structlog.get_logger()
 
@@ -24,26 +27,42 @@ async def run_scheduler(
     address: tuple[str, int],
     settings: Settings | None,
     elect: bool,
+    webhook_address: tuple[str, int] | None,
+    certificate_folder: Path | None,
 ) -> None:
     """With no `settings`, they are taken from the ConfigMap."""
-    async with connect(credentials) as client:
-        # The Kubernetes library has just been imported. Spare every collection a walk through it.
-        gc.freeze()
+    async with connect(credentials) as client, AsyncExitStack() as servers:
         replica = Replica(client, namespace, elect=elect)
         if settings:
             replica.configure(settings)
+        webhook = None
+        if webhook_address:
+            from muster.cli.webhook import serve_webhook
+
+            webhook = await servers.enter_async_context(
+                serve_webhook(client, namespace, replica, webhook_address, certificate_folder)
+            )
+        # Every library has now been imported. Spare every collection a walk through them.
+        gc.freeze()
+        pages = endpoints(replica, webhook.has_certificate if webhook else lambda: True)
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-            async with serve(*address, replica) as port, anyio.create_task_group() as tasks:
+            async with (
+                listen(pages, address, "--listen") as port,
+                anyio.create_task_group() as tasks,
+            ):
                 log.info(
                     "started",
                     version=_native.__version__,
                     server=client.server,
                     namespace=namespace,
                     port=port,
+                    webhook_port=webhook.port if webhook else None,
                 )
                 stop = anyio.Event()
                 tasks.start_soon(_stop_on_signal, signals, stop)
                 tasks.start_soon(client.keep_credentials_fresh)
+                if webhook:
+                    tasks.start_soon(webhook.keep_certificate)
                 if not settings:
                     follower = SettingsFollower(
                         client, namespace, replica.identity, replica.configure

@@ -18,6 +18,8 @@ log = structlog.get_logger()
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
+"""A GET of this type is answered in it."""
 
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
@@ -127,11 +129,12 @@ class Client:
         self, method: str, path: str, body: bytes, content_type: str, seconds: float
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         credentials = self._credentials
+        accept = {"Accept": PROTOBUF} if (method, content_type) == ("GET", PROTOBUF) else {}
         return self._session.request(
             method,
             URL(credentials.server + path, encoded=True),
             data=body or None,
-            headers={**_headers(credentials), "Content-Type": content_type or JSON},
+            headers={**_headers(credentials), **accept, "Content-Type": content_type or JSON},
             timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS),
             allow_redirects=False,
             ssl=credentials.tls,

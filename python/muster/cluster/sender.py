@@ -2,7 +2,8 @@
 
 The engine keeps the queue, where requests can still be reordered or withdrawn, and is asked for no
 more than `room`. A request is sent again here only when the server says it did nothing: after a 429
-or a 401. This runs once for every pod bound, so it uses lasting workers and asyncio's own queue.
+or a 401, or in another form after a 422 on a claim's finalizer. This runs once for every pod bound,
+so it uses lasting workers and asyncio's own queue.
 """
 
 import asyncio
@@ -16,6 +17,7 @@ from anyio.abc import TaskGroup
 from prometheus_client import Counter
 
 from muster.cluster.client import Client
+from muster.cluster.finalizer import add_as_protobuf
 from muster.cluster.response import NOT_SENT, Response
 from muster.cluster.tally import count_request
 
@@ -103,6 +105,11 @@ class Sender:
             elif response.status == 401 and not reloaded:
                 reloaded = True
                 await self._client.reload_credentials()
+            elif response.status == 422 and purpose == "protect-claim":
+                self._on_the_wire += 1
+                response = await add_as_protobuf(self._client, purpose, path, body, self._may_send)
+                self._on_the_wire -= 1
+                return response
             else:
                 return response
 

@@ -1,1 +1,1 @@
-"""The loops that make a running Muster: leading, scheduling and following the settings."""
+"""The loops that make a running Muster: leading, scheduling, the settings and the certificate."""

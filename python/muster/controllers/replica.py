@@ -46,6 +46,9 @@ class Replica:
             self._term.configure(settings)
         self._configured.set()
 
+    def settings(self) -> Settings | None:
+        return self._settings if self._configured.is_set() else None
+
     async def run(self, stop: anyio.Event) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._campaign, stop)

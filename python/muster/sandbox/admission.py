@@ -6,8 +6,14 @@ from muster.sandbox import numa, pods
 from muster.sandbox.amounts import Amounts, amounts, requested, total
 from muster.sandbox.api import Object
 
+UNPREPARED = "FailedPrepareDynamicResources"
+"""A real kubelet says this in an Event, and leaves the pod pending for good."""
+
 _EVERY_ADDRESS = "0.0.0.0"
-_REFUSALS = ("NodeAffinity", "NodePorts", "TaintToleration", numa.MISALIGNED, numa.NOT_ALLOCATED)
+_REFUSALS = (
+    *("NodeAffinity", "NodePorts", "TaintToleration"),
+    *(numa.MISALIGNED, numa.NOT_ALLOCATED, UNPREPARED),
+)
 
 
 def refusal(
@@ -36,13 +42,15 @@ def shortage(request: Amounts, node: Object, used: Collection[Amounts]) -> str |
 
 
 def matches_node(pod: Object, node: Object) -> bool:
-    labels = pods.labels(node)
-    if not pod["spec"].get("nodeSelector", {}).items() <= labels.items():
+    if not pod["spec"].get("nodeSelector", {}).items() <= pods.labels(node).items():
         return False
     affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
     required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
-    if required is None:
-        return True
+    return required is None or selects(required, node)
+
+
+def selects(node_selector: Object, node: Object) -> bool:
+    labels = pods.labels(node)
 
     def matches(term: Object) -> bool:
         results = [
@@ -51,7 +59,17 @@ def matches_node(pod: Object, node: Object) -> bool:
         ]
         return bool(results) and all(results)
 
-    return any(map(matches, required["nodeSelectorTerms"]))
+    return any(map(matches, node_selector["nodeSelectorTerms"]))
+
+
+def tolerates(spec: Object, taint: Object) -> bool:
+    """`spec` is a pod's, or a request for devices."""
+    return any(
+        each.get("effect", "") in ("", taint["effect"])
+        and each.get("key", "") in ("", taint["key"])
+        and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
+        for each in spec.get("tolerations", ())
+    )
 
 
 def _holds(rule: Object, value: str | None) -> bool:
@@ -91,18 +109,8 @@ def _host_ports(pod: Object) -> Iterator[tuple[str, str]]:
 
 
 def _tolerates_no_execute(pod: Object, node: Object) -> bool:
-    def tolerates(toleration: Object, taint: Object) -> bool:
-        return (
-            toleration.get("effect", "") in ("", taint["effect"])
-            and toleration.get("key", "") in ("", taint["key"])
-            and (
-                toleration.get("operator") == "Exists"
-                or toleration.get("value", "") == taint.get("value", "")
-            )
-        )
-
     return all(
-        any(tolerates(toleration, taint) for toleration in pod["spec"].get("tolerations", ()))
+        tolerates(pod["spec"], taint)
         for taint in node["spec"].get("taints", ())
         if taint["effect"] == "NoExecute"
     )

@@ -211,7 +211,7 @@ class Api:
             response = self._pool.urlopen(
                 method,
                 path,
-                None if body is None else json.dumps(body).encode(),
+                None if body is None else _encoded(body),
                 headers,
                 preload_content=not stream,
             )
@@ -223,3 +223,10 @@ class Api:
                 message = json.loads(message)["message"]
             raise ApiError(f"{method} {path}", response.status, message)
         return response
+
+
+def _encoded(body: object) -> bytes:
+    """As kubectl writes it. A claim's opaque parameters are stored, and compared, as bytes."""
+    if isinstance(body, bytes):
+        return body
+    return json.dumps(body, separators=(",", ":"), sort_keys=True).encode()

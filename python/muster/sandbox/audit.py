@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 
-from muster.sandbox import admission, domains, pods
+from muster.sandbox import admission, devices, domains, pods
 from muster.sandbox.amounts import Amounts, allocated, amounts, in_words, total
 from muster.sandbox.api import Object
-from muster.sandbox.manifests import GROUP, MIN_MEMBER, SHARE_COUNT
+from muster.sandbox.manifests import GPU, GROUP, MIN_MEMBER, SHARE_COUNT
 from muster.sandbox.snapshot import Snapshot
 
 _EVICTION_REASONS = ("PreemptionByScheduler", "TerminationByScheduler")
@@ -20,9 +21,13 @@ def audit(cluster: Snapshot) -> list[str]:
         *_refused_pods(cluster),
         *_overfilled_cards(cluster),
         *_unmatched_holders(cluster),
+        *devices.overdrawn(cluster.claims.values(), cluster.inventory),
+        *_unusable_claims(cluster),
+        *_stale_reservations(cluster),
         *_exceeded_limits(cluster),
         *_partial_gangs(cluster),
         *_scattered_gangs(cluster),
+        *_gangs_of_two_flavors(cluster),
         *_unrecorded_evictions(cluster),
         *_stale_nominations(cluster),
     ]
@@ -76,26 +81,41 @@ def _unmatched_holders(cluster: Snapshot) -> Iterator[str]:
             yield f"holder {title} keeps a card that nobody shares"
 
 
+def _unusable_claims(cluster: Snapshot) -> Iterator[str]:
+    for title, pod in cluster.pods.items():
+        if pods.takes_room(pod) and (node := cluster.nodes.get(pods.node_of(pod))):
+            find = partial(cluster.claim, pod)
+            for trouble in devices.unusable(pod, node, find, cluster.inventory):
+                yield f"pod {title} is bound, but {trouble}"
+
+
+def _stale_reservations(cluster: Snapshot) -> Iterator[str]:
+    """A claim keeps its devices from everyone else for as long as a pod has it reserved."""
+    for pod in cluster.workload_pods():
+        if pods.waiting_reason(pod) and not pods.is_about_to_start(pod):
+            for name in devices.claim_names(pod):
+                if pod["metadata"]["uid"] in devices.users(cluster.claim(pod, name) or {}):
+                    yield f"pod {pods.title(pod)} has no place, but has claim {name} reserved"
+
+
 def _exceeded_limits(cluster: Snapshot) -> Iterator[str]:
-    used: defaultdict[str, list[Amounts]] = defaultdict(list)
+    used: defaultdict[tuple[str, str | None], list[Amounts]] = defaultdict(list)
     for pod in filter(pods.takes_room, cluster.workload_pods()):
         for queue in cluster.lineage(cluster.queue_of(pod)):
-            used[queue].append(cluster.charge(pod))
-    for queue, charges in used.items():
-        usage = total(charges)
-        for resource, most in amounts(cluster.queues[queue].get("spec", {}).get("limit")).items():
+            for flavor in dict.fromkeys((None, cluster.flavor_of(pod))):
+                used[queue, flavor].append(cluster.charge(pod))
+    for (queue, flavor), charges in used.items():
+        usage, terms, limit = total(charges), cluster.queues[queue].get("spec", {}), "limit"
+        if flavor:
+            terms, limit = terms.get("flavors", {}).get(flavor, {}), f"limit for {flavor}"
+        for resource, most in amounts(terms.get("limit")).items():
             if (amount := usage.get(resource, Fraction())) > most:
-                yield f"queue {queue} is over its limit: {_excess(resource, amount, most)}"
+                yield f"queue {queue} is over its {limit}: {_excess(resource, amount, most)}"
 
 
 def _partial_gangs(cluster: Snapshot) -> Iterator[str]:
-    gangs: defaultdict[str, list[Object]] = defaultdict(list)
-    for pod in cluster.workload_pods():
-        if group := pods.labels(pod).get(GROUP):
-            gangs[f"{pod['metadata']['namespace']}/{group}"].append(pod)
-    for title, members in gangs.items():
-        live = [pod for pod in members if pods.takes_room(pod) and not pods.is_terminating(pod)]
-        if not live:
+    for title, members in _gangs(cluster).items():
+        if not (live := _live(members)):
             continue
         minimum = cluster.group_spec(live[0]).get("minMember") or max(
             int(pods.annotations(pod).get(MIN_MEMBER, 1)) for pod in live
@@ -118,6 +138,14 @@ def _scattered_gangs(cluster: Snapshot) -> Iterator[str]:
             yield f"{part} must be in one {level}, and is in {len(values)}"
 
 
+def _gangs_of_two_flavors(cluster: Snapshot) -> Iterator[str]:
+    """A member without GPUs, such as a launcher, may be anywhere."""
+    for title, members in _gangs(cluster).items():
+        flavors = {cluster.flavor_of(pod) for pod in _live(members) if cluster.charge(pod)[GPU]}
+        if len(flavors) > 1:
+            yield f"gang {title} must be on one flavor, and is on {len(flavors)}"
+
+
 def _unrecorded_evictions(cluster: Snapshot) -> Iterator[str]:
     recorded = {victim["uid"] for victim, _ in cluster.victims()}
     for pod in cluster.workload_pods():
@@ -132,6 +160,18 @@ def _stale_nominations(cluster: Snapshot) -> Iterator[str]:
         node = pod["status"].get("nominatedNodeName")
         if node and not pods.node_of(pod) and not pods.is_about_to_start(pod):
             yield f"pod {pods.title(pod)} is nominated to node {node}, but waits for no victim"
+
+
+def _gangs(cluster: Snapshot) -> dict[str, list[Object]]:
+    gangs: defaultdict[str, list[Object]] = defaultdict(list)
+    for pod in cluster.workload_pods():
+        if group := pods.labels(pod).get(GROUP):
+            gangs[f"{pod['metadata']['namespace']}/{group}"].append(pod)
+    return gangs
+
+
+def _live(members: list[Object]) -> list[Object]:
+    return [pod for pod in members if pods.takes_room(pod) and not pods.is_terminating(pod)]
 
 
 def _sharers(cluster: Snapshot) -> list[Object]:

@@ -19,6 +19,11 @@ NAMESPACE = "muster-system"
 # In the repository this is a link to charts/muster, which the wheel and the sdist follow.
 CHART = (Path(__file__).parent / "chart").resolve()
 
+DEVICE_GATES = "DRADeviceTaints=true,DRAConsumableCapacity=true,DRAPartitionableDevices=true"
+"""These are alpha in Kubernetes 1.34. Without them the API server drops their fields unsaid."""
+CLAIM_CONTROLLER = "resourceclaim-controller"
+"""Makes claims from templates, and frees those of pods that have ended."""
+
 
 class ControlPlane:
     """Use as a context manager: nothing that it started, or wrote to disk, outlives it."""
@@ -71,11 +76,19 @@ class ControlPlane:
         return self._run("helm", ["--kubeconfig", self.kubeconfig, *arguments], stdin)
 
     def install_chart(self, values: Object | None = None) -> None:
-        """Install or upgrade Muster's chart. Nothing runs its Deployment: see `Muster`."""
+        """Install or upgrade Muster's chart. Nothing runs its Deployment: see `Muster`.
+
+        So nothing stands behind its Service either, and the webhook is left out unless `values`
+        give it a URL on loopback.
+        """
+        values = values or {}
+        webhook = values.get("webhook", {})
+        if not webhook.get("url", "").startswith("https://127.0.0.1:"):
+            values = values | {"webhook": webhook | {"enabled": False}}
         self.helm(
             *("upgrade", "--install", "muster", CHART, "--namespace", NAMESPACE),
             *("--create-namespace", "--values", "-"),
-            stdin=json.dumps(values or {}),
+            stdin=json.dumps(values),
         )
         wait_for(self._definitions_are_established, "the chart's CRDs to be served")
 
@@ -86,6 +99,7 @@ class ControlPlane:
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
             f"--controllers={','.join(controllers)}",
+            f"--feature-gates={DEVICE_GATES}",
             "--leader-elect=false",
             "--secure-port=0",
         )
@@ -147,6 +161,8 @@ class ControlPlane:
             # default ServiceAccount, the other to lift a new node's not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--delete-collection-workers=8",
+            f"--feature-gates={DEVICE_GATES}",
+            "--runtime-config=resource.k8s.io/v1alpha3=true",  # for DeviceTaintRules
         )
 
     def _is_ready(self) -> bool:

@@ -12,7 +12,7 @@ from rich.console import Console
 from muster.sandbox import binaries, report
 from muster.sandbox.api import Object
 from muster.sandbox.audit import audit
-from muster.sandbox.control_plane import NAMESPACE, ControlPlane
+from muster.sandbox.control_plane import CLAIM_CONTROLLER, NAMESPACE, ControlPlane
 from muster.sandbox.kubelet import Kubelet
 from muster.sandbox.report import plain
 from muster.sandbox.scheduler import Muster
@@ -28,6 +28,7 @@ _CONTROLLERS = (
     "disruption",
     "garbagecollector",
     "namespace",
+    CLAIM_CONTROLLER,
 )
 
 

@@ -1,8 +1,8 @@
 """A strict stand-in for the kubelet of every node.
 
 It runs no containers. It admits or fails each bound pod as a kubelet would, hands out cards and
-NUMA zones, reports status, enforces deadlines and finishes deletions. It sees every bind in order,
-so it also catches a mistake that has healed by the time an audit looks.
+NUMA zones, checks claims, reports status, enforces deadlines and finishes deletions. It sees every
+bind in order, so it also catches a mistake that has healed by the time an audit looks.
 """
 
 import threading
@@ -11,18 +11,18 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
-from muster.sandbox import SandboxError, admission, pod_status, pods
+from muster.sandbox import SandboxError, admission, devices, pod_status, pods
 from muster.sandbox.amounts import Amounts, allocated, requested
 from muster.sandbox.api import STRATEGIC_PATCH, Api, ApiError, Object, Watch
 from muster.sandbox.manifests import GPU
 from muster.sandbox.numa import Grant, Numa, Rejection
 from muster.sandbox.polling import wait_for
 
-_BOUND = "spec.nodeName!="
-_LANES = 8
+_LANES = 32
+"""As many as Muster has requests under way. With fewer, holders lag behind a burst of writes."""
 _KILLED_BY_SIGTERM = 143
 
 
@@ -39,16 +39,20 @@ class _Resident:
     cards: list[str]
     zones: Grant | None
     started: bool
+    claims: dict[str, Object] = field(default_factory=dict)
+    """As they were when it was admitted, by title."""
     start_report: Future[None] | None = None
 
 
 class Kubelet:
     """Works in background threads for as long as it is entered as a context manager."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, label_selector: str = "") -> None:
+        """It knows nothing of the pods that the selector leaves out."""
         self.faults: list[str] = []
-        """Every pod refused and every card given twice. A sound scheduler leaves it empty."""
+        """Each pod refused, each card or device given twice. A sound scheduler leaves it empty."""
         self._api = api
+        self._query = {"fieldSelector": "spec.nodeName!=", "labelSelector": label_selector}
         self._never_starts: Callable[[Object], bool] = lambda _: False
         self._failure_age = 0.0
         self._frozen: set[str] = set()
@@ -145,7 +149,7 @@ class Kubelet:
                     self._submit(pods.node_of(pod), self._expire, pod)
 
     def _list(self) -> str:
-        bound, version = self._api.snapshot("Pod", fieldSelector=_BOUND)
+        bound, version = self._api.snapshot("Pod", **self._query)
         present = {pod["metadata"]["uid"] for pod in bound}
         for node in list(self._residents):
             self._submit(node, self._keep_only, node, present)
@@ -156,7 +160,7 @@ class Kubelet:
 
     def _watch_from(self, version: str) -> str | None:
         """Return the version to resume from, or None if it is too old."""
-        self._watch = self._api.watch("Pod", version, fieldSelector=_BOUND)
+        self._watch = self._api.watch("Pod", version, **self._query)
         for event in self._watch:
             if event["type"] == "ERROR":
                 return None
@@ -222,12 +226,17 @@ class Kubelet:
                 zones = self._numa[name].admit(pod, self._grants(name))
             except Rejection as rejection:
                 reason = str(rejection)
+        claims, trouble = self._prepare(pod, node)
+        if trouble and self._is_over(pod):
+            return
+        if trouble:
+            reason, trouble = reason or admission.UNPREPARED, f": {trouble}"
         if reason and not started:
-            self.faults.append(f"node {name} refused pod {pods.title(pod)}: {reason}")
+            self.faults.append(f"node {name} refused pod {pods.title(pod)}: {reason}{trouble}")
             self._ended.add(pod["metadata"]["uid"])
             self._report(pod, pod_status.refused(reason))
             return
-        resident = _Resident(pod, allocated(pod), self._take_cards(pod), zones, started)
+        resident = _Resident(pod, allocated(pod), self._take_cards(pod), zones, started, claims)
         residents[pod["metadata"]["uid"]] = resident
         if seconds := pod["spec"].get("activeDeadlineSeconds"):
             self._deadlines[pod["metadata"]["uid"]] = (time.monotonic() + seconds, pod)
@@ -242,6 +251,29 @@ class Kubelet:
         else:
             status = pod_status.running(pod)
             resident.start_report = self._unhurried.submit(self._guarded, self._write, pod, status)
+
+    def _prepare(self, pod: Object, node: Object) -> tuple[dict[str, Object], str]:
+        """The pod's claims, and what keeps it from using them beside the node's other pods."""
+        if not (names := devices.claim_names(pod)):
+            return {}, ""
+        namespace = pod["metadata"]["namespace"]
+        found = {name: self._api.find("ResourceClaim", name, namespace) for name in names}
+        claims = {pods.title(each): each for each in found.values() if each}
+        in_use = dict(claims)
+        for resident in self._residents[pods.node_of(pod)].values():
+            in_use = resident.claims | in_use
+        known = devices.inventory(self._api.list("ResourceSlice"))
+        troubles = (
+            *devices.unusable(pod, node, found.get, known),
+            *devices.overdrawn(in_use.values(), known),
+        )
+        return claims, "; ".join(troubles)
+
+    def _is_over(self, pod: Object) -> bool:
+        """Claims are read some time after the bind, when they may be rightly free again."""
+        meta = pod["metadata"]
+        now = self._api.find("Pod", meta["name"], meta["namespace"])
+        return now is None or now["metadata"]["uid"] != meta["uid"] or pods.has_ended(now)
 
     def _grants(self, node: str) -> list[Grant]:
         return [each.zones for each in self._residents[node].values() if each.zones]

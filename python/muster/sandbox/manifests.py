@@ -94,6 +94,8 @@ def pod(
     fraction: Quantity | None = None,
     gpu_memory: str | None = None,
     cards: int | None = None,
+    claim: str | None = None,
+    template: str | None = None,
     queue: str | None = None,
     group: str | None = None,
     min_member: int | None = None,
@@ -104,11 +106,17 @@ def pod(
     annotations: Mapping[str, str] | None = None,
     **spec: Any,
 ) -> Object:
-    """A pod for Muster. It takes `gpus` whole cards, or a share of each of `cards` cards."""
+    """A pod for Muster. It takes `gpus` whole cards, or a share of each of `cards` cards.
+
+    Or it takes the devices of the ResourceClaim named `claim`, or of one made from `template`.
+    """
     main = container(gpus=gpus, cpu=cpu, memory=memory, resources=resources)
     if fraction is not None or gpu_memory is not None:
         source = {"fieldRef": {"fieldPath": f"metadata.annotations['{SHARE_DEVICES}']"}}
         main["env"] = [{"name": "NVIDIA_VISIBLE_DEVICES", "valueFrom": source}]
+    if origin := _strings({"resourceClaimName": claim, "resourceClaimTemplateName": template}):
+        main["resources"]["claims"] = [{"name": "devices"}]
+        spec["resourceClaims"] = [{"name": "devices", **origin}]
     own_labels = {
         QUEUE: queue,
         GROUP: group,

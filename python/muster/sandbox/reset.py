@@ -8,13 +8,20 @@ from muster.sandbox.polling import wait_for
 # Owners come before what they own.
 _WORKLOAD_KINDS = (
     *("Job", "ReplicaSet", "Pod", "PodGroup", "Queue", "PodDisruptionBudget"),
+    *("ResourceClaimTemplate", "ResourceClaim"),
     *("GangRecord", "EvictionRecord", "UsageRecord", "Event"),
 )
+DEVICE_KINDS = ("ResourceSlice", "DeviceClass", "DeviceTaintRule")
 
 
 def remove_workloads(api: Api) -> None:
     """Remove all that users submit and schedulers write. Stop the scheduler first."""
     remove_all(api, *_WORKLOAD_KINDS)
+
+
+def remove_nodes(api: Api) -> None:
+    """With their devices."""
+    remove_all(api, "Node", *DEVICE_KINDS)
 
 
 def remove_all(api: Api, *kinds: str) -> None:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import Self
 
-from muster.sandbox import pods
-from muster.sandbox.amounts import Amounts, allocated, share
+from muster.config import SettingsError, parse_settings
+from muster.sandbox import card_parts, devices, pods
+from muster.sandbox.amounts import Amounts, allocated, share, total
 from muster.sandbox.api import Api, Object
+from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.manifests import GPU, GROUP, QUEUE
 
 
@@ -20,6 +23,10 @@ class Snapshot:
     queues: dict[str, Object] = field(default_factory=dict)
     namespaces: dict[str, Object] = field(default_factory=dict)
     evictions: dict[str, Object] = field(default_factory=dict)
+    slices: dict[str, Object] = field(default_factory=dict)
+    claims: dict[str, Object] = field(default_factory=dict)
+    flavors: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The labels that a node of each has."""
 
     @classmethod
     def read(cls, api: Api) -> Self:
@@ -36,7 +43,14 @@ class Snapshot:
             queues=by_name("Queue"),
             namespaces=by_name("Namespace"),
             evictions=by_title("EvictionRecord"),
+            slices=by_name("ResourceSlice"),
+            claims=by_title("ResourceClaim"),
+            flavors=_flavors(api),
         )
+
+    @cached_property
+    def inventory(self) -> devices.Inventory:
+        return devices.inventory(self.slices.values())
 
     def workload_pods(self) -> list[Object]:
         """The pods that users have handed to Muster."""
@@ -68,13 +82,36 @@ class Snapshot:
             queue = self.queues[queue].get("spec", {}).get("parent", "")
         return found
 
+    def claim(self, pod: Object, name: str) -> Object | None:
+        return self.claims.get(f"{pod['metadata']['namespace']}/{name}")
+
+    def flavor_of(self, pod: Object) -> str | None:
+        """That of its node: the narrowest that selects it, and then the first by name."""
+        labels = pods.labels(self.nodes.get(pods.node_of(pod), {"metadata": {}})).items()
+        fitting = (name for name, wanted in self.flavors.items() if wanted.items() <= labels)
+        return min(fitting, key=lambda name: (-len(self.flavors[name]), name), default=None)
+
     def share_of(self, pod: Object) -> Fraction:
         """The part of each of its cards that a bound pod shares, or 0 if it names no card."""
         node = self.nodes.get(pods.node_of(pod))
         return share(pod, node) if node and pods.shared_cards(pod) else Fraction()
 
     def charge(self, pod: Object) -> Amounts:
-        """What a bound pod costs its queue, with shares as fractions of a GPU."""
+        """What a bound pod costs its queue, with every part of a card as a fraction of a GPU."""
         charge = allocated(pod)
-        charge[GPU] = charge.get(GPU, 0) + self.share_of(pod) * len(pods.shared_cards(pod))
-        return charge
+        if node := self.nodes.get(pods.node_of(pod)):
+            charge[GPU] = card_parts.of_resources(charge, node)
+        claims = filter(None, (self.claim(pod, name) for name in devices.claim_names(pod)))
+        # A claim that several pods share costs its devices once.
+        own = [each for each in claims if devices.users(each)[:1] == [pod["metadata"]["uid"]]]
+        shares = {GPU: self.share_of(pod) * len(pods.shared_cards(pod))}
+        return total([charge, shares, *(card_parts.of_claim(each, self.inventory) for each in own)])
+
+
+def _flavors(api: Api) -> dict[str, dict[str, str]]:
+    settings = api.find("ConfigMap", "muster", NAMESPACE) or {}
+    try:
+        flavors = parse_settings(settings.get("data", {}).get("config.yaml", "")).flavors
+    except SettingsError:
+        return {}  # Muster goes on with earlier settings, which the API no longer shows
+    return {name: dict(flavor.node_selector) for name, flavor in flavors.items()}

@@ -1,1 +1,1 @@
-"""What Muster serves over HTTP. None of it is authenticated, so none of it names a pod or a job."""
+"""What Muster serves over HTTP. None of it is authenticated, so it reveals no pod or job."""

@@ -1,10 +1,8 @@
 """/metrics, /healthz and /readyz, served on the event loop so that a stuck loop fails its probe."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from typing import Protocol
 
-import anyio
 from aiohttp import web
 from prometheus_client import REGISTRY, CollectorRegistry, disable_created_metrics, generate_latest
 
@@ -13,34 +11,14 @@ from muster.server.metrics import EngineCollector
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class ListenError(Exception):
-    """The address cannot be listened on."""
-
-
 class Scheduler(Protocol):
     def readiness(self) -> tuple[bool, str]: ...
 
     def engine_metrics(self) -> str: ...
 
 
-@asynccontextmanager
-async def serve(host: str, port: int, scheduler: Scheduler) -> AsyncIterator[int]:
-    """An empty host means every address. Yields the port, which matters when 0 was asked for."""
-    runner = web.AppRunner(_application(scheduler), access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host or None, port).start()
-        except OSError as error:
-            cause = error.strerror or error
-            raise ListenError(f"cannot listen on {host}:{port}: {cause}") from error
-        yield runner.addresses[0][1]
-    finally:
-        with anyio.CancelScope(shield=True):
-            await runner.cleanup()
-
-
-def _application(scheduler: Scheduler) -> web.Application:
+def endpoints(scheduler: Scheduler, can_admit: Callable[[], bool]) -> web.Application:
+    """The Service sends admission reviews to any ready replica, so `can_admit` is part of that."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
     engine = CollectorRegistry()
     engine.register(EngineCollector(scheduler.engine_metrics))
@@ -55,6 +33,8 @@ def _application(scheduler: Scheduler) -> web.Application:
 
     async def readyz(_: web.Request) -> web.Response:
         ready, state = scheduler.readiness()
+        if ready and not can_admit():
+            ready, state = False, f"{state}, but waiting for the webhook's certificate"
         return web.Response(status=200 if ready else 503, text=f"{state}\n")
 
     application = web.Application()

@@ -55,6 +55,23 @@ properties:
   gpuFraction: {type: string}
   gpuMemory: {type: string}
   gpuCount: {type: integer, format: int32, minimum: 1}
+  claims:
+    description: The devices that are kept for each of the pod's ResourceClaims.
+    type: array
+    items:
+      type: object
+      properties:
+        name: {type: string}
+        devices:
+          type: array
+          items:
+            type: object
+            properties:
+              driver: {type: string}
+              pool: {type: string}
+              device: {type: string}
+              consumed:
+                {{- include "muster.crd.amounts" . | nindent 16 }}
   layout:
     description: Of each of the pod's containers, the requests that must fit a node's NUMA zones.
     type: array

@@ -77,8 +77,12 @@ spec:
                   type: string
                   enum: [None, Namespaces, Users]
                 flavors:
-                  description: Guarantee and limit per kind of node.
+                  description: Guarantee and limits per kind of node, by the names in Muster's `flavors` setting. A flavor that is not named is unlimited.
                   type: object
+                  maxProperties: 64
+                  x-kubernetes-validations:
+                    - rule: "self.all(name, size(name) >= 1 && size(name) <= 63)"
+                      message: a flavor's name has 1 to 63 characters
                   additionalProperties:
                     type: object
                     properties:
@@ -86,10 +90,14 @@ spec:
                         {{- include "muster.crd.quantities" . | nindent 24 }}
                       limit:
                         {{- include "muster.crd.quantities" . | nindent 24 }}
+                      lendingLimit:
+                        {{- include "muster.crd.quantities" . | nindent 24 }}
                 flavorOrder:
                   description: Flavors to try first, in order.
                   type: array
-                  items: {type: string}
+                  maxItems: 64
+                  x-kubernetes-list-type: set
+                  items: {type: string, minLength: 1, maxLength: 63}
                 namespaces:
                   description: The namespaces that may submit here and below. Omitted, any may.
                   type: array
@@ -119,6 +127,16 @@ spec:
                 fairShare:
                   description: The queue's due, given every queue's demand.
                   {{- include "muster.crd.amounts" . | nindent 18 }}
+                flavors:
+                  description: What is allocated and due on each flavor.
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      allocated:
+                        {{- include "muster.crd.amounts" . | nindent 24 }}
+                      fairShare:
+                        {{- include "muster.crd.amounts" . | nindent 24 }}
                 waiting:
                   description: Pods waiting here and below.
                   type: integer

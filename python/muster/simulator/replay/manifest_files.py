@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import yaml
 from pydantic import AfterValidator, AliasPath, BaseModel, Field, ValidationError
@@ -53,11 +53,14 @@ _Quantity = Annotated[str, AfterValidator(_from_zero)]
 _Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 
 
-class _QueueSpec(Section):
-    parent: str | None = None
+class _Terms(Section):
     guarantee: dict[str, _Quantity] | None = None
     limit: dict[str, _Quantity] | None = None
     lending_limit: dict[str, _Quantity] | None = None
+
+
+class _QueueSpec(_Terms):
+    parent: str | None = None
     weight: _Quantity | None = None
     priority: _Int32 | None = None
     order: Literal["FirstFit", "StrictFIFO"] | None = None
@@ -66,7 +69,7 @@ class _QueueSpec(Section):
     default_runtime: PositiveDuration | None = None
     max_runtime: PositiveDuration | None = None
     state: Literal["Open", "Hold", "Drain"] | None = None
-    flavors: dict[str, Any] | None = None
+    flavors: dict[str, _Terms] | None = None
     flavor_order: list[str] | None = None
     namespaces: list[str] | None = Field(None, exclude=True)
     """A trace has no namespaces, so every queue admits its jobs."""

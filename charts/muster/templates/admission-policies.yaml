@@ -1,0 +1,88 @@
+{{- if .Values.admissionPolicy.enabled }}
+{{- $written := "['muster.sh/gpu-devices', 'muster.sh/gpu-granted', 'muster.sh/gpu-memory-mib', 'muster.sh/gpu-percent']" }}
+# These annotations choose a container's cards and limits. Muster believes them on any pod, and a
+# Binding or a status update can write them too.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-written-annotations
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/binding, bindings], operations: [CREATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/*], operations: [UPDATE]}
+  matchConditions:
+    - name: not-muster
+      expression: request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:muster'
+    # Ends the evaluation early for nearly every write in the cluster.
+    - name: has-or-had-one
+      expression: >-
+        [object, oldObject].exists(each, each != null && has(each.metadata.annotations) &&
+        {{ $written }}.exists(key, key in each.metadata.annotations))
+  variables:
+    - name: before
+      expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+    - name: changed
+      expression: >-
+        {{ $written }}.filter(key, variables.before[?key] != variables.after[?key])
+  validations:
+    - expression: size(variables.changed) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'only Muster may set, change or remove the annotation ' + variables.changed[0] +
+        '; leave it out of a new pod, and as it is on a bound one'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-visible-devices
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+      # No other update can change a pod's variables.
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}
+  matchConditions:
+    - name: for-muster
+      expression: object.spec.?schedulerName.orValue('') == 'muster'
+  variables:
+    # Only new containers, so that a pod from before the policy can still be debugged.
+    - name: containers
+      expression: >-
+        oldObject == null
+        ? dyn(object.spec.containers + object.spec.?initContainers.orValue([]))
+        : dyn(object.spec.?ephemeralContainers.orValue([]).filter(each,
+        !oldObject.spec.?ephemeralContainers.orValue([]).exists(old, old.name == each.name)))
+    - name: offenders
+      expression: >-
+        variables.containers.filter(each, each.?env.orValue([]).exists(entry,
+        entry.name == 'NVIDIA_VISIBLE_DEVICES' && entry.?value.orValue('') != 'void' &&
+        entry.?valueFrom.?fieldRef.?fieldPath.orValue('') != "metadata.annotations['muster.sh/gpu-devices']"))
+  validations:
+    - expression: size(variables.offenders) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'container "' + variables.offenders[0].name + '" sets NVIDIA_VISIBLE_DEVICES, which would give it' +
+        ' cards that are not its own; remove the variable, set it to void, or for a share take it from' +
+        " fieldRef metadata.annotations['muster.sh/gpu-devices']"
+{{- range list "muster-written-annotations" "muster-visible-devices" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ . }}
+  labels:
+    {{- include "muster.labels" $ | nindent 4 }}
+spec:
+  policyName: {{ . }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

@@ -1,0 +1,17 @@
+"""The settings in `config.yaml`: their names, defaults and limits, and what to say of a bad one."""
+
+from muster.config.parsing import WHOLE_FILE, Problem, SettingsError, parse_settings
+from muster.config.sections import Section, Settings, Shares
+from muster.config.values import Duration, PositiveDuration
+
+__all__ = [
+    "WHOLE_FILE",
+    "Duration",
+    "PositiveDuration",
+    "Problem",
+    "Section",
+    "Settings",
+    "SettingsError",
+    "Shares",
+    "parse_settings",
+]

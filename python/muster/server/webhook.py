@@ -1,0 +1,115 @@
+"""The admission webhooks for Muster's pods: /mutate hands out cards, and /validate refuses.
+
+They are two because the API server validates only after every mutation. A container that another
+webhook adds is there by then, and so cannot be taken for a misspelt one.
+"""
+
+import base64
+import ssl
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import orjson
+from aiohttp import web
+from prometheus_client import Counter, Gauge
+
+from muster import _native
+from muster.config import Settings
+from muster.server.delivery import deliver
+
+ADMISSIONS = Counter(
+    "muster_admissions_total", "Calls of the admission webhooks", ["webhook", "outcome"]
+)
+EXPIRY = Gauge(
+    "muster_webhook_certificate_expiry_timestamp_seconds",
+    "When the certificate that this replica serves expires; 0 while it has none",
+)
+
+SCHEDULER_NAME = "muster"
+# The API server takes a body of 3 MiB, which grows when it is defaulted and wrapped in a review.
+LARGEST_REVIEW = 8 << 20
+
+Object = dict[str, Any]
+Verdict = tuple[str, Object]
+"""The outcome, as a metric's label, and the fields of the response."""
+
+
+class Webhook:
+    def __init__(self, settings: Callable[[], Settings | None]) -> None:
+        """`settings` gives those in force, or None before there are any."""
+        self._settings = settings
+        self._certificate: ssl.SSLContext | None = None
+        # A listener cannot change its context, but each handshake can.
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.sni_callback = self._choose_certificate
+        self.application = web.Application(client_max_size=LARGEST_REVIEW)
+        for name, judge in (("mutate", _mutate), ("validate", _validate)):
+            self.application.router.add_post(f"/{name}", partial(self._review, name, judge))
+
+    def use_certificate(self, context: ssl.SSLContext, expires: datetime) -> None:
+        self._certificate = context
+        EXPIRY.set(expires.timestamp())
+
+    def has_certificate(self) -> bool:
+        return self._certificate is not None
+
+    def _choose_certificate(
+        self, connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _listener: object
+    ) -> int | None:
+        if self._certificate is None:
+            return ssl.ALERT_DESCRIPTION_HANDSHAKE_FAILURE
+        connection.context = self._certificate
+        return None
+
+    async def _review(
+        self, name: str, judge: Callable[[Object, Settings], Verdict], call: web.Request
+    ) -> web.Response:
+        settings = self._settings()
+        if settings is None:
+            # The defaults would let a share run without the limits that the operator chose.
+            ADMISSIONS.labels(name, "not-ready").inc()
+            return web.Response(status=503, text="Muster has not read its settings yet\n")
+        body = await call.read()
+        try:
+            request = orjson.loads(body)["request"]
+            response = {"uid": request["uid"], "allowed": True}
+            outcome, fields = (
+                judge(request["object"], settings) if _is_ours(request) else ("passed", {})
+            )
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            ADMISSIONS.labels(name, "unreadable").inc()
+            return web.Response(status=400, text=f"not an AdmissionReview of a pod: {error!r}\n")
+        ADMISSIONS.labels(name, outcome).inc()
+        review = {
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "response": response | fields,
+        }
+        return web.Response(body=orjson.dumps(review), content_type="application/json")
+
+
+def _is_ours(request: Object) -> bool:
+    """The chart sends nothing else, but a configuration that was edited might."""
+    return bool(
+        request["operation"] == "CREATE"
+        and request["kind"]["kind"] == "Pod"
+        and request["object"]["spec"].get("schedulerName") == SCHEDULER_NAME
+    )
+
+
+def _mutate(pod: Object, settings: Settings) -> Verdict:
+    patch, warnings = deliver(pod, settings.shares)
+    if not patch:
+        return "passed", {}
+    encoded = base64.b64encode(orjson.dumps(patch)).decode()
+    return "changed", {"patchType": "JSONPatch", "patch": encoded, "warnings": warnings}
+
+
+def _validate(pod: Object, _: Settings) -> Verdict:
+    cause = _native.check_pod(orjson.dumps(pod))
+    if cause is None:
+        return "passed", {}
+    status = {"code": 400, "reason": "BadRequest", "message": cause}
+    return "refused", {"allowed": False, "status": status}
