@@ -19,7 +19,7 @@ from bench.peer_folder import contender_from
 from bench.peers import KAI, PEERS, VOLCANO
 from bench.shape import POD_CPU, POD_MEMORY, Shape
 from bench.trial import ARRIVING, FROM_START, Trial, run_trial
-from bench.workloads import GPUS_A_NODE, WARM_UP_PODS, WORKLOADS, Load, Workload
+from bench.workloads import GPUS_A_NODE, WARM_UP_PODS, WORKLOADS, Skill, Workload
 from bench.workloads import nodes as like_nodes
 from muster.sandbox import SandboxError
 from muster.sandbox.api import Objects
@@ -86,7 +86,7 @@ def bind(
         arrivals or min(_ARRIVALS, max(1, pods - WARM_UP_PODS)),
         arrival_rate,
     )
-    workloads = choose(WORKLOADS, workload)
+    workloads = _workloads(workload, gpus_a_pod)
     for each in workloads:
         _check_fit(each, shape)
     contenders, absent = _contenders(contender, {VOLCANO.name: volcano, KAI.name: kai}, period)
@@ -119,6 +119,18 @@ def _nodes(count: int | None, gpus: int | None, file: Path | None) -> Objects:
     if count or gpus:
         raise typer.BadParameter("--nodes-from takes the place of --nodes and --gpus-a-node")
     return read_nodes(file)
+
+
+def _workloads(names: list[str] | None, gpus_a_pod: int) -> list[Workload]:
+    chosen = choose(WORKLOADS, names)
+    void = [
+        each for each in chosen if each.needs & (Skill.CLAIMS | Skill.SHARES) and not gpus_a_pod
+    ]
+    if names and void:
+        raise typer.BadParameter(
+            f"the pods of {void[0].name} need a GPU", param_hint="--gpus-a-pod"
+        )
+    return [each for each in chosen if each not in void]
 
 
 def _check_fit(workload: Workload, shape: Shape) -> None:
@@ -155,7 +167,7 @@ def _measure(
 ) -> Iterator[Json]:
     """The summary so far, after every trial."""
     load = workload.load(shape)
-    if not (able := [each for each in contenders if _takes(each, workload, load)]):
+    if not (able := [each for each in contenders if workload.needs in each.skills]):
         typer.echo(f"None of the chosen contenders takes part in {workload.name}.")
         return
     rounds: list[results.Round] = []
@@ -170,12 +182,6 @@ def _measure(
                 yield results.summarise(workload.name, rounds)
                 said = f"{each.name}, {_in_brief(trial)}"
                 typer.echo(f"round {number + 1}/{count} of {workload.name}: {said}", err=True)
-
-
-def _takes(contender: Contender, workload: Workload, load: Load) -> bool:
-    if workload.faults:
-        return contender.takes_rules
-    return contender.takes_arrivals or not load.arrival_rate
 
 
 def _in_brief(trial: Trial) -> str:

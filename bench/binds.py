@@ -7,6 +7,7 @@ from typing import Self
 
 from muster.sandbox import SandboxError
 from muster.sandbox.api import Api, Watch
+from muster.sandbox.manifests import HOLDER
 from muster.sandbox.processes import Process
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
@@ -58,7 +59,11 @@ class Binds:
 
     def _open(self) -> Watch:
         return self._api.watch(
-            "Pod", self._version, _METADATA_ONLY, fieldSelector="spec.nodeName!="
+            "Pod",
+            self._version,
+            _METADATA_ONLY,
+            fieldSelector="spec.nodeName!=",
+            labelSelector=f"!{HOLDER}",
         )
 
     def _follow(self) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.dialects import Dialect, muster_marks
 from bench.shape import room_for
-from bench.workloads import Load
+from bench.workloads import Load, Skill
 from muster.sandbox import SandboxError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.processes import Process
@@ -35,8 +35,7 @@ class Contender:
     """Creates what it needs in the cluster, before the pods."""
     prepare: Callable[[ControlPlane, Load], Start]
     """Does whatever else is not to be timed."""
-    takes_rules: bool = True
-    takes_arrivals: bool = True
+    skills: Skill = Skill.NONE
 
 
 def prepare_muster(plane: ControlPlane, under: Sequence[str | Path] = ()) -> Start:
@@ -124,6 +123,7 @@ MUSTER = Contender(
     Dialect("muster", muster_marks),
     lambda _: None,  # every control plane has the chart
     lambda plane, _: prepare_muster(plane),
+    ~Skill.NONE,
 )
 KUBE_SCHEDULER = Contender(
     "kube-scheduler",
@@ -132,13 +132,12 @@ KUBE_SCHEDULER = Contender(
         plane, "kube-scheduler", "system:kube-scheduler", "system:volume-scheduler"
     ),
     _prepare_kube_scheduler,
+    ~Skill.SHARES,
 )
 BARE_CLIENT = Contender(
     "bare-client",
     Dialect("bare-client"),
     lambda plane: add_account(plane, "bare-client", "system:kube-scheduler"),
     _prepare_bare_client,
-    takes_rules=False,
-    takes_arrivals=False,
 )
 CONTENDERS = {each.name: each for each in (MUSTER, KUBE_SCHEDULER, BARE_CLIENT)}

@@ -8,7 +8,7 @@ import yaml
 
 from bench.contenders import Contender, Running, Start, add_account
 from bench.peers import BACKLOG_PERIOD_SECONDS, TRICKLE_PERIOD_SECONDS, Peer
-from bench.workloads import Load
+from bench.workloads import Load, Skill
 from muster.sandbox.api import Objects
 from muster.sandbox.control_plane import ControlPlane
 
@@ -47,7 +47,7 @@ def contender_from(peer: Peer, folder: Path, period: float | None) -> Contender:
             ]
         return lambda: Running([plane.processes.start(*each) for each in commands.items()])
 
-    return Contender(peer.name, peer.dialect, install, prepare, takes_rules=False)
+    return Contender(peer.name, peer.dialect, install, prepare, Skill.ARRIVALS)
 
 
 def _check_programs(peer: Peer, folder: Path) -> None:

@@ -44,7 +44,7 @@ def summarise(workload: str, rounds: list[Round]) -> Json:
         "targets": [
             _judge(target, pairs)
             for target in TARGETS.get(workload, ())
-            if (pairs := _pairs(rounds, target.peer))
+            if (pairs := _pairs(rounds, target.peer or MUSTER.name))
         ],
         "rounds": [{name: asdict(trial) for name, trial in each.items()} for each in rounds],
     }
@@ -70,6 +70,8 @@ def _judge(target: Target, pairs: list[tuple[Trial, Trial]]) -> Json:
     cut_short = any(theirs.shortfall for _, theirs in pairs)
 
     def ratio_of(ours: Trial, theirs: Trial, span: str) -> float | None:
+        if target.peer is None and target.ours:
+            return target.ours(ours)
         spans = theirs.shortfall.at_best if theirs.shortfall else theirs.spans
         # A very short run can take less CPU than one tick of the kernel's accounting.
         if not (divisor := spans.get(span, {}).get(target.figure)):
@@ -86,7 +88,7 @@ def _judge(target: Target, pairs: list[tuple[Trial, Trial]]) -> Json:
 
     return {
         "name": target.name,
-        "peer": target.peer,
+        "peer": target.peer or target.figure,
         "goal": target.goal,
         "peer_unfinished": cut_short,
         "spans": {span: in_span(span) for span in pairs[0][0].spans},

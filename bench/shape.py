@@ -22,7 +22,8 @@ class Shape:
     arrival_rate: float
 
     def pod(self, name: str, **fields: Any) -> Object:
-        return manifests.pod(name, self.gpus_a_pod, cpu=POD_CPU, memory=POD_MEMORY, **fields)
+        sized: Object = {"gpus": self.gpus_a_pod, "cpu": POD_CPU, "memory": POD_MEMORY}
+        return manifests.pod(name, **sized | fields)
 
     @cached_property
     def room(self) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""What Muster aims for, as ratios to a peer that ran in the same round."""
+"""What Muster aims for, as ratios to a peer that ran in the same round, or to an allowance."""
 
 import operator
 from collections.abc import Callable
@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from bench.contenders import BARE_CLIENT, KUBE_SCHEDULER
 from bench.peers import PEERS
 from bench.trial import ARRIVING, BINDING, FROM_START, Trial
-from bench.workloads import ANTI_AFFINITY, GANGS, LARGE_GANG, SINGLE_PODS, SPREAD, TRICKLE
+from bench.workloads import (
+    ANTI_AFFINITY,
+    CLAIMS,
+    GANGS,
+    HALVES,
+    LARGE_GANG,
+    SINGLE_PODS,
+    SPREAD,
+    TRICKLE,
+)
 
 _RELATIONS = {"≥": operator.ge, ">": operator.gt, "≤": operator.le, "<": operator.lt}
 _RATE, _CPU = "pods_a_second", "cpu_ms_a_pod"
@@ -18,7 +27,8 @@ _KUBE = KUBE_SCHEDULER.name
 class Target:
     name: str
     figure: str
-    peer: str
+    peer: str | None
+    """None if `ours` is a ratio already: to what `figure` puts in words."""
     span: str
     """The span that is judged. Any other is only reported."""
     goal: tuple[str, float] | None = None
@@ -36,6 +46,12 @@ def _decision_cpu(trial: Trial) -> float:
 
 def _engine_cpu(trial: Trial) -> float:
     return sum(trial.engine_cpu_ms_a_pod.values())
+
+
+def _writes_over_allowance(trial: Trial) -> float:
+    counted = (count for what, count in trial.writes_a_pod.items() if " events " not in what)
+    # Both are in parts of a pod, so a run that is exactly at its allowance may be a hair over it.
+    return round(sum(counted) / (1 + 2 * trial.shared_cards_a_pod), 9)
 
 
 _THRICE_THE_RATE = Target("rate", _RATE, _KUBE, BINDING, ("≥", 3))
@@ -62,4 +78,9 @@ TARGETS = {
     ),
     ANTI_AFFINITY.name: (_THRICE_THE_RATE,),
     SPREAD.name: (_THRICE_THE_RATE,),
+    # From launch, since claims can be written before the first bind.
+    CLAIMS.name: (Target("rate", _RATE, _KUBE, FROM_START, ("≥", 2)),),
+    HALVES.name: (
+        Target("writes", "1 a pod, 2 a card", None, FROM_START, ("≤", 1), _writes_over_allowance),
+    ),
 }

@@ -4,6 +4,7 @@ import math
 import signal
 import time
 from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -14,10 +15,12 @@ from typing import TypeAlias
 from bench import arrivals, meters, planes
 from bench.binds import Binds, Ended
 from bench.contenders import MUSTER, Contender, Running, Start, exempt_from_flow_control
-from bench.workloads import WARM_UP_PODS, Load, Workload
+from bench.workloads import WARM_UP_PODS, Load, Skill, Workload
 from muster.sandbox import SandboxError, pods
 from muster.sandbox.audit import audit
 from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.kubelet import Kubelet
+from muster.sandbox.manifests import HOLDER
 from muster.sandbox.snapshot import Snapshot
 
 BINDING, FROM_START, ARRIVING = "binding", "from_start", "arriving"
@@ -51,6 +54,7 @@ class Trial:
     waits_ms: list[float] = field(default_factory=list)
     """In a trickle, each pod's time from creation to binding, in the order of arrival."""
     shortfall: Shortfall | None = None
+    shared_cards_a_pod: float = 0
 
 
 class _OutOfTime(Exception):
@@ -64,7 +68,7 @@ def run_trial(
     with planes.filled(partial(_fill, contender, load), saved) as plane:
         start = contender.prepare(plane, load)
         _warm_caches(plane)
-        with Binds(plane.api) as binds:
+        with _kubelet(plane, workload), Binds(plane.api) as binds:
             trial = _Attempt(plane, contender, load, binds, time_limit).run(start, workload)
     if trial.shortfall and contender.name == MUSTER.name:
         raise SandboxError(f"in {workload.name}, Muster {trial.shortfall}")
@@ -74,10 +78,15 @@ def run_trial(
 def _fill(contender: Contender, load: Load, plane: ControlPlane) -> None:
     exempt_from_flow_control(plane)
     contender.install(plane)
-    plane.api.create_all(load.nodes)
+    plane.api.create_all(load.nodes + load.objects)
     if not load.arrival_rate:
         for objects in (contender.dialect.groups, contender.dialect.pods):
             plane.api.create_all(each for gang in load.gangs for each in objects(gang))
+
+
+def _kubelet(plane: ControlPlane, workload: Workload) -> AbstractContextManager[object]:
+    """Sharers wait for their cards' holders to report. It writes nothing but those reports."""
+    return Kubelet(plane.api, HOLDER) if Skill.SHARES in workload.needs else nullcontext()
 
 
 def _warm_caches(plane: ControlPlane) -> None:
@@ -113,9 +122,12 @@ class _Attempt:
             return self._short(f"and then {error}", {})
         finally:
             self._stop()
-        if findings := _faults(workload, Snapshot.read(self.plane.api), count):
+        cluster = Snapshot.read(self.plane.api)
+        if findings := _faults(workload, cluster, count):
             return self._short(f"but failed the audit: {'; '.join(findings[:5])}", {})
         writes = meters.writes(self.plane.api) - writes
+        cards = sum(map(pods.is_holder, cluster.pods.values()))
+        writes -= Counter({"PATCH pods/status 200": cards})  # the kubelet's
         if rate:
             writes -= Counter(dict.fromkeys(("POST pods 201", "POST podgroups 201"), count))
         return Trial(
@@ -123,6 +135,7 @@ class _Attempt:
             {phase: 1000 * seconds / count for phase, seconds in engine.items()},
             {what: total / count for what, total in writes.most_common()},
             waits,
+            shared_cards_a_pod=cards / count,
         )
 
     def _backlog(self) -> Spans:
@@ -195,7 +208,8 @@ class _Attempt:
 
 def _faults(workload: Workload, cluster: Snapshot, pod_count: int) -> list[str]:
     findings = audit(cluster)
-    bound = sum(pods.node_of(pod) in cluster.nodes for pod in cluster.pods.values())
+    submitted = (pod for pod in cluster.pods.values() if not pods.is_holder(pod))
+    bound = sum(pods.node_of(pod) in cluster.nodes for pod in submitted)
     if bound != pod_count:
         findings.append(f"{bound} of {pod_count} pods are bound to a node that exists")
     elif workload.faults:

@@ -4,14 +4,16 @@ import copy
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Flag, auto
 from itertools import accumulate
 
 from bench.dialects import Gang
 from bench.shape import Shape
-from muster.sandbox import manifests, pods
+from muster.sandbox import device_manifests, manifests, pods
+from muster.sandbox.amounts import quantity
 from muster.sandbox.api import Object, Objects
-from muster.sandbox.manifests import HOSTNAME, ZONE
+from muster.sandbox.manifests import GPU, HOSTNAME, ZONE
 from muster.sandbox.snapshot import Snapshot
 
 GPUS_A_NODE = 8
@@ -21,12 +23,24 @@ _MOST_REPLICAS = 100
 _MOST_ZONES = 10
 
 
+class Skill(Flag):
+    """What a workload can need of a contender, beyond binding a backlog of plain pods."""
+
+    NONE = 0
+    ARRIVALS = auto()
+    RULES = auto()
+    CLAIMS = auto()
+    SHARES = auto()
+
+
 @dataclass(frozen=True)
 class Load:
     nodes: Objects
     gangs: list[Gang]
     arrival_rate: float | None = None
     """Pods a second. None for a backlog, which is all there before the contender starts."""
+    objects: Objects = field(default_factory=list)
+    """What else the pods need."""
 
     @property
     def pod_count(self) -> int:
@@ -41,6 +55,7 @@ class Workload:
     """The one that sets the number of pods."""
     build: Callable[[Shape, int], Load]
     """Given a number of pods for which the nodes have room."""
+    needs: Skill = Skill.NONE
     faults: Callable[[Snapshot], Iterator[str]] | None = None
     """For pods with a rule: where the outcome breaks it."""
 
@@ -136,6 +151,27 @@ def _skewed_apps(cluster: Snapshot) -> Iterator[str]:
             yield f"{app} has {max(counts)} pods in one zone and {min(counts)} in another"
 
 
+def _claims(shape: Shape, count: int) -> Load:
+    """Each GPU is a device in a slice, not a resource of its node, and each pod has a claim."""
+    bare, objects = copy.deepcopy(shape.nodes), [device_manifests.device_class()]
+    for node in bare:
+        gpus = int(quantity(node["status"]["allocatable"].get(GPU, 0)))
+        objects += device_manifests.gpu_pool(node["metadata"]["name"], gpus)
+        for room in ("capacity", "allocatable"):
+            node["status"][room].pop(GPU, None)
+    names = [f"claimant-{index}" for index in range(count)]
+    request = device_manifests.request(count=shape.gpus_a_pod)
+    objects += [device_manifests.claim(name, request) for name in names]
+    return Load(
+        bare, [_alone(shape.pod(each, gpus=0, claim=each)) for each in names], None, objects
+    )
+
+
+def _halves(shape: Shape, count: int) -> Load:
+    half = {"gpus": 0, "fraction": 0.5, "cards": shape.gpus_a_pod}
+    return Load(shape.nodes, [_alone(shape.pod(f"half-{n}", **half)) for n in range(count)])
+
+
 def _pods(shape: Shape) -> int:
     return shape.pods
 
@@ -143,9 +179,16 @@ def _pods(shape: Shape) -> int:
 SINGLE_PODS = Workload("single-pods", _pods, "--pods", _single_pods)
 GANGS = Workload("gangs", _pods, "--pods", _gangs)
 LARGE_GANG = Workload("large-gang", lambda shape: shape.large_gang, "--large-gang", _large_gang)
-TRICKLE = Workload("trickle", lambda shape: WARM_UP_PODS + shape.arrivals, "--arrivals", _trickle)
-ANTI_AFFINITY = Workload("anti-affinity", _pods, "--pods", _anti_affinity, _replicas_together)
-SPREAD = Workload("spread", _pods, "--pods", _spread, _skewed_apps)
+TRICKLE = Workload(
+    "trickle", lambda shape: WARM_UP_PODS + shape.arrivals, "--arrivals", _trickle, Skill.ARRIVALS
+)
+ANTI_AFFINITY = Workload(
+    "anti-affinity", _pods, "--pods", _anti_affinity, Skill.RULES, _replicas_together
+)
+SPREAD = Workload("spread", _pods, "--pods", _spread, Skill.RULES, _skewed_apps)
+CLAIMS = Workload("claims", _pods, "--pods", _claims, Skill.CLAIMS)
+HALVES = Workload("half-gpus", _pods, "--pods", _halves, Skill.SHARES)
 WORKLOADS = {
-    each.name: each for each in (SINGLE_PODS, GANGS, LARGE_GANG, TRICKLE, ANTI_AFFINITY, SPREAD)
+    each.name: each
+    for each in (SINGLE_PODS, GANGS, LARGE_GANG, TRICKLE, ANTI_AFFINITY, SPREAD, CLAIMS, HALVES)
 }

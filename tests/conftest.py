@@ -4,7 +4,7 @@ import pytest
 
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.kubelet import Kubelet
-from muster.sandbox.reset import remove_workloads
+from muster.sandbox.reset import remove_nodes, remove_workloads
 from muster.sandbox.scheduler import Muster
 
 
@@ -23,7 +23,7 @@ def api(plane):
     settings = api.get("ConfigMap", "muster", NAMESPACE)
     yield api
     remove_workloads(api)
-    api.delete_all("Node")
+    remove_nodes(api)
     api.delete_all("Lease", NAMESPACE)
     del settings["metadata"]["resourceVersion"], settings["metadata"]["uid"]
     if api.find("ConfigMap", "muster", NAMESPACE):

@@ -16,7 +16,7 @@ PATIENCE_SECONDS = 60
 @dataclass(frozen=True)
 class Verdict:
     allowed: bool | None
-    """None if the scheduler did not judge the pair, which agrees with nothing."""
+    """None, which agrees with nothing, if it did not judge the pair or gave the wrong devices."""
     words: str
 
 

@@ -1,8 +1,8 @@
 """Gets kube-scheduler's verdicts without letting it change anything.
 
 Its account may only read, and write pods' status. So for a pod that fits it is refused the bind, or
-the write to a volume, forgets the pod, and then reports an error. The next probe finds the same
-cluster, with no watch to wait for.
+the write to a volume or claim, forgets the pod, and then reports an error. The next probe finds the
+same cluster, with no watch to wait for.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from bench.differential import stage
 from bench.differential.answers import PATIENCE_SECONDS, Changes, Verdict, refusal
 from bench.differential.probes import Probe
 from muster.sandbox import SandboxError
-from muster.sandbox.control_plane import NAMESPACE, ControlPlane
+from muster.sandbox.control_plane import DEVICE_GATES, NAMESPACE, ControlPlane
 from muster.sandbox.processes import Process
 
 _ACCOUNT = "dry-kube-scheduler"
@@ -65,7 +65,7 @@ def _start(plane: ControlPlane, kubeconfig: Path) -> Process:
     file.write_text(yaml.safe_dump(configuration))
     command = [
         *(str(plane.binaries / "kube-scheduler"), f"--config={file}", "--secure-port=0"),
-        "--feature-gates=SchedulerPopFromBackoffQ=false",
+        f"--feature-gates=SchedulerPopFromBackoffQ=false,{DEVICE_GATES}",
     ]
     return plane.processes.start("kube-scheduler", command)
 

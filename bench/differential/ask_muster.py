@@ -8,14 +8,18 @@ probes that kube-scheduler refused are asked all at once: unless one is placed, 
 from collections.abc import Mapping
 
 from bench.differential import stage
+from bench.differential.allocations import Judge
 from bench.differential.answers import PATIENCE_SECONDS, Changes, Verdict, refusal
 from bench.differential.probes import Probe
-from muster.sandbox import pods
-from muster.sandbox.api import Object
+from muster.sandbox import devices, pods
+from muster.sandbox.api import Api, Object
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.scheduler import Muster
 
-_REFUSALS = ("Unschedulable", "WaitingForPods", "WaitingForVolume", "WaitingForRoom")
+_REFUSALS = (
+    *("Unschedulable", "WaitingForPods", "WaitingForRoom"),
+    *("WaitingForVolume", "WaitingForClaim"),
+)
 _TRAILING_SECONDS = 0.5
 """A placed pod says WaitingForVolume too, and the write to its claim comes by another watch."""
 
@@ -28,7 +32,7 @@ def ask_muster(
     verdicts = _ask(plane, alone, together)
     placed = [probe for probe in together if verdicts[probe.name].allowed]
     if len(placed) > 1:
-        # One may have let the others in. A probe with storage of its own has used that up.
+        # One may have let the others in. A probe with objects of its own has used them up.
         verdicts |= _ask(plane, [probe for probe in placed if not probe.objects], [])
     return verdicts
 
@@ -47,10 +51,21 @@ def _ask(plane: ControlPlane, alone: list[Probe], together: list[Probe]) -> dict
             verdicts |= _verdicts(batch, changes)
             muster.process.check()
             for probe in batch:
+                if verdicts[probe.name].allowed and (faults := _faults(plane.api, probe)):
+                    verdicts[probe.name] = Verdict(None, f"placed, but {'; '.join(faults)}")
                 if batch is not together or verdicts[probe.name].allowed:
                     namespace = probe.pod["metadata"]["namespace"]
                     plane.api.delete("Pod", probe.name, namespace, gracePeriodSeconds=0)
     return verdicts
+
+
+def _faults(api: Api, probe: Probe) -> list[str]:
+    if not (names := devices.claim_names(probe.pod)):
+        return []
+    namespace = probe.pod["metadata"]["namespace"]
+    written = {name: api.get("ResourceClaim", name, namespace) for name in names}
+    judge = Judge(probe.objects, probe.node, api.list("Node"))
+    return list(judge.faults(api.get("Pod", probe.name, namespace), written))
 
 
 def _verdicts(batch: list[Probe], changes: Changes) -> dict[str, Verdict]:

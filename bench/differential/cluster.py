@@ -15,6 +15,7 @@ from bench.differential.dice import (
 )
 from muster.sandbox import manifests, pods
 from muster.sandbox.api import Object, Objects
+from muster.sandbox.device_manifests import ADMIN_ACCESS
 
 CPUS_A_NODE = 8
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
@@ -44,7 +45,8 @@ class Cluster:
         self.seed = seed
         dice = self._dice = Dice(seed)
         self.namespaces = [
-            manifests.namespace(name, dice.labels(NAMESPACE_LABELS, 0.8)) for name in NAMESPACES
+            manifests.namespace(name, dice.labels(NAMESPACE_LABELS, 0.8) | {ADMIN_ACCESS: "true"})
+            for name in NAMESPACES
         ]
         self.storage = [
             storage.manifest("CSIDriver", storage.COUNTING_DRIVER, spec={"storageCapacity": True}),

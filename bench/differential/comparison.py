@@ -1,6 +1,6 @@
 """Both schedulers' verdicts on the probes of one cluster."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import yaml
@@ -10,13 +10,14 @@ from bench.differential.answers import Verdict
 from bench.differential.ask_kube_scheduler import ask_kube_scheduler
 from bench.differential.ask_muster import ask_muster
 from bench.differential.cluster import Cluster
-from bench.differential.probes import RULES, Probe
+from bench.differential.probes import SUITES, Probe
 from muster.sandbox import SandboxError, pods
 from muster.sandbox.control_plane import ControlPlane
 
 
 @dataclass(frozen=True)
 class Pair:
+    suite: str
     seed: int
     number: int
     probe: Probe
@@ -30,11 +31,12 @@ class Pair:
 
     def describe(self) -> str:
         node = self.probe.node
+        options = f"--suite {self.suite} --seed {self.seed} --probe {self.number}"
         return (
             f"# {self.probe.name} on {node['metadata']['name']}, about: {self.probe.rule.name}\n"
             f"# kube-scheduler: {self.theirs.words}\n"
             f"# Muster: {self.ours.words}\n"
-            f'# Alone: make bench ARGS="differential --seed {self.seed} --probe {self.number}"\n'
+            f'# Alone: make bench ARGS="differential {options}"\n'
         ) + yaml.safe_dump_all(
             [self.probe.pod, *self.probe.objects, node], default_flow_style=None, width=100
         )
@@ -48,10 +50,12 @@ class Tally:
     disagreed: int = 0
 
 
-def compare(plane: ControlPlane, cluster: Cluster, numbers: Sequence[int]) -> list[Pair]:
+def compare(
+    plane: ControlPlane, cluster: Cluster, suite: str, numbers: Sequence[int]
+) -> list[Pair]:
     """`plane` has the chart, and no nodes or pods. It is left so."""
-    asked = [probes.probe(cluster, number) for number in numbers]
-    controls = [probes.control(cluster, number) for number in numbers]
+    asked = [probes.probe(cluster, SUITES[suite], number) for number in numbers]
+    controls = [probes.control(cluster, SUITES[suite], number) for number in numbers]
     with stage.standing(plane.api, cluster, asked + controls):
         before = _pods(plane)
         theirs = ask_kube_scheduler(plane, asked + controls)
@@ -60,6 +64,7 @@ def compare(plane: ControlPlane, cluster: Cluster, numbers: Sequence[int]) -> li
             raise SandboxError(f"seed {cluster.seed}: running pods were evicted: {sorted(evicted)}")
     return [
         Pair(
+            suite,
             cluster.seed,
             number,
             probe,
@@ -71,9 +76,10 @@ def compare(plane: ControlPlane, cluster: Cluster, numbers: Sequence[int]) -> li
     ]
 
 
-def tally(pairs: Iterable[Pair]) -> dict[str, Tally]:
-    """By rule."""
-    tallies = {rule.name: Tally() for rule in RULES}
+def tally(pairs: Sequence[Pair]) -> dict[str, Tally]:
+    """By rule, for each suite that was asked."""
+    suites = dict.fromkeys(pair.suite for pair in pairs)
+    tallies = {rule.name: Tally() for suite in suites for rule in SUITES[suite]}
     for pair in pairs:
         counts = tallies[pair.probe.rule.name]
         counts.pairs += 1

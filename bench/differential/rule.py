@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from bench.differential.cluster import Cluster
 from bench.differential.dice import Dice
 from muster.sandbox.api import Object
+
+Many = TypeVar("Many", list[Any], Object)
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,10 @@ class Setting:
     pod: str
     own: str
     """A name for the part's own volumes and objects, or the start of one."""
+    is_control: bool
+
+    def unless_control(self, feature: Many) -> Many:
+        return type(feature)() if self.is_control else feature
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,10 @@ class Rule:
     name: str
     draw: Callable[[Dice, Setting], Object]
     """Makes a part of a probe, with any of `labels`, `spec`, `container` and `objects`."""
-    field: str
-    """The rule decides a pair if the verdict changes when this field is taken out of the part."""
+    field: str | None
+    """The rule decides a pair if the verdict changes when this field is taken out of the part.
+
+    None if `draw` itself leaves something out, with `Setting.unless_control`.
+    """
     suits: Callable[[Object], bool] = lambda _: True
     """The nodes on which it is worth asking."""

@@ -8,11 +8,13 @@ from functools import partial
 from bench.differential.cluster import Cluster
 from bench.differential.probes import Probe
 from muster.sandbox.api import Api, Object, Objects
-from muster.sandbox.reset import remove_workloads
+from muster.sandbox.reset import DEVICE_KINDS, remove_all, remove_workloads
 
 _THREADS = 8
 _PROTECTED_KINDS = ("PersistentVolume", "PersistentVolumeClaim")
 """Admission gives them a finalizer, which no controller is here to remove."""
+_SWEPT_KINDS = ("ResourceClaim", *DEVICE_KINDS)
+"""There are many, and none but a probe's, so they go by the collection."""
 
 
 @contextmanager
@@ -65,7 +67,8 @@ def _present(api: Api, objects: Objects) -> Iterator[None]:
     try:
         yield
     finally:
-        _for_each(partial(_remove, api), objects)
+        remove_all(api, *{item["kind"] for item in objects}.intersection(_SWEPT_KINDS))
+        _for_each(partial(_remove, api), (o for o in objects if o["kind"] not in _SWEPT_KINDS))
 
 
 def _for_each(action: Callable[[Object], None], objects: Iterable[Object]) -> None:

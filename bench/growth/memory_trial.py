@@ -53,30 +53,31 @@ def measure(plane: ControlPlane, relists: int, pods: int) -> Memory:
         Relay(plane) as relay,
         Muster(plane, "--no-leader-election", kubeconfig=relay.kubeconfig()) as muster,
     ):
-        _wait_for_sync(muster, is_synced=True)
+        _wait_for_sync(muster)
         listed = _peak_mib(muster)
         for _ in range(relists):
-            relay.is_cut = True
-            _wait_for_sync(muster, is_synced=False)
+            _cut_until_expired(relay, muster)
             relay.is_cut = False
-            _wait_for_sync(muster, is_synced=True)
-        if (
-            muster.metric("muster_watch_restarts_total", kind="pods", cause="expired") or 0
-        ) < relists:
-            raise SandboxError("Muster did not list the pods afresh after each outage")
+            _wait_for_sync(muster)
         if (bound := muster.metric(_POD_PHASES, state="bound")) != pods:
             raise SandboxError(f"Muster counts {bound} bound pods, and there are {pods}")
         return Memory(listed, _peak_mib(muster))
 
 
-def _wait_for_sync(muster: Muster, *, is_synced: bool) -> None:
+def _cut_until_expired(relay: Relay, muster: Muster) -> None:
+    def expiries() -> float:
+        return muster.metric("muster_watch_restarts_total", kind="pods", cause="expired") or 0
+
+    before, relay.is_cut = expiries(), True
+    muster.process.wait_for(lambda: expiries() > before, "the pods' watch to expire", _SYNC_SECONDS)
+
+
+def _wait_for_sync(muster: Muster) -> None:
     """The engine gives its gauges only while its view is whole."""
-
-    def has_come() -> bool:
-        return (muster.metric(_POD_PHASES) is not None) == is_synced
-
-    muster.process.wait_for(has_come, "Muster's lists", _SYNC_SECONDS)
-    # Time for the first steps and reports, or for every other watch to give up too.
+    muster.process.wait_for(
+        lambda: muster.metric(_POD_PHASES) is not None, "Muster's lists", _SYNC_SECONDS
+    )
+    # Time for the first steps and reports.
     time.sleep(3)
 
 

@@ -49,6 +49,8 @@ def test_settings_reach_the_configmap_with_their_meaning(render):
       gangs: {brokenTimeout: 0, holdAfter: 1h30m}, topology: {levels: [example.com/rack]},
       evictions: {consolidate: false, exitTimeout: 90s}, fairShare: {strength: 0.25},
       flavors: {h100: {nodeSelector: {example.com/count: 8, example.com/present: true}}},
+      shares: {enforcement: none, cdiKind: a.io/gpu, hami: {library: /opt/.lib/libvgpu.so}},
+      devices: {resources: {tpu.example.com: example.com/tpu}},
       holders: {image: "example.com/holder:1", imagePullSecrets: [key], runtimeClassName: nvidia}
     }"""
     text = render(f"config: {config}")["ConfigMap", "muster"]["data"]["config.yaml"]
@@ -68,6 +70,10 @@ BAD_SETTINGS = {
     "topology.levels": ["rack", "rack"],
     "volumes.bindTimeout": "0s",
     "takeOver": ["kai"],
+    "shares.enforcement": "mig",
+    "shares.cdiKind": "gpu",
+    "shares.mps.pipeDirectory": "pipe",
+    "devices.resources": {"gpu": "cpu"},
     "api.concurrency": 0,
     "flavors.a.nodeSelector": {"k": "two words"},
 }
@@ -95,10 +101,70 @@ def test_helm_refuses_a_misspelt_value(render):
         render("replica: 3")
 
 
-def test_the_webhook_switch_changes_nothing_and_there_are_no_hooks(render):
-    objects = render("webhook: {enabled: true}")
-    assert objects == render("webhook: {enabled: false}")
-    assert "helm.sh/hook" not in json.dumps(list(objects.values()))
+WEBHOOKS = {"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"}
+
+
+def arguments_of(objects):
+    return objects["Deployment", "muster"]["spec"]["template"]["spec"]["containers"][0]["args"]
+
+
+def rights_in(objects):
+    rules = [rule for kind in ("Role", "ClusterRole") for rule in objects[kind, "muster"]["rules"]]
+    return {resource for rule in rules for resource in rule["resources"]}
+
+
+def test_without_the_webhook_its_rights_go_and_the_policies_stay(render):
+    on, off = render(), render("webhook: {enabled: false}")
+    assert {kind for kind, _ in on.keys() ^ off.keys()} == WEBHOOKS
+    assert rights_in(on) - rights_in(off) == {"secrets", *(f"{k.lower()}s" for k in WEBHOOKS)}
+    assert set(arguments_of(on)) - set(arguments_of(off)) == {"--webhook-listen=:9443"}
+    assert "helm.sh/hook" not in json.dumps(list(on.values()))
+
+    policies = {kind for kind, _ in off.keys() - render("admissionPolicy: {enabled: false}").keys()}
+    assert policies == {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
+
+
+def test_the_webhooks_lead_through_the_service_to_the_port_that_is_served(plane, render):
+    objects = render("webhook: {port: 10250}")
+    pod = objects["Deployment", "muster"]["spec"]["template"]["spec"]
+    pod_ports = {port["name"]: port["containerPort"] for port in pod["containers"][0]["ports"]}
+    targets = {
+        port["port"]: pod_ports[port["targetPort"]]
+        for port in objects["Service", "muster"]["spec"]["ports"]
+    }
+    assert "--webhook-listen=:10250" in arguments_of(objects)
+    for kind in WEBHOOKS:
+        (hook,) = try_out(plane, objects[kind, "muster"], "webhooks")
+        service = hook["clientConfig"]["service"]
+        assert (service["namespace"], service["name"]) == (NAMESPACE, "muster")
+        assert targets[service["port"]] == 10250
+        assert hook["failurePolicy"] == "Ignore"
+
+
+def test_with_cert_manager_muster_reads_a_mounted_certificate_and_needs_no_rights(render):
+    objects = render("webhook: {certManager: {enabled: true}}")
+    assert rights_in(objects) == rights_in(render("webhook: {enabled: false}"))
+    certificate = objects["Certificate", "muster-webhook"]["spec"]
+    assert certificate["dnsNames"] == [f"muster.{NAMESPACE}.svc"]
+    authority = objects["Issuer", certificate["issuerRef"]["name"]]["spec"]["ca"]["secretName"]
+    assert objects["Certificate", "muster-authority"]["spec"]["secretName"] == authority
+    for kind in WEBHOOKS:
+        annotations = objects[kind, "muster"]["metadata"]["annotations"]
+        assert annotations == {"cert-manager.io/inject-ca-from": f"{NAMESPACE}/muster-webhook"}
+
+    pod = objects["Deployment", "muster"]["spec"]["template"]["spec"]
+    (volume,) = [each for each in pod["volumes"] if "secret" in each]
+    mounts = {each["name"]: each["mountPath"] for each in pod["containers"][0]["volumeMounts"]}
+    assert volume["secret"]["secretName"] == certificate["secretName"]
+    assert f"--webhook-cert-dir={mounts[volume['name']]}" in arguments_of(objects)
+
+    own = render("webhook: {certManager: {enabled: true, issuerRef: {name: ours}}}")
+    assert own["Certificate", "muster-webhook"]["spec"]["issuerRef"] == {"name": "ours"}
+    assert "Issuer" not in {kind for kind, _ in own}
+
+
+def test_the_sandbox_leaves_out_a_webhook_that_it_could_not_reach(plane):
+    assert [each for kind in WEBHOOKS for each in plane.api.list(kind)] == []
 
 
 def test_optional_objects_come_only_when_asked_for(plane, render):
@@ -112,8 +178,8 @@ def test_optional_objects_come_only_when_asked_for(plane, render):
     assert "created" in plane.kubectl("create", "--dry-run=server", "-f", "-", stdin=quota)
 
 
-def test_the_pods_meet_the_restricted_security_standard(api):
-    deployment = api.get("Deployment", "muster", NAMESPACE)["spec"]
+def test_the_pods_meet_the_restricted_security_standard(api, render):
+    deployment = render()["Deployment", "muster"]["spec"]
     spec = deployment["template"]["spec"]
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     api.create({"kind": "Namespace", "metadata": {"name": "restricted", "labels": labels}})
@@ -123,9 +189,9 @@ def test_the_pods_meet_the_restricted_security_standard(api):
     assert spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
 
 
-def try_out(plane, manifest):
+def try_out(plane, manifest, field="spec"):
     path = plane.api.path(manifest["kind"]) + "?dryRun=All&fieldValidation=Strict"
-    return json.loads(plane.api.request("POST", path, manifest))["spec"]
+    return json.loads(plane.api.request("POST", path, manifest))[field]
 
 
 def test_a_queue_takes_every_field_with_bare_numbers(plane):
@@ -136,8 +202,16 @@ def test_a_queue_takes_every_field_with_bare_numbers(plane):
         "maxRuntime": "7d",
         "order": "StrictFIFO",
         "shareBetween": "Users",
+        "flavors": {"h100": {key: {GPU: 0.5} for key in ("guarantee", "limit", "lendingLimit")}},
+        "flavorOrder": ["a100", "h100"],
     }
     assert try_out(plane, queue("q", **spec)) == spec
+
+
+def test_a_queues_status_keeps_its_flavors(api):
+    status = {"flavors": {"h100": {"allocated": {GPU: "500m"}, "fairShare": {GPU: "8"}}}}
+    api.create(queue("q"))
+    assert api.patch("Queue", "q", {"status": status}, subresource="status")["status"] == status
 
 
 @pytest.mark.parametrize(
@@ -147,6 +221,8 @@ def test_a_queue_takes_every_field_with_bare_numbers(plane):
         ("defaultRuntime", ["-5m", "0", "0h0m", 0, 60]),
         ("maxRuntime", ["-5m", "0s", 0, "1.5h"]),
         ("lendingLimit", [{GPU: -1}, {GPU: "-1"}, {GPU: -0.5}, {GPU: "some"}]),
+        ("flavors", [{"x" * 64: {}}, {f"f{n}": {} for n in range(65)}]),
+        ("flavorOrder", [["a", "a"], [""], ["x" * 64], [f"f{n}" for n in range(65)]]),
         ("order", ["FIFO"]),
         ("shareBetween", ["Teams"]),
     ],
@@ -225,6 +301,11 @@ def may(api, user, verb, resource, namespace="default", name=""):
         (False, ("patch", "storageclasses.storage.k8s.io", "")),
         (True, ("watch", "noderesourcetopologies.topology.node.k8s.io", "")),
         (False, ("patch", "noderesourcetopologies.topology.node.k8s.io", "")),
+        (True, ("watch", "devicetaintrules.resource.k8s.io", "")),
+        (False, ("patch", "resourceslices.resource.k8s.io", "")),
+        (True, ("patch", "resourceclaims.resource.k8s.io/status")),
+        (True, ("update", "resourceclaims.resource.k8s.io/binding")),
+        (False, ("delete", "resourceclaims.resource.k8s.io")),
         (True, ("create", "evictionrecords.muster.sh")),
         (False, ("patch", "evictionrecords.muster.sh")),
         (True, ("patch", "usagerecords.muster.sh", "", "history")),

@@ -66,7 +66,15 @@ def generate():
         podDisruptionBudget=section(enabled=FLAG),
         serviceMonitor=section(enabled=FLAG, interval=TEXT, labels=TEXT_MAPPING),
         criticalPodQuota=section(enabled=FLAG, pods=COUNT),
-        webhook=section(enabled=FLAG),
+        webhook=section(
+            enabled=FLAG,
+            failurePolicy={"enum": ["Ignore", "Fail"]},
+            timeoutSeconds={"type": "integer", "minimum": 1, "maximum": 30},
+            port={"type": "integer", "minimum": 1024, "maximum": 65535, "not": {"const": 8080}},
+            url={"type": "string", "pattern": "^(https://[^/?#@ ]+)?$"},
+            certManager=section(enabled=FLAG, issuerRef=section(name=TEXT, kind=TEXT, group=TEXT)),
+        ),
+        admissionPolicy=section(enabled=FLAG),
         # Helm passes these two to a chart that is another's dependency.
         **{"global": MAPPING, "enabled": FLAG},
     )

@@ -10,7 +10,7 @@ import yaml
 
 from muster.sandbox import binaries, manifests
 from muster.sandbox.control_plane import NAMESPACE
-from muster.sandbox.reset import remove_workloads
+from muster.sandbox.reset import remove_nodes, remove_workloads
 
 ROOT = Path(__file__).parents[2]
 
@@ -44,7 +44,7 @@ def bench_on_plane(main, plane, api, tmp_path, monkeypatch, capsys):
 
     def empty():
         remove_workloads(api)
-        api.delete_all("Node")
+        remove_nodes(api)
         if api.find("FlowSchema", "contenders"):
             api.delete("FlowSchema", "contenders")
         for peer in ("kube-scheduler", "bare-client"):
@@ -154,6 +154,36 @@ def test_workloads_with_a_rule_are_bound_by_it_and_not_given_to_the_bare_client(
 
 
 @needs_linux
+def test_claims_are_timed_beside_kube_scheduler_and_halves_keep_to_their_writes(bench_on_plane):
+    printed, report = bench_on_plane(
+        *("--nodes", 3, "--pods", 20, "--rounds", 1),
+        *("--workload", "claims", "--workload", "half-gpus"),
+    )
+    claims, halves = report["workloads"]["claims"], report["workloads"]["half-gpus"]
+    assert claims["medians"].keys() == {"muster", "kube-scheduler"}
+    assert claims["medians"]["muster"]["writes_a_pod"]["PATCH resourceclaims/status 200"] == 1
+    assert claims["targets"][0]["spans"]["from_start"]["met"] is not None
+    assert halves["rounds"][0].keys() == {"muster"}
+    assert halves["rounds"][0]["muster"]["shared_cards_a_pod"] == 0.5
+    assert halves["targets"][0]["spans"]["from_start"]["met"]
+    assert "1 a pod, 2 a card" in printed
+
+
+def test_one_write_beyond_the_allowance_misses_the_target_and_events_do_not_count(main):
+    from bench.results import summarise
+    from bench.trial import Trial
+
+    def met(**more):
+        writes = {"POST pods/binding 201": 1, "POST pods 201": 0.5, "POST events 201": 3, **more}
+        trial = Trial({"from_start": {}}, writes_a_pod=writes, shared_cards_a_pod=0.5)
+        (target,) = summarise("half-gpus", [{"muster": trial}])["targets"]
+        return target["spans"]["from_start"]["met"]
+
+    assert met(other=0.5)
+    assert not met(other=0.5005)
+
+
+@needs_linux
 def test_gangs_are_bound_on_the_uneven_nodes_of_a_file(bench_on_plane, tmp_path):
     nodes = [manifests.node(f"has-{gpus}", gpus, unschedulable=True) for gpus in (0, 2, 5, 8)]
     file = tmp_path / "nodes.yaml"
@@ -255,6 +285,7 @@ def test_being_ahead_is_judged_from_launch_and_at_the_best_for_a_peer_that_was_c
     [
         ("--nodes 2 --pods 17", "single-pods has 17 pods of 1 nvidia.com/gpu"),
         ("--nodes 9 --gpus-a-node 3 --gpus-a-pod 2 --pods 10", "the 9 nodes have room for 9"),
+        ("--gpus-a-pod 0 --workload claims", "the pods of claims need a GPU"),
         ("--gpus-a-pod 9", "no node has room"),
         ("--large-gang 8001", "--large-gang: the workload large-gang has 8,001 pods"),
         ("--nodes-from nodes.json --nodes 3", "takes the place of --nodes"),
@@ -344,7 +375,9 @@ def test_memory_is_read_at_each_size_of_a_tiny_cluster(bench_on_plane):
 
 
 def test_chosen_probes_of_the_differential_test_are_asked_alone(bench_on_plane):
-    printed, report = bench_on_plane("differential", "--seed", 2, "--probe", 0, "--probe", 3)
+    printed, report = bench_on_plane(
+        "differential", "--seed", 2, "--probe", 0, "--probe", 3, "--suite", "pods"
+    )
     asked = {rule: counts["pairs"] for rule, counts in report["rules"].items() if counts["pairs"]}
     assert asked == {"node selector": 1, "taints": 1}
     assert (report["seeds"], report["disagreements"]) == ([2], [])

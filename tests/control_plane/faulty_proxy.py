@@ -80,6 +80,11 @@ class FaultyProxy:
             started.set()
             await self._stop.wait()
             await runner.cleanup()
+            # A connection that was accepted at the last moment joins the list only after that.
+            await asyncio.sleep(0.01)
+            for connection in server.connections:
+                connection.force_close()
+            await asyncio.sleep(0)
         # TLS takes an exchange to close, and a loop that ends before that leaks the socket.
         while any(each.fileno() >= 0 for each in self._sockets):  # noqa: ASYNC110
             await asyncio.sleep(0.005)

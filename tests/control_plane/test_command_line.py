@@ -33,6 +33,9 @@ def test_help_does_not_load_the_kubernetes_client():
         (["--context", "other"], 'context "other" not found; it has: test'),
         (["--config", "/absent/config.yaml"], "/absent/config.yaml: No such file"),
         (["--listen", "8080"], "write HOST:PORT"),
+        (["--webhook-listen", "9443"], "--webhook-listen '9443': write HOST:PORT"),
+        (["--webhook-cert-dir", "."], "needs --webhook-listen"),
+        (["--webhook-listen", "127.0.0.1:0", "--webhook-cert-dir", "/absent"], "no such folder"),
         (["--namespace", "a/b"], "--namespace 'a/b'"),
     ],
 )
@@ -53,13 +56,20 @@ def test_a_bad_settings_file_gets_status_2(tmp_path):
     assert 'gangs.brokenTimeot: unknown key; did you mean "brokenTimeout"?' in result.stderr
 
 
-def test_a_port_in_use_gets_one_line_and_status_1(proxied):
+def test_the_scheduler_loads_no_cryptography_until_it_serves_a_webhook():
+    program = "import sys, muster.cli.scheduler; sys.exit('cryptography' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0
+
+
+@pytest.mark.parametrize("option", ["--listen", "--webhook-listen"])
+def test_a_port_in_use_gets_one_line_and_status_1(proxied, option):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        result = muster("run", "--kubeconfig", proxied, "--listen", address)
+        result = muster("run", "--kubeconfig", proxied, option, address)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1
     assert f"cannot listen on {address}" in line
+    assert line.endswith(f"with {option}")
 
 
 @pytest.mark.parametrize("method", ["step", "sync", "query"])

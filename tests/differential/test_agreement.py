@@ -1,19 +1,18 @@
 """Muster against the real kube-scheduler. `bench/differential` has the method and the long mode."""
 
-from pathlib import Path
-
-SEEDS = (2, 4)
-PAIRS_A_RULE = 4
+import pytest
 
 
-def test_both_schedulers_agree_on_where_random_pods_may_go(plane, api, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+@pytest.mark.parametrize(
+    ("suite", "seeds", "pairs_a_rule"), [("pods", (2, 4), 4), ("devices", (2,), 5)]
+)
+def test_both_schedulers_agree_on_where_random_pods_may_go(plane, api, suite, seeds, pairs_a_rule):
     from bench.differential.cluster import Cluster
     from bench.differential.comparison import compare, tally
-    from bench.differential.probes import RULES
+    from bench.differential.probes import SUITES
 
-    numbers = range(PAIRS_A_RULE * len(RULES))
-    pairs = [pair for seed in SEEDS for pair in compare(plane, Cluster(seed), numbers)]
+    numbers = range(pairs_a_rule * len(SUITES[suite]))
+    pairs = [pair for seed in seeds for pair in compare(plane, Cluster(seed), suite, numbers)]
 
     differing = [pair.describe() for pair in pairs if not pair.agrees]
     assert not differing, "---\n".join(differing)

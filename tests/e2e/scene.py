@@ -18,7 +18,7 @@ from datetime import datetime
 
 import yaml
 
-from muster.sandbox import SandboxError
+from muster.sandbox import SandboxError, devices
 from muster.sandbox import pods as facts
 from muster.sandbox.amounts import amounts
 from muster.sandbox.api import ApiError
@@ -39,7 +39,10 @@ WAITING_FOR_ROOM = "WaitingForRoom"
 PATIENCE = 40
 # Longer than Muster puts off a reason or a status, so a write that is coming falls inside it.
 LULL = 1.6
-WRITTEN_KINDS = ("Pod", "PodGroup", "GangRecord", "EvictionRecord", "Queue", "Event")
+WRITTEN_KINDS = (
+    *("Pod", "PodGroup", "Queue", "ResourceClaim"),
+    *("GangRecord", "EvictionRecord", "Event"),
+)
 
 
 class Scene:
@@ -175,6 +178,14 @@ class Scene:
     def cards_of(self, prefix):
         """How many of these pods share each card."""
         return Counter(card for pod in self.pods(prefix) for card in facts.shared_cards(pod))
+
+    def devices_of(self, *prefixes):
+        """What these pods' claims have been given, each as `pool/device`."""
+        claims = {each["metadata"]["name"]: each for each in self.api.list("ResourceClaim")}
+        members = (pod for prefix in prefixes for pod in self.pods(prefix))
+        names = {name for pod in members for name in devices.claim_names(pod)}
+        results = (result for name in names for result in devices.results(claims[name]))
+        return sorted(f"{result['pool']}/{result['device']}" for result in results)
 
     def message(self, prefix):
         """Why the first waiting pod of that name waits."""

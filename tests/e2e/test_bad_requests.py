@@ -7,13 +7,13 @@ from muster.sandbox.manifests import GPU, node, pod, queue
 INVALID = "InvalidRequest"
 
 
-def test_a_hard_rule_that_is_not_supported_is_named_and_never_ignored(cluster):
+def test_a_missing_claim_is_named_and_never_ignored(cluster):
     token = {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}}
     harmless = [{"name": "scratch", "emptyDir": {}}, token]
     cluster.add(node("n1", 8), pod("plain", serviceAccountName="default", volumes=harmless))
-    cluster.add(pod("dra", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
-    cluster.expect(dra=INVALID, plain=BOUND)
-    assert "resourceClaims" in cluster.message("dra")
+    cluster.add(pod("dra", resourceClaims=[{"name": "gpu", "resourceClaimName": "absent"}]))
+    cluster.expect(dra="WaitingForClaim", plain=BOUND)
+    assert "absent" in cluster.message("dra")
 
 
 def test_an_unreadable_annotation_is_quoted_and_can_be_corrected(cluster, api):
@@ -21,10 +21,13 @@ def test_an_unreadable_annotation_is_quoted_and_can_be_corrected(cluster, api):
         *(("gpu-fraction", value) for value in ("half", "0", "1", "1.5", "-0.5", "NaN", "0,5")),
         *(("gpu-memory", value) for value in ("10 GB", "-1Gi")),
         *(("gpu-count", value) for value in ("0", "two")),
+        ("gpu-container", "mian"),
         *(("min-member", value) for value in ("many", "0", "-1", "2.5", "9" * 30)),
         *(("max-runtime", value) for value in ("soon", "-5m", "0s", "60")),
     ]
-    beside = {"gpu-count": {"fraction": 0.5}}
+    # With the variable that a share needs, so that the annotation is all there is to correct.
+    sharing = {"fraction": 0.5}
+    beside = {"gpu-count": sharing, "gpu-fraction": sharing, "gpu-container": sharing}
     cluster.add(node("n1", 8, gpu_memory_mib=40960), pod("fine", 1))
     for index, (key, value) in enumerate(mistakes):
         rest = {"group": f"g{index}"} if key == "min-member" else beside.get(key, {})

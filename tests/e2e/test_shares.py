@@ -6,7 +6,7 @@ from muster.sandbox import pods as facts
 from muster.sandbox.amounts import requested
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.kubelet import card_uuid
-from muster.sandbox.manifests import GPU, gang, node, pod, pods, queue
+from muster.sandbox.manifests import GPU, SHARE_FRACTION, gang, node, pod, pods, queue
 
 
 def holder_on(name):
@@ -75,6 +75,35 @@ def test_a_share_of_several_cards_gets_different_cards_of_one_node(cluster):
     cluster.add(pod("wider", fraction=0.1, cards=4))
     cluster.expect(wide=BOUND, wider=UNSCHEDULABLE)
     assert cluster.cards_of("wide") == {card_uuid("three", index): 2 for index in range(3)}
+
+
+def test_a_restarted_muster_believes_what_it_granted_and_not_an_edited_request(cluster, api):
+    cluster.add(node("n1", 1), pod("first", fraction=0.75))
+    cluster.expect(first=BOUND)
+    cluster.kill()
+
+    def ask_for(fraction):
+        api.patch("Pod", "first", {"metadata": {"annotations": {SHARE_FRACTION: fraction}}})
+
+    ask_for("0.1")
+    cluster.add(pod("second", fraction=0.5))
+    cluster.expect(first=BOUND, second=UNSCHEDULABLE)
+    ask_for("0.75")
+
+
+def test_an_enforced_share_goes_only_to_a_real_card_of_known_size(cluster):
+    sliced = {"nvidia.com/gpu.replicas": "4", "nvidia.com/gpu.sharing-strategy": "time-slicing"}
+    mig = {"nvidia.com/mig.strategy": "single"}
+    cluster.configure(shares={"enforcement": "mps"})
+    cluster.add(
+        node("unlabelled", 1),
+        node("sliced", 4, gpu_memory_mib=40960, labels=sliced),
+        node("mig", 7, gpu_memory_mib=4864, model="A100-SXM4-40GB-MIG-1g.5gb", labels=mig),
+        node("plain", 1, gpu_memory_mib=40960),
+    )
+    cluster.add(pods("p", 2, fraction=0.75))
+    cluster.expect(p={BOUND: 1, UNSCHEDULABLE: 1})
+    assert cluster.nodes_of("p") == ["plain"]
 
 
 def test_no_member_binds_until_all_of_the_gangs_holders_are_ready(cluster, kubelet):

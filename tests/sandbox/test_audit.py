@@ -1,7 +1,10 @@
 """Each check of the audit passes a cluster that is exactly full, and fails one just beyond."""
 
+from muster.sandbox import device_manifests as dra
 from muster.sandbox.audit import audit
 from muster.sandbox.manifests import (
+    GPU,
+    GPU_MODEL,
     HOLDER,
     QUEUE,
     RACK,
@@ -22,12 +25,18 @@ from muster.sandbox.snapshot import Snapshot
 
 
 def findings(*objects):
-    cluster = Snapshot()
-    by_name = {"Node": cluster.nodes, "Queue": cluster.queues, "Namespace": cluster.namespaces}
+    cluster = Snapshot(flavors={"h100": {GPU_MODEL: "H100"}})
+    by_name = {
+        "Node": cluster.nodes,
+        "Queue": cluster.queues,
+        "Namespace": cluster.namespaces,
+        "ResourceSlice": cluster.slices,
+    }
     by_title = {
         "Pod": cluster.pods,
         "PodGroup": cluster.groups,
         "EvictionRecord": cluster.evictions,
+        "ResourceClaim": cluster.claims,
     }
     for each in (namespace("default"), node("n1", 4, gpu_memory_mib=1000), *objects):
         if each["kind"] in by_name:
@@ -38,7 +47,9 @@ def findings(*objects):
 
 
 def bound(name, gpus=0, status=None, **fields):
-    return pod(name, gpus, nodeName="n1", **fields) | {"status": status or {"phase": "Running"}}
+    made = pod(name, gpus, **{"nodeName": "n1", **fields})
+    made["metadata"]["uid"] = name
+    return made | {"status": status or {"phase": "Running"}}
 
 
 def sharer(name, devices="GPU-a", **fields):
@@ -49,6 +60,13 @@ def holder(card="GPU-a"):
     init = {"name": "read", "state": {"terminated": {"message": card}}}
     status = {"phase": "Running", "initContainerStatuses": [init]}
     return bound("holder", 1, status, labels={HOLDER: ""})
+
+
+def claimed(name, device="gpu-0", users=(), pod_fields=None, **result):
+    """A claim that has this device of n1, and the running pods that it is reserved for."""
+    pods = [bound(each, claim=name, **pod_fields or {}) for each in users or [name]]
+    address = {"request": "gpu", "driver": dra.DRIVER, "pool": "n1", "device": device}
+    return [dra.allocated(dra.claim(name), [address | result], pods), *pods]
 
 
 def test_an_overfilled_node():
@@ -97,6 +115,114 @@ def test_a_limit_exceeded_however_the_pods_came_to_the_queue():
     assert findings(queue("lab", limit=2.5), *objects) == []
     assert findings(queue("lab", limit="2499m"), *objects) == [
         "queue lab is over its limit: nvidia.com/gpu is at 2.5 of 2.499"
+    ]
+
+
+def test_slices_and_replicas_count_as_parts_of_a_card():
+    mixed, renamed, quarters = "nvidia.com/mig-3g.20gb", f"{GPU}.shared", {f"{GPU}.replicas": "4"}
+    objects = [
+        *(node("a", 7, model="A100-MIG-2g.10gb"), bound("a", 2, nodeName="a", queue="q")),
+        *(
+            node("b", resources={mixed: 1}),
+            bound("b", nodeName="b", resources={mixed: 1}, queue="q"),
+        ),
+        node("c", 4, resources={renamed: 4}, labels=quarters),
+        bound("c", 1, nodeName="c", resources={renamed: 2}, queue="q"),
+        *(
+            node("d", 4, model="A30-MIG-1g.6gb", labels=quarters),
+            bound("d", 4, nodeName="d", queue="q"),
+        ),
+    ]
+    assert findings(queue("q", limit=2.75), *objects) == []
+    assert findings(queue("q", limit=2.74), *objects) == [
+        "queue q is over its limit: nvidia.com/gpu is at 2.75 of 2.74"
+    ]
+
+
+def test_devices_count_as_cards_or_parts_and_a_shared_claim_counts_once():
+    inside = {"pod_fields": {"queue": "q"}}
+    gpus = [
+        dra.device("whole"),
+        *(dra.device(f"{n}g", {"profile": f"{n}g.20gb"}) for n in (3, 4)),
+        dra.device("shared", capacity={"memory": 40, "cores": 8}, allowMultipleAllocations=True),
+    ]
+    objects = [
+        *dra.pool("n1", gpus),
+        *claimed("a", "whole", ["a1", "a2"], **inside),
+        *claimed("b", "3g", **inside),
+        *claimed("c", "4g", **inside),
+        *claimed("d", "shared", shareID="d", consumedCapacity={"memory": 10, "cores": 4}, **inside),
+        *claimed("e", "whole", adminAccess=True, **inside),
+    ]
+    assert findings(queue("q", limit=2.5), *objects) == []
+    assert findings(queue("q", limit=2.49), *objects) == [
+        "queue q is over its limit: nvidia.com/gpu is at 2.5 of 2.49"
+    ]
+
+
+def test_a_flavors_limit_exceeded_and_a_gang_on_two_flavors():
+    def limited(gpus):
+        return queue("q", flavors={"h100": {"limit": {GPU: gpus}}})
+
+    fast = [node("fast", 4, model="H100"), bound("a", 2, nodeName="fast", queue="q", group="g")]
+    assert findings(limited(2), *fast, bound("b", 1, queue="q"), bound("launcher", group="g")) == []
+    assert findings(limited(1), *fast, bound("b", 1, queue="q", group="g")) == [
+        "queue q is over its limit for h100: nvidia.com/gpu is at 2 of 1",
+        "gang default/g must be on one flavor, and is on 2",
+    ]
+
+
+def test_a_device_given_twice():
+    first = [*dra.gpu_pool("n1", 2), *claimed("a")]
+    assert findings(*first, *claimed("b", "gpu-1")) == []
+    assert findings(*first, *claimed("b")) == ["device gpu.nvidia.com/n1/gpu-0 is given 2 times"]
+
+
+def test_an_overdrawn_capacity():
+    def share(name, memory):
+        return claimed(name, shareID=name, consumedCapacity={"memory": memory})
+
+    card = dra.gpu_pool("n1", 1, capacity={"memory": 40}, allowMultipleAllocations=True)
+    assert findings(*card, *share("a", 30), *share("b", 10)) == []
+    assert findings(*card, *share("a", 30), *share("b", 11)) == [
+        "device gpu.nvidia.com/n1/gpu-0 is overdrawn: memory is at 41 of 40"
+    ]
+
+
+def test_an_overdrawn_counter_of_the_latest_generation():
+    def card(cores, generation):
+        parts = [dra.device(name, consumes={"card": {"cores": 4}}) for name in "xy"]
+        return dra.pool("n1", parts, counters={"card": {"cores": cores}}, generation=generation)
+
+    both = [*card(7, generation=2), *claimed("a", "x"), *claimed("b", "y")]
+    assert findings(*both, *card(8, generation=3)) == []
+    assert findings(*both, *card(8, generation=1)) == [
+        "counter set gpu.nvidia.com/n1/card is overdrawn: cores is at 8 of 7"
+    ]
+
+
+def test_a_pod_that_is_bound_without_its_devices():
+    claim, user = claimed("a", pod_fields={"nodeName": "n2"})
+    claim["status"]["allocation"]["nodeSelector"] = dra.only_on("n1")
+    others = bound("guest", claim="a"), bound("early", claim="b"), bound("unmade", template="t")
+    assert findings(node("n2"), *dra.gpu_pool("n1", 1), claim, dra.claim("b"), user, *others) == [
+        "pod default/a is bound, but claim a is allocated for other nodes",
+        "pod default/a is bound, but device gpu.nvidia.com/n1/gpu-0 is out of the node's reach",
+        "pod default/guest is bound, but claim a is not reserved for it",
+        "pod default/early is bound, but claim b is not allocated",
+        "pod default/unmade is bound, but claim <devices> is not allocated",
+    ]
+
+
+def test_a_reservation_that_outlived_its_plan():
+    def waiting(reason):
+        why = {"type": "PodScheduled", "status": "False", "reason": reason}
+        status = {"phase": "Pending", "conditions": [why]}
+        return claimed("a", pod_fields={"nodeName": "", "status": status})
+
+    assert findings(*waiting("WaitingForCard")) == []
+    assert findings(*waiting("BindRefused")) == [
+        "pod default/a has no place, but has claim a reserved"
     ]
 
 

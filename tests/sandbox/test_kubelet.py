@@ -1,11 +1,14 @@
 """The stand-in kubelet catches what a faulty scheduler does. Here the test is that scheduler."""
 
+from contextlib import closing
 from fractions import Fraction
 
 import pytest
 
+from muster.sandbox import device_manifests as dra
 from muster.sandbox import pods as facts
 from muster.sandbox.amounts import quantity, requested
+from muster.sandbox.api import Api
 from muster.sandbox.kubelet import card_uuid
 from muster.sandbox.manifests import GPU, HOLDER, SHARE_DEVICES, container, node, pod
 from muster.sandbox.numa import Numa
@@ -15,18 +18,23 @@ PORT = {"containers": [container(ports=[{"containerPort": 80, "hostPort": 80}])]
 
 
 @pytest.fixture
-def run(api, kubelet):
-    """Put a pod on n1, and return "Running" or the reason for which it was refused."""
+def run(plane, api, kubelet):
+    """Bind a new pod to n1, and return "Running" or the reason for which it was refused."""
 
     def outcome(name):
         status = api.get("Pod", name)["status"]
         return status["phase"] != "Pending" and status.get("reason", status["phase"])
 
-    def run(name, gpus=0, **fields):
-        api.create(pod(name, gpus, nodeName="n1", **fields))
+    def run(name, gpus=0, *, card=None, before_binding=lambda _: None, **fields):
+        before_binding(api.create(pod(name, gpus, **fields)))
+        metadata = {"name": name, "annotations": {SHARE_DEVICES: card} if card else {}}
+        binding = {"metadata": metadata, "target": {"name": "n1"}}
+        scheduler.request("POST", api.path("Pod", name) + "/binding", binding)
         return wait_for(lambda: outcome(name), f"the kubelet to take pod {name}")
 
-    return run
+    # Only Muster's account may name a pod's cards.
+    with closing(Api(plane.server, plane.authority, plane.token_for())) as scheduler:
+        yield run
 
 
 @pytest.mark.parametrize(
@@ -88,7 +96,7 @@ def test_a_pod_that_fits_the_node_but_no_zone_is_failed_until_a_zone_is_freed(ap
 
 def test_a_card_that_is_shared_without_a_holder_is_a_fault(api, kubelet, run):
     card = card_uuid("n1", 1)
-    share = {"fraction": 0.25, "annotations": {SHARE_DEVICES: card}}
+    share = {"fraction": 0.25, "card": card}
     api.create(node("n1", 2))
     run("whole", 1)
     run("holder", 1, labels={HOLDER: ""}, initContainers=[container("read", 1)])
@@ -103,6 +111,40 @@ def test_a_card_that_is_shared_without_a_holder_is_a_fault(api, kubelet, run):
         f"pod default/late was bound to card {card}, which no running holder keeps",
         f"pod default/intruder was given card {card}, which still has sharers",
     ]
+
+
+def test_a_pod_is_failed_unless_its_claims_devices_are_its_own_and_in_reach(api, kubelet, run):
+    def claiming(name, pool=None, is_reserved=True):
+        def allocate(user):
+            result = {"request": "gpu", "driver": dra.DRIVER, "pool": pool, "device": "gpu-0"}
+            status = dra.allocated({}, [result], [user] if is_reserved else [])
+            api.patch("ResourceClaim", name, status if pool else {}, subresource="status")
+
+        api.create(dra.claim(name))
+        return run(name, claim=name, before_binding=allocate)
+
+    api.create_all([node("n1"), *dra.gpu_pool("n1", 1), *dra.gpu_pool("n2", 1)])
+    assert claiming("unmet") == "FailedPrepareDynamicResources"
+    claiming("unreserved", "n1", is_reserved=False)
+    claiming("far", "n2")
+    assert claiming("first", "n1") == "Running"
+    claiming("second", "n1")
+    kubelet.finish("first")
+    assert claiming("third", "n1") == "Running"
+    assert [fault.rpartition(": ")[2] for fault in kubelet.faults] == [
+        "claim unmet is not allocated",
+        "claim unreserved is not reserved for it",
+        "device gpu.nvidia.com/n2/gpu-0 is out of the node's reach",
+        "device gpu.nvidia.com/n1/gpu-0 is given 2 times",
+    ]
+
+
+def test_the_api_server_keeps_the_fields_that_are_behind_feature_gates(api):
+    gated = {"taints": [{"key": "a", "effect": "NoSchedule"}], "allowMultipleAllocations": True}
+    part = dra.device("part", consumes={"card": {"cores": 1}}, **gated)
+    (sent,) = dra.pool("n1", [part], counters={"card": {"cores": 7}})
+    kept = api.create(sent)["spec"]
+    assert (kept.keys(), kept["devices"][0].keys()) == (sent["spec"].keys(), part.keys())
 
 
 def test_a_pod_is_failed_at_its_deadline_and_no_other_is(api, kubelet, run):

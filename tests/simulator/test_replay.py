@@ -1,6 +1,9 @@
 """Each case can be worked out by hand. Nodes have 8 GPUs, and a grace period is 30 s."""
 
 import pytest
+import yaml
+
+from muster.sandbox.manifests import GPU, GPU_MODEL, node, queue
 
 HEADER = "job,queue,submit,duration,gpus\n"
 LIMITED = "job,submit,duration,gpus,time_limit\n"
@@ -176,6 +179,21 @@ def test_manifests_give_nodes_queues_priorities_and_settings(replay, save):
     assert [run["settings"]["gangs"]["holdAfter"] for run in runs] == ["1h", "1h", "2h"]
     assert runs[0]["evictions"]["byCause"] == {"Priority": 1}
     assert "Not read from the manifests: 1 Service." in report["assumptions"]
+
+
+def test_a_queue_keeps_to_its_limit_for_a_flavor(replay, save):
+    flavors = {"h100": {"nodeSelector": {GPU_MODEL: "H100"}}}
+    objects = [
+        *(node(model.lower(), 8, model=model) for model in ("A100", "H100")),
+        queue("q", flavors={"h100": {"limit": {GPU: 4}}}, flavorOrder=["h100"]),
+    ]
+    report = replay(
+        HEADER + "".join(f"j{index},q,0,600,4\n" for index in range(4)),
+        *("-f", save("cluster.yaml", yaml.safe_dump_all(objects))),
+        *("--config", save("config.yaml", yaml.safe_dump({"flavors": flavors}))),
+        *("--compare", "skip-ahead"),
+    )
+    assert [worst(run)["q"] for run in report["runs"]] == [near(600), 0]
 
 
 def test_jobs_without_gpus_run_only_where_the_nodes_cpus_are_known(replay, examples):

@@ -1,0 +1,137 @@
+"""What the admission policies refuse and allow. No Muster runs, and there is no webhook."""
+
+from contextlib import closing
+
+import pytest
+
+from muster.sandbox.api import STRATEGIC_PATCH, Api, ApiError
+from muster.sandbox.manifests import container, pod
+from muster.sandbox.polling import wait_for
+
+VISIBLE = "NVIDIA_VISIBLE_DEVICES"
+WRITTEN = {
+    "muster.sh/gpu-devices": "GPU-mine",
+    "muster.sh/gpu-granted": "0.5",
+    "muster.sh/gpu-memory-mib": "8192",
+    "muster.sh/gpu-percent": "50",
+}
+
+
+def refusal(write, *arguments, **options):
+    try:
+        write(*arguments, **options)
+    except ApiError as error:
+        return error.message if error.status == 403 else f"unexpected: {error}"
+    return ""
+
+
+def dry_run(api, manifest):
+    return refusal(api.request, "POST", api.path("Pod") + "?dryRun=All", manifest)
+
+
+def binding(name, annotations):
+    meta = {"name": name, "annotations": annotations}
+    return {"apiVersion": "v1", "kind": "Binding", "metadata": meta, "target": {"name": "n"}}
+
+
+def setting(*entries):
+    return container("it", env=[{"name": VISIBLE, **entry} for entry in entries])
+
+
+def from_field(path):
+    return {"valueFrom": {"fieldRef": {"fieldPath": path}}}
+
+
+CONTRACT = from_field("metadata.annotations['muster.sh/gpu-devices']")
+
+
+@pytest.fixture(autouse=True)
+def in_force(api):
+    probes = [pod("p", annotations=WRITTEN), pod("p", containers=[setting({"value": "all"})])]
+    wait_for(lambda: all(dry_run(api, each) for each in probes), "the policies to take effect")
+
+
+@pytest.fixture
+def bound(plane, api):
+    """A sharing pod that Muster's ServiceAccount has bound."""
+    api.create(pod("bound", fraction=0.5))
+    with closing(Api(plane.server, plane.authority, plane.token_for())) as muster:
+        muster.request("POST", api.path("Pod", "bound") + "/binding", binding("bound", WRITTEN))
+    return "bound"
+
+
+def test_not_even_an_administrator_sets_a_written_annotation_by_any_route(api):
+    api.create(pod("waiting", fraction=0.5))
+    for key, value in WRITTEN.items():
+        one = {key: value}
+        patch = {"metadata": {"annotations": one}}
+        answers = [
+            dry_run(api, pod("new", fraction=0.5, annotations=one)),
+            dry_run(api, pod("foreign", annotations=one, schedulerName="default-scheduler")),
+            refusal(api.patch, "Pod", "waiting", patch),
+            refusal(api.patch, "Pod", "waiting", patch, subresource="status"),
+            *(
+                refusal(api.request, "POST", path, binding("waiting", one))
+                for path in (api.path("Pod", "waiting") + "/binding", api.path("Binding"))
+            ),
+        ]
+        wanted = f"only Muster may set, change or remove the annotation {key};"
+        assert [answer for answer in answers if wanted not in answer] == []
+
+
+def test_what_muster_wrote_cannot_be_changed_or_removed(api, bound):
+    changes = [None, *({key: value} for key in WRITTEN for value in (None, "", "1"))]
+    for annotations in changes:
+        patch = {"metadata": {"annotations": annotations}}
+        for subresource in ("", "status"):
+            assert "only Muster" in refusal(api.patch, "Pod", bound, patch, subresource=subresource)
+        # These two drop a change of metadata by themselves.
+        for subresource in ("resize", "ephemeralcontainers"):
+            api.patch("Pod", bound, patch, subresource=subresource)
+    assert WRITTEN.items() <= api.get("Pod", bound)["metadata"]["annotations"].items()
+
+
+def test_everything_else_can_still_be_done_to_a_bound_sharer(api, bound):
+    meta = {"labels": {"a": "b"}, "annotations": {"c": "d"}, "finalizers": ["example.com/wait"]}
+    api.patch("Pod", bound, {"metadata": meta})
+    api.patch("Pod", bound, {"status": {"phase": "Running"}}, subresource="status")
+    api.request("PUT", api.path("Pod", bound), api.get("Pod", bound))
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": bound}}
+    api.request("POST", api.path("Pod", bound) + "/eviction", eviction)
+    api.delete("Pod", bound, gracePeriodSeconds=0)
+    api.patch("Pod", bound, {"metadata": {"finalizers": None}})
+    assert api.find("Pod", bound) is None
+
+
+def test_another_schedulers_pods_name_their_cards_and_are_bound_as_ever(api):
+    everything = [setting({"value": "all"})]
+    api.create(pod("foreign", containers=everything, schedulerName="default-scheduler"))
+    api.request("POST", api.path("Pod", "foreign") + "/binding", binding("foreign", {"a": "b"}))
+    assert api.get("Pod", "foreign")["spec"]["nodeName"] == "n"
+
+
+def test_musters_pods_take_the_variable_from_the_annotation_or_set_it_to_void(api):
+    for good in ([], [CONTRACT], [{"value": "void"}], [{"value": "void"}, CONTRACT]):
+        assert dry_run(api, pod("p", containers=[setting(*good)])) == ""
+    bad = [
+        [{"value": "all"}],
+        [{"value": "$(CARD)"}],
+        [{}],
+        [from_field("metadata.annotations['mine']")],
+        [{"valueFrom": {"configMapKeyRef": {"name": "cards", "key": "card"}}}],
+        [CONTRACT, {"value": "0"}],
+    ]
+    for entries in bad:
+        for field in ("containers", "initContainers"):
+            answer = dry_run(api, pod("p", **{field: [setting(*entries)]}))
+            assert f'container "it" sets {VISIBLE}' in answer
+
+
+def test_an_ephemeral_container_keeps_the_same_rule(api, bound):
+    def debug(entry):
+        patch = {"spec": {"ephemeralContainers": [setting(entry) | {"resources": {}}]}}
+        options = {"subresource": "ephemeralcontainers", "content_type": STRATEGIC_PATCH}
+        return refusal(api.patch, "Pod", bound, patch, **options)
+
+    assert f"sets {VISIBLE}" in debug({"value": "all"})
+    assert debug(CONTRACT) == ""
