@@ -11,6 +11,7 @@ spec:
     - name: notebook
       image: ubuntu:24.04
       command: [sleep, infinity]
+      # The webhook would add this. Written out, it also works where there is none, as in the demo.
       env:
         - name: NVIDIA_VISIBLE_DEVICES
           valueFrom:
