@@ -16,6 +16,7 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 
+import definitions
 import yaml
 
 from muster.sandbox import SandboxError, devices
@@ -77,6 +78,11 @@ class Scene:
                 elif item["kind"] == "PriorityClass":
                     self._clean_up.callback(self.api.delete, item["kind"], meta["name"])
 
+    def define(self, *kinds):
+        """Install CustomResourceDefinitions, until the test ends."""
+        self._clean_up.callback(definitions.remove, self.api, *kinds)
+        definitions.install(self.api, *kinds)
+
     def recreate(self, name):
         """Wait for a pod to be evicted, and make it again as an owner would."""
         __tracebackhide__ = True
@@ -85,6 +91,10 @@ class Scene:
 
     def run_controllers(self, *names):
         """Kubernetes' own, until the test ends."""
+        if "deployment" in names:
+            # Muster runs beside this cluster, so the chart's Deployment must make no pods in it.
+            self._pause_chart(True)
+            self._clean_up.callback(self._pause_chart, False)
         self._clean_up.enter_context(self.plane.start_controller_manager(names))
 
     def delete(self, *prefixes):
@@ -328,6 +338,9 @@ class Scene:
 
     def clean_up(self):
         self._clean_up.close()
+
+    def _pause_chart(self, paused):
+        self.api.patch("Deployment", "muster", {"spec": {"paused": paused or None}}, NAMESPACE)
 
     def _present(self):
         return {pod["metadata"]["name"]: pod for pod in self.api.list("Pod")}

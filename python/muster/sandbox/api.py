@@ -19,6 +19,7 @@ Objects: TypeAlias = list[Object]
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+_MUSTER = "muster.sh"
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
@@ -72,7 +73,7 @@ class Api:
     """Safe to share between threads.
 
     Kinds are named as in manifests: `Queue`, or `muster.sh/v1alpha1/Queue` where several groups
-    have one.
+    have one. A bare name that Kubernetes or Muster has always means theirs.
     """
 
     def __init__(self, server: str, authority: Path, token: str) -> None:
@@ -173,7 +174,8 @@ class Api:
         found: dict[str, _Resource] = {}
         # The core group comes first and so wins a shared name, such as Event.
         for root in ("/api", "/apis"):
-            for group in json.loads(self.request("GET", root, accept=_DISCOVERY))["items"]:
+            groups = json.loads(self.request("GET", root, accept=_DISCOVERY))["items"]
+            for group in sorted(groups, key=lambda each: each["metadata"].get("name") != _MUSTER):
                 for version in group["versions"]:
                     parts = (group["metadata"].get("name"), version["version"])
                     api_version = "/".join(filter(None, parts))

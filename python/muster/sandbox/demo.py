@@ -22,6 +22,7 @@ from muster.sandbox.snapshot import Snapshot
 _MOST_FINDINGS_SHOWN = 20
 _CONTROLLERS = (
     "job",
+    "cronjob",
     "deployment",
     "replicaset",
     "statefulset",

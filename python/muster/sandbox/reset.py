@@ -7,7 +7,8 @@ from muster.sandbox.polling import wait_for
 
 # Owners come before what they own.
 _WORKLOAD_KINDS = (
-    *("Job", "ReplicaSet", "Pod", "PodGroup", "Queue", "PodDisruptionBudget"),
+    *("CronJob", "Job", "Deployment", "ReplicaSet", "StatefulSet", "ControllerRevision"),
+    *("Pod", "PodGroup", "Queue", "PodDisruptionBudget"),
     *("ResourceClaimTemplate", "ResourceClaim"),
     *("GangRecord", "EvictionRecord", "UsageRecord", "Event"),
 )
