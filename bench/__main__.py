@@ -7,6 +7,7 @@ import typer
 from bench.binding import bind
 from bench.differential.command import differential
 from bench.growth.commands import growth, memory
+from bench.owners import owners
 from bench.packing.command import packing
 from bench.plots.command import plots
 from bench.queueing.command import queueing
@@ -18,6 +19,7 @@ from muster.simulator import SimulationError
 
 _COMMANDS = (
     bind,
+    owners,
     packing,
     queueing,
     growth,

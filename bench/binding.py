@@ -88,7 +88,7 @@ def bind(
     )
     workloads = _workloads(workload, gpus_a_pod)
     for each in workloads:
-        _check_fit(each, shape)
+        check_fit(each, shape)
     contenders, absent = _contenders(contender, {VOLCANO.name: volcano, KAI.name: kai}, period)
     if sys.platform != "linux":
         raise SandboxError("CPU time is read from /proc, so this needs Linux")
@@ -102,7 +102,7 @@ def bind(
         report["room"] = sum(shape.room.values())
         for each in workloads:
             summary = None
-            for summary in _measure(each, shape, contenders, rounds, time_limit):
+            for summary in measure(each, shape, contenders, rounds, time_limit):
                 report["workloads"][each.name] = summary
                 save_json(json_file, report)
             for table in results.tables(each.name, summary) if summary else ():
@@ -133,7 +133,7 @@ def _workloads(names: list[str] | None, gpus_a_pod: int) -> list[Workload]:
     return [each for each in chosen if each not in void]
 
 
-def _check_fit(workload: Workload, shape: Shape) -> None:
+def check_fit(workload: Workload, shape: Shape) -> None:
     pod = f"{shape.gpus_a_pod} {GPU}, {POD_CPU} CPU and {POD_MEMORY}"
     count, room = workload.pod_count(shape), sum(shape.room.values())
     if not room:
@@ -162,7 +162,7 @@ def _contenders(
     return [known[name] for name in chosen if name in known], absent
 
 
-def _measure(
+def measure(
     workload: Workload, shape: Shape, contenders: list[Contender], count: int, time_limit: float
 ) -> Iterator[Json]:
     """The summary so far, after every trial."""

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.dialects import Dialect, muster_marks
@@ -125,6 +125,8 @@ MUSTER = Contender(
     lambda plane, _: prepare_muster(plane),
     ~Skill.NONE,
 )
+BY_LABELS = replace(MUSTER, name="muster-by-labels")
+"""The peer of a Muster that is given its gangs in another way."""
 KUBE_SCHEDULER = Contender(
     "kube-scheduler",
     Dialect("default-scheduler"),

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench.contenders import BARE_CLIENT, KUBE_SCHEDULER
+from bench.contenders import BARE_CLIENT, BY_LABELS, KUBE_SCHEDULER
 from bench.peers import PEERS
 from bench.trial import ARRIVING, BINDING, FROM_START, Trial
 from bench.workloads import (
@@ -13,6 +13,7 @@ from bench.workloads import (
     GANGS,
     HALVES,
     LARGE_GANG,
+    OWNERS,
     SINGLE_PODS,
     SPREAD,
     TRICKLE,
@@ -80,6 +81,9 @@ TARGETS = {
     SPREAD.name: (_THRICE_THE_RATE,),
     # From launch, since claims can be written before the first bind.
     CLAIMS.name: (Target("rate", _RATE, _KUBE, FROM_START, ("≥", 2)),),
+    OWNERS.name: tuple(
+        Target("rate", _RATE, BY_LABELS.name, span, ("≥", 0.9)) for span in (FROM_START, BINDING)
+    ),
     HALVES.name: (
         Target("writes", "1 a pod, 2 a card", None, FROM_START, ("≤", 1), _writes_over_allowance),
     ),

@@ -188,6 +188,8 @@ ANTI_AFFINITY = Workload(
 SPREAD = Workload("spread", _pods, "--pods", _spread, Skill.RULES, _skewed_apps)
 CLAIMS = Workload("claims", _pods, "--pods", _claims, Skill.CLAIMS)
 HALVES = Workload("half-gpus", _pods, "--pods", _halves, Skill.SHARES)
+OWNERS = Workload("owners", _pods, "--jobs", _gangs)
+"""Has a command of its own, in which Muster is its own peer."""
 WORKLOADS = {
     each.name: each
     for each in (SINGLE_PODS, GANGS, LARGE_GANG, TRICKLE, ANTI_AFFINITY, SPREAD, CLAIMS, HALVES)

@@ -169,6 +169,23 @@ def test_claims_are_timed_beside_kube_scheduler_and_halves_keep_to_their_writes(
     assert "1 a pod, 2 a card" in printed
 
 
+@needs_linux
+def test_the_gangs_of_jobs_are_timed_beside_the_same_gangs_given_by_labels(bench_on_plane):
+    printed, report = bench_on_plane(
+        *("owners", "--nodes", 2, "--jobs", 3, "--parallelism", 4, "--rounds", 1)
+    )
+    writes = {name: of["writes_a_pod"] for name, of in report["medians"].items()}
+    assert writes.keys() == {"muster", "muster-by-labels"}
+    assert [each["POST pods/binding 201"] for each in writes.values()] == [1, 1]
+    verdicts = [span["met"] for target in report["targets"] for span in target["spans"].values()]
+    assert sum(verdict is not None for verdict in verdicts) == 2
+    assert "Targets" in printed
+
+
+def test_more_jobs_than_the_nodes_have_room_for_are_refused(refusal):
+    assert "have room for 8" in refusal("owners", "--nodes", 1)
+
+
 def test_one_write_beyond_the_allowance_misses_the_target_and_events_do_not_count(main):
     from bench.results import summarise
     from bench.trial import Trial
