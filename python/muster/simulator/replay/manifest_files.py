@@ -6,12 +6,11 @@ No API server stands in the way here, so this refuses what one would.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-import yaml
 from pydantic import AfterValidator, AliasPath, BaseModel, Field, ValidationError
 
 from muster.config import (
@@ -26,21 +25,12 @@ from muster.sandbox import manifests
 from muster.sandbox.amounts import quantity
 from muster.sandbox.api import Object
 from muster.sandbox.csv_table import InputError, read_text
+from muster.sandbox.manifest_file import objects_in
 from muster.simulator.replay.queue_tree import queue_name
 
 _KINDS = ("Node", "Queue", "PriorityClass", "ConfigMap")
 _MOST_CARDS = 1024
 M = TypeVar("M", bound=BaseModel)
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves scalars other than null as typed, so that a label of 12.10 or `no` survives."""
-
-
-_TextLoader.add_implicit_resolver(
-    "tag:yaml.org,2002:null", re.compile("^(null|~|)$"), ["n", "~", ""]
-)
-_TextLoader.add_constructor("tag:yaml.org,2002:null", lambda _loader, _node: None)
 
 
 def _from_zero(text: str) -> str:
@@ -114,11 +104,11 @@ class Declared:
 def read_manifests(files: Sequence[Path]) -> Declared:
     declared = Declared()
     for file in files:
-        items = list(_objects(file))
+        items = list(objects_in(read_text(file), file, typed=False))
         if not items:
             raise InputError(f"{file}: there is no Kubernetes object in it")
-        for line, item in items:
-            _take(declared, item, f"{file}, line {line}")
+        for place, item in items:
+            _take(declared, item, place)
     return declared
 
 
@@ -186,32 +176,3 @@ def _checked(model: type[M], given: object, place: str) -> M:
         if isinstance(first["input"], str) and first["type"] != "value_error":
             complaint = f"cannot use {first['input'][:80]!r}: {complaint}"
         raise InputError(": ".join(filter(None, (place, path, complaint)))) from None
-
-
-def _objects(file: Path) -> Iterator[tuple[int, Object]]:
-    """Each with the line that it starts on. Lists are unpacked."""
-    try:
-        loader = _TextLoader(read_text(file))
-        while loader.check_node():
-            if (root := loader.get_node()) and (document := loader.construct_document(root)):
-                yield from _unpacked(file, root, document)
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f"{file}, line {mark.line + 1}, column {mark.column + 1}" if mark else file
-        raise InputError(f"{place}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{file}: not valid YAML: {str(error).splitlines()[0]}") from None
-
-
-def _unpacked(
-    file: Path, node: yaml.Node, document: object, kind: str = ""
-) -> Iterator[tuple[int, Object]]:
-    line = node.start_mark.line + 1
-    if not isinstance(document, dict) or not (kind := str(document.get("kind") or kind)):
-        raise InputError(f"{file}, line {line}: not a Kubernetes object, since it has no kind")
-    if not kind.endswith("List"):
-        yield line, document | {"kind": kind}
-    elif isinstance(document.get("items"), list):
-        items = {key.value: value for key, value in node.value}["items"]
-        for inner, item in zip(items.value, document["items"], strict=True):
-            yield from _unpacked(file, inner, item, kind.removesuffix("List"))
