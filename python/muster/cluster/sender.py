@@ -82,7 +82,8 @@ class Sender:
         while True:
             request = await self._queue.get()
             response = await self._deliver(request)
-            wanted = request[2] == "GET" or not response.ok
+            # A victim, as it comes back marked, shows what its job will need when it is resumed.
+            wanted = request[2] == "GET" or request[1] == "mark-disrupted" or not response.ok
             self._replies.append((request[0], response.status, response.body if wanted else b""))
             self._unanswered -= 1
             self._on_reply()

@@ -25,6 +25,7 @@ def _matching(pattern: str, wanted: str, bare: dict[str, Any] | None = None) -> 
 
 _SUBDOMAIN = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
 _LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_FIELD_PATH = r"[-A-Za-z0-9_/]+(\.[-A-Za-z0-9_/]+)*"
 _LABEL_RULE = "use at most 63 letters, digits, '-', '_' and '.'"
 
 Duration = Annotated[
@@ -67,6 +68,15 @@ LabelValue = Annotated[
     _matching(
         f"({_LABEL_WORD})?", f"a label value; {_LABEL_RULE}", bare={"type": ["number", "boolean"]}
     ),
+]
+ApiVersion = Annotated[
+    str, _matching(rf"{_SUBDOMAIN}/[a-z0-9]{{1,63}}", "a group and version, such as example.com/v1")
+]
+KindName = Annotated[str, _matching(r"[A-Z][A-Za-z0-9]{0,62}", "a kind, such as TrainingRun")]
+FieldPath = Annotated[str, _matching(_FIELD_PATH, "a field's path, such as spec.workers.replicas")]
+Condition = Annotated[
+    str,
+    _matching(rf"!?{_FIELD_PATH}(=[!-~]+)?", "a condition; write PATH, !PATH or PATH=VALUE"),
 ]
 CdiKind = Annotated[
     str,
@@ -118,6 +128,20 @@ Strength = Annotated[
 ]
 Switch = Annotated[bool, WithJsonSchema({"enum": [True, False, "true", "false"]})]
 LogLevel = Literal["debug", "info", "warning", "error"]
+
+
+def _distinct(items: list[str]) -> list[str]:
+    for index, item in enumerate(items):
+        if item in items[:index]:
+            raise ValueError(f"{quote(item)} is listed twice; remove one")
+    return items
+
+
+DISTINCT = GetPydanticSchema(
+    lambda source, handler: handler(Annotated[source, AfterValidator(_distinct)]),
+    lambda schema, handler: handler(schema) | {"uniqueItems": True},
+)
+"""For a list of strings in which none may come twice."""
 
 
 def quote(value: object) -> str:
