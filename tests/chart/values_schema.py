@@ -42,7 +42,10 @@ def for_helm(schema, definitions):
         target = definitions[schema["$ref"].rpartition("/")[2]]
         schema = {**target, **schema, "type": ["object", "null"]}
         schema = {key: schema[key] for key in schema if key not in ("$ref", "title", "default")}
-    return {key: for_helm(value, definitions) for key, value in schema.items()}
+    inlined = {key: for_helm(value, definitions) for key, value in schema.items()}
+    if "$ref" in schema.get("items", ()):
+        inlined["items"]["type"] = "object"  # A blank row is no row.
+    return inlined
 
 
 def generate():

@@ -107,6 +107,8 @@ def _problem(error: ErrorDetails) -> Problem:
             complaint = f"{quote(value)} is not allowed; write true or false"
         case "float_type" | "float_parsing":
             complaint = f"{quote(value)} is not a number; write one such as 0.5"
+        case "missing":
+            complaint = "missing; it has no default"
         case "list_type":
             complaint = f"{quote(value)} is not a list; write one in [brackets]"
         case _:

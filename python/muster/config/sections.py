@@ -4,13 +4,16 @@ These models are the one definition. The engine gets them as JSON, and the chart
 generated from them.
 """
 
-from typing import Annotated, Any, Literal
+# Pydantic copies a mutable default, and Ruff cannot see that a Section is one of its models.
+# ruff: noqa: RUF012
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
-from pydantic.alias_generators import to_camel
-from pydantic_core import PydanticCustomError
+from typing import Annotated, Literal
 
+from muster.config.owners import OwnerKind
+from muster.config.section import Section
+from muster.config.systems import SCHEDULER_NAMES, System
 from muster.config.values import (
+    DISTINCT,
     CdiKind,
     Concurrency,
     DriverName,
@@ -26,28 +29,7 @@ from muster.config.values import (
     ResourceName,
     Strength,
     Switch,
-    hint,
-    quote,
 )
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, extra="forbid", frozen=True, use_attribute_docstrings=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        """Refuse unknown keys. A key left blank takes its default, as it does in Helm."""
-        if not isinstance(given, dict):
-            return given
-        known = [to_camel(name) for name in cls.model_fields]
-        for key in given:
-            if key not in known:
-                context = {"key": str(key), "hint": hint(str(key), known)}
-                raise PydanticCustomError("unknown_key", "unknown key; {hint}", context)
-        return {key: value for key, value in given.items() if value is not None}
 
 
 class Placement(Section):
@@ -56,16 +38,8 @@ class Placement(Section):
 
 
 class Topology(Section):
-    levels: list[LabelKey] = Field(default=[], json_schema_extra={"uniqueItems": True})
+    levels: Annotated[list[LabelKey], DISTINCT] = []
     """Node label keys of the network's levels, widest first."""
-
-    @field_validator("levels")
-    @classmethod
-    def _distinct(cls, levels: list[str]) -> list[str]:
-        for index, level in enumerate(levels):
-            if level in levels[:index]:
-                raise ValueError(f"{quote(level)} is listed twice; remove one")
-        return levels
 
 
 class Flavor(Section):
@@ -90,6 +64,9 @@ class Evictions(Section):
 
     consolidate: Switch = True
     """Whether running work is moved to bring free room together for waiting work."""
+
+    suspend: Switch = True
+    """Whether a job that is evicted whole is suspended until its turn, if its kind allows."""
 
     move_timeout: PositiveDuration = "10m"
     """How long room is held for a moved pod's replacement. Must be above zero."""
@@ -212,8 +189,11 @@ class Settings(Section):
     volumes: Volumes = Volumes()
     """Claims that wait for their first consumer."""
 
-    take_over: Annotated[list[str], WithJsonSchema({"type": "array", "maxItems": 0})] = []
-    """Other schedulers to stand in for. This version supports none."""
+    take_over: Annotated[list[System], DISTINCT] = []
+    """Other schedulers to stand in for: Muster answers to their names and reads their queues."""
+
+    owners: list[OwnerKind] = []
+    """Kinds that own pods, beside those that Muster knows, and how to read a gang from each."""
 
     shares: Shares = Shares()
     """How a share of a card reaches its container, and what holds the container to it."""
@@ -230,12 +210,8 @@ class Settings(Section):
     log: Log = Log()
     """Logging."""
 
-    @field_validator("take_over")
-    @classmethod
-    def _unsupported(cls, systems: list[str]) -> list[str]:
-        if systems:
-            raise ValueError(f"{quote(systems[0])} is not supported by this version; use []")
-        return systems
+    def answers_to(self, scheduler_name: str | None) -> bool:
+        return scheduler_name in ("muster", *(SCHEDULER_NAMES[each] for each in self.take_over))
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True)

@@ -19,7 +19,8 @@ def _matching(pattern: str, wanted: str, bare: dict[str, Any] | None = None) -> 
     quoted = {"type": "string", "pattern": f"^({pattern})$"}
     return GetPydanticSchema(
         lambda source, handler: handler(Annotated[source, AfterValidator(check)]),
-        lambda _schema, _handler: {"anyOf": [quoted, bare]} if bare else quoted,
+        # A copy, because Pydantic writes each field's default into what it is given.
+        lambda _schema, _handler: {"anyOf": [quoted, bare]} if bare else dict(quoted),
     )
 
 
