@@ -3,7 +3,13 @@ from pathlib import Path
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-MANIFESTS = sorted(path for path in EXAMPLES.rglob("*") if path.suffix in (".yaml", ".yml"))
+# These need other projects' kinds, and have tests of their own that run them.
+ELSEWHERE = ("workloads", "dialects")
+MANIFESTS = sorted(
+    path
+    for path in EXAMPLES.rglob("*")
+    if path.suffix in (".yaml", ".yml") and path.relative_to(EXAMPLES).parts[0] not in ELSEWHERE
+)
 
 
 def test_there_are_examples():
