@@ -6,12 +6,13 @@ one call at a time.
 
 from typing import Literal, TypeAlias, final
 
-__all__ = ["Engine", "__version__", "check_pod", "sources"]
+__all__ = ["Engine", "__version__", "check_pod", "migrate", "migrated_kinds"]
 
 __version__: str
 
-Source: TypeAlias = tuple[str, str, bool]
-"""A kind to list and watch, its collection's path, and whether the cluster may lack it."""
+Source: TypeAlias = tuple[str, str, bool, bool]
+"""A kind to list and watch, its collection's path, whether the cluster may lack it, and whether it
+is one to `do_without` while it cannot be listed."""
 
 Request: TypeAlias = tuple[int, str, str, str, str, bytes]
 """Id, purpose (a metric label such as `bind`), method, path with query, content type, body."""
@@ -22,8 +23,15 @@ Reply: TypeAlias = tuple[int, int, bytes]
 LogLine: TypeAlias = tuple[Literal["info", "warning"], str, list[tuple[str, str]]]
 """Level, what happened, and fields."""
 
-def sources() -> list[Source]:
-    """Everything that an `Engine` must be fed."""
+def migrate(objects: bytes) -> str:
+    """Muster's equivalent of other schedulers' objects, which are given as a JSON array.
+
+    Returns JSON: `queues` (manifests, parents first), `settings`, and `notes` of
+    `{kind, namespace, name, field, message}` on all that is not carried over.
+    """
+
+def migrated_kinds() -> list[tuple[str, str, str]]:
+    """The API version, kind and plural of what `migrate` should be given from a cluster."""
 
 def check_pod(pod: bytes) -> str | None:
     """Why a pod, as JSON, would wait with `InvalidRequest` for what it says itself.
@@ -37,10 +45,19 @@ class Engine:
         """`namespace` is where holder pods live; `instance` signs Events."""
 
     def configure(self, settings: str) -> None:
-        """Apply settings: JSON with every key of `config.yaml`. On ValueError nothing changed."""
+        """Apply settings: JSON with every key of `config.yaml`. On ValueError nothing changed.
+
+        Call this first. That call fixes `owners` and `takeOver`; changing them takes a new engine.
+        """
+
+    def sources(self) -> list[Source]:
+        """Everything that it must be fed."""
 
     def begin_sync(self, kind: str) -> None:
         """Declare a kind out of date. Nothing is decided until a whole list of it has come."""
+
+    def do_without(self, kind: str) -> None:
+        """Stop waiting for the list of a kind, and go on with what is known until it has come."""
 
     def sync(self, kind: str, page: bytes | None) -> tuple[str, str]:
         """Take one page of a list, or None if the cluster does not serve the kind.

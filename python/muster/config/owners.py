@@ -1,5 +1,8 @@
 """A row of the table of kinds that own pods. The built-in rows have the same form."""
 
+# Pydantic copies a mutable default, and Ruff cannot see that a Section is one of its models.
+# ruff: noqa: RUF012
+
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -34,16 +37,16 @@ class Role(Section):
     """The labels of its pods, if none of `roleLabels` gives its name."""
 
     replicas: list[FieldPath] = []
-    """How many replicas it has: the least of these."""
+    """How many replicas it has. Paths after the first only cap the number."""
 
     default_replicas: Annotated[int, Field(ge=0, le=1_000_000)] = 1
-    """How many it has if none of those is there."""
+    """How many it has if the first of those is not there."""
 
     min_replicas: FieldPath | None = None
     """How many replicas must start, if that is above zero or `elasticIf` holds. Otherwise all."""
 
     pods_each: list[FieldPath] = []
-    """How many pods make up one replica: the least of these, or 1."""
+    """How many pods make up one replica, by default 1. Paths after the first only cap it."""
 
     replica_label: LabelKey | None = None
     """The label that numbers the replica of a pod."""

@@ -37,8 +37,8 @@ class VirtualCluster:
         self._room = settings.api.concurrency
         self._engine = _native.Engine(_NAMESPACE, "simulator")
         self._engine.configure(settings.to_json())
-        self._watched = {kind for kind, _, _ in _native.sources()}
-        for kind, _, _ in _native.sources():
+        self._watched = [kind for kind, *_ in self._engine.sources()]
+        for kind in self._watched:
             self._engine.begin_sync(kind)
             for page in self.api.store.pages(kind):
                 self._engine.sync(kind, page)

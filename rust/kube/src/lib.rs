@@ -2,16 +2,21 @@
 //! API requests and words. Like the engine, it does no I/O and reads no clock.
 
 mod clock;
+mod dialect;
+mod grouping;
 mod metrics;
 mod names;
+mod owners;
 mod quantity;
 mod read;
 mod report;
 mod scheduler;
 mod settings;
+mod suspension;
 mod write;
 
+pub use dialect::{migrate, migrated_kinds};
 pub use metrics::{Family, Sample};
-pub use read::{BadInput, Kind, Page, WatchProgress, check_pod};
+pub use read::{BadInput, Kind, Page, Source, WatchProgress, check_pod};
 pub use scheduler::{Level, LogLine, Scheduler};
 pub use write::Request;

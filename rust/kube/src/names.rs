@@ -1,6 +1,6 @@
 //! The names that Muster reads and writes.
 
-use muster_engine::model::{Owner, Resource};
+use muster_engine::model::{Name, Owner, Resource, WorkloadName};
 
 pub const SCHEDULER: &str = "muster";
 pub const API_VERSION: &str = "muster.sh/v1alpha1";
@@ -18,6 +18,8 @@ pub const GPU_MEMORY: &str = "muster.sh/gpu-memory";
 pub const GPU_COUNT: &str = "muster.sh/gpu-count";
 pub const GPU_DEVICES: &str = "muster.sh/gpu-devices";
 pub const GPU_CONTAINER: &str = "muster.sh/gpu-container";
+/// Fraction, memory, count and container.
+pub const SHARE: [&str; 4] = [GPU_FRACTION, GPU_MEMORY, GPU_COUNT, GPU_CONTAINER];
 pub const GPU_GRANTED: &str = "muster.sh/gpu-granted";
 pub const GPU_MEMORY_MIB: &str = "muster.sh/gpu-memory-mib";
 pub const GPU_PERCENT: &str = "muster.sh/gpu-percent";
@@ -31,6 +33,8 @@ pub const SEGMENT_REQUIRED: &str = "muster.sh/segment-topology-required";
 pub const SEGMENT_PREFERRED: &str = "muster.sh/segment-topology-preferred";
 pub const RANK: &str = "muster.sh/rank";
 pub const MAX_RUNTIME: &str = "muster.sh/max-runtime";
+pub const NOT_HONOURED: &str = "muster.sh/not-honoured";
+pub const SUSPENDED: &str = "muster.sh/suspended";
 
 /// The one UsageRecord.
 pub const HISTORY: &str = "history";
@@ -52,10 +56,13 @@ pub const HOST: &str = "kubernetes.io/hostname";
 pub const IMPLIED_LEVELS: [&str; 4] = [REGION, ZONE, "nvidia.com/gpu.clique", HOST];
 
 /// Labels or annotations by which controllers number their pods, in the order in which they count.
-pub const INDEXES: [&str; 4] = [
+pub const INDEXES: [&str; 7] = [
+    "gang.scheduling.koordinator.sh/network-topology-index",
     "batch.kubernetes.io/job-completion-index",
     "leaderworkerset.sigs.k8s.io/worker-index",
     "training.kubeflow.org/replica-index",
+    "ray.io/replica-host-index",
+    "volcano.sh/task-index",
     "apps.kubernetes.io/pod-index",
 ];
 pub const JOB_INDEX: &str = "jobset.sigs.k8s.io/job-global-index";
@@ -107,4 +114,28 @@ pub fn stem(name: &str) -> &str {
 
 pub fn of_owner(owner: &Owner) -> String {
     shortened(&format!("{}/{}", owner.kind, owner.name), 320)
+}
+
+/// A gang's name as the engine has it, which is short enough to be spelt out in the name of its record.
+pub fn gang_name(name: &Name) -> Name {
+    const LONGEST: usize = 120;
+    if name.len() <= LONGEST {
+        return name.clone();
+    }
+    let start: String = name.chars().filter(char::is_ascii).take(LONGEST - 17).collect();
+    // This is stored, so it must not change with a library's hash.
+    let digest = name.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |digest, byte| {
+        (digest ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
+    format!("{start}~{digest:016x}").into()
+}
+
+pub fn gang(key: &WorkloadName) -> WorkloadName {
+    WorkloadName { namespace: key.namespace.clone(), name: gang_name(&key.name) }
+}
+
+/// Whether it is one whole segment of a path.
+pub fn is_path_safe(name: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    name.bytes().all(is_plain) && name.bytes().any(|byte| byte != b'.')
 }

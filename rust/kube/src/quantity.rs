@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 
 use muster_engine::model::{Amount, Name, Resource};
+use serde_json::Value;
+
+use crate::names;
 
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 /// From 10⁻⁹ up, in steps of a thousand.
@@ -90,6 +93,20 @@ pub fn format_all(amounts: &[(Name, Amount)]) -> BTreeMap<Name, String> {
         .iter()
         .map(|(name, amount)| (name.clone(), format(&Resource::Memory, *amount)))
         .collect()
+}
+
+/// For a field that may be a bare number.
+pub fn of_value(value: &Value) -> Option<Amount> {
+    value.as_str().map_or_else(|| parse(&value.to_string()), parse)
+}
+
+pub fn format_quota(amounts: &BTreeMap<Name, Amount>) -> BTreeMap<&Name, String> {
+    amounts.iter().map(|(name, &amount)| (name, plain(&names::resource(name), amount))).collect()
+}
+
+/// Without a fraction, if it has none.
+pub fn number(number: f64) -> Value {
+    if number.fract() == 0.0 && number < 1e15 { (number as u64).into() } else { number.into() }
 }
 
 /// For a sentence: `0.25` rather than `250m`.

@@ -1,13 +1,17 @@
 //! The engine with its edge around it: bytes in, requests out.
 
-use muster_engine::model::{Eviction, Name, Time};
-use muster_engine::{Engine, Errand, GangEvent, Notice, Outcome};
+use muster_engine::model::{self, Eviction, Name, Time};
+use muster_engine::{Engine, Errand, GangEvent, Notice, Outcome, Write};
 use rustc_hash::FxHashMap;
 
+use crate::dialect::DIALECTS;
+use crate::grouping::Grouping;
 use crate::metrics::{self, Counters, Family};
-use crate::read::{Audience, BadInput, Feed, Kind, Page, WatchProgress};
-use crate::report::{Report, Reporter, cause_name, eviction_message, holder_fault};
+use crate::owners::OwnerKind;
+use crate::read::{Audience, BadInput, Feed, Kind, Page, Source, WatchProgress};
+use crate::report::{Ignored, Report, Reporter, cause_name, eviction_message, holder_fault};
 use crate::settings::{Holders, Settings, Shares};
+use crate::suspension::{Suspensions, is_stand_in};
 use crate::write::{self, Request, message_of};
 
 /// Reports take no more of the requests in flight than this, so that a bind finds room at once.
@@ -43,6 +47,9 @@ impl Log {
 enum Sent {
     Errand(Errand),
     Report(Report),
+    /// Each with the UID of the owner that it is about.
+    Inquiry(Name),
+    Switch(Name),
 }
 
 /// A request that has not been answered.
@@ -55,14 +62,21 @@ struct InFlight {
 pub struct Scheduler {
     namespace: Name,
     engine: Engine,
+    settings: model::Settings,
+    grouping: Grouping,
+    suspensions: Suspensions,
+    ignored: Ignored,
+    /// Binds of stand-ins, of which the engine will tell as of any others.
+    unreal_binds: u32,
     holders: Holders,
     shares: Shares,
-    feeds: [Feed; Kind::ALL.len()],
+    /// In the order of their kinds.
+    feeds: Vec<Feed>,
     reporter: Reporter,
     in_flight: FxHashMap<u64, InFlight>,
     reports_in_flight: usize,
     requests_made: u64,
-    /// Whether a report could have been sent when requests were last asked for.
+    /// Whether there was room for more when requests were last asked for.
     had_room: bool,
     counters: Counters,
     log: Log,
@@ -74,9 +88,14 @@ impl Scheduler {
         Self {
             namespace: namespace.into(),
             engine: Engine::default(),
+            settings: model::Settings::default(),
+            grouping: Grouping::default(),
+            suspensions: Suspensions::default(),
+            ignored: Ignored::default(),
+            unreal_binds: 0,
             holders: Holders::default(),
             shares: Shares::default(),
-            feeds: Kind::ALL.map(Feed::new),
+            feeds: Vec::new(),
             reporter: Reporter::new(instance.into()),
             in_flight: FxHashMap::default(),
             reports_in_flight: 0,
@@ -87,25 +106,63 @@ impl Scheduler {
         }
     }
 
+    /// Call this first. That call fixes what is read, and later ones leave `owners` and `takeOver` as they are.
     pub fn configure(&mut self, settings: &str) -> Result<(), BadInput> {
         let settings: Settings = serde_json::from_str(settings)
             .map_err(|cause| BadInput { what: "the settings", cause })?;
-        self.engine.configure(settings.for_engine());
+        self.settings = settings.for_engine();
         self.reporter.archive.keep_for = settings.evictions.keep_records;
+        self.suspensions.configure(settings.evictions.suspend);
         (self.holders, self.shares) = (settings.holders, settings.shares);
+        if self.feeds.is_empty() {
+            let (kinds, systems) = (OwnerKind::table(settings.owners), settings.take_over);
+            self.feeds = Source::all(&kinds, &systems).into_iter().map(Feed::new).collect();
+            (self.grouping.kinds, self.grouping.taken_over) = (kinds, systems);
+        }
+        self.configure_engine();
         Ok(())
+    }
+
+    fn configure_engine(&mut self) {
+        let mut settings = self.settings.clone();
+        if settings.network.levels.is_empty() {
+            let Grouping { levels, taken_over, .. } = &self.grouping;
+            settings.network.levels =
+                levels.order(|it| DIALECTS[it].system.is_some_and(|it| taken_over.contains(&it)));
+        }
+        self.engine.configure(settings);
+    }
+
+    /// All that must be listed and watched.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.feeds.iter().map(|feed| &feed.source)
     }
 
     /// Nothing is decided or sent from now until a whole list of this kind has come.
     pub fn begin_sync(&mut self, kind: Kind) {
-        self.feeds[kind as usize].begin_sync();
+        self.feed(kind).0.begin_sync();
+    }
+
+    /// Goes on with what is known of a dispensable kind, until a whole list of it has come.
+    pub fn do_without(&mut self, kind: Kind) {
+        self.feed(kind).0.waive();
+        self.note_listing(kind);
     }
 
     /// Takes one page of a list, or `None` if the cluster does not serve the kind.
     pub fn sync(&mut self, kind: Kind, page: Option<&[u8]>) -> Result<Page, BadInput> {
         self.reporter.set_served(kind, page.is_some());
         let (feed, mut audience) = self.feed(kind);
-        feed.sync(page, &mut audience)
+        let page = feed.sync(page, &mut audience);
+        self.note_listing(kind);
+        page
+    }
+
+    fn note_listing(&mut self, kind: Kind) {
+        if let Kind::Owner(row) = kind {
+            let is_listed = self.feed(kind).0.is_synced();
+            self.grouping.set_listed(row, is_listed);
+        }
     }
 
     /// Takes whole lines of a watch.
@@ -121,15 +178,31 @@ impl Scheduler {
             Sent::Errand(errand) => {
                 let outcome = write::outcome(&errand.write, status, body);
                 let failed = matches!(outcome, Outcome::Refused(_) | Outcome::Unknown);
+                if let Write::MarkDisrupted { pod, .. } = &errand.write
+                    && outcome != Outcome::Unknown
+                {
+                    let (suspensions, mut to) = self.suspensions();
+                    suspensions.hear_mark(&pod.uid, body, &mut to, Time(now));
+                }
                 self.engine.settle(errand, outcome, Time(now));
                 failed && status != 200
             }
             Sent::Report(report) => {
                 self.reports_in_flight -= 1;
-                let accepted = (200..300).contains(&status);
-                self.reporter.settle(report, accepted, Time(now));
+                self.reporter.settle(report, status, Time(now));
                 // An object that has changed or gone meanwhile is nothing unusual.
-                !accepted && !matches!(status, 404 | 409)
+                !matches!(status, 200..300 | 404 | 409)
+            }
+            Sent::Inquiry(owner) => {
+                self.reports_in_flight -= 1;
+                self.grouping.inquiries.settle(owner, status, body, Time(now));
+                !matches!(status, 200 | 404)
+            }
+            Sent::Switch(job) => {
+                let (outcome, (suspensions, mut to)) =
+                    (write::plain_outcome(status, body), self.suspensions());
+                suspensions.settle(&job, purpose == "resume", outcome, &mut to, Time(now));
+                !matches!(status, 200..300 | 404)
             }
         };
         if failed {
@@ -145,14 +218,23 @@ impl Scheduler {
 
     /// Most steps only pass on replies, and find nothing to decide.
     pub fn has_decisions(&self, now: i64) -> bool {
-        self.is_synced() && self.engine.next_wakeup().is_some_and(|time| time.0 <= now)
+        let is_due = self.engine.next_wakeup().is_some_and(|time| time.0 <= now);
+        self.is_synced() && (is_due || self.grouping.has_changes())
     }
 
     /// Lets the engine work on what changed.
     pub fn decide(&mut self, now: i64) {
-        if self.is_synced() {
-            self.engine.step(Time(now));
+        if !self.is_synced() {
+            return;
         }
+        self.grouping.catch_up(&mut self.engine);
+        let (suspensions, mut to) = self.suspensions();
+        suspensions.catch_up(&mut to, Time(now));
+        self.grouping.catch_up(&mut self.engine);
+        if std::mem::take(&mut self.grouping.levels.is_order_stale) {
+            self.configure_engine();
+        }
+        self.engine.step(Time(now));
     }
 
     /// At most `room` requests with their ids, the most urgent first. Call after [`Scheduler::decide`].
@@ -162,27 +244,13 @@ impl Scheduler {
             return requests;
         }
         self.hear_notices(now);
+        for (about, note) in std::mem::take(&mut self.grouping.notes) {
+            self.ignored.tell(about, &note, &mut self.reporter, &mut self.log, now);
+        }
         self.reporter.catch_up(&self.engine, now);
-        while requests.len() < room {
-            let (request, sent) = if let Some(errand) = self.engine.next_errand() {
-                (
-                    write::request(
-                        &errand.write,
-                        &self.namespace,
-                        &self.holders,
-                        &self.shares,
-                        now,
-                    ),
-                    Sent::Errand(errand),
-                )
-            } else if self.reports_in_flight < REPORTS_IN_FLIGHT
-                && let Some((request, report)) = self.reporter.next(&mut self.engine, now)
-            {
-                self.reports_in_flight += 1;
-                (request, Sent::Report(report))
-            } else {
-                break;
-            };
+        while requests.len() < room
+            && let Some((request, sent)) = self.next_request(now)
+        {
             self.requests_made += 1;
             self.in_flight.insert(
                 self.requests_made,
@@ -190,14 +258,51 @@ impl Scheduler {
             );
             requests.push((self.requests_made, request));
         }
-        self.had_room = requests.len() < room && self.reports_in_flight < REPORTS_IN_FLIGHT;
+        self.had_room = requests.len() < room;
         requests
+    }
+
+    fn next_request(&mut self, now: Time) -> Option<(Request, Sent)> {
+        let may_report = self.reports_in_flight < REPORTS_IN_FLIGHT;
+        if may_report && let Some((request, owner)) = self.grouping.inquiries.next(now) {
+            self.reports_in_flight += 1;
+            return Some((request, Sent::Inquiry(owner)));
+        } else if let Some((request, job)) = self.suspensions.next(&self.grouping, now) {
+            return Some((request, Sent::Switch(job)));
+        }
+        while let Some(errand) = self.engine.next_errand() {
+            let (suspensions, mut to) = self.suspensions();
+            let Some(outcome) = suspensions.intercept(&errand.write, &mut to, now) else {
+                let request = write::request(
+                    &errand.write,
+                    &self.namespace,
+                    &self.holders,
+                    &self.shares,
+                    now,
+                );
+                return Some((request, Sent::Errand(errand)));
+            };
+            self.unreal_binds +=
+                u32::from(matches!(errand.write, Write::Bind { dry_run: false, .. }));
+            self.engine.settle(errand, outcome, now);
+        }
+        let (request, report) =
+            may_report.then(|| self.reporter.next(&mut self.engine, &self.grouping, now))??;
+        self.reports_in_flight += 1;
+        Some((request, Sent::Report(report)))
     }
 
     /// When to come back if no input comes and no room opens before that.
     pub fn next_wakeup(&self, now: i64) -> Option<i64> {
-        let report = self.reporter.next_due(Time(now)).filter(|_| self.had_room);
-        let soonest = self.engine.next_wakeup().into_iter().chain(report).min();
+        let may_report = self.had_room && self.reports_in_flight < REPORTS_IN_FLIGHT;
+        let reports = [self.reporter.next_due(Time(now)), self.grouping.inquiries.next_due()];
+        let own = [
+            self.engine.next_wakeup(),
+            self.grouping.has_changes().then_some(Time(now)),
+            self.suspensions.next_due(self.had_room),
+        ];
+        let soonest =
+            own.into_iter().chain(reports.into_iter().filter(|_| may_report)).flatten().min();
         soonest.filter(|_| self.is_synced()).map(|time| time.0.max(now))
     }
 
@@ -212,17 +317,34 @@ impl Scheduler {
     }
 
     fn is_synced(&self) -> bool {
-        self.feeds.iter().all(Feed::is_synced)
+        !self.feeds.is_empty() && !self.feeds.iter().any(Feed::is_awaited)
     }
 
     fn feed(&mut self, kind: Kind) -> (&mut Feed, Audience<'_>) {
-        let Self { engine, reporter, log, namespace, feeds, .. } = self;
-        (&mut feeds[kind as usize], Audience { engine, reporter, log, namespace })
+        let Self { engine, grouping, reporter, log, namespace, feeds, .. } = self;
+        let index = feeds.binary_search_by_key(&kind, |feed| feed.source.kind);
+        let feed = &mut feeds[index.expect("it is one of the sources")];
+        (feed, Audience { engine, grouping, reporter, log, namespace, kind })
+    }
+
+    fn suspensions(&mut self) -> (&mut Suspensions, Audience<'_>) {
+        let Self { engine, grouping, reporter, log, namespace, suspensions, .. } = self;
+        (suspensions, Audience { engine, grouping, reporter, log, namespace, kind: Kind::Pod })
     }
 
     fn hear_notices(&mut self, now: Time) {
         for notice in self.engine.take_notices() {
             match notice {
+                Notice::Changed(id) | Notice::Nominated(id)
+                    if self
+                        .engine
+                        .gang_name(id)
+                        .is_some_and(|it| self.suspensions.hear_of(it, now)) => {}
+                Notice::Clock { member: pod, .. }
+                | Notice::Gang { member: pod, .. }
+                | Notice::Evicting { pod, .. }
+                    if is_stand_in(&pod.uid) => {}
+                Notice::Bound if self.unreal_binds > 0 => self.unreal_binds -= 1,
                 Notice::Changed(id) => self.reporter.workload_changed(id),
                 Notice::Nominated(id) => self.reporter.workload_nominated(id, now),
                 Notice::Clock { gang, member, event } => {
@@ -249,6 +371,8 @@ impl Scheduler {
                     );
                 }
                 Notice::Evicting { pod, why } => {
+                    let (suspensions, mut to) = self.suspensions();
+                    suspensions.hear_eviction(&pod.uid, &why, &mut to, now);
                     let message = eviction_message(&why);
                     // The other causes have one Event for the whole workload.
                     let reason = match *why {

@@ -6,7 +6,9 @@ use serde::{Deserialize, Deserializer, de::Error};
 use std::collections::BTreeMap;
 
 use crate::clock::parse_span;
+use crate::dialect::System;
 use crate::names::{HOST, IMPLIED_LEVELS, quoted, resource};
+use crate::owners::OwnerKind;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +24,10 @@ pub struct Settings {
     pub shares: Shares,
     flavors: BTreeMap<Name, Flavor>,
     devices: Devices,
+    #[serde(default)]
+    pub take_over: Vec<System>,
+    #[serde(default)]
+    pub owners: Vec<OwnerKind>,
 }
 
 #[derive(Default, Deserialize)]
@@ -84,6 +90,7 @@ pub struct Evictions {
     #[serde(deserialize_with = "duration")]
     max_grace_period: Span,
     consolidate: bool,
+    pub suspend: bool,
     #[serde(deserialize_with = "duration")]
     move_timeout: Span,
     #[serde(deserialize_with = "duration")]

@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use muster_kube::{BadInput, Family, Kind, Level, Request, Sample, Scheduler};
+use muster_kube::{BadInput, Family, Kind, Level, Request, Sample, Scheduler, Source};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -38,13 +38,13 @@ impl Engine {
     fn run<T: Send>(
         &self,
         py: Python<'_>,
-        work: impl Send + FnOnce(&mut Scheduler, &mut CpuTime) -> Result<T, BadInput>,
+        work: impl Send + FnOnce(&mut Scheduler, &mut CpuTime) -> PyResult<T>,
     ) -> PyResult<T> {
         py.detach(|| {
             let mut state =
                 self.0.lock().map_err(|_| PyRuntimeError::new_err("the engine failed earlier"))?;
             let (scheduler, cpu) = &mut *state;
-            work(scheduler, cpu).map_err(|error| PyValueError::new_err(error.to_string()))
+            work(scheduler, cpu)
         })
     }
 }
@@ -57,29 +57,42 @@ impl Engine {
     }
 
     fn configure(&self, py: Python<'_>, settings: &str) -> PyResult<()> {
-        self.run(py, |scheduler, _| scheduler.configure(settings))
+        self.run(py, |scheduler, _| scheduler.configure(settings).map_err(value_error))
+    }
+
+    fn sources(&self, py: Python<'_>) -> PyResult<Vec<(String, String, bool, bool)>> {
+        let row = |Source { kind, name, path }: Source| {
+            (name, path, kind.may_be_lacking(), kind.is_dispensable())
+        };
+        self.run(py, |scheduler, _| Ok(scheduler.sources().cloned().map(row).collect()))
     }
 
     fn begin_sync(&self, py: Python<'_>, kind: &str) -> PyResult<()> {
-        let kind = find_kind(kind)?;
         self.run(py, |scheduler, _| {
-            scheduler.begin_sync(kind);
-            Ok(())
+            find_kind(scheduler, kind).map(|kind| scheduler.begin_sync(kind))
+        })
+    }
+
+    fn do_without(&self, py: Python<'_>, kind: &str) -> PyResult<()> {
+        self.run(py, |scheduler, _| {
+            find_kind(scheduler, kind).map(|kind| scheduler.do_without(kind))
         })
     }
 
     #[pyo3(signature = (kind, page))]
     fn sync(&self, py: Python<'_>, kind: &str, page: Option<&[u8]>) -> PyResult<(String, String)> {
-        let kind = find_kind(kind)?;
-        let page =
-            self.run(py, |scheduler, cpu| timed(&mut cpu.read, || scheduler.sync(kind, page)))?;
+        let page = self.run(py, |scheduler, cpu| {
+            let kind = find_kind(scheduler, kind)?;
+            timed(&mut cpu.read, || scheduler.sync(kind, page)).map_err(value_error)
+        })?;
         Ok((page.resource_version, page.next))
     }
 
     fn ingest(&self, py: Python<'_>, kind: &str, lines: &[u8]) -> PyResult<PyProgress> {
-        let kind = find_kind(kind)?;
-        let progress =
-            self.run(py, |scheduler, cpu| timed(&mut cpu.read, || scheduler.ingest(kind, lines)))?;
+        let progress = self.run(py, |scheduler, cpu| {
+            let kind = find_kind(scheduler, kind)?;
+            timed(&mut cpu.read, || scheduler.ingest(kind, lines)).map_err(value_error)
+        })?;
         Ok((progress.resource_version.map(String::from), progress.error))
     }
 
@@ -143,25 +156,35 @@ impl Engine {
     }
 }
 
-fn find_kind(name: &str) -> PyResult<Kind> {
-    let kind = Kind::ALL.into_iter().find(|kind| kind.plural() == name);
+fn value_error(error: BadInput) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+fn find_kind(scheduler: &Scheduler, name: &str) -> PyResult<Kind> {
+    let kind = scheduler.sources().find(|source| source.name == name).map(|source| source.kind);
     kind.ok_or_else(|| PyValueError::new_err(format!("unknown kind {name:?}")))
 }
 
 #[pyfunction]
-fn sources() -> Vec<(&'static str, &'static str, bool)> {
-    Kind::ALL.map(|kind| (kind.plural(), kind.path(), kind.may_be_lacking())).into()
+fn check_pod(pod: &[u8]) -> PyResult<Option<String>> {
+    muster_kube::check_pod(pod).map_err(value_error)
 }
 
 #[pyfunction]
-fn check_pod(pod: &[u8]) -> PyResult<Option<String>> {
-    muster_kube::check_pod(pod).map_err(|error| PyValueError::new_err(error.to_string()))
+fn migrate(objects: &[u8]) -> PyResult<String> {
+    muster_kube::migrate(objects).map_err(value_error)
+}
+
+#[pyfunction]
+fn migrated_kinds() -> Vec<(String, String, String)> {
+    muster_kube::migrated_kinds()
 }
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(sources, module)?)?;
     module.add_function(wrap_pyfunction!(check_pod, module)?)?;
+    module.add_function(wrap_pyfunction!(migrate, module)?)?;
+    module.add_function(wrap_pyfunction!(migrated_kinds, module)?)?;
     module.add_class::<Engine>()
 }

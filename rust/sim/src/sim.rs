@@ -132,7 +132,7 @@ impl Sim {
             "volumes": {"bindTimeout": "10m"},
             "gangs": {"brokenTimeout": "60s", "holdAfter": "10m"},
             "holders": {"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"},
-            "evictions": {"exitTimeout": "60s", "consolidate": true, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
+            "evictions": {"exitTimeout": "60s", "consolidate": true, "suspend": false, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
             "timeLimits": {"warnBefore": "5m"},
             "flavors": {},
             "shares": {"enforcement": "none"},
@@ -463,6 +463,11 @@ impl Sim {
     fn boot(&mut self) {
         let mut scheduler = Scheduler::new(SYSTEM, "sim");
         scheduler.configure(&self.settings.to_string()).expect("the settings are good");
+        let lacking =
+            scheduler.sources().map(|source| source.kind).filter(|it| it.is_dispensable());
+        for kind in lacking.collect::<Vec<_>>() {
+            scheduler.sync(kind, None).expect("there is nothing to read");
+        }
         self.process =
             Some(Process { scheduler, watches: BTreeMap::new(), in_flight: 0, wakeup: None });
         let mut kinds = Kind::ALL;

@@ -43,13 +43,22 @@ impl Churn {
     }
 
     pub fn expect_replacement(&mut self, victim: &Member) {
+        self.expect(victim, 1);
+    }
+
+    /// For a pod that hands its room to another, which is no eviction.
+    pub fn expect_successor(&mut self, pod: &Member) {
+        self.expect(pod, 0);
+    }
+
+    fn expect(&mut self, victim: &Member, evictions: u32) {
         if self.awaited.len() >= MOST_KINDS {
             self.awaited.clear();
         }
         let (epoch, before) = victim.evictions.max((self.epoch, 0));
         let awaited = self.awaited.entry(kind(&victim.traits)).or_default();
         awaited.pods += 1;
-        awaited.evictions = awaited.evictions.max((epoch, before + 1));
+        awaited.evictions = awaited.evictions.max((epoch, before + evictions));
     }
 
     /// A new pod that is like a victim is taken for its replacement. Returns its [`Member::evictions`].

@@ -1,12 +1,13 @@
 //! From facts to decisions to writes.
 //!
-//! Facts only update the state and mark what they touch as stale ([`observe`], [`pods`], [`holders`], [`zones`], [`device_claims`]),
+//! Facts only update the state and mark what they touch as stale ([`observe`], [`pods`], [`affiliation`], [`holders`], [`zones`], [`device_claims`]),
 //! so they may come in any order. A [`Engine::step`] then reviews what is stale ([`companies`], [`review`], [`requests`],
 //! [`broken`], [`cards`]) and places what it can ([`schedule`], [`grades`]). A placement becomes a plan, which is
 //! prepared and launched ([`plan`], [`volumes`], [`reserving`]). Work that finds no room looks for some among the running work
 //! ([`contend`]), and either evicts ([`claims`], [`evictions`]) or gathers ([`gathering`]). The writes that all this calls for wait in an outbox until the
 //! caller has room for them, and their outcomes come back ([`writes`]).
 
+mod affiliation;
 mod broken;
 mod cards;
 mod churn;

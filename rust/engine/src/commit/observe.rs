@@ -5,7 +5,7 @@ use crate::model::{
     BudgetSpec, GroupSpec, Labels, Name, NodeSpec, PriorityClass, QueueSpec, QueueState, Settings,
     Tree, WorkloadName,
 };
-use crate::state::Namespace;
+use crate::state::{Namespace, Stage};
 
 impl Engine {
     pub fn configure(&mut self, settings: Settings) {
@@ -83,9 +83,13 @@ impl Engine {
 
     pub fn observe_group(&mut self, name: &WorkloadName, spec: Option<GroupSpec>) {
         let id = self.roster.gang_id(name);
+        let is_running = self.roster[id].count(Stage::SENT) > 0;
         let gang = self.roster[id].gang_mut();
         if gang.spec != spec {
-            self.churn.note_change();
+            // An owner's gang is described for as long as it has pods, and they tell of themselves.
+            if is_running || (gang.spec.is_some() && spec.is_some()) {
+                self.churn.note_change();
+            }
             // A gang that is short because its minimum was raised is not finishing.
             let minimum =
                 |spec: &GroupSpec| (spec.min_member, spec.min_subgroups, spec.subgroups.clone());

@@ -51,7 +51,7 @@ impl Engine {
         };
         let [before, after] = [before, spec].map(Option::unwrap_or_default);
         let is_adopted = before.parent != after.parent && !self.estates.is_empty();
-        if is_adopted || (before.limits, &before.flaw) != (after.limits, &after.flaw) {
+        if is_adopted || before.limits != after.limits {
             self.agenda.changed_owners.insert(name.clone());
         }
         self.agenda.stirs +=
@@ -104,7 +104,6 @@ impl Engine {
             spec.and_then(|spec| spec.parent.as_ref()).map(|parent| owner_name(namespace, parent));
         Inherited {
             limits: spec.map(|spec| spec.limits).unwrap_or_default(),
-            flaw: spec.and_then(|spec| spec.flaw.clone()),
             expiry: parent.iter().chain([&name]).find_map(|name| self.estates.get(name)?.expiry),
         }
     }

@@ -5,10 +5,11 @@ use smallvec::SmallVec;
 use super::Engine;
 use super::zones::sighting;
 use crate::model::{
-    Demand, Interned, Life, MemberFacts, Name, PodFacts, Portion, Role, Share, WorkloadName,
-    earliest,
+    Affiliation, Demand, Interned, Life, MemberFacts, Name, PodFacts, Portion, Rank, Role, Share,
 };
-use crate::state::{Age, Allocation, CardId, Member, NodeId, PodId, Setback, Stage, Traits};
+use crate::state::{
+    Age, Allocation, CardId, Member, NodeId, PodId, Setback, Stage, Traits, WorkloadId,
+};
 
 impl Engine {
     pub fn observe_pod(&mut self, mut facts: PodFacts) {
@@ -25,7 +26,9 @@ impl Engine {
         let asks_room = matches!(facts.life, Life::Gated | Life::Live);
         match role {
             Role::Holder { device } => self.observe_holder(facts, device),
-            Role::Member(member) if takes_room || asks_room || member.gang.is_some() => {
+            Role::Member(member)
+                if takes_room || asks_room || member.affiliation.gang.is_some() =>
+            {
                 self.observe_member(facts, *member);
             }
             Role::Foreign if takes_room => {
@@ -48,7 +51,7 @@ impl Engine {
         self.forget_in_roster(uid, witnessed);
     }
 
-    fn forget_in_roster(&mut self, uid: &str, witnessed: bool) {
+    pub(super) fn forget_in_roster(&mut self, uid: &str, witnessed: bool) {
         let Some(id) = self.roster.find_pod(uid) else { return };
         if self.roster.stage(id).is_none_or(|stage| Stage::LIVE.contains(&stage)) {
             self.churn.note_change();
@@ -72,15 +75,12 @@ impl Engine {
             .find_pod(&facts.pod.uid)
             .unwrap_or_else(|| self.roster.add_pod(facts.pod.clone()));
         let demand = self.interners.demands.intern(facts.demand.clone());
-        let (mut rules, terms) =
-            (std::mem::take(&mut member.rules), std::mem::take(&mut member.terms));
+        let mut rules = std::mem::take(&mut member.rules);
+        let Affiliation { gang, terms, rank, gang_start } = std::mem::take(&mut member.affiliation);
         self.note_relations(id, &mut facts);
         // What follows from other objects stays as it is until the next step.
-        let known = self.roster.pods[id]
-            .member
-            .as_ref()
-            .map(|known| (known.workload, known.age.rank, known.traits.clone()));
-        let before = known.as_ref().map(|(.., traits)| traits);
+        let known = self.roster.pods[id].member.as_ref().map(|known| known.traits.clone());
+        let before = known.as_ref();
         rules.volumes = before.map(|traits| traits.shape.rules.volumes.clone()).unwrap_or_default();
 
         let traits = Traits {
@@ -95,23 +95,19 @@ impl Engine {
             segment: before.and_then(|traits| traits.segment.clone()),
         };
         let traits = self.interners.traits.intern(traits);
-        self.enrol(id, &facts, &member, &traits);
-        match &known {
-            None => {
-                self.roster.member_mut(id).evictions = self.churn.note_arrival(&traits);
-                self.placer.note_arrival(&traits.shape);
-            }
-            Some((_, rank, _)) if *rank != member.rank => self.roster.set_rank(id, member.rank),
-            Some(_) => {}
+        if known.is_some() {
+            self.affiliate(id, gang.as_ref(), rank, traits);
+        } else {
+            let workload = self.workload_for(id, gang.as_ref());
+            let newcomer = Member {
+                evictions: self.churn.note_arrival(&traits),
+                ..newcomer(workload, rank, &facts, member.refused, traits.clone())
+            };
+            self.roster.join(id, newcomer);
+            self.follow_account(id);
+            self.placer.note_arrival(&traits.shape);
+            self.follow_segment(id);
         }
-        let workload = self.roster.member(id).workload;
-        if (traits.segment.is_some()
-            || self.roster[workload].segments_of(&traits.terms).1.is_some())
-            && known != Some((workload, member.rank, traits.clone()))
-        {
-            self.companies.outdated.push(id);
-        }
-        self.change_traits(id, traits);
 
         let known = self.roster.member(id);
         let (before, eviction_is_pending) = (known.stage, known.eviction.is_some());
@@ -152,80 +148,15 @@ impl Engine {
                 (known.charged_to, known.since) =
                     (member.charged_to, member.bound_at.or(known.since));
             }
-            let since = *known.since.get_or_insert(facts.created);
-            let (workload, queue) = (known.workload, known.charged_to.clone());
+            known.since.get_or_insert(facts.created);
+            let workload = known.workload;
             if stage == Stage::Bound {
                 let workload = &mut self.roster[workload];
                 workload.run.take_if(|_| is_first_sight && workload.gang.is_none());
-                let stated = member.gang_start.filter(|_| workload.gang.is_some());
-                workload.join_run(stated.map_or(since, |stated| stated.min(since)), since, queue);
-                workload
-                    .gang
-                    .iter_mut()
-                    .for_each(|gang| gang.started = earliest(gang.started, stated));
+                self.join_run(id, gang_start);
             }
             self.seat(id, &facts, demand, &member.devices, member.granted);
         }
-    }
-
-    /// Makes the pod a member of the workload that its facts name, if it is not yet.
-    fn enrol(
-        &mut self,
-        id: PodId,
-        facts: &PodFacts,
-        member: &MemberFacts,
-        traits: &Interned<Traits>,
-    ) {
-        let name = |name: &Name| WorkloadName {
-            namespace: facts.pod.namespace.clone(),
-            name: name.clone(),
-        };
-        let before = self.roster.pods[id].member.as_ref().map(|known| known.workload);
-        let workload = match (&member.gang, before) {
-            (Some(gang), _) => self.roster.gang_id(&name(gang)),
-            (None, Some(lone)) if self.roster[lone].gang.is_none() => lone,
-            (None, _) => self.roster.add_lone(name(&facts.pod.name)),
-        };
-        if before == Some(workload) {
-            return;
-        }
-        if let Some(before) = before {
-            self.abandon_plan_of(id);
-            self.roster[before].bereave();
-        }
-        let known = self.roster.leave(id).unwrap_or_else(|| Member {
-            workload,
-            age: Age { rank: member.rank, created: facts.created, name: facts.pod.name.clone() },
-            traits: traits.clone(),
-            stage: Stage::Gated,
-            owner: None,
-
-            since: None,
-            nominated: None,
-            is_doomed: false,
-            bound_protected: false,
-            is_undeletable: false,
-            displaced_by: None,
-            evictions: (0, 0),
-            plan: None,
-            charged_to: None,
-            seen_bound: false,
-            succeeded_at: None,
-            credited: false,
-            setback: member
-                .refused
-                .then(|| Box::new(Setback { unproven: true, ..Setback::default() })),
-            eviction: None,
-        });
-        // A pod that has ended already must not make its gang look older than it is.
-        let ended = before.is_none() && !matches!(facts.life, Life::Gated | Life::Live);
-        let stage = match facts.life {
-            Life::Succeeded { .. } if ended => Stage::Succeeded,
-            _ if ended => Stage::Failed,
-            _ => known.stage,
-        };
-        self.roster.join(id, Member { workload, stage, ..known });
-        self.follow_account(id);
     }
 
     pub(super) fn change_traits(&mut self, id: PodId, traits: Interned<Traits>) {
@@ -316,5 +247,40 @@ impl Engine {
             return (demand, cards);
         }
         (self.interners.demands.intern(Demand { share, ..Demand::clone(&demand) }), cards)
+    }
+}
+
+fn newcomer(
+    workload: WorkloadId,
+    rank: Option<Rank>,
+    facts: &PodFacts,
+    was_refused: bool,
+    traits: Interned<Traits>,
+) -> Member {
+    Member {
+        workload,
+        age: Age { rank, created: facts.created, name: facts.pod.name.clone() },
+        traits,
+        // A pod that has ended already must not make its gang look older than it is.
+        stage: match facts.life {
+            Life::Gated | Life::Live => Stage::Gated,
+            Life::Succeeded { .. } => Stage::Succeeded,
+            Life::Terminating | Life::Failed => Stage::Failed,
+        },
+        owner: None,
+        since: None,
+        nominated: None,
+        is_doomed: false,
+        bound_protected: false,
+        is_undeletable: false,
+        displaced_by: None,
+        evictions: (0, 0),
+        plan: None,
+        charged_to: None,
+        seen_bound: false,
+        succeeded_at: None,
+        credited: false,
+        setback: was_refused.then(|| Box::new(Setback { unproven: true, ..Setback::default() })),
+        eviction: None,
     }
 }

@@ -3,8 +3,8 @@
 use super::Engine;
 use super::cards::CardState;
 use crate::model::{
-    ClaimKind, Conflict, Explanation, Figures, Mount, Name, Obstacle, PodRef, QueueSpec, Reason,
-    Resources, Scarcity, Tree, WorkloadName,
+    ClaimKind, Conflict, Explanation, Figures, Labels, Mount, Name, NodeSpec, Obstacle, PodRef,
+    PriorityClass, QueueSpec, Reason, Resources, Scarcity, Terms, Tree, WorkloadName,
 };
 use crate::place::diagnose;
 
@@ -82,6 +82,34 @@ impl Engine {
         let unbound =
             members.filter(|&&pod| Stage::UNBOUND.contains(&self.roster.member(pod).stage));
         unbound.map(|&pod| &self.roster.pods[pod].name)
+    }
+
+    pub fn pod(&self, uid: &str) -> Option<(&PodRef, &Labels)> {
+        let pod = &self.roster.pods[self.roster.find_pod(uid)?];
+        Some((&pod.name, &pod.labels))
+    }
+
+    pub fn terms_of(&self, uid: &str) -> Option<&Terms> {
+        Some(&self.roster.pods[self.roster.find_pod(uid)?].member.as_ref()?.traits.terms)
+    }
+
+    /// Whether nothing is left running of this pod's workload, but what is on its way out.
+    pub fn is_leaving_whole(&self, uid: &str) -> bool {
+        let member = self.roster.find_pod(uid).and_then(|id| self.roster.pods[id].member.as_ref());
+        member.is_some_and(|member| self.roster[member.workload].count(Stage::SENT) == 0)
+    }
+
+    pub fn priority_class(&self, name: &str) -> Option<PriorityClass> {
+        self.catalog.priority_classes.get(name).copied()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (&Name, &NodeSpec)> {
+        let nodes = self.ledger.node_ids().map(|id| &self.ledger[id]);
+        nodes.filter_map(|node| Some((&node.name, node.spec.as_ref()?)))
+    }
+
+    pub fn capacity(&self) -> Resources {
+        self.ledger.totals().capacity.clone()
     }
 
     /// A workload's oldest live pod, which stands for it where it has no object of its own.

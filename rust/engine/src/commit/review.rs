@@ -290,7 +290,7 @@ impl Engine {
 /// What is wrong with these pods alone.
 fn own_flaw(workload: &Workload, cohort: &Cohort, charter: &Charter) -> Option<Flaw> {
     let terms = &cohort.traits.terms;
-    if let Some(flaw) = terms.flaw.as_ref().or(cohort.traits.inherited.flaw.as_ref()) {
+    if let Some(flaw) = &terms.flaw {
         return Some(Flaw::Unreadable(flaw.clone()));
     }
     if charter.bar.is_some() {

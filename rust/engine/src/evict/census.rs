@@ -312,7 +312,6 @@ impl<'a> Builder<'a> {
         }
         // A replacement that could not be placed as it is written would be a stop, not a move.
         let is_sound = member.traits.terms.flaw.is_none()
-            && member.traits.inherited.flaw.is_none()
             && member.traits.inherited.expiry.is_none()
             && pod
                 .company

@@ -79,12 +79,20 @@ pub enum Role {
     Member(Box<MemberFacts>),
 }
 
+/// Where a pod belongs. Other objects have a say in it, so it can change while the pod does not.
 #[derive(Clone, Debug, Default)]
-pub struct MemberFacts {
+pub struct Affiliation {
     pub gang: Option<Name>,
     pub terms: Terms,
-    pub rules: Rules,
     pub rank: Option<Rank>,
+    /// When Muster started its gang.
+    pub gang_start: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct MemberFacts {
+    pub affiliation: Affiliation,
+    pub rules: Rules,
     pub owner: Option<Owner>,
     pub bound_at: Option<Time>,
     /// The shared cards that it was bound with.
@@ -95,8 +103,6 @@ pub struct MemberFacts {
     pub charged_to: Option<Name>,
     /// It was bound as work that is not preemptible.
     pub bound_protected: bool,
-    /// When Muster started its gang.
-    pub gang_start: Option<Time>,
     /// Its last bind was refused.
     pub refused: bool,
 }
@@ -120,8 +126,6 @@ pub struct OwnerSpec {
     pub limits: Limits,
     /// How many more pods it would replace; `None` is any number.
     pub replacements: Option<u32>,
-    /// Why its pods cannot be scheduled as it is written.
-    pub flaw: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -34,11 +34,11 @@ pub use devices::{
     SliceSpec, Steps, TaintRule,
 };
 pub use facts::{
-    BudgetSpec, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts, PodRef, Policy,
-    PriorityClass, QueueSpec, QueueState, Role, Tenancy, Terms, WorkloadName,
+    Affiliation, BudgetSpec, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts, PodRef,
+    Policy, PriorityClass, QueueSpec, QueueState, Role, Tenancy, Terms, WorkloadName,
 };
-pub use intern::Interned;
-pub(crate) use intern::{Interner, Remembered};
+pub(crate) use intern::Remembered;
+pub use intern::{Interned, Interner};
 pub use limits::{Cut, Limits};
 pub(crate) use limits::{End, Stay, earliest};
 pub(crate) use reason::Blocker;
@@ -50,7 +50,7 @@ pub use record::{
     Checkpoint, ClaimKind, Departed, Expiry, HeldDevices, HeldRoom, Party, Record, RecordKey,
     Stopping, StoredClaim, StoredMove, Subject, Use,
 };
-pub(crate) use rules::all_hold;
+pub use rules::all_hold;
 pub use rules::{Labels, NodeTerm, Operator, Requirement, Rules, Taint, TaintEffect, Toleration};
 pub use settings::{Settings, Strategy};
 pub use shape::{Demand, HostPort, Portion, Shape, Share};

@@ -16,6 +16,10 @@ impl Labels {
         Some(&self.0[index].1)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(Name, Name)> {
+        self.0.iter().map(|pair| &**pair)
+    }
+
     pub(crate) fn keys(&self) -> impl Iterator<Item = &Name> {
         self.0.iter().map(|pair| &pair.0)
     }
@@ -64,7 +68,7 @@ pub struct Requirement {
     pub operator: Operator,
 }
 
-pub(crate) fn all_hold(requirements: &[Requirement], labels: &Labels) -> bool {
+pub fn all_hold(requirements: &[Requirement], labels: &Labels) -> bool {
     requirements.iter().all(|each| each.operator.accepts(labels.get(&each.key)))
 }
 

@@ -10,7 +10,7 @@ use super::workload::Gang;
 use super::{Account, Age, AllocationId, NodeId, Plan, PlanId, Workload, WorkloadId};
 use crate::model::{
     Company, Eviction, Expiry, Interned, Labels, Limits, Mount, Mounts, Name, Owner, PodRef, Rank,
-    Reason, Shape, Terms, Text, Tie, Time, WorkloadName,
+    Reason, Shape, Terms, Tie, Time, WorkloadName,
 };
 
 slotmap::new_key_type! { pub struct PodId; }
@@ -72,7 +72,6 @@ impl Traits {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Inherited {
     pub limits: Limits,
-    pub flaw: Option<Text>,
     pub expiry: Option<Expiry>,
 }
 

@@ -82,7 +82,7 @@ impl Object for Node {
     fn observe(mut self, to: &mut Audience<'_>) {
         let mebibytes =
             self.metadata.label(names::CARD_MEMORY).and_then(|value| value.parse::<u32>().ok());
-        let taints = self.taints();
+        let (name, taints) = (self.metadata.name.clone(), self.taints());
         let closes = |taint: &Taint| {
             [names::CORDONED, names::NOT_READY, names::UNREACHABLE].contains(&taint.key.as_str())
         };
@@ -95,10 +95,10 @@ impl Object for Node {
             card_memory: mebibytes
                 .filter(|&size| size > 0)
                 .map(|size| Amount::units(u64::from(size) << 20)),
-            labels: self.metadata.take_labels(),
+            labels: to.grouping.levels.label(&name, self.metadata.take_labels()),
             ..NodeSpec::default()
         };
-        to.engine.observe_node(&self.metadata.name, Some(spec));
+        to.engine.observe_node(&name, Some(spec));
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
@@ -147,10 +147,14 @@ impl Object for PriorityClass {
             value: self.value,
             never_preempts: self.preemption_policy == "Never",
         };
+        if to.engine.priority_class(&self.metadata.name) != Some(class) {
+            to.grouping.touch_foreign();
+        }
         to.engine.observe_priority_class(&self.metadata.name, Some(class));
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.grouping.touch_foreign();
         to.engine.observe_priority_class(&key.name, None);
     }
 }

@@ -136,6 +136,17 @@ impl RawQueue {
     }
 }
 
+/// For a spec that Muster itself has made.
+pub fn queue_spec(spec: &Value) -> QueueSpec {
+    serde_json::from_str::<RawQueue>(&spec.to_string()).expect("its fields have their types").read()
+}
+
+fn observe_queue(name: &Name, spec: Option<QueueSpec>, to: &mut Audience<'_>) {
+    if to.grouping.queues.observe_own(name, spec, to.engine) {
+        to.grouping.touch_foreign();
+    }
+}
+
 impl Object for Queue {
     fn meta(&self) -> &Meta {
         &self.metadata
@@ -143,12 +154,12 @@ impl Object for Queue {
 
     fn observe(self, to: &mut Audience<'_>) {
         let Meta { name, uid, generation, .. } = self.metadata;
-        to.engine.observe_queue(&name, Some(self.spec.read()));
+        observe_queue(&name, Some(self.spec.read()), to);
         to.reporter.saw_queue(&name, Some(Shown { uid, generation, status: self.status }));
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
-        to.engine.observe_queue(&key.name, None);
+        observe_queue(&key.name, None, to);
         to.reporter.saw_queue(&key.name, None);
     }
 }
@@ -233,7 +244,7 @@ impl Object for PodGroup {
             topology: raw.topology.read(),
             segments: raw.segments.as_ref().map(RawSegments::read),
         };
-        to.engine.observe_group(&key, Some(spec));
+        to.grouping.observe_pod_group(&key, Some(spec), to.engine);
         to.reporter.saw_group(
             &key,
             Some(Shown { uid: meta.uid, generation: meta.generation, status: self.status }),
@@ -241,7 +252,7 @@ impl Object for PodGroup {
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
-        to.engine.observe_group(key, None);
+        to.grouping.observe_pod_group(key, None, to.engine);
         to.reporter.saw_group(key, None);
     }
 }

@@ -1,4 +1,4 @@
-//! Muster's labels and annotations on a pod.
+//! Muster's labels and annotations on a pod or its owner.
 
 use std::fmt;
 
@@ -7,6 +7,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::meta::Meta;
 use crate::clock::parse_span;
+use crate::dialect;
 use crate::names::{self, quoted};
 
 const LABELS: [&str; 5] =
@@ -36,6 +37,10 @@ impl Annotations {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.iter().find(|(other, _)| other == key).map(|(_, value)| value.trim())
     }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(Name, Name)> {
+        self.0.iter()
+    }
 }
 
 impl<'de> Deserialize<'de> for Annotations {
@@ -56,6 +61,7 @@ impl<'de> Visitor<'de> for Annotations {
             if key.starts_with("muster.sh/")
                 || names::INDEXES.contains(&&*key)
                 || OTHERS_ANNOTATIONS.contains(&&*key)
+                || dialect::is_read(&key)
             {
                 self.0.push((key, map.next_value()?));
             } else {
@@ -88,22 +94,21 @@ pub fn check_placement(meta: &Meta) -> Result<(), String> {
     Ok(())
 }
 
-pub fn min_member(meta: &Meta) -> Result<Option<u32>, String> {
-    let Some(value) = meta.annotations.get(names::MIN_MEMBER) else { return Ok(None) };
-    let bad = |problem: &str| Err(annotation(names::MIN_MEMBER, value, problem));
-    match value.parse::<u32>() {
-        Ok(2..) if meta.label(names::GROUP).is_none() => {
-            bad(&format!("needs the label {} to name the gang", names::GROUP))
-        }
-        Ok(minimum @ 1..) => Ok(Some(minimum)),
-        _ => bad("must be a whole number of pods, 1 or more"),
-    }
+fn count(key: &str, value: &str) -> Result<u32, String> {
+    let count = value.parse().ok().filter(|&count| count > 0);
+    count.ok_or_else(|| annotation(key, value, "must be a whole number of pods, 1 or more"))
 }
 
-pub fn is_protected(meta: &Meta) -> Result<bool, String> {
+pub fn min_member(meta: &Meta, key: &str) -> Result<Option<u32>, String> {
+    let value = meta.annotations.get(key).or_else(|| meta.label(key).map(Name::as_str));
+    value.map(|value| count(key, value)).transpose()
+}
+
+pub fn is_protected(meta: &Meta) -> Result<Option<bool>, String> {
     match meta.label(names::PREEMPTIBLE).map(Name::as_str) {
-        None | Some("true") => Ok(false),
-        Some("false") => Ok(true),
+        None => Ok(None),
+        Some("true") => Ok(Some(false)),
+        Some("false") => Ok(Some(true)),
         Some(value) => Err(format!(
             "label {} {} must be \"true\" or \"false\"",
             names::PREEMPTIBLE,
@@ -134,24 +139,15 @@ pub fn topology(meta: &Meta, keys: [&str; 2]) -> Result<Option<Topology>, String
         .filter(|topology| !topology.is_empty()))
 }
 
-pub fn segments(meta: &Meta) -> Result<Option<Segments>, String> {
-    let keys = [names::SEGMENT_REQUIRED, names::SEGMENT_PREFERRED];
-    let Some(value) = meta.annotations.get(names::SEGMENT_SIZE) else {
+pub fn segments(meta: &Meta, [size, keys @ ..]: [&str; 3]) -> Result<Option<Segments>, String> {
+    let Some(value) = meta.annotations.get(size) else {
         let given = keys.into_iter().find_map(|key| Some((key, meta.annotations.get(key)?)));
         return given.map_or(Ok(None), |(key, level)| {
-            Err(annotation(key, level, &format!("needs {}", names::SEGMENT_SIZE)))
+            Err(annotation(key, level, &format!("needs {size}")))
         });
     };
-    let bad = |problem: &str| Err(annotation(names::SEGMENT_SIZE, value, problem));
-    match value.parse::<u32>() {
-        Ok(1..) if meta.label(names::GROUP).is_none() => {
-            bad(&format!("needs the label {} to name the gang", names::GROUP))
-        }
-        Ok(size @ 1..) => {
-            Ok(Some(Segments { size, topology: topology(meta, keys)?.unwrap_or_default() }))
-        }
-        _ => bad("must be a whole number of pods, 1 or more"),
-    }
+    let size = count(size, value)?;
+    Ok(Some(Segments { size, topology: topology(meta, keys)?.unwrap_or_default() }))
 }
 
 pub fn rank(meta: &Meta) -> Result<Option<Rank>, String> {

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::keys::Annotations;
 use crate::clock::parse_time;
 
-/// An object's namespace and name; for a pod or a Job, its namespace and UID.
+/// An object's namespace and name; for a pod or its owner, its namespace and UID.
 pub type Key = WorkloadName;
 
 #[derive(Default, Deserialize)]
@@ -91,6 +91,11 @@ impl Meta {
 
     pub fn controller(&self) -> Option<Owner> {
         self.owner_references.iter().find(|owner| owner.controller).map(OwnerReference::read)
+    }
+
+    /// Not every operator calls itself the controller of what it makes.
+    pub fn maker(&self) -> Option<Owner> {
+        self.controller().or_else(|| self.first_owner())
     }
 
     pub fn first_owner(&self) -> Option<Owner> {

@@ -10,8 +10,9 @@ mod device_claims;
 mod devices;
 mod expression;
 mod fit;
-mod job;
-mod keys;
+mod foreign;
+pub mod keys;
+mod kinds;
 mod meta;
 mod mounts;
 mod pod;
@@ -33,113 +34,18 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use self::meta::{Key, Meta};
-pub use self::pod::check_pod;
+pub use self::custom::queue_spec;
+pub use self::foreign::Loose;
+pub use self::kinds::{Kind, Source};
+pub use self::meta::{Key, Meta};
+pub use self::pod::{check_pod, or_note, stand_in};
 pub use self::record::{StoredRecord, record_name};
+pub use self::selector::{Selector, is_in};
 pub use self::usage::StoredUsage;
+use crate::grouping::Grouping;
 use crate::names::shortened;
 use crate::report::Reporter;
 use crate::scheduler::{Level, Log};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Pod,
-    Node,
-    Namespace,
-    PriorityClass,
-    Job,
-    DisruptionBudget,
-    VolumeClaim,
-    Volume,
-    StorageClass,
-    CsiNode,
-    CsiDriver,
-    StorageCapacity,
-    VolumeAttachment,
-    Queue,
-    PodGroup,
-    GangRecord,
-    EvictionRecord,
-    UsageRecord,
-    NodeTopology,
-    DeviceClass,
-    DeviceSlice,
-    DeviceClaim,
-    DeviceTaintRule,
-    /// The same rules, where a newer version serves them.
-    BetaDeviceTaintRule,
-}
-
-impl Kind {
-    pub const ALL: [Self; 24] = [
-        Self::Pod,
-        Self::Node,
-        Self::Namespace,
-        Self::PriorityClass,
-        Self::Job,
-        Self::DisruptionBudget,
-        Self::VolumeClaim,
-        Self::Volume,
-        Self::StorageClass,
-        Self::CsiNode,
-        Self::CsiDriver,
-        Self::StorageCapacity,
-        Self::VolumeAttachment,
-        Self::Queue,
-        Self::PodGroup,
-        Self::GangRecord,
-        Self::EvictionRecord,
-        Self::UsageRecord,
-        Self::NodeTopology,
-        Self::DeviceClass,
-        Self::DeviceSlice,
-        Self::DeviceClaim,
-        Self::DeviceTaintRule,
-        Self::BetaDeviceTaintRule,
-    ];
-
-    /// The path of its collection, in all namespaces.
-    pub fn path(self) -> &'static str {
-        match self {
-            Self::Pod => "/api/v1/pods",
-            Self::Node => "/api/v1/nodes",
-            Self::Namespace => "/api/v1/namespaces",
-            Self::PriorityClass => "/apis/scheduling.k8s.io/v1/priorityclasses",
-            Self::Job => "/apis/batch/v1/jobs",
-            Self::DisruptionBudget => "/apis/policy/v1/poddisruptionbudgets",
-            Self::VolumeClaim => "/api/v1/persistentvolumeclaims",
-            Self::Volume => "/api/v1/persistentvolumes",
-            Self::StorageClass => "/apis/storage.k8s.io/v1/storageclasses",
-            Self::CsiNode => "/apis/storage.k8s.io/v1/csinodes",
-            Self::CsiDriver => "/apis/storage.k8s.io/v1/csidrivers",
-            Self::StorageCapacity => "/apis/storage.k8s.io/v1/csistoragecapacities",
-            Self::VolumeAttachment => "/apis/storage.k8s.io/v1/volumeattachments",
-            Self::Queue => "/apis/muster.sh/v1alpha1/queues",
-            Self::PodGroup => "/apis/muster.sh/v1alpha1/podgroups",
-            Self::GangRecord => "/apis/muster.sh/v1alpha1/gangrecords",
-            Self::EvictionRecord => "/apis/muster.sh/v1alpha1/evictionrecords",
-            Self::UsageRecord => "/apis/muster.sh/v1alpha1/usagerecords",
-            Self::NodeTopology => "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies",
-            Self::DeviceClass => "/apis/resource.k8s.io/v1/deviceclasses",
-            Self::DeviceSlice => "/apis/resource.k8s.io/v1/resourceslices",
-            Self::DeviceClaim => "/apis/resource.k8s.io/v1/resourceclaims",
-            Self::DeviceTaintRule => "/apis/resource.k8s.io/v1alpha3/devicetaintrules",
-            Self::BetaDeviceTaintRule => "/apis/resource.k8s.io/v1beta2/devicetaintrules",
-        }
-    }
-
-    /// No two are the same.
-    pub fn plural(self) -> &'static str {
-        match self {
-            Self::BetaDeviceTaintRule => "devicetaintrules.v1beta2",
-            _ => self.path().rsplit('/').next().unwrap_or_default(),
-        }
-    }
-
-    pub fn may_be_lacking(self) -> bool {
-        self >= Self::Queue
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{what} cannot be read: {cause}")]
@@ -167,10 +73,13 @@ pub struct WatchProgress {
 /// Those who are told what is read.
 pub struct Audience<'a> {
     pub engine: &'a mut Engine,
+    pub grouping: &'a mut Grouping,
     pub reporter: &'a mut Reporter,
     pub log: &'a mut Log,
     /// Where holders live.
     pub namespace: &'a str,
+    /// What is being read.
+    pub kind: Kind,
 }
 
 /// Kubernetes makes no difference between a name that is empty and one that is missing.
@@ -190,12 +99,13 @@ trait Object: DeserializeOwned {
 
 macro_rules! for_kind {
     ($feed:ident.$method:ident($($argument:expr),*)) => {
-        match $feed.kind {
+        match $feed.source.kind {
             Kind::Pod => $feed.$method::<pod::Pod>($($argument),*),
             Kind::Node => $feed.$method::<cluster::Node>($($argument),*),
             Kind::Namespace => $feed.$method::<cluster::Namespace>($($argument),*),
             Kind::PriorityClass => $feed.$method::<cluster::PriorityClass>($($argument),*),
-            Kind::Job => $feed.$method::<job::Job>($($argument),*),
+            Kind::Job | Kind::Owner(_) => $feed.$method::<foreign::Owner>($($argument),*),
+            Kind::Foreign(_) => $feed.$method::<foreign::Foreign>($($argument),*),
             Kind::DisruptionBudget => $feed.$method::<budget::DisruptionBudget>($($argument),*),
             Kind::VolumeClaim => $feed.$method::<volumes::VolumeClaim>($($argument),*),
             Kind::Volume => $feed.$method::<volumes::Volume>($($argument),*),
@@ -221,11 +131,13 @@ macro_rules! for_kind {
 
 /// One kind's list and watch.
 pub struct Feed {
-    kind: Kind,
+    pub source: Source,
     /// With the number of the list in or after which each was last seen.
     known: FxHashMap<Key, u64>,
     lists: u64,
     is_synced: bool,
+    /// Nothing waits for the list that is due.
+    is_waived: bool,
 }
 
 #[derive(Deserialize)]
@@ -262,12 +174,20 @@ struct Outline {
 }
 
 impl Feed {
-    pub fn new(kind: Kind) -> Self {
-        Self { kind, known: FxHashMap::default(), lists: 0, is_synced: false }
+    pub fn new(source: Source) -> Self {
+        Self { source, known: FxHashMap::default(), lists: 0, is_synced: false, is_waived: false }
     }
 
     pub fn is_synced(&self) -> bool {
         self.is_synced
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        !self.is_synced && !self.is_waived
+    }
+
+    pub fn waive(&mut self) {
+        self.is_waived = self.source.kind.is_dispensable() && !self.is_synced;
     }
 
     pub fn begin_sync(&mut self) {
@@ -313,7 +233,7 @@ impl Feed {
         if !list.metadata.next.is_empty() {
             return;
         }
-        self.is_synced = true;
+        (self.is_synced, self.is_waived) = (true, false);
         let unlisted = self.known.iter().filter(|&(_, &list)| list != self.lists);
         let mut gone: Vec<Key> = unlisted.map(|(key, _)| key.clone()).collect();
         gone.sort();
@@ -375,7 +295,7 @@ impl Feed {
 
     fn complain(&self, meta: &Meta, cause: &serde_json::Error, to: &mut Audience<'_>) {
         let fields = [
-            ("kind", self.kind.plural().to_owned()),
+            ("kind", self.source.name.clone()),
             ("namespace", meta.namespace.to_string()),
             ("name", meta.name.to_string()),
             ("cause", shortened(&cause.to_string(), 200)),

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use muster_engine::model::{
-    Amount, Demand, Life, Limits, MemberFacts, Name, PodFacts, PodRef, Portion, Resource, Role,
-    Share, Span, Terms, Time,
+    Affiliation, Amount, Demand, Life, Limits, MemberFacts, Name, PodFacts, PodRef, Portion, Rank,
+    Resource, Role, Share, Span, Terms, Time,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::device_claims::{self, MadeClaim, PodClaim};
 use super::fit::{self, Container, ContainerStatus, Requirements, ResourceList};
@@ -17,11 +18,15 @@ use super::rules::{self, Affinity, RawToleration};
 use super::ties::{Constraint, ties};
 use super::{Audience, BadInput, Object, keys, shares, unless_empty};
 use crate::clock::parse_time;
+use crate::dialect::{self, GroupReference, System};
+use crate::grouping::{Applicant, Own, State, Wishes, is_plain, plain};
 use crate::names;
 use crate::report::{BIND_REFUSED, Cause, ShownPod};
 
 /// Kubernetes' default.
 const GRACE_SECONDS: u64 = 30;
+/// The reason that the API server gives a gated pod. It stays when the gates have gone.
+const GATED: &str = "SchedulingGated";
 
 #[derive(Deserialize)]
 pub struct Pod {
@@ -38,6 +43,7 @@ pub struct PodSpec {
     scheduler_name: Name,
     node_name: Name,
     priority: i32,
+    priority_class_name: Name,
     preemption_policy: Name,
     active_deadline_seconds: Option<u64>,
     termination_grace_period_seconds: Option<i64>,
@@ -52,6 +58,8 @@ pub struct PodSpec {
     pub topology_spread_constraints: Vec<Constraint>,
     volumes: Vec<Source>,
     resource_claims: Vec<PodClaim>,
+    #[serde(alias = "workloadRef")]
+    scheduling_group: Option<Box<GroupReference>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,80 +105,135 @@ impl Object for Pod {
         meta.key_by_uid()
     }
 
-    fn observe(mut self, to: &mut Audience<'_>) {
+    fn observe(self, to: &mut Audience<'_>) {
         let (meta, spec) = (&self.metadata, &self.spec);
-        let pod = PodRef {
-            uid: meta.uid.clone(),
-            namespace: meta.namespace.clone(),
-            name: meta.name.clone(),
-        };
-        let node = unless_empty(spec.node_name.clone());
+        let is_bound = !spec.node_name.is_empty();
         let mut demand = self.demand();
+        let is_holder = meta.namespace == to.namespace && meta.labels.contains_key(names::HOLDER);
+        let addressee =
+            to.grouping.taken_over.iter().find(|it| it.scheduler() == spec.scheduler_name);
+        if is_holder && is_bound && demand.requests.get(&Resource::Gpu) == Amount::ONE {
+            let device = self.device();
+            return to.engine.observe_pod(self.facts(demand, Role::Holder { device }));
+        } else if spec.scheduler_name != names::SCHEDULER && addressee.is_none() {
+            return to.engine.observe_pod(self.facts(demand, Role::Foreign));
+        }
 
-        let is_holder = pod.namespace == to.namespace && meta.labels.contains_key(names::HOLDER);
-        let role =
-            if is_holder && node.is_some() && demand.requests.get(&Resource::Gpu) == Amount::ONE {
-                Role::Holder { device: self.device() }
-            } else if spec.scheduler_name == names::SCHEDULER {
-                let cause = self
-                    .status
-                    .unscheduled()
-                    .map(|condition| Cause::new(&condition.reason, &condition.message));
-                let shown = || ShownPod {
-                    version: meta.resource_version.clone(),
-                    cause,
-                    nominated: unless_empty(self.status.nominated_node_name.clone()),
-                };
-                to.reporter.saw_pod(&pod.uid, node.is_none().then(shown));
-                Role::Member(Box::new(self.member(&mut demand)))
-            } else {
-                Role::Foreign
-            };
-        let (created, life) = (self.metadata.created(), self.life());
-        let due_out = self
-            .metadata
-            .deletion_timestamp
-            .as_deref()
-            .map(|due| latest_within(due).unwrap_or(created));
-        // Other schedulers' pods have their devices by their claims' reservations.
-        let claims = if matches!(role, Role::Member(_)) { &spec.resource_claims[..] } else { &[] };
-        let devices = device_claims::uses(claims, &self.status.resource_claim_statuses);
-        to.engine.observe_pod(PodFacts {
-            created,
-            node,
-            life,
-            due_out,
-            demand,
-            pod,
-            admitted: self.status.start_time.as_deref().and_then(parse_time),
-            ties: ties(
-                meta,
-                spec,
-                match &role {
-                    Role::Member(member) => Some(&member.rules),
-                    _ => None,
-                },
-            ),
-            mounts: mounts(&meta.name, &spec.volumes, devices),
-            labels: self.metadata.take_labels(),
-            role,
-        });
+        let cause = self.status.unscheduled().map(|it| Cause::new(&it.reason, &it.message));
+        let shown = || ShownPod {
+            version: meta.resource_version.clone(),
+            cause,
+            nominated: unless_empty(self.status.nominated_node_name.clone()),
+        };
+        to.reporter.saw_pod(&meta.uid, (!is_bound).then(shown));
+        let (member, applicant) = self.member(&mut demand, addressee.copied());
+        let mut facts = self.facts(demand, Role::Member(Box::new(member)));
+        let (affiliation, is_held) =
+            to.grouping.file(&facts.pod, &facts.labels, applicant, to.engine);
+        if let Role::Member(member) = &mut facts.role {
+            member.affiliation = affiliation;
+        }
+        if facts.life == Life::Live && !is_bound {
+            facts.life = if is_held { Life::Gated } else { Life::Live };
+            facts.created = to.grouping.seniority_of(&facts.pod.uid).unwrap_or(facts.created);
+        }
+        to.engine.observe_pod(facts);
     }
 
     fn forget(key: &Key, witnessed: bool, to: &mut Audience<'_>) {
         to.reporter.saw_pod(&key.name, None);
+        to.grouping.forget_pod(&key.name);
         to.engine.forget_pod(&key.name, witnessed);
     }
 }
 
 /// What is wrong with a pod as it is written, if Muster is to place it.
 pub fn check_pod(pod: &[u8]) -> Result<Option<String>, BadInput> {
-    let pod: Pod =
+    let mut pod: Pod =
         serde_json::from_slice(pod).map_err(|cause| BadInput { what: "the pod", cause })?;
-    Ok(pod.member(&mut pod.demand()).terms.flaw.map(|flaw| flaw.to_string()))
+    let (_, applicant) = pod.member(&mut pod.demand(), None);
+    // Only the leader could tell whether other objects make it a gang.
+    let flaw = match is_plain(&applicant, &pod.metadata.take_labels()) {
+        true => plain(applicant.own, None, None).terms.flaw,
+        false => applicant.own.wishes.flaw.or(applicant.own.terms.flaw),
+    };
+    Ok(flaw.map(|flaw| flaw.to_string()))
+}
+
+/// A pod that only the engine knows, and on which no other object has a say.
+pub struct StandIn(PodFacts);
+
+pub fn stand_in(manifest: &Value, namespace: &Name) -> Option<StandIn> {
+    let mut pod = Pod::deserialize(manifest).ok()?;
+    (pod.metadata.namespace, pod.metadata.deletion_timestamp) = (namespace.clone(), None);
+    (pod.spec.node_name, pod.spec.scheduling_gates, pod.status) = Default::default();
+    let mut demand = pod.demand();
+    let (member, Applicant { mut own, .. }) = pod.member(&mut demand, None);
+    own.wishes.own.group = Some(Name::default());
+    let member = MemberFacts { affiliation: plain(own, None, None), owner: None, ..member };
+    Some(StandIn(pod.facts(demand, Role::Member(Box::new(member)))))
+}
+
+impl StandIn {
+    pub fn copy(
+        &self,
+        pod: PodRef,
+        created: Time,
+        gang: &Name,
+        subgroup: Option<&Name>,
+        index: u32,
+    ) -> PodFacts {
+        let mut facts = PodFacts { pod, created, ..self.0.clone() };
+        if let Role::Member(member) = &mut facts.role {
+            let Affiliation { gang: own, terms, rank, .. } = &mut member.affiliation;
+            (*own, terms.subgroup, *rank) =
+                (Some(gang.clone()), subgroup.cloned(), Some(Rank { job: 0, index }));
+        }
+        facts
+    }
 }
 
 impl Pod {
+    fn facts(mut self, demand: Demand, role: Role) -> PodFacts {
+        let (meta, spec, created) = (&self.metadata, &self.spec, self.metadata.created());
+        let rules = if let Role::Member(member) = &role { Some(&member.rules) } else { None };
+        // Other schedulers' pods have their devices by their claims' reservations.
+        let claims = if rules.is_some() { &spec.resource_claims[..] } else { &[] };
+        let devices = device_claims::uses(claims, &self.status.resource_claim_statuses);
+        let due_out = meta.deletion_timestamp.as_deref();
+        PodFacts {
+            pod: PodRef {
+                uid: meta.uid.clone(),
+                namespace: meta.namespace.clone(),
+                name: meta.name.clone(),
+            },
+            created,
+            node: unless_empty(spec.node_name.clone()),
+            life: self.life(),
+            due_out: due_out.map(|due| latest_within(due).unwrap_or(created)),
+            demand,
+            admitted: self.status.start_time.as_deref().and_then(parse_time),
+            ties: ties(meta, spec, rules),
+            mounts: mounts(&meta.name, &spec.volumes, devices),
+            labels: self.metadata.take_labels(),
+            role,
+        }
+    }
+
+    fn state(&self) -> State {
+        match self.life() {
+            Life::Succeeded { .. } => State::Succeeded,
+            Life::Failed => State::Failed,
+            Life::Terminating => State::Leaving,
+            _ if !self.spec.node_name.is_empty() => State::Bound,
+            Life::Gated => State::Gated,
+            Life::Live if self.status.unscheduled().is_some_and(|it| it.reason != GATED) => {
+                State::Judged
+            }
+            Life::Live => State::Fresh,
+        }
+    }
+
     fn demand(&self) -> Demand {
         let (spec, status) = (&self.spec, &self.status);
         Demand {
@@ -223,7 +286,7 @@ impl Pod {
     }
 
     /// Reads all that can be read, and keeps the first flaw. A pod that runs counts even if flawed.
-    fn member(&self, demand: &mut Demand) -> MemberFacts {
+    fn member(&self, demand: &mut Demand, addressee: Option<System>) -> (MemberFacts, Applicant) {
         let (meta, spec) = (&self.metadata, &self.spec);
         let mut flaw = None;
         let devices = shares::devices(meta);
@@ -234,45 +297,42 @@ impl Pod {
             is_spoilt.then_some(Share { portion: Portion::Fraction(Amount::ONE), cards: 1 });
         demand.share = or_note(share, &mut flaw).or(whole_cards);
 
-        let min_member = or_note(keys::min_member(meta), &mut flaw);
-        let max_runtime = or_note(keys::max_runtime(meta), &mut flaw);
-        let protected = or_note(keys::is_protected(meta), &mut flaw);
+        let mut wishes = Wishes::read(meta, "Pod");
+        spec.scheduling_group.iter().for_each(|reference| reference.apply(&mut wishes));
         let rules = or_note(rules::rules(spec, demand.share.is_some()), &mut flaw);
-        or_note(keys::check_placement(meta), &mut flaw);
-        let topology = or_note(
-            keys::topology(meta, [names::TOPOLOGY_REQUIRED, names::TOPOLOGY_PREFERRED]),
-            &mut flaw,
-        );
-        let segments = or_note(keys::segments(meta), &mut flaw);
         let rank = or_note(keys::rank(meta), &mut flaw);
+        or_note(dialect::check_resources(&demand.requests), &mut flaw);
         or_note(device_claims::check_count(&spec.resource_claims), &mut flaw);
         or_note(fit::check_countable(spec, &demand.requests), &mut flaw);
         or_note(shares::check_delivery(meta, spec, demand.share.is_some()), &mut flaw);
-        MemberFacts {
-            gang: meta.label(names::GROUP).cloned(),
-            terms: Terms {
-                queue: meta.label(names::QUEUE).cloned(),
-                subgroup: meta.label(names::SUBGROUP).cloned(),
-                min_member,
-                topology: topology.map(Into::into),
-                segments: segments.map(Into::into),
-                priority: spec.priority,
-                protected,
-                never_preempts: spec.preemption_policy == "Never",
-                user: meta.label(names::USER).cloned(),
-                limits: Limits {
-                    max_runtime,
-                    active_for: spec.active_deadline_seconds.map(Span::seconds),
-                    active_until: None,
-                },
-                grace: Span::seconds(
-                    spec.termination_grace_period_seconds
-                        .map_or(GRACE_SECONDS, |grace| grace.max(0) as u64),
-                ),
-                flaw: flaw.map(Into::into),
+        let grace = spec.termination_grace_period_seconds.map(|grace| grace.max(0) as u64);
+        let terms = Terms {
+            priority: spec.priority,
+            never_preempts: spec.preemption_policy == "Never",
+            limits: Limits {
+                active_for: spec.active_deadline_seconds.map(Span::seconds),
+                ..Limits::default()
             },
-            rules,
+            grace: Span::seconds(grace.unwrap_or(GRACE_SECONDS)),
+            flaw: flaw.map(Into::into),
+            ..Terms::default()
+        };
+        let applicant = Applicant {
+            own: Own {
+                wishes,
+                terms,
+                addressee,
+                has_priority_class: !spec.priority_class_name.is_empty(),
+                has_stated_rank: meta.label_or_annotation(names::RANK).is_some(),
+            },
             rank,
+            maker: meta.maker(),
+            state: self.state(),
+            gang_start: meta.annotations.get(names::GANG_START).and_then(parse_time),
+        };
+        let member = MemberFacts {
+            affiliation: Affiliation::default(),
+            rules,
             owner: meta.controller(),
             bound_at: (self.status.condition("PodScheduled").filter(|each| each.status == "True"))
                 .and_then(|scheduled| latest_within(scheduled.last_transition_time.as_ref()?)),
@@ -280,12 +340,12 @@ impl Pod {
             granted: shares::granted(meta),
             charged_to: meta.annotations.get(names::CHARGED_TO).map(Name::from),
             bound_protected: meta.annotations.get(names::PROTECTED) == Some("true"),
-            gang_start: meta.annotations.get(names::GANG_START).and_then(parse_time),
             refused: self
                 .status
                 .unscheduled()
                 .is_some_and(|condition| condition.reason == BIND_REFUSED),
-        }
+        };
+        (member, applicant)
     }
 }
 
@@ -294,7 +354,7 @@ fn latest_within(second: &str) -> Option<Time> {
     parse_time(second).map(|time| time + Span(999))
 }
 
-fn or_note<T: Default>(read: Result<T, String>, flaw: &mut Option<String>) -> T {
+pub fn or_note<T: Default>(read: Result<T, String>, flaw: &mut Option<String>) -> T {
     read.unwrap_or_else(|problem| {
         flaw.get_or_insert(problem);
         T::default()

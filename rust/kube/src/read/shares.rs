@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::keys::annotation;
 use super::meta::Meta;
 use super::pod::PodSpec;
+use crate::dialect::KAI_SHARE;
 use crate::names::{self, quoted};
 use crate::quantity;
 
@@ -33,9 +34,15 @@ struct Field {
     field_path: Name,
 }
 
+/// The keys for fraction, memory, count and container: KAI's, if the pod asks only in those.
+fn share_keys(meta: &Meta) -> [&'static str; 4] {
+    let asks = |keys: &[&str; 4]| keys[..2].iter().any(|key| meta.annotations.get(key).is_some());
+    if !asks(&names::SHARE) && asks(&KAI_SHARE) { KAI_SHARE } else { names::SHARE }
+}
+
 pub fn share(meta: &Meta, whole_gpus: Amount) -> Result<Option<Share>, String> {
-    let [fraction, memory, count] = [names::GPU_FRACTION, names::GPU_MEMORY, names::GPU_COUNT]
-        .map(|key| meta.annotations.get(key));
+    let keys @ [fraction_key, memory_key, count_key, _] = share_keys(meta);
+    let [fraction, memory, count, _] = keys.map(|key| meta.annotations.get(key));
     let (key, value, portion) = match (fraction, memory, count) {
         (None, None, None) => {
             // Left over from a copied manifest, it would give a container a card that is not its own.
@@ -56,15 +63,19 @@ pub fn share(meta: &Meta, whole_gpus: Amount) -> Result<Option<Share>, String> {
             return Err(annotation(names::GPU_COUNT, count, &problem));
         }
         (Some(fraction), Some(memory), _) => {
-            let problem =
-                format!("and {} {} are both given; keep one", names::GPU_MEMORY, quoted(memory));
-            return Err(annotation(names::GPU_FRACTION, fraction, &problem));
+            let problem = format!("and {memory_key} {} are both given; keep one", quoted(memory));
+            return Err(annotation(fraction_key, fraction, &problem));
         }
         (Some(value), None, _) => {
             let fraction =
                 quantity::parse(value).filter(|&each| Amount::ZERO < each && each < Amount::ONE);
             let problem = "must be a number above 0 and below 1, such as \"0.25\"; for a whole card, request nvidia.com/gpu";
-            (names::GPU_FRACTION, value, fraction.map(Portion::Fraction).ok_or(problem))
+            (fraction_key, value, fraction.map(Portion::Fraction).ok_or(problem))
+        }
+        (None, Some(value), _) if keys == KAI_SHARE => {
+            let mebibytes = value.parse::<u32>().ok().filter(|&count| count > 0);
+            let portion = mebibytes.map(|it| Portion::Memory(Amount::units(u64::from(it) << 20)));
+            (memory_key, value, portion.ok_or("must be a whole number of MiB, with no unit"))
         }
         (None, Some(value), _) => {
             // Other schedulers read a bare number as MiB. Here it would be bytes, and surely a slip.
@@ -90,7 +101,7 @@ pub fn share(meta: &Meta, whole_gpus: Amount) -> Result<Option<Share>, String> {
     let cards = count.map_or(Ok(1), |count| {
         let problem = format!("must be a whole number of cards from 1 to {MOST_CARDS}");
         let cards = count.parse().ok().filter(|cards| (1..=MOST_CARDS).contains(cards));
-        cards.ok_or_else(|| annotation(names::GPU_COUNT, count, &problem))
+        cards.ok_or_else(|| annotation(count_key, count, &problem))
     })?;
     Ok(Some(Share { portion, cards }))
 }
@@ -118,8 +129,9 @@ pub fn granted(meta: &Meta) -> Option<Portion> {
 
 /// A share that no container is told of would run without a card, or with every card of its node.
 pub fn check_delivery(meta: &Meta, spec: &PodSpec, is_share: bool) -> Result<(), String> {
-    let chosen = meta.annotations.get(names::GPU_CONTAINER);
-    let bad = |name, problem: &str| Err(annotation(names::GPU_CONTAINER, name, problem));
+    let [.., key] = share_keys(meta);
+    let chosen = meta.annotations.get(key);
+    let bad = |name, problem: &str| Err(annotation(key, name, problem));
     if !is_share {
         return chosen.map_or(Ok(()), |name| {
             bad(name, &format!("needs {} or {}", names::GPU_FRACTION, names::GPU_MEMORY))

@@ -15,15 +15,27 @@ const MOST_QUEUED: usize = 2000;
 const BURST: i64 = 100;
 const INTERVAL: i64 = 200;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum About {
-    Pod,
-    PodGroup,
+/// The object that an Event is about.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Regarding {
+    pub api_version: Name,
+    pub kind: Name,
+    /// Its namespace is empty if it has none.
+    pub object: PodRef,
+}
+
+impl Regarding {
+    pub fn pod(object: PodRef) -> Self {
+        Self { api_version: "v1".into(), kind: "Pod".into(), object }
+    }
+
+    pub fn is_pod(&self) -> bool {
+        self.kind == "Pod"
+    }
 }
 
 pub struct Event {
-    pub kind: About,
-    pub about: PodRef,
+    pub about: Regarding,
     pub is_warning: bool,
     pub reason: &'static str,
     pub message: String,
@@ -61,14 +73,11 @@ impl Events {
     }
 
     pub fn next(&mut self) -> Option<Request> {
-        let (time, Event { kind, about, is_warning, reason, message }) = self.queued.pop_front()?;
+        let (time, Event { about, is_warning, reason, message }) = self.queued.pop_front()?;
         self.sent += 1;
-        let PodRef { uid, namespace, name } = about;
+        let Regarding { api_version, kind, object: PodRef { uid, namespace, name } } = about;
         let stem = names::stem(&name);
-        let (api_version, kind) = match kind {
-            About::Pod => ("v1", "Pod"),
-            About::PodGroup => (names::API_VERSION, "PodGroup"),
-        };
+        let home = if namespace.is_empty() { "default" } else { &namespace };
         let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
@@ -85,7 +94,7 @@ impl Events {
             "reportingInstance": self.instance,
         });
         Some(
-            Request::new("event", "POST", format!("/api/v1/namespaces/{namespace}/events"))
+            Request::new("event", "POST", format!("/api/v1/namespaces/{home}/events"))
                 .with(JSON, &event),
         )
     }

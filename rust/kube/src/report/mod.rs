@@ -4,12 +4,15 @@
 //! the engine is asked for the truth, and a write is made if that differs from what the cluster
 //! shows. So reports coalesce, are never stale, and cost nothing after a restart.
 
+mod admission;
 mod archive;
 mod conflicts;
 mod devices;
 mod events;
 mod figures;
 mod flaws;
+mod foreign;
+mod ignored;
 mod rules;
 mod status;
 mod stops;
@@ -26,13 +29,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
 use self::archive::Archive;
-use self::events::{About, Event, Events};
+pub use self::events::Regarding;
+use self::events::{Event, Events};
+pub use self::foreign::ForeignObject;
+use self::foreign::{ForeignKey, ForeignStatuses};
+pub use self::ignored::Ignored;
 pub use self::status::Shown;
 pub use self::stops::{cause_name, eviction_message, ground_name, ground_named};
 use self::timetable::{Subject, Timetable};
-use self::words::Wording;
-pub use self::words::{BIND_REFUSED, Cause, REASON_NAMES, holder_fault, reason_name};
+pub use self::words::{BIND_REFUSED, Cause, REASON_NAMES, Wording, holder_fault, reason_name};
 use crate::clock::{format_second, format_span};
+use crate::grouping::Grouping;
 use crate::names::{API_VERSION, resource_name};
 use crate::read::Kind;
 use crate::write::{JSON_PATCH, Request, STRATEGIC_PATCH, pod_path};
@@ -46,6 +53,7 @@ pub enum Report {
     Pod(Name, Cause, Option<Name>),
     Queue(Name, Value),
     Group(WorkloadName, Value),
+    Foreign(ForeignKey, Value),
     /// Nothing that is kept track of.
     Other,
 }
@@ -63,6 +71,7 @@ pub struct Reporter {
     groups: FxHashMap<WorkloadName, Shown>,
     /// Worked out for all queues at once, and kept until each has been looked at.
     queue_statuses: FxHashMap<Name, QueueStatus>,
+    foreign: ForeignStatuses,
     timetable: Timetable,
     events: Events,
     pub archive: Archive,
@@ -82,6 +91,7 @@ impl Reporter {
             queues: FxHashMap::default(),
             groups: FxHashMap::default(),
             queue_statuses: FxHashMap::default(),
+            foreign: ForeignStatuses::default(),
             timetable: Timetable::default(),
             events: Events::new(instance),
             archive: Archive::default(),
@@ -117,6 +127,12 @@ impl Reporter {
     pub fn saw_group(&mut self, name: &WorkloadName, shown: Option<Shown>) {
         if replace(&mut self.groups, name, shown) {
             self.timetable.add(Subject::Group(name.clone()));
+        }
+    }
+
+    pub fn saw_foreign(&mut self, key: ForeignKey, object: Option<ForeignObject>) {
+        if self.foreign.saw(key, object) {
+            self.timetable.add(Subject::Foreigners);
         }
     }
 
@@ -179,12 +195,10 @@ impl Reporter {
                 )
             }
         };
-        let (kind, about) = self.face(Some(gang), member);
+        let about = self.face(Some(gang), member);
         // A gang of one costs one write, as a lone pod does.
-        if is_warning || kind != About::Pod || !matches!(event, GangEvent::Started { pods: 1, .. })
-        {
-            self.events
-                .push(Event { kind, about, is_warning, reason, message: message.clone() }, now);
+        if is_warning || !about.is_pod() || !matches!(event, GangEvent::Started { pods: 1, .. }) {
+            self.events.push(Event { about, is_warning, reason, message: message.clone() }, now);
         }
         message
     }
@@ -196,10 +210,9 @@ impl Reporter {
         event: &ClockEvent,
         now: Time,
     ) {
-        let ((kind, about), (reason, message)) =
-            (self.face(gang, member), stops::clock_event(event));
+        let (about, (reason, message)) = (self.face(gang, member), stops::clock_event(event));
         let is_urgent = gang.is_some() || matches!(event, ClockEvent::Near { .. });
-        let event = Event { kind, about, is_warning: true, reason, message };
+        let event = Event { about, is_warning: true, reason, message };
         if is_urgent {
             self.events.push(event, now)
         } else {
@@ -207,19 +220,33 @@ impl Reporter {
         }
     }
 
+    pub fn event(
+        &mut self,
+        about: Regarding,
+        is_warning: bool,
+        reason: &'static str,
+        message: String,
+        now: Time,
+    ) {
+        self.events.push(Event { about, is_warning, reason, message }, now);
+    }
+
     pub fn pod_event(&mut self, about: PodRef, reason: &'static str, message: String, now: Time) {
         self.events.push_if_allowed(
-            Event { kind: About::Pod, about, is_warning: true, reason, message },
+            Event { about: Regarding::pod(about), is_warning: true, reason, message },
             now,
         );
     }
 
     /// Call after each step of the engine.
     pub fn catch_up(&mut self, engine: &Engine, now: Time) {
-        if std::mem::replace(&mut self.revision, engine.revision()) != engine.revision()
-            && !self.queues.is_empty()
-        {
-            self.timetable.add(Subject::Queues);
+        if std::mem::replace(&mut self.revision, engine.revision()) != engine.revision() {
+            if !self.queues.is_empty() {
+                self.timetable.add(Subject::Queues);
+            }
+            if !self.foreign.is_empty() {
+                self.timetable.add(Subject::Foreigners);
+            }
         }
         self.timetable.start_clocks(now);
     }
@@ -232,7 +259,12 @@ impl Reporter {
         }
     }
 
-    pub fn next(&mut self, engine: &mut Engine, now: Time) -> Option<(Request, Report)> {
+    pub fn next(
+        &mut self,
+        engine: &mut Engine,
+        grouping: &Grouping,
+        now: Time,
+    ) -> Option<(Request, Report)> {
         for _ in 0..LOOKS {
             let Some(subject) = self.timetable.open(now) else {
                 return Some((self.events.next().or_else(|| self.archive.next())?, Report::Other));
@@ -243,6 +275,13 @@ impl Reporter {
                 Subject::Pod(uid) => self.report_pod(uid, engine, now),
                 Subject::Queue(name) => self.report_queue(name, now),
                 Subject::Group(name) => self.report_group(name, engine, now),
+                Subject::Foreigners => {
+                    let changed = self.foreign.survey(engine, grouping, now).into_iter();
+                    changed.for_each(|key| self.timetable.add_due(Subject::Foreign(key), now));
+                    None
+                }
+                Subject::Foreign(key) => (self.foreign.request(key))
+                    .map(|(request, status)| (request, Report::Foreign(key.clone(), status))),
             };
             if write.is_some() {
                 return write;
@@ -252,9 +291,17 @@ impl Reporter {
         None
     }
 
-    pub fn settle(&mut self, report: Report, accepted: bool, now: Time) {
+    pub fn settle(&mut self, report: Report, status: u16, now: Time) {
+        let accepted = (200..300).contains(&status);
         let subject = match report {
             Report::Other => return,
+            Report::Foreign(key, written) => {
+                if self.foreign.settle(&key, written, status) {
+                    self.timetable.close(Subject::Foreign(key.clone()), true, now);
+                    return self.timetable.add_due(Subject::Foreign(key), now);
+                }
+                Subject::Foreign(key)
+            }
             Report::Pod(uid, cause, nominated) => {
                 if let Some(shown) = self.pods.get_mut(&uid).filter(|_| accepted) {
                     (shown.cause, shown.nominated) = (Some(cause), nominated);
@@ -298,10 +345,9 @@ impl Reporter {
             }
             let Some((pod, wording, _)) = self.news_of(&uid, engine) else { continue };
             if told.insert(wording.cause()) {
-                let (kind, about) = self.face(gang.as_ref(), pod);
+                let about = self.face(gang.as_ref(), pod);
                 let message = format!("{}: {}", wording.reason, wording.message);
-                let event =
-                    Event { kind, about, is_warning: true, reason: "FailedScheduling", message };
+                let event = Event { about, is_warning: true, reason: "FailedScheduling", message };
                 if gang.is_some() {
                     self.events.push(event, now)
                 } else {
@@ -415,12 +461,14 @@ impl Reporter {
     }
 
     /// The object that an Event about a workload goes on: its PodGroup, or else this pod.
-    fn face(&self, gang: Option<&WorkloadName>, pod: PodRef) -> (About, PodRef) {
+    fn face(&self, gang: Option<&WorkloadName>, pod: PodRef) -> Regarding {
         match gang.and_then(|gang| Some((gang, self.groups.get(gang)?))) {
-            Some((gang, shown)) => {
-                (About::PodGroup, PodRef { uid: shown.uid.clone(), name: gang.name.clone(), ..pod })
-            }
-            None => (About::Pod, pod),
+            Some((gang, shown)) => Regarding {
+                api_version: API_VERSION.into(),
+                kind: "PodGroup".into(),
+                object: PodRef { uid: shown.uid.clone(), name: gang.name.clone(), ..pod },
+            },
+            None => Regarding::pod(pod),
         }
     }
 }

@@ -6,6 +6,8 @@ use muster_engine::WorkloadId;
 use muster_engine::model::{Name, Span, Time, WorkloadName};
 use rustc_hash::FxHashMap;
 
+use super::foreign::ForeignKey;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
     /// Stands for its waiting pods and its PodGroup.
@@ -16,6 +18,9 @@ pub enum Subject {
     Pod(Name),
     Queue(Name),
     Group(WorkloadName),
+    /// Stands for each object of a system that Muster has taken over.
+    Foreigners,
+    Foreign(ForeignKey),
 }
 
 #[derive(Default)]

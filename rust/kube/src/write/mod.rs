@@ -13,7 +13,7 @@ use muster_engine::model::{Eviction, Owner, PodRef, RecordKey, Time};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub use self::outcome::{message_of, outcome};
+pub use self::outcome::{message_of, outcome, plain_outcome};
 use crate::clock::{format_second, format_time};
 use crate::names;
 use crate::read::{StoredRecord, StoredUsage, record_name};
@@ -23,7 +23,7 @@ use crate::settings::{Holders, Shares};
 pub const JSON: &str = "application/json";
 pub const JSON_PATCH: &str = "application/json-patch+json";
 pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
-const MERGE_PATCH: &str = "application/merge-patch+json";
+pub const MERGE_PATCH: &str = "application/merge-patch+json";
 const APPLY: &str = "application/apply-patch+yaml";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -43,6 +43,16 @@ pub fn message_of(status: u16, body: &[u8]) -> String {
     }
 }
 
+/// For a patch that is safe to repeat.
+pub fn plain_outcome(status: u16, body: &[u8]) -> Outcome {
+    match status {
+        200..300 => Outcome::Accepted,
+        401 | 408 | 409 | 429 => Outcome::Unknown,
+        400..500 => Outcome::Refused(message_of(status, body).into()),
+        _ => Outcome::Unknown,
+    }
+}
+
 /// `status` is 0 if no answer came.
 pub fn outcome(write: &Write, status: u16, body: &[u8]) -> Outcome {
     if (200..300).contains(&status) {

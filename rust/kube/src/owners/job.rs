@@ -1,21 +1,19 @@
-//! Jobs, for what they say about their pods' time and whether they would make a pod again.
+//! What no row can say of a Job: how many pods it has yet to run, how long they may, and whether it would
+//! make one again.
 
-use muster_engine::model::{Limits, Name, OwnerSpec, Span};
+use muster_engine::model::{Limits, Name, Owner, OwnerSpec, Span};
 use serde::Deserialize;
 
-use super::meta::{Key, Meta};
-use super::{Audience, Object, keys};
 use crate::clock::parse_time;
+use crate::read::Meta;
 
 /// Kubernetes' default.
 const BACKOFF_LIMIT: u32 = 6;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Job {
-    metadata: Meta,
-    #[serde(default)]
     spec: Spec,
-    #[serde(default)]
     status: Status,
 }
 
@@ -25,6 +23,7 @@ struct Spec {
     active_deadline_seconds: Option<u64>,
     backoff_limit: Option<u32>,
     backoff_limit_per_index: Option<u32>,
+    completions: Option<u32>,
     pod_failure_policy: FailurePolicy,
     suspend: bool,
 }
@@ -55,6 +54,9 @@ struct ConditionPattern {
 struct Status {
     start_time: Option<Name>,
     failed: u32,
+    succeeded: u32,
+    /// Such as `1,3-5`.
+    failed_indexes: Name,
 }
 
 impl Job {
@@ -86,39 +88,41 @@ impl Job {
             limit.saturating_sub(self.status.failed)
         })
     }
-}
 
-impl Object for Job {
-    fn meta(&self) -> &Meta {
-        &self.metadata
+    /// The most pods that it will still run.
+    pub fn remaining(&self) -> u32 {
+        let length = |range: &str| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?.checked_add(1)
+        };
+        let given_up = self.status.failed_indexes.split(',').filter_map(length);
+        let over = given_up.fold(self.status.succeeded, u32::saturating_add);
+        match self.spec.completions {
+            Some(completions) => completions.saturating_sub(over),
+            // Its pods drain a queue of work, and once one has succeeded none is replaced.
+            None if self.status.succeeded > 0 => 1,
+            None => u32::MAX,
+        }
     }
 
-    fn key(meta: &Meta) -> Key {
-        meta.key_by_uid()
+    pub fn completions(&self) -> u32 {
+        self.spec.completions.unwrap_or(u32::MAX)
     }
 
-    fn observe(self, to: &mut Audience<'_>) {
-        let meta = &self.metadata;
-        let max_runtime = keys::max_runtime(meta);
+    /// `parent` is the object that would make the Job again.
+    pub fn for_engine(&self, meta: &Meta, parent: Option<Owner>) -> OwnerSpec {
         let deadline = self.spec.active_deadline_seconds.map(Span::seconds);
         let start = self.status.start_time.as_deref().and_then(parse_time);
         let is_over = self.spec.suspend || meta.deletion_timestamp.is_some();
-        let spec = OwnerSpec {
-            // Each of a CronJob's Jobs is a job of its own.
-            parent: meta.controller().filter(|parent| parent.kind != "CronJob"),
+        OwnerSpec {
+            parent,
             limits: Limits {
-                max_runtime: max_runtime.clone().unwrap_or_default(),
+                max_runtime: None,
                 active_for: deadline.filter(|_| start.is_none()),
                 active_until: start.zip(deadline).map(|(start, deadline)| start + deadline),
             },
             replacements: if is_over { Some(0) } else { self.replacements() },
-            flaw: max_runtime.err().map(|problem| format!("Job {}: {problem}", meta.name).into()),
-        };
-        to.engine.observe_owner(&Self::key(meta), Some(spec));
-    }
-
-    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
-        to.engine.observe_owner(key, None);
+        }
     }
 }
 
@@ -129,7 +133,7 @@ mod tests {
     use super::*;
 
     fn replacements(spec: Value) -> Option<u32> {
-        let job = json!({"metadata": {}, "spec": spec, "status": {"failed": 2}}).to_string();
+        let job = json!({"spec": spec, "status": {"failed": 2}}).to_string();
         serde_json::from_str::<Job>(&job).unwrap().replacements()
     }
 

@@ -1,0 +1,126 @@
+//! An object's spec, read by taking its fields out. Whatever is left at the end was not understood, and is told.
+
+use std::collections::BTreeMap;
+
+use muster_engine::model::{Amount, Name};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Note;
+use crate::names::shortened;
+use crate::owners::is_blank;
+use crate::quantity;
+
+const MOST_NOTES: usize = 32;
+const UNKNOWN: &str = "Muster has nothing like it";
+
+pub struct Fields {
+    path: String,
+    left: Value,
+    pub status: Value,
+    notes: Vec<Note>,
+    flaw: Option<String>,
+}
+
+impl Fields {
+    pub fn new(object: &Value) -> Self {
+        Self { status: object["status"].clone(), ..Self::at("spec".into(), object["spec"].clone()) }
+    }
+
+    fn at(path: String, left: Value) -> Self {
+        Self { path, left, status: Value::Null, notes: Vec::new(), flaw: None }
+    }
+
+    fn remove(&mut self, path: &str) -> Option<Value> {
+        let (above, key) = path.rsplit_once('.').unwrap_or(("", path));
+        let mut above = above.split_terminator('.');
+        let parent = above.try_fold(&mut self.left, |value, key| value.get_mut(key))?;
+        parent.as_object_mut()?.remove(key).filter(|value| !value.is_null() && *value != "")
+    }
+
+    /// A value of another type is a flaw.
+    pub fn take<T: DeserializeOwned>(&mut self, path: &str) -> Option<T> {
+        let value = self.remove(path)?;
+        let read = T::deserialize(&value);
+        read.inspect_err(|cause| self.refuse(path, &format!("cannot be read: {cause}"))).ok()
+    }
+
+    /// For a field that makes no difference to Muster.
+    pub fn skip(&mut self, path: &str) {
+        self.remove(path);
+    }
+
+    /// For a field that Muster does not honour, unless it has one of the `harmless` values.
+    pub fn ignore(&mut self, path: &str, harmless: &[Value], why: &str) {
+        let is_news =
+            |value: &Value| !harmless.contains(value) && (!is_blank(value) || *value == false);
+        if self.remove(path).filter(is_news).is_some() {
+            self.note(path, why);
+        }
+    }
+
+    pub fn quantities(&mut self, path: &str) -> BTreeMap<Name, Amount> {
+        let raw: BTreeMap<Name, Value> = self.take(path).unwrap_or_default();
+        let read = |(name, value): (Name, Value)| {
+            let amount = quantity::of_value(&value);
+            if amount.is_none() {
+                self.refuse(
+                    path,
+                    &format!("has {name}: {value}, which is not a quantity from 0 up"),
+                );
+            }
+            Some((name, amount?))
+        };
+        raw.into_iter().filter_map(read).collect()
+    }
+
+    pub fn each<T>(&mut self, path: &str, mut read: impl FnMut(&mut Self) -> T) -> Vec<T> {
+        let entries: Vec<Value> = self.take(path).unwrap_or_default();
+        let read = |(index, entry)| {
+            let mut fields = Self::at(format!("{}.{path}[{index}]", self.path), entry);
+            let read = read(&mut fields);
+            let (notes, flaw) = fields.finish();
+            self.notes.extend(notes);
+            self.flaw = self.flaw.take().or(flaw);
+            read
+        };
+        entries.into_iter().enumerate().map(read).collect()
+    }
+
+    pub fn note(&mut self, path: &str, message: impl Into<String>) {
+        self.notes.push(Note::new(format!("{}.{path}", self.path), message));
+    }
+
+    /// For what is said outside the spec.
+    pub fn add(&mut self, notes: impl IntoIterator<Item = Note>) {
+        self.notes.extend(notes);
+    }
+
+    /// For what the object cannot be used without.
+    pub fn refuse(&mut self, path: &str, problem: &str) {
+        self.refuse_for(Note::new(format!("{}.{path}", self.path), shortened(problem, 200)));
+    }
+
+    pub fn refuse_for(&mut self, note: Note) {
+        self.flaw.get_or_insert(format!("{} {}", note.field, note.message));
+        self.notes.push(note);
+    }
+
+    pub fn finish(mut self) -> (Vec<Note>, Option<String>) {
+        let mut left = vec![(self.path, &self.left)];
+        while let Some((path, value)) = left.pop() {
+            match value {
+                Value::Object(fields) => {
+                    left.extend(fields.iter().rev().map(|(key, it)| (format!("{path}.{key}"), it)))
+                }
+                _ if is_blank(value) => {}
+                _ => self.notes.push(Note::new(shortened(&path, 200), UNKNOWN)),
+            }
+        }
+        if self.notes.len() > MOST_NOTES {
+            let more = self.notes.drain(MOST_NOTES..).count();
+            self.notes.push(Note::new(format!("{more} more fields"), UNKNOWN));
+        }
+        (self.notes, self.flaw)
+    }
+}

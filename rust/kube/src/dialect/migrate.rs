@@ -1,0 +1,212 @@
+//! The Queues and settings that are equivalent to other systems' objects, and all that they leave unsaid.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use muster_engine::model::Name;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{DIALECTS, Meaning, Note, System, keys};
+use crate::grouping::{ForeignQueue, Level, Wishes};
+use crate::names::{self, quoted};
+use crate::owners::OwnerKind;
+use crate::read::{BadInput, Loose, Meta};
+
+/// The longest name of a Queue, which a label must hold.
+const LONGEST_NAME: usize = 63;
+/// How the API groups of those systems end.
+const API_GROUPS: [&str; 4] = ["run.ai", "kai.scheduler", "volcano.sh", "koordinator.sh"];
+/// The ConfigMaps in which they keep their settings, by a key that each has.
+const SETTINGS_KEYS: [&str; 3] =
+    ["volcano-scheduler.conf", "koord-scheduler-config", "colocation-config"];
+const SETTINGS: &str =
+    "that scheduler's own settings and plugins have no equivalent; see Muster's settings";
+
+#[derive(Serialize)]
+struct Finding {
+    kind: Name,
+    namespace: Name,
+    name: Name,
+    field: String,
+    message: String,
+}
+
+#[derive(Default)]
+struct Migration {
+    /// Each with the kind that it came from.
+    queues: BTreeMap<Name, (&'static str, Value)>,
+    systems: BTreeSet<System>,
+    levels: Option<Vec<Name>>,
+    findings: Vec<Finding>,
+}
+
+/// The API version, kind and plural of all that a migration reads.
+pub fn migrated_kinds() -> Vec<(String, String, String)> {
+    let dialects = DIALECTS.iter().map(|it| (it.api_version, it.kind, it.plural));
+    let owners = OwnerKind::table(Vec::new());
+    // A ReplicaSet only repeats its Deployment.
+    let owners = owners.iter().filter(|it| it.kind != "ReplicaSet");
+    let owners = owners.map(|it| (&*it.api_version, &*it.kind, &*it.plural));
+    let all = dialects.chain(owners).chain([
+        ("kai.scheduler/v1", "SchedulingShard", "schedulingshards"),
+        ("scheduling.koordinator.sh/v1alpha1", "Reservation", "reservations"),
+        ("v1", "Pod", "pods"),
+    ]);
+    all.map(|(version, kind, plural)| (version.into(), kind.into(), plural.into())).collect()
+}
+
+/// From a JSON array of objects, to JSON.
+pub fn migrate(objects: &[u8]) -> Result<String, BadInput> {
+    let objects: Vec<Value> =
+        serde_json::from_slice(objects).map_err(|cause| BadInput { what: "the objects", cause })?;
+    let mut migration = Migration::default();
+    for object in &objects {
+        let text = |value: &Value| Name::from(value.as_str().unwrap_or_default());
+        let (kind, meta) = (text(&object["kind"]), &object["metadata"]);
+        let notes = migration.read(&text(&object["apiVersion"]), &kind, object);
+        migration.findings.extend(notes.into_iter().unique().map(|Note { field, message }| {
+            Finding {
+                kind: kind.clone(),
+                namespace: text(&meta["namespace"]),
+                name: text(&meta["name"]),
+                field,
+                message,
+            }
+        }));
+    }
+    Ok(migration.finish().to_string())
+}
+
+impl Migration {
+    fn read(&mut self, api_version: &str, kind: &str, object: &Value) -> Vec<Note> {
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        let Some(dialect) =
+            DIALECTS.iter().find(|it| (it.api_version, it.kind) == (api_version, kind))
+        else {
+            let mut notes = Vec::new();
+            self.read_keys(kind, String::new(), object, &mut notes);
+            let is_foreign =
+                API_GROUPS.iter().any(|end| group.ends_with(end)) || kind == "ElasticQuota";
+            if is_foreign && !["batch.volcano.sh", "flow.volcano.sh"].contains(&group) {
+                notes.push(Note::new(
+                    "spec",
+                    format!("Muster does not read {kind} in {api_version}"),
+                ));
+            }
+            let settings = SETTINGS_KEYS.into_iter().filter(|key| !object["data"][key].is_null());
+            notes.extend(settings.map(|key| Note::new(format!("data.{key}"), SETTINGS)));
+            return notes;
+        };
+        let object = match Loose::deserialize(object) {
+            Ok(object) => object,
+            Err(cause) => return vec![Note::new("metadata", format!("cannot be read: {cause}"))],
+        };
+        self.systems.extend(dialect.system);
+        let (meaning, mut notes) = dialect.translate(&object);
+        match meaning {
+            Meaning::Queue(queue) => {
+                self.add_queue(dialect.api_version, &object.metadata, queue, &mut notes)
+            }
+            Meaning::Levels(levels) => {
+                let levels =
+                    levels.into_iter().map(|Level { label, .. }| label).unique().collect_vec();
+                if *self.levels.get_or_insert(levels.clone()) != levels {
+                    notes.push(Note::new("spec", "topology.levels is one list, and has those of the first topology; a gang may still name any node label"));
+                }
+            }
+            Meaning::Groups(_) | Meaning::Domain(_) | Meaning::Nothing => {}
+        }
+        notes
+    }
+
+    fn add_queue(
+        &mut self,
+        origin: &'static str,
+        meta: &Meta,
+        queue: ForeignQueue,
+        notes: &mut Vec<Note>,
+    ) {
+        let name = &meta.name;
+        let obstacle = match self.queues.get(name) {
+            _ if queue.flaw.is_some() => Some("part of it cannot be read".to_owned()),
+            _ if name.is_empty() || name.len() > LONGEST_NAME => {
+                Some(format!("a Queue's name has 1 to {LONGEST_NAME} characters"))
+            }
+            Some((first, spec)) if *spec != queue.spec => {
+                Some(format!("another queue, of {first}, has that name"))
+            }
+            _ => None,
+        };
+        if let Some(obstacle) = obstacle {
+            return notes
+                .push(Note::new("metadata.name", format!("the queue is left out: {obstacle}")));
+        }
+        notes.extend(queue.namespaces.iter().map(|namespace| {
+            let field = format!("its hold on namespace {}", quoted(namespace));
+            Note::new(field, format!("give that namespace the label {}={name}", names::QUEUE))
+        }));
+        self.queues.insert(name.clone(), (origin, queue.spec));
+    }
+
+    /// Looks at every `metadata` and `schedulerName`, so that the templates of any kind are found.
+    fn read_keys(&mut self, kind: &str, path: String, value: &Value, notes: &mut Vec<Note>) {
+        let named = |system: &System| value["schedulerName"] == system.scheduler();
+        self.systems.extend(System::ALL.into_iter().find(named));
+        if let Some(meta) = value.get("metadata").and_then(|meta| Meta::deserialize(meta).ok()) {
+            let mut wishes = Wishes::default();
+            let flaw = keys::read_keys(&meta, kind, &mut wishes).err();
+            let flaw =
+                flaw.map(|flaw| Note::new("metadata", format!("its pods would not start: {flaw}")));
+            let within = |note: Note| match path.strip_prefix('.') {
+                Some(path) => Note { field: format!("{path}: {}", note.field), ..note },
+                None => note,
+            };
+            notes.extend(wishes.notes.into_iter().chain(flaw).map(within));
+        }
+        let below: Vec<(String, &Value)> = match value {
+            Value::Object(fields) => {
+                let fields = fields
+                    .iter()
+                    .filter(|(key, _)| !["metadata", "status"].contains(&key.as_str()));
+                fields.map(|(key, it)| (format!("{path}.{key}"), it)).collect()
+            }
+            Value::Array(items) => {
+                items.iter().zip(0..).map(|(it, index)| (format!("{path}[{index}]"), it)).collect()
+            }
+            _ => Vec::new(),
+        };
+        below.into_iter().for_each(|(path, value)| self.read_keys("Pod", path, value, notes));
+    }
+
+    fn finish(mut self) -> Value {
+        let parent = |name: &str| self.queues.get(name)?.1["parent"].as_str();
+        let depth = |name: &str| {
+            std::iter::successors(parent(name), |name| parent(name)).take(self.queues.len()).count()
+        };
+        let names = self.queues.keys().sorted_by_key(|name| depth(name.as_str())).collect_vec();
+        for name in &names {
+            if let Some(parent) = parent(name).filter(|parent| !self.queues.contains_key(*parent)) {
+                self.findings.push(Finding {
+                    kind: "Queue".into(),
+                    namespace: Name::default(),
+                    name: Name::clone(name),
+                    field: "spec.parent".into(),
+                    message: format!(
+                        "{} is not among the queues read; until it exists, this one starts nothing",
+                        quoted(parent)
+                    ),
+                });
+            }
+        }
+        let manifest = |name: &Name| json!({"apiVersion": names::API_VERSION, "kind": "Queue", "metadata": {"name": name}, "spec": self.queues[name].1});
+        let mut settings = json!({});
+        if !self.systems.is_empty() {
+            settings["takeOver"] = self.systems.iter().map(|system| system.key()).collect();
+        }
+        if let Some(levels) = self.levels.as_ref().filter(|levels| !levels.is_empty()) {
+            settings["topology"] = json!({"levels": levels});
+        }
+        json!({"queues": names.into_iter().map(manifest).collect_vec(), "settings": settings, "notes": self.findings})
+    }
+}

@@ -1,0 +1,177 @@
+//! Other schedulers' objects and keys, said in Muster's terms. The same translation serves a running Muster and
+//! [`migrate`]. What it cannot say becomes a [`Note`], and so does every field that it does not know.
+
+mod fields;
+mod kai;
+mod keys;
+mod koordinator;
+mod migrate;
+mod upstream;
+mod volcano;
+
+use muster_engine::model::Name;
+use serde::Deserialize;
+
+use self::fields::Fields;
+pub use self::keys::{KAI_SHARE, check_resources, is_read, read_keys};
+pub use self::migrate::{migrate, migrated_kinds};
+pub use self::upstream::GroupReference;
+use crate::grouping::{Domain, ForeignQueue, Layout, Level};
+use crate::read::{Loose, Meta};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum System {
+    Kai,
+    Volcano,
+    Koordinator,
+}
+
+impl System {
+    pub const ALL: [Self; 3] = [Self::Kai, Self::Volcano, Self::Koordinator];
+
+    /// In the setting `takeOver`, in a sentence, and as a pod's `schedulerName`.
+    fn names(self) -> [&'static str; 3] {
+        match self {
+            Self::Kai => ["kai", "KAI", "kai-scheduler"],
+            Self::Volcano => ["volcano", "Volcano", "volcano"],
+            Self::Koordinator => ["koordinator", "Koordinator", "koord-scheduler"],
+        }
+    }
+
+    pub fn key(self) -> &'static str {
+        self.names()[0]
+    }
+
+    pub fn title(self) -> &'static str {
+        self.names()[1]
+    }
+
+    pub fn scheduler(self) -> &'static str {
+        self.names()[2]
+    }
+}
+
+/// A field that is not honoured, or not quite.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Note {
+    pub field: String,
+    pub message: String,
+}
+
+impl Note {
+    pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { field: field.into(), message: message.into() }
+    }
+}
+
+pub enum Meaning {
+    Queue(ForeignQueue),
+    /// By name.
+    Groups(Vec<(Name, Layout)>),
+    Levels(Vec<Level>),
+    Domain(Domain),
+    Nothing,
+}
+
+/// The form of the status that Muster writes while it stands in for a system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatusForm {
+    KaiQueue,
+    KaiGroup,
+    VolcanoQueue,
+    VolcanoGroup,
+    Quota,
+    CoschedulingGroup,
+}
+
+pub struct Dialect {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+    pub system: Option<System>,
+    pub status: Option<StatusForm>,
+    read: fn(&Meta, &mut Fields) -> Meaning,
+}
+
+const fn dialect(
+    [api_version, kind, plural]: [&'static str; 3],
+    system: Option<System>,
+    status: Option<StatusForm>,
+    read: fn(&Meta, &mut Fields) -> Meaning,
+) -> Dialect {
+    Dialect { api_version, kind, plural, system, status, read }
+}
+
+/// Of two groups or queues with one name, the earlier here counts.
+pub const DIALECTS: [Dialect; 14] = {
+    use StatusForm::*;
+    let (kai, volcano, koordinator) =
+        (Some(System::Kai), Some(System::Volcano), Some(System::Koordinator));
+    const VOLCANO: &str = "scheduling.volcano.sh/v1beta1";
+    const SIGS: &str = "scheduling.sigs.k8s.io/v1alpha1";
+    const fn groups(api_version: &str) -> [&str; 3] {
+        [api_version, "PodGroup", "podgroups"]
+    }
+    let layers = [
+        "scheduling.koordinator.sh/v1alpha1",
+        "ClusterNetworkTopology",
+        "clusternetworktopologies",
+    ];
+    [
+        dialect(["scheduling.run.ai/v2", "Queue", "queues"], kai, Some(KaiQueue), kai::queue),
+        dialect(groups("scheduling.run.ai/v2alpha2"), kai, Some(KaiGroup), kai::group),
+        dialect(["kai.scheduler/v1alpha1", "Topology", "topologies"], kai, None, kai::topology),
+        dialect([VOLCANO, "Queue", "queues"], volcano, Some(VolcanoQueue), volcano::queue),
+        dialect(groups(VOLCANO), volcano, Some(VolcanoGroup), volcano::group),
+        dialect(
+            ["topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes"],
+            volcano,
+            None,
+            volcano::domain,
+        ),
+        dialect(
+            [SIGS, "ElasticQuota", "elasticquotas"],
+            koordinator,
+            Some(Quota),
+            koordinator::quota,
+        ),
+        dialect(groups(SIGS), koordinator, Some(CoschedulingGroup), upstream::coscheduling),
+        dialect(layers, koordinator, None, koordinator::layers),
+        dialect(groups("scheduling.x-k8s.io/v1alpha1"), None, None, upstream::coscheduling),
+        dialect(groups("scheduling.k8s.io/v1beta1"), None, None, upstream::group),
+        dialect(groups("scheduling.k8s.io/v1alpha3"), None, None, upstream::group),
+        dialect(groups("scheduling.k8s.io/v1alpha2"), None, None, upstream::group),
+        dialect(
+            ["scheduling.k8s.io/v1alpha1", "Workload", "workloads"],
+            None,
+            None,
+            upstream::workload,
+        ),
+    ]
+};
+
+impl Dialect {
+    /// Queues are read only while Muster stands in for their system.
+    pub fn is_queue(&self) -> bool {
+        use StatusForm::*;
+        matches!(self.status, Some(KaiQueue | VolcanoQueue | Quota))
+    }
+
+    pub fn translate(&self, object: &Loose) -> (Meaning, Vec<Note>) {
+        let mut fields = Fields::new(&object.fields);
+        let mut meaning = (self.read)(&object.metadata, &mut fields);
+        let (notes, flaw) = fields.finish();
+        let flaw = flaw.map(|flaw| format!("{} {}: {flaw}", self.kind, object.metadata.name));
+        match &mut meaning {
+            Meaning::Queue(queue) => queue.flaw = flaw,
+            Meaning::Groups(groups) => {
+                for (_, layout) in groups {
+                    (layout.system, layout.flaw) = (self.system, flaw.as_deref().map(Into::into));
+                }
+            }
+            Meaning::Levels(_) | Meaning::Domain(_) | Meaning::Nothing => {}
+        }
+        (meaning, notes)
+    }
+}

@@ -1,0 +1,87 @@
+//! A pod's queue, priority and protection, where other systems' words give them.
+
+use muster_engine::Engine;
+use muster_engine::model::{Name, Terms};
+
+use super::{Filed, Grouping, Layout, Wishes};
+use crate::dialect::{Note, System};
+use crate::names::{self, quoted};
+
+const KAI_QUEUE: Name = Name::new_static("default-queue");
+/// In KAI, work of this priority or more is not preemptible unless it says so.
+const KAI_PROTECTED_FROM: i32 = 100;
+
+impl Grouping {
+    /// Settles the queue in `wishes` and the priority in `terms`. Returns whether the pod is protected.
+    pub(super) fn standing(
+        &self,
+        filed: &Filed,
+        layout: Option<&Layout>,
+        is_service: bool,
+        (wishes, terms): (&mut Wishes, &mut Terms),
+        engine: &Engine,
+    ) -> bool {
+        let addressee = filed.own.addressee;
+        let of_group = layout.and_then(|layout| layout.system.zip(layout.queue.clone()));
+        let project = wishes.kai_project.clone().filter(|_| addressee == Some(System::Kai));
+        let named = of_group.or(wishes.foreign_queue.take());
+        let named =
+            named.or(project.map(|name| (System::Kai, name))).filter(|_| wishes.queue.is_none());
+        let mut system = addressee.or(layout.and_then(|layout| layout.system));
+        match named {
+            Some((of, name)) if self.taken_over.contains(&of) || self.queues.exists(&name) => {
+                (wishes.queue, system) = (Some(name), system.or(Some(of)));
+            }
+            Some((of, name)) => wishes.notes.push(Note::new(
+                format!("{} queue {}", of.title(), quoted(&name)),
+                format!(
+                    "Muster has no such Queue; make one, or add {} to the setting takeOver",
+                    of.key()
+                ),
+            )),
+            None if wishes.queue.is_some() => {}
+            None => {
+                wishes.queue = match addressee {
+                    Some(System::Kai) => Some(KAI_QUEUE).filter(|name| self.queues.exists(name)),
+                    Some(System::Koordinator) => self.queues.of_namespace(&filed.namespace),
+                    Some(System::Volcano) | None => None,
+                }
+            }
+        }
+
+        let system = system.filter(|system| self.taken_over.contains(system));
+        let is_kais = system == Some(System::Kai);
+        let by_kind = if is_service { "inference" } else { "train" };
+        let stated = layout.and_then(|layout| layout.priority_class.as_deref());
+        let classes = [
+            wishes.kai_priority_class.as_deref().filter(|_| is_kais),
+            (is_kais && !filed.own.has_priority_class).then_some(by_kind),
+        ];
+        if let Some(name) = stated.filter(|name| engine.priority_class(name).is_none()) {
+            let field = format!("the gang's priority class {}", quoted(name));
+            wishes.notes.push(Note::new(field, "there is no such PriorityClass"));
+        }
+        let mut classes = stated.into_iter().chain(classes.into_iter().flatten());
+        if let Some(class) = classes.find_map(|name| engine.priority_class(name)) {
+            terms.priority = class.value;
+            terms.never_preempts |= class.never_preempts;
+        }
+
+        if let Some(is_protected) = wishes.own.protected {
+            return is_protected;
+        }
+        let stated = layout.and_then(|layout| layout.protected).or(wishes.foreign.protected);
+        let is_asked = stated.unwrap_or(is_kais && terms.priority >= KAI_PROTECTED_FROM);
+        // KAI and Koordinator keep such work waiting if it has no quota. For other work, waiting would be new.
+        let is_usual = matches!(system, Some(System::Kai | System::Koordinator));
+        let is_possible =
+            is_usual || wishes.queue.as_ref().is_some_and(|queue| self.queues.has_guarantee(queue));
+        if is_asked && !is_possible {
+            wishes.notes.push(Note::new(
+                "being non-preemptible",
+                format!("only work within a guarantee can be, and the pod names no queue that has one; add the label {}", names::QUEUE),
+            ));
+        }
+        is_asked && is_possible
+    }
+}

@@ -1,0 +1,82 @@
+//! Objects that own pods, read by their rows in the table of kinds.
+
+mod job;
+mod roles;
+mod table;
+
+use std::sync::Arc;
+
+use muster_engine::model::{Name, Owner, OwnerSpec};
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::job::Job;
+pub use self::table::{OwnerKind, Path, When, is_blank};
+use crate::dialect::System;
+use crate::grouping::{Layout, Wishes};
+use crate::names;
+use crate::read::Loose;
+
+/// Kueue suspends and resumes the jobs that have this label, and two would fight.
+const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
+
+#[derive(Clone, PartialEq)]
+pub struct OwnerFacts {
+    pub row: usize,
+    pub name: Name,
+    pub parent: Option<Owner>,
+    pub wishes: Arc<Wishes>,
+    pub layout: Arc<Layout>,
+    /// The condition by which it makes each pod only once the last runs.
+    pub one_by_one: Option<Name>,
+    pub may_be_suspended: bool,
+    pub is_suspended: bool,
+    /// What Muster left on it when it suspended it.
+    pub memo: Option<Name>,
+}
+
+/// The second part is for the engine itself, which knows only Jobs.
+pub fn read(table: &[OwnerKind], row: usize, object: &Loose) -> (OwnerFacts, Option<OwnerSpec>) {
+    let (kind, meta, fields) = (&table[row], &object.metadata, &object.fields);
+    let mut wishes = Wishes::of_owner(meta, &kind.kind);
+    let mut layout = roles::layout(kind, fields).unwrap_or_else(|problem| {
+        wishes.flaw.get_or_insert(problem.into());
+        Layout::default()
+    });
+    wishes.flaw = wishes.flaw.map(|flaw| format!("{} {}: {flaw}", kind.kind, meta.name).into());
+    let text = |path: &Option<Path>| path.as_ref()?.text(fields);
+    layout.priority_class = text(&kind.priority_class);
+    if let Some(queue) = text(&kind.queue).filter(|queue| queue != "default") {
+        wishes.foreign_queue = Some((System::Volcano, queue));
+    }
+
+    let job = (row == OwnerKind::JOB).then(|| Job::deserialize(fields).unwrap_or_default());
+    if let (Some(job), [role]) = (&job, &mut layout.roles[..]) {
+        layout.is_single |= job.completions() <= 1;
+        role.most = role.most.map(|most| most.min(job.remaining()));
+        role.minimum = role.minimum.min(job.remaining());
+    }
+    let makes_jobs = |parent: &Owner| {
+        table.iter().any(|kind| kind.makes_jobs && kind.is_like(&parent.api_version, &parent.kind))
+    };
+    let spec =
+        job.map(|job| job.for_engine(meta, meta.controller().filter(|each| !makes_jobs(each))));
+
+    let scopes: &[&Value] = &[fields];
+    let one_by_one = kind.one_by_one_if.iter().find(|condition| condition.holds(scopes));
+    let facts = OwnerFacts {
+        row,
+        name: meta.name.clone(),
+        parent: meta.maker(),
+        wishes: Arc::new(wishes),
+        layout: Arc::new(layout),
+        one_by_one: one_by_one.map(|condition| condition.0.clone()),
+        may_be_suspended: kind.suspend.is_some()
+            && kind.suspend_if.iter().all(|condition| condition.holds(scopes))
+            && meta.label(KUEUE_QUEUE).is_none()
+            && meta.deletion_timestamp.is_none(),
+        is_suspended: kind.suspend.as_ref().is_some_and(|path| path.find(fields).is_some()),
+        memo: meta.annotations.get(names::SUSPENDED).map(Name::from),
+    };
+    (facts, spec)
+}

@@ -1,0 +1,102 @@
+//! The roles that a row finds in an object.
+
+use muster_engine::model::Name;
+use serde_json::Value;
+use smol_str::format_smolstr;
+
+use super::table::{Condition, OwnerKind, Path, RoleRow};
+use crate::grouping::{Layout, Ranks, Replicas, Role};
+use crate::names::shortened;
+use crate::read::is_in;
+
+pub fn layout(kind: &OwnerKind, object: &Value) -> Result<Layout, String> {
+    let mut roles = Vec::new();
+    for row in &kind.roles {
+        for (name, entry) in entries(row, object) {
+            roles.extend(read(row, name, entry, object)?);
+        }
+    }
+    let pods = roles.iter().filter_map(|role| role.most).fold(0, u32::saturating_add);
+    let totals = kind.minimum.iter().filter_map(|path| count(path, object).transpose());
+    Ok(Layout {
+        is_single: !kind.roles.is_empty() && pods <= 1,
+        roles,
+        role_labels: kind.role_labels.clone(),
+        total: totals.into_iter().find(|total| *total != Ok(0)).transpose()?,
+        ..Layout::default()
+    })
+}
+
+fn entries<'a>(row: &RoleRow, object: &'a Value) -> Vec<(Name, &'a Value)> {
+    static BLANK: Value = Value::Null;
+    let name_at = row.name_at.clone().unwrap_or(Path("name".into()));
+    match (row.each.as_ref().map(|each| each.find(object)), &row.at) {
+        (Some(Some(Value::Object(map))), _) => {
+            map.iter().map(|(name, entry)| (name.to_lowercase().into(), entry)).collect()
+        }
+        (Some(Some(Value::Array(list))), _) => {
+            list.iter().map(|entry| (name_at.text(entry).unwrap_or_default(), entry)).collect()
+        }
+        (Some(_), _) => Vec::new(),
+        (None, Some(at)) if !at.is_there(object) => Vec::new(),
+        (None, Some(at)) => vec![(row.name.clone(), at.find(object).unwrap_or(&BLANK))],
+        (None, None) => vec![(row.name.clone(), object)],
+    }
+}
+
+fn count(path: &Path, entry: &Value) -> Result<Option<u32>, String> {
+    let read = |value: &Value| {
+        value.as_u64().map(|count| u32::try_from(count).unwrap_or(u32::MAX)).ok_or_else(|| {
+            let (path, value) = (&path.0, shortened(&value.to_string(), 40));
+            format!("{path} is {value}, and must be a whole number, 0 or more")
+        })
+    };
+    path.find(entry).map(read).transpose()
+}
+
+/// The first path gives the count, and the others only cap it.
+fn least(paths: &[Path], entry: &Value, default: u32) -> Result<u32, String> {
+    let Some((first, caps)) = paths.split_first() else { return Ok(default) };
+    caps.iter().try_fold(count(first, entry)?.unwrap_or(default), |least, cap| {
+        Ok(count(cap, entry)?.map_or(least, |cap| least.min(cap)))
+    })
+}
+
+fn read(row: &RoleRow, name: Name, entry: &Value, object: &Value) -> Result<Vec<Role>, String> {
+    let any = |conditions: &[Condition]| conditions.iter().any(|it| it.holds(&[entry, object]));
+    let stated = row.min_replicas.as_ref().map(|path| count(path, entry)).transpose()?;
+    let stated = stated.map(Option::unwrap_or_default);
+    let replicas = least(&row.replicas, entry, row.default_replicas.unwrap_or(1))?;
+    let replicas = replicas.max(stated.unwrap_or(0));
+    let needed = stated.filter(|&stated| stated > 0 || any(&row.elastic_if)).unwrap_or(replicas);
+    let (replicas, needed) = if any(&row.skip_if) { (0, 0) } else { (replicas, needed) };
+
+    let awaited = row.after.as_ref().and_then(|path| path.find(entry));
+    let stage: Name = match awaited {
+        _ if any(&row.later_if) => name.clone(),
+        Some(awaited) => awaited.to_string().into(),
+        None => Name::default(),
+    };
+    let role = |ranks: Ranks, pods: u32, stage: Name| Role {
+        name: name.clone(),
+        ranks,
+        selector: (!row.labels.is_empty())
+            .then(|| row.labels.iter().map(|(key, value)| is_in(key, [value.clone()])).collect()),
+        minimum: needed.saturating_mul(pods),
+        most: Some(replicas.saturating_mul(pods)),
+        stage,
+        replicas: Replicas {
+            labels: Vec::from_iter(row.replica_label.clone()),
+            count: Some(replicas),
+            pods,
+            ..Replicas::default()
+        },
+    };
+    Ok(match least(&row.pods_each, entry, 1)? {
+        pods @ 2.. if any(&row.first_alone_if) => {
+            let later = format_smolstr!("{stage} and the first pods");
+            vec![role(Ranks::First, 1, stage), role(Ranks::Rest, pods - 1, later)]
+        }
+        pods => vec![role(Ranks::All, pods, stage)],
+    })
+}

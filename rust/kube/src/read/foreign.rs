@@ -1,0 +1,158 @@
+//! Kinds that a table describes, and no struct: owners of pods, and other schedulers' objects.
+
+use itertools::Itertools;
+use muster_engine::model::{Name, PodRef};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::meta::{Key, Meta};
+use super::{Audience, Kind, Object};
+use crate::dialect::{DIALECTS, Meaning};
+use crate::grouping::Description;
+use crate::owners::{self, OwnerKind};
+use crate::report::{ForeignObject, Regarding};
+
+#[derive(Deserialize)]
+#[serde(from = "Sections")]
+pub struct Loose {
+    pub metadata: Meta,
+    /// Its spec, its status, and those of its annotations that are read.
+    pub fields: Value,
+}
+
+#[derive(Deserialize)]
+struct Sections {
+    #[serde(default)]
+    metadata: Meta,
+    #[serde(default)]
+    spec: Value,
+    #[serde(default)]
+    status: Value,
+}
+
+impl From<Sections> for Loose {
+    fn from(Sections { metadata, spec, status }: Sections) -> Self {
+        let annotations =
+            metadata.annotations.iter().map(|(key, it)| (key.to_string(), it.as_str().into()));
+        let kept = Value::from_iter([("annotations", annotations.collect::<Map<_, _>>())]);
+        Self {
+            metadata,
+            fields: Value::from_iter([("metadata", kept), ("spec", spec), ("status", status)]),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Owner(Loose);
+
+fn row(kind: Kind) -> usize {
+    if let Kind::Owner(row) = kind { row } else { OwnerKind::JOB }
+}
+
+impl Object for Owner {
+    fn meta(&self) -> &Meta {
+        &self.0.metadata
+    }
+
+    fn key(meta: &Meta) -> Key {
+        meta.key_by_uid()
+    }
+
+    fn observe(self, to: &mut Audience<'_>) {
+        let key = Self::key(self.meta());
+        let (facts, spec) = owners::read(&to.grouping.kinds, row(to.kind), &self.0);
+        if spec.is_some() {
+            to.engine.observe_owner(&key, spec);
+        }
+        to.grouping.observe_owner(&key, facts);
+    }
+
+    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        if to.kind == Kind::Job {
+            to.engine.observe_owner(key, None);
+        }
+        to.grouping.forget_owner(&key.name);
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Foreign(Loose);
+
+impl Object for Foreign {
+    fn meta(&self) -> &Meta {
+        &self.0.metadata
+    }
+
+    fn observe(self, to: &mut Audience<'_>) {
+        apply(&Self::key(self.meta()), Some(self.0), to);
+    }
+
+    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        apply(key, None, to);
+    }
+}
+
+fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
+    let Kind::Foreign(index) = to.kind else { unreachable!("its feed is of such a kind") };
+    let (dialect, grouping) = (&DIALECTS[index], &mut *to.grouping);
+    let (meaning, notes) =
+        object.as_ref().map_or((Meaning::Nothing, Vec::new()), |it| dialect.translate(it));
+    let uid = object.as_ref().map(|it| it.metadata.uid.clone()).unwrap_or_default();
+    let regarding = Regarding {
+        api_version: dialect.api_version.into(),
+        kind: dialect.kind.into(),
+        object: PodRef {
+            uid: uid.clone(),
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+        },
+    };
+    let (mut queue, mut groups, mut levels, mut domain) = (None, Vec::new(), None, None);
+    match meaning {
+        Meaning::Queue(read) => queue = Some(read),
+        Meaning::Groups(read) => groups = read,
+        Meaning::Levels(read) => levels = Some(read),
+        Meaning::Domain(read) => domain = Some(read),
+        Meaning::Nothing => {}
+    }
+
+    let is_taken_over = dialect.system.is_some_and(|system| grouping.taken_over.contains(&system));
+    // Without takeOver, the notes on a group are told only once it has pods of Muster's.
+    if is_taken_over {
+        grouping.notes.extend(notes.iter().map(|note| (regarding.clone(), note.clone())));
+    }
+    if is_taken_over && dialect.status.is_some() {
+        let shown = object.map(|Loose { metadata, mut fields }| ForeignObject {
+            uid,
+            created: metadata.created(),
+            status: fields["status"].take(),
+            layout: groups.first().map(|(_, layout)| layout.clone()),
+        });
+        to.reporter.saw_foreign((index, key.clone()), shown);
+    }
+
+    match dialect.kind {
+        _ if dialect.is_queue() => {
+            if grouping.queues.observe_foreign(
+                &key.name,
+                (index, key.namespace.clone()),
+                queue,
+                to.engine,
+            ) {
+                grouping.touch_foreign();
+            }
+        }
+        "HyperNode" => grouping.levels.observe_domain(&key.name, domain),
+        "PodGroup" | "Workload" => {
+            let describe = |(name, layout): (Name, _)| {
+                (name, Description { layout, object: regarding.clone(), notes: notes.clone() })
+            };
+            grouping.observe_descriptions(
+                key,
+                index,
+                groups.into_iter().map(describe).collect_vec(),
+            );
+        }
+        _ => grouping.levels.observe_list(index, &key.name, levels),
+    }
+}

@@ -1,0 +1,241 @@
+//! The status of other systems' queues and groups, while Muster stands in for those systems. Only the fields that
+//! the scheduler is to write are touched.
+
+use std::collections::BTreeMap;
+
+use muster_engine::model::{Amount, Name, Resources, Time};
+use muster_engine::{Engine, QueueStatus};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::{Map, Value, json};
+
+use super::admission::{Applicant, admit};
+use super::words::{WHEN_WRITTEN, Wording};
+use crate::clock::format_second;
+use crate::dialect::{DIALECTS, StatusForm};
+use crate::grouping::{Counts, Grouping, Layout};
+use crate::owners::is_blank;
+use crate::read::Key;
+use crate::write::{MERGE_PATCH, Request};
+use crate::{names, quantity};
+
+/// Its dialect and its name.
+pub type ForeignKey = (usize, Key);
+
+#[derive(PartialEq)]
+pub struct ForeignObject {
+    pub uid: Name,
+    pub created: Time,
+    pub status: Value,
+    /// For a group.
+    pub layout: Option<Layout>,
+}
+
+#[derive(Default)]
+pub struct ForeignStatuses {
+    objects: BTreeMap<ForeignKey, ForeignObject>,
+    /// The fields that are yet to be written.
+    wanted: FxHashMap<ForeignKey, Value>,
+    /// Whether a CRD has the status subresource differs with its version, and only a 404 tells.
+    to_write_whole: FxHashSet<ForeignKey>,
+    lacks_subresource: FxHashSet<usize>,
+}
+
+type Queues = FxHashMap<Name, QueueStatus>;
+
+impl ForeignStatuses {
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty()
+    }
+
+    /// Returns whether it is news.
+    pub fn saw(&mut self, key: ForeignKey, object: Option<ForeignObject>) -> bool {
+        let is_news = self.objects.remove(&key) != object;
+        if object.is_none() {
+            self.wanted.remove(&key);
+            self.to_write_whole.remove(&key);
+        }
+        self.objects.extend(object.map(|object| (key, object)));
+        if !self.objects.keys().any(|(dialect, _)| self.lacks_subresource.contains(dialect)) {
+            self.lacks_subresource.clear();
+        }
+        is_news
+    }
+
+    /// Works out every status, and returns the objects that show another.
+    pub fn survey(
+        &mut self,
+        engine: &mut Engine,
+        grouping: &Grouping,
+        now: Time,
+    ) -> Vec<ForeignKey> {
+        let queues: Queues =
+            engine.queue_statuses().into_iter().map(|it| (it.name.clone(), it)).collect();
+        let of_form = |form| {
+            self.objects.iter().filter(move |((it, _), _)| DIALECTS[*it].status == Some(form))
+        };
+        let applicants = of_form(StatusForm::VolcanoGroup).filter_map(|((_, key), object)| {
+            Some(Applicant::new(
+                key,
+                object,
+                object.layout.as_ref()?,
+                grouping.members_of(key),
+                engine,
+            ))
+        });
+        let phases = admit(applicants.collect(), &queues, &engine.capacity());
+
+        self.wanted.clear();
+        let mut changed = Vec::new();
+        for (key @ (dialect, name), object) in &self.objects {
+            let (shown, queue) = (&object.status, queues.get(&name.name));
+            let used = |field: &str, of: fn(&QueueStatus) -> &Resources| {
+                amounts(queue.map(of), &shown[field])
+            };
+            let pods = || grouping.members_of(name);
+            let mut why = || {
+                let explanation = engine.gang_status(&names::gang(name))?.explanation?;
+                Some(Wording::new(&explanation)).filter(|_| pods().waiting > 0)
+            };
+            let status = match DIALECTS[*dialect].status.expect("only those are kept") {
+                StatusForm::KaiQueue => {
+                    json!({"allocated": used("allocated", |it| &it.allocated), "requested": used("requested", |it| &it.requested)})
+                }
+                StatusForm::Quota => json!({"used": used("used", |it| &it.allocated)}),
+                StatusForm::VolcanoQueue => {
+                    let state = Some(&shown["state"]).filter(|state| !is_blank(state)).cloned();
+                    json!({"state": state.unwrap_or("Open".into()), "allocated": used("allocated", |it| &it.allocated)})
+                }
+                StatusForm::KaiGroup => {
+                    let waiting =
+                        why().map(|it| ("UnschedulableOnNodePool", it.reason, it.message));
+                    json!({"schedulingConditions": conditions(waiting, &shown["schedulingConditions"], now)})
+                }
+                StatusForm::VolcanoGroup => {
+                    let Some((phase, refusal)) = phases.get(name) else { continue };
+                    let condition = match (refusal.clone().or_else(|| Some(why()?.message)), *phase)
+                    {
+                        (Some(message), _) => {
+                            Some(("Unschedulable", "NotEnoughResources", message))
+                        }
+                        (None, "Running" | "Completed") => Some((
+                            "Scheduled",
+                            "tasks in gang are ready to be scheduled",
+                            "the gang has started".into(),
+                        )),
+                        (None, _) => None,
+                    };
+                    with_counts(
+                        json!({"phase": phase, "conditions": conditions(condition, &shown["conditions"], now)}),
+                        pods(),
+                    )
+                }
+                StatusForm::CoschedulingGroup => {
+                    let (pods, minimum) =
+                        (pods(), object.layout.as_ref().and_then(|it| it.total).unwrap_or(1));
+                    let phase = match () {
+                        () if pods.all() == 0 && !is_blank(&shown["phase"]) => continue,
+                        () if pods.succeeded >= minimum.max(1) => "Finished",
+                        () if pods.bound > 0 && pods.bound + pods.succeeded >= minimum => "Running",
+                        () if pods.failed > 0 && pods.live() == 0 => "Failed",
+                        () => "Pending",
+                    };
+                    with_counts(json!({"phase": phase}), pods)
+                }
+            };
+            if !shows(shown, &status) {
+                self.wanted.insert(key.clone(), status);
+                changed.push(key.clone());
+            }
+        }
+        changed
+    }
+
+    pub fn request(&self, key: &ForeignKey) -> Option<(Request, Value)> {
+        let ((dialect, Key { namespace, name }), status) = (key, self.wanted.get(key)?);
+        let (version, plural) = (DIALECTS[*dialect].api_version, DIALECTS[*dialect].plural);
+        let within =
+            if namespace.is_empty() { String::new() } else { format!("namespaces/{namespace}/") };
+        let is_whole =
+            self.lacks_subresource.contains(dialect) || self.to_write_whole.contains(key);
+        let path = format!(
+            "/apis/{version}/{within}{plural}/{name}{}",
+            if is_whole { "" } else { "/status" }
+        );
+        let patch = json!({"metadata": {"uid": self.objects.get(key)?.uid}, "status": status});
+        Some((
+            Request::new("foreign-status", "PATCH", path).with(MERGE_PATCH, &patch),
+            status.clone(),
+        ))
+    }
+
+    /// Returns whether the write is to be made again at once, another way.
+    pub fn settle(&mut self, key: &ForeignKey, written: Value, status: u16) -> bool {
+        let was_whole = self.to_write_whole.remove(key) || self.lacks_subresource.contains(&key.0);
+        let Some(object) = self.objects.get_mut(key) else { return false };
+        if (200..300).contains(&status) {
+            self.lacks_subresource.extend(was_whole.then_some(key.0));
+            if self.wanted.get(key) == Some(&written) {
+                self.wanted.remove(key);
+            }
+            merge(&mut object.status, written);
+        }
+        status == 404 && !was_whole && self.to_write_whole.insert(key.clone())
+    }
+}
+
+fn with_counts(mut status: Value, pods: Counts) -> Value {
+    (status["running"], status["succeeded"], status["failed"]) =
+        (pods.bound.into(), pods.succeeded.into(), pods.failed.into());
+    status
+}
+
+/// As a merge patch, which names what has gone.
+fn amounts(resources: Option<&Resources>, shown: &Value) -> Map<String, Value> {
+    let gone = shown.as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Value::Null));
+    let amounts =
+        resources.into_iter().flat_map(Resources::iter).filter(|(it, _)| it.flavor().is_none());
+    gone.chain(amounts.map(|(resource, amount)| {
+        let text = quantity::format(&resource, amount.round_up_to(Amount::MILLI));
+        (names::resource_name(&resource).to_owned(), text.into())
+    }))
+    .collect()
+}
+
+/// From a type, a reason and a message. The figures that move are left out.
+fn conditions(condition: Option<(&str, &str, String)>, shown: &Value, now: Time) -> Value {
+    let Some((kind, reason, message)) = condition else { return json!([]) };
+    let since = Some(&shown[0]["lastTransitionTime"])
+        .filter(|it| shown[0]["type"] == kind && !it.is_null());
+    json!([{
+        "type": kind,
+        "status": "True",
+        "reason": reason,
+        "message": message.split(WHEN_WRITTEN).next(),
+        "lastTransitionTime": since.cloned().unwrap_or_else(|| format_second(now).into()),
+    }])
+}
+
+/// Whether a merge patch would change nothing that matters. Go leaves out zeros, and adds empty fields.
+fn shows(shown: &Value, patch: &Value) -> bool {
+    match (patch, shown) {
+        (Value::Object(fields), _) => fields.iter().all(|(key, it)| shows(&shown[key], it)),
+        (Value::Array(items), Value::Array(others)) => {
+            items.len() == others.len()
+                && others.iter().zip(items).all(|(shown, it)| shows(shown, it))
+        }
+        (_, Value::Null) => is_blank(patch) || *patch == 0,
+        _ => patch == shown,
+    }
+}
+
+fn merge(target: &mut Value, patch: Value) {
+    let Value::Object(fields) = patch else { return *target = patch };
+    let mut merged = target.as_object().cloned().unwrap_or_default();
+    for (key, value) in fields {
+        match value {
+            Value::Null => _ = merged.remove(&key),
+            value => merge(merged.entry(key).or_insert(Value::Null), value),
+        }
+    }
+    *target = merged.into();
+}

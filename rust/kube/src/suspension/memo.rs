@@ -1,0 +1,225 @@
+//! What Muster leaves on a job that it suspends: its gang, and a trimmed copy of one pod of each role. Copies of
+//! real pods have all that admission added, which a template lacks.
+
+use muster_engine::model::{
+    GroupSpec, Name, PodFacts, PodRef, SubgroupSpec, Terms, Time, Topology,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use smol_str::format_smolstr;
+
+use crate::clock::{format_span, format_time, parse_time};
+use crate::dialect::KAI_SHARE;
+use crate::grouping::least_pods;
+use crate::names;
+use crate::read::stand_in;
+
+const VERSION: u32 = 1;
+/// An object's annotations may have 256 KiB together.
+const LARGEST: usize = 96 << 10;
+/// Anyone who can edit the job can edit its memo.
+const MOST_PODS: u64 = 20_000;
+const MOST_PARTS: usize = 2048;
+
+/// The fields that bear on where a pod fits.
+const SPEC: [&str; 11] = [
+    "priority",
+    "preemptionPolicy",
+    "activeDeadlineSeconds",
+    "terminationGracePeriodSeconds",
+    "resources",
+    "overhead",
+    "nodeSelector",
+    "affinity",
+    "tolerations",
+    "topologySpreadConstraints",
+    "hostNetwork",
+];
+const CONTAINER: [&str; 4] = ["name", "resources", "restartPolicy", "ports"];
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Memo {
+    version: u32,
+    since: String,
+    /// The gang first, and then its subgroups.
+    parts: Vec<Part>,
+    pods: Vec<Value>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Part {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    required: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preferred: Option<Name>,
+    /// For a leaf: how many pods it needs, and which of `pods` they are like.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    members: Option<(u32, usize)>,
+}
+
+/// A pod as the cluster shows it, and the terms that it had.
+pub struct Sample {
+    /// The subgroup that it stands for, or one above that.
+    pub role: Option<Name>,
+    pod: Value,
+}
+
+fn only(object: &Value, keys: &[&str]) -> Map<String, Value> {
+    keys.iter().filter_map(|&key| Some((key.to_owned(), object.get(key)?.clone()))).collect()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+impl Sample {
+    /// `None` for a pod that nothing can stand in for.
+    pub fn new(
+        pod: &Value,
+        role: Option<Name>,
+        terms: &Terms,
+        is_one_of_many: bool,
+    ) -> Option<Self> {
+        let (meta, full) = (&pod["metadata"], &pod["spec"]);
+        // Its claims go with it, and the next pod's are made only with that pod.
+        if full["containers"].is_null() || items(&full["resourceClaims"]).next().is_some() {
+            return None;
+        }
+        let mut spec = only(full, &SPEC);
+        for field in ["containers", "initContainers"] {
+            let trim = |container: &Value| {
+                let mut kept = only(container, &CONTAINER);
+                let is_card =
+                    |it: &&Value| it["name"] == names::VISIBLE_DEVICES && it["value"].is_null();
+                kept.insert(
+                    "env".into(),
+                    items(&container["env"]).filter(is_card).cloned().collect(),
+                );
+                kept
+            };
+            spec.insert(field.into(), items(&full[field]).map(trim).collect());
+        }
+        let claims = items(&full["volumes"]).filter(|it| it["persistentVolumeClaim"].is_object());
+        spec.insert("volumes".into(), claims.cloned().collect());
+        spec.insert("priority".into(), terms.priority.into());
+        if terms.never_preempts {
+            spec.insert("preemptionPolicy".into(), "Never".into());
+        }
+        // Rules between pods may go by labels that differ from one replica to the next.
+        if is_one_of_many {
+            spec.remove("topologySpreadConstraints");
+            spec.insert("affinity".into(), only(&full["affinity"], &["nodeAffinity"]).into());
+        }
+
+        let mut labels = meta["labels"].as_object().cloned().unwrap_or_default();
+        labels.retain(|key, _| !key.starts_with("muster.sh/"));
+        let mut annotations = only(&meta["annotations"], &[names::SHARE, KAI_SHARE].concat());
+        let add = |map: &mut Map<String, Value>, key: &str, value: Option<String>| {
+            map.extend(value.map(|value| (key.to_owned(), value.into())));
+        };
+        let text = |name: &Option<Name>| name.as_ref().map(Name::to_string);
+        add(&mut labels, names::QUEUE, text(&terms.queue));
+        add(&mut labels, names::USER, text(&terms.user));
+        add(&mut labels, names::PREEMPTIBLE, terms.protected.then(|| "false".into()));
+        add(&mut annotations, names::MAX_RUNTIME, terms.limits.max_runtime.map(format_span));
+        let segments = terms.segments.as_deref();
+        add(&mut annotations, names::SEGMENT_SIZE, segments.map(|it| it.size.to_string()));
+        for (topology, [required, preferred]) in [
+            (terms.topology.as_deref(), [names::TOPOLOGY_REQUIRED, names::TOPOLOGY_PREFERRED]),
+            (segments.map(|it| &it.topology), [names::SEGMENT_REQUIRED, names::SEGMENT_PREFERRED]),
+        ] {
+            add(&mut annotations, required, topology.and_then(|it| text(&it.required)));
+            add(&mut annotations, preferred, topology.and_then(|it| text(&it.preferred)));
+        }
+        let pod = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
+        Some(Self { role, pod })
+    }
+}
+
+impl Memo {
+    /// The annotation's text. `None` if a role that the gang needs has no sample, or it is too large.
+    pub fn write(gang: &GroupSpec, samples: &[Sample], now: Time) -> Option<String> {
+        let find =
+            |name: &Option<Name>| gang.subgroups.iter().find(|it| Some(&it.name) == name.as_ref());
+        let part = |name: &Option<Name>| {
+            let (parent, topology) =
+                find(name).map_or((None, &gang.topology), |it| (it.parent.clone(), &it.topology));
+            let Topology { required, preferred } = topology.clone();
+            Part { name: name.clone(), parent, required, preferred, members: None }
+        };
+        let mut parts = vec![part(&None)];
+        for (leaf, pods) in least_pods(gang).into_iter().filter(|&(_, pods)| pods > 0) {
+            let lineage =
+                std::iter::successors(Some(leaf.clone()), |name| Some(find(name)?.parent.clone()));
+            let lineage: Vec<_> = lineage.take(8).collect();
+            let sample = samples.iter().position(|it| lineage.contains(&it.role))?;
+            for name in lineage.iter().rev() {
+                if parts.iter().all(|known| known.name != *name) {
+                    parts.push(part(name));
+                }
+            }
+            parts.iter_mut().find(|it| it.name == leaf)?.members = Some((pods, sample));
+        }
+        let pods = samples.iter().map(|sample| sample.pod.clone()).collect();
+        let memo = Self { version: VERSION, since: format_time(now), parts, pods };
+        serde_json::to_string(&memo).ok().filter(|text| text.len() <= LARGEST && memo.is_sound())
+    }
+
+    pub fn read(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok().filter(Self::is_sound)
+    }
+
+    fn is_sound(&self) -> bool {
+        let members = || self.parts.iter().filter_map(|part| part.members);
+        self.version == VERSION
+            && self.parts.len() <= MOST_PARTS
+            && members().all(|(_, sample)| sample < self.pods.len())
+            && (1..=MOST_PODS).contains(&members().map(|(pods, _)| u64::from(pods)).sum())
+    }
+
+    pub fn since(&self) -> Time {
+        parse_time(&self.since).unwrap_or_default()
+    }
+
+    pub fn gang(&self) -> GroupSpec {
+        let topology =
+            |it: &Part| Topology { required: it.required.clone(), preferred: it.preferred.clone() };
+        let subgroup = |part: &Part| SubgroupSpec {
+            name: part.name.clone().unwrap_or_default(),
+            parent: part.parent.clone(),
+            min_member: part.members.map(|(pods, _)| pods),
+            topology: topology(part),
+            ..SubgroupSpec::default()
+        };
+        GroupSpec {
+            min_member: self.parts[0].members.map(|(pods, _)| pods),
+            topology: topology(&self.parts[0]),
+            subgroups: self.parts[1..].iter().map(subgroup).collect(),
+            ..GroupSpec::default()
+        }
+    }
+
+    /// `job` lends them its namespace, and the beginning of their names and UIDs.
+    pub fn stand_ins(&self, job: &PodRef, gang: &Name) -> Option<Vec<PodFacts>> {
+        let mut pods = Vec::new();
+        for part in &self.parts {
+            let Some((count, sample)) = part.members else { continue };
+            let model = stand_in(&self.pods[sample], &job.namespace)?;
+            for index in 0..count {
+                let pod = PodRef {
+                    uid: format_smolstr!("{}{}/{}", super::STAND_IN, job.uid, pods.len()),
+                    name: format_smolstr!("{}-{}", job.name, pods.len()),
+                    ..job.clone()
+                };
+                pods.push(model.copy(pod, self.since(), gang, part.name.as_ref(), index));
+            }
+        }
+        Some(pods)
+    }
+}

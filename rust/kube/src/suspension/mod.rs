@@ -1,0 +1,309 @@
+//! Suspending a job that is evicted whole, and resuming it in its turn.
+//!
+//! ```text
+//! victims marked -> suspended -> its pods gone -> stand-ins wait -> placed -> resumed -> its pods come
+//! ```
+//!
+//! The job is suspended before its pods are deleted, or its controller would take them for failures
+//! ([`pause`]). It then waits in its queue as *stand-ins*: pods that only the engine knows, made from the
+//! [`memo`] on the job. Their binds are never sent. They resume the job, and keep its room until its own pods
+//! ask for it.
+
+mod memo;
+mod pause;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_engine::model::{Name, PodRef, Span, Time, WorkloadName};
+use muster_engine::{Outcome, Write};
+use serde_json::{Value, json};
+use smol_str::format_smolstr;
+
+use self::memo::Memo;
+use self::pause::Pause;
+use crate::grouping::{Grouping, Job, State};
+use crate::names;
+use crate::read::Audience;
+use crate::report::{Cause, Regarding, Wording};
+use crate::write::{MERGE_PATCH, Request};
+
+/// How the UID of a stand-in begins. The rest is its job's, a slash and a number.
+const STAND_IN: &str = "stand-in/";
+/// How long room is kept for the pods of a job that has been resumed.
+const HANDOVER: Span = Span::seconds(60);
+/// Work that is placed within this time is given no reason.
+const SETTLE: Span = Span::seconds(1);
+
+struct Wait {
+    gang: WorkloadName,
+    memo: Memo,
+    stand_ins: Vec<Name>,
+    /// When it was given its room.
+    placed: Option<Time>,
+    /// When to see whether its reason has changed.
+    look_at: Option<Time>,
+    told: Told,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Told {
+    Nothing,
+    /// It waited before this process began, and has presumably been told.
+    Earlier,
+    This(Cause),
+}
+
+/// A write that suspends or resumes a job.
+#[derive(Default)]
+struct Switch {
+    /// Given if it suspends.
+    memo: Option<String>,
+    failures: u32,
+    /// `None` while it is on its way, and once it has been accepted.
+    due: Option<Time>,
+}
+
+/// All maps are by the job's UID.
+#[derive(Default)]
+pub struct Suspensions {
+    is_on: bool,
+    pauses: BTreeMap<Name, Pause>,
+    waits: BTreeMap<Name, Wait>,
+    switches: BTreeMap<Name, Switch>,
+    by_gang: BTreeMap<WorkloadName, Name>,
+    alarms: BTreeSet<(Time, Name)>,
+    has_begun: bool,
+}
+
+fn job_of(stand_in: &str) -> Option<Name> {
+    Some(stand_in.strip_prefix(STAND_IN)?.rsplit_once('/')?.0.into())
+}
+
+pub fn is_stand_in(uid: &str) -> bool {
+    uid.starts_with(STAND_IN)
+}
+
+fn regarding(job: &Job<'_>) -> Regarding {
+    let object = PodRef {
+        uid: job.uid.clone(),
+        namespace: job.namespace.clone(),
+        name: job.facts.name.clone(),
+    };
+    Regarding { api_version: job.kind.api_version.clone(), kind: job.kind.kind.clone(), object }
+}
+
+impl Suspensions {
+    /// Turning it off resumes the jobs that wait.
+    pub fn configure(&mut self, is_on: bool) {
+        self.is_on = is_on;
+        self.alarms.extend(self.waits.keys().map(|uid| (Time::default(), uid.clone())));
+    }
+
+    /// Call before each step of the engine.
+    pub fn catch_up(&mut self, to: &mut Audience<'_>, now: Time) {
+        let mut stirred = std::mem::take(&mut to.grouping.stirred_jobs);
+        while self.alarms.first().is_some_and(|(time, _)| *time <= now) {
+            stirred.extend(self.alarms.pop_first().map(|(_, job)| job));
+        }
+        for job in stirred {
+            self.advance_pause(&job, to, now);
+            self.advance_wait(&job, to, now);
+            let has_memo = to.grouping.job(&job).is_some_and(|job| job.facts.memo.is_some());
+            let is_watched =
+                has_memo || self.pauses.contains_key(&job) || self.waits.contains_key(&job);
+            to.grouping.set_watched(&job, is_watched);
+        }
+        self.has_begun = true;
+    }
+
+    fn advance_wait(&mut self, uid: &Name, to: &mut Audience<'_>, now: Time) {
+        let job = to.grouping.job(uid);
+        let text = job.as_ref().and_then(|job| job.facts.memo.clone());
+        let is_suspended = job.as_ref().is_some_and(|job| job.facts.is_suspended);
+        if text.is_none() && self.switches.get(uid).is_some_and(|it| it.memo.is_none()) {
+            self.switches.remove(uid);
+        }
+        if let Some(placed) = self.waits.get(uid).and_then(|wait| wait.placed) {
+            let is_resumed = !is_suspended || text.is_none();
+            let has_come = is_resumed && (is_suspended || to.grouping.is_mustered(uid));
+            if job.is_none() || has_come || placed + HANDOVER <= now {
+                self.dismiss(uid, to);
+            }
+            return;
+        }
+        let memo = text.as_deref().filter(|_| is_suspended && self.is_on).and_then(Memo::read);
+        if self.waits.get(uid).is_some_and(|wait| Some(&wait.memo) != memo.as_ref()) {
+            self.dismiss(uid, to);
+        }
+        let is_running =
+            to.grouping.pods_below(uid).iter().any(|(_, state)| *state == State::Bound);
+        match memo {
+            _ if text.is_none() || self.switches.get(uid).is_some_and(|it| it.memo.is_none()) => {}
+            _ if self.waits.contains_key(uid) => self.explain(uid, to, now),
+            Some(_) if is_running => {}
+            Some(memo) => self.send_in(uid, memo, to, now),
+            // Someone has resumed it, or nothing could tell when its turn has come.
+            None => self.resume(uid, now),
+        }
+    }
+
+    fn send_in(&mut self, uid: &Name, memo: Memo, to: &mut Audience<'_>, now: Time) {
+        let Some(job) = to.grouping.job(uid).map(|job| regarding(&job)) else { return };
+        let name =
+            names::gang_name(&format_smolstr!("{}/{} (suspended)", job.kind, job.object.name));
+        let gang = WorkloadName { namespace: job.object.namespace.clone(), name };
+        let Some(pods) = memo.stand_ins(&job.object, &gang.name) else {
+            return self.resume(uid, now);
+        };
+        // A namesake that was deleted has not been heard of yet.
+        if let Some(earlier) = self.by_gang.get(&gang).cloned() {
+            self.dismiss(&earlier, to);
+        }
+        let stand_ins = pods.iter().map(|facts| facts.pod.uid.clone()).collect();
+        to.engine.observe_group(&gang, Some(memo.gang()));
+        pods.into_iter().for_each(|facts| to.engine.observe_pod(facts));
+        self.by_gang.insert(gang.clone(), uid.clone());
+        let told = if self.has_begun { Told::Nothing } else { Told::Earlier };
+        self.waits
+            .insert(uid.clone(), Wait { gang, memo, stand_ins, placed: None, look_at: None, told });
+    }
+
+    fn dismiss(&mut self, uid: &Name, to: &mut Audience<'_>) {
+        let Some(wait) = self.waits.remove(uid) else { return };
+        wait.stand_ins.iter().for_each(|uid| to.engine.retire(uid));
+        to.engine.observe_group(&wait.gang, None);
+        to.grouping.set_seniority(uid, None);
+        self.by_gang.remove(&wait.gang);
+    }
+
+    fn resume(&mut self, uid: &Name, now: Time) {
+        self.switches.insert(uid.clone(), Switch { due: Some(now), ..Switch::default() });
+    }
+
+    /// Returns whether the gang is one of stand-ins, whose reason may have changed.
+    pub fn hear_of(&mut self, gang: &WorkloadName, now: Time) -> bool {
+        let Some(uid) = self.by_gang.get(gang) else { return false };
+        let wait = self.waits.get_mut(uid).expect("it has a gang");
+        self.alarms.insert((*wait.look_at.get_or_insert(now + SETTLE), uid.clone()));
+        true
+    }
+
+    fn explain(&mut self, uid: &Name, to: &mut Audience<'_>, now: Time) {
+        let wait = self.waits.get_mut(uid).expect("it waits");
+        if wait.look_at.take_if(|time| *time <= now).is_none() {
+            return;
+        }
+        let explanation = to.engine.gang_status(&wait.gang).and_then(|status| status.explanation);
+        let (Some(explanation), Some(job)) = (explanation, to.grouping.job(uid)) else { return };
+        let wording = Wording::new(&explanation);
+        let told = std::mem::replace(&mut wait.told, Told::This(wording.cause()));
+        if ["InvalidRequest", "WaitingForMembers"].contains(&wording.reason) {
+            // The fault may be only the copies'. If not, its own pods will tell.
+            self.dismiss(uid, to);
+            self.resume(uid, now);
+        } else if told != Told::Earlier && told != wait.told {
+            let message = format!("{}: {}", wording.reason, wording.message);
+            to.reporter.event(regarding(&job), true, "FailedScheduling", message, now);
+        }
+    }
+
+    /// The outcome of a write that is not to be sent, or not yet.
+    pub fn intercept(
+        &mut self,
+        write: &Write,
+        to: &mut Audience<'_>,
+        now: Time,
+    ) -> Option<Outcome> {
+        let pod = match write {
+            Write::Bind { pod, .. }
+            | Write::MarkDisrupted { pod, .. }
+            | Write::Delete { pod, .. } => pod,
+            _ => return None,
+        };
+        let Some(uid) = job_of(&pod.uid) else {
+            let must_wait = matches!(write, Write::Delete { grace: None, .. })
+                && self.delays(&pod.uid, to, now);
+            return must_wait.then_some(Outcome::Unknown);
+        };
+        let Some(wait) = self.waits.get_mut(&uid) else { return Some(Outcome::Absent) };
+        match write {
+            Write::Bind { dry_run: false, .. } if wait.placed.is_none() => {
+                wait.placed = Some(now);
+                wait.stand_ins.iter().for_each(|uid| to.engine.expect_successor(uid));
+                to.grouping.set_seniority(&uid, Some(wait.memo.since()));
+                self.alarms.insert((now + HANDOVER, uid.clone()));
+                self.resume(&uid, now);
+            }
+            // It has lost its room again, and its own pods will wait for the next.
+            Write::Delete { .. } => {
+                wait.placed = Some(Time::default());
+                self.alarms.insert((now, uid));
+            }
+            _ => {}
+        }
+        Some(Outcome::Accepted)
+    }
+
+    /// A switch counts only if there is room to send it.
+    pub fn next_due(&self, has_room: bool) -> Option<Time> {
+        let switches = self.switches.values().filter(|_| has_room).filter_map(|switch| switch.due);
+        switches.chain(self.alarms.first().map(|&(time, _)| time)).min()
+    }
+
+    pub fn next(&mut self, grouping: &Grouping, now: Time) -> Option<(Request, Name)> {
+        self.switches
+            .retain(|uid, _| grouping.job(uid).is_some_and(|it| it.kind.suspend.is_some()));
+        let is_due = |switch: &Switch| switch.due.is_some_and(|due| due <= now);
+        let (uid, switch) = self.switches.iter_mut().find(|(_, switch)| is_due(switch))?;
+        let job = grouping.job(uid)?;
+        switch.due = None;
+        let mut patch = job.kind.suspend.as_ref()?.patch(switch.memo.is_some().into());
+        // A UID cannot be changed, so naming it keeps the patch off a namesake.
+        patch["metadata"] = json!({"uid": uid, "annotations": {names::SUSPENDED: Value::from(switch.memo.clone())}});
+        let (version, plural) = (&job.kind.api_version, &job.kind.plural);
+        let path =
+            format!("/apis/{version}/namespaces/{}/{plural}/{}", job.namespace, job.facts.name);
+        let purpose = if switch.memo.is_some() { "suspend" } else { "resume" };
+        Some((Request::new(purpose, "PATCH", path).with(MERGE_PATCH, &patch), uid.clone()))
+    }
+
+    pub fn settle(
+        &mut self,
+        uid: &Name,
+        is_resume: bool,
+        outcome: Outcome,
+        to: &mut Audience<'_>,
+        now: Time,
+    ) {
+        let was_placed = self.waits.get(uid).is_some_and(|wait| wait.placed.is_some());
+        let job = to.grouping.job(uid).map(|job| regarding(&job));
+        if let Some(job) =
+            job.filter(|_| outcome == Outcome::Accepted && (was_placed || !is_resume))
+        {
+            let (reason, message) = match is_resume {
+                true => ("Resumed", "its turn has come, and Muster keeps room for its pods"),
+                false => (
+                    "Suspended",
+                    "its pods are being evicted, so Muster has suspended it until its turn comes again",
+                ),
+            };
+            to.reporter.event(job, !is_resume, reason, message.to_owned(), now);
+        }
+        let Some(switch) = self.switches.get_mut(uid).filter(|it| it.memo.is_none() == is_resume)
+        else {
+            return;
+        };
+        match outcome {
+            // The entry stays until the job is seen without its memo, so that it is not taken to wait again.
+            Outcome::Accepted if is_resume => {}
+            Outcome::Accepted | Outcome::Refused(_) | Outcome::Absent if !is_resume => {
+                self.switches.remove(uid);
+                self.end_pause(uid, outcome == Outcome::Accepted, now);
+            }
+            _ => {
+                switch.failures += 1;
+                switch.due = Some(now + Span::backoff(switch.failures));
+            }
+        }
+    }
+}
