@@ -6,7 +6,8 @@ import pytest
 from faulty_proxy import altered, answer, go_silent, hang_up
 from structlog.testing import capture_logs
 
-from muster.cluster import watch
+from muster.cluster import discovery, watch
+from muster.cluster.discovery import Discovery
 from muster.cluster.watch import Source, Watch
 from muster.sandbox.manifests import node
 
@@ -59,9 +60,11 @@ class Mirror:
 def mirrored(api, client, until):
     @asynccontextmanager
     async def mirrored(source=NODES):
-        mirror = Mirror()
+        mirror, groups = Mirror(), Discovery(client)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(Watch(client, source, mirror).run)
+            if source.optional:
+                tasks.start_soon(groups.run)
+            tasks.start_soon(Watch(client, source, mirror, groups).run)
             await until(lambda: len(mirror.history) > 1)
             yield mirror
             tasks.cancel_scope.cancel()
@@ -212,10 +215,39 @@ async def test_a_missing_right_is_named_once_and_retried(client, proxy, until):
 
 
 async def test_an_absent_kind_is_reported_once(mirrored, proxy, until, monkeypatch):
-    monkeypatch.setattr(watch, "ABSENT_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(discovery, "POLL_SECONDS", 0.01)
     with capture_logs() as lines:
         async with mirrored(Source("queues", "/apis/muster.sh/v9/queues", optional=True)) as mirror:
-            await until(lambda: len(proxy.seen("queues")) >= 3)
+            await until(lambda: len(proxy.seen("^GET /apis$")) >= 3)
     (line,) = lines
     assert "CustomResourceDefinition" in line["cause"]
     assert mirror.history == ["stale", "absent"]
+
+
+@pytest.mark.parametrize(("foreign", "asked"), [(True, 0), (False, 1)])
+async def test_a_kind_is_not_polled_while_its_version_is_not_served(
+    mirrored, proxy, until, monkeypatch, foreign, asked
+):
+    monkeypatch.setattr(discovery, "POLL_SECONDS", 0.01)
+    async with mirrored(Source("queues", "/apis/muster.sh/v9/queues", True, foreign)) as mirror:
+        await until(lambda: len(proxy.seen("^GET /apis$")) >= 5)
+    assert len(proxy.seen("queues")) == asked
+    assert mirror.history == ["stale", "absent"]
+
+
+async def test_a_kind_that_a_served_version_lacks_is_polled(mirrored, proxy, until, monkeypatch):
+    monkeypatch.setattr(discovery, "POLL_SECONDS", 0.01)
+    source = Source("workloads", "/apis/scheduling.k8s.io/v1/workloads", True, True)
+    async with mirrored(source) as mirror:
+        await until(lambda: len(proxy.seen("workloads")) >= 3)
+    assert mirror.history == ["stale", "absent"]
+
+
+@pytest.mark.parametrize("fault", [answer(403), answer(200, "[]")], ids=["403", "unreadable"])
+async def test_without_discovery_a_kind_is_polled(mirrored, proxy, until, monkeypatch, fault):
+    monkeypatch.setattr(discovery, "POLL_SECONDS", 0.01)
+    proxy.on("^GET /apis$", fault)
+    with capture_logs() as lines:
+        async with mirrored(Source("queues", "/apis/muster.sh/v9/queues", True, True)):
+            await until(lambda: len(proxy.seen("queues")) >= 3)
+    assert sum("cannot read the API's groups" in line["event"] for line in lines) == 1

@@ -29,7 +29,8 @@ def install_definition(api):
         api.create({"kind": CRD, "metadata": {"name": NAME, "annotations": approval}, "spec": spec})
 
     yield install
-    api.delete(CRD, NAME)
+    if api.find(CRD, NAME):
+        api.delete(CRD, NAME)
     wait_for(lambda: not api.find(CRD, NAME), "the CRD to go")
 
 
@@ -39,7 +40,6 @@ def test_zones_are_kept_once_their_crd_comes_and_while_their_report_lags(
     cluster.add(node("n1", 8, cpu=16))
     cluster.start()
     assert '"warning"' not in cluster.muster.process.log()
-    assert cluster.muster.metric("muster_api_requests_total", code="404") == 1
 
     def lists():
         return cluster.muster.metric("muster_api_requests_total", purpose="list", code="200")

@@ -33,6 +33,11 @@ class Timing:
     poll: float = 1
     request: float = 4
 
+    @property
+    def margin(self) -> float:
+        """How long writes that were given up on are left to land before anyone lists again."""
+        return self.duration - self.tenure
+
 
 class Lease:
     def __init__(
@@ -60,7 +65,7 @@ class Lease:
         # that any other would give.
         if self._has_led:
             self.in_touch = False
-            await anyio.sleep(self._timing.duration - self._timing.tenure)
+            await anyio.sleep(self._timing.margin)
         while not await self._try_to_take():
             left = self._taken_until - time.monotonic()
             await anyio.sleep(left if 0 < left < self._timing.poll else self._timing.poll)

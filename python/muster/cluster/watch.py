@@ -9,6 +9,7 @@ The sink hears `begin_sync` as soon as its view cannot be trusted, not when the 
 
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn, Protocol
 from urllib.parse import urlencode
@@ -19,6 +20,7 @@ import structlog
 from prometheus_client import Counter
 
 from muster.cluster.client import ApiError, Client
+from muster.cluster.discovery import Discovery
 from muster.cluster.response import NO_ANSWER, Response
 from muster.cluster.tally import count_request
 
@@ -36,7 +38,8 @@ STALE_SECONDS = 10.0
 OWN_KINDS = "/apis/muster.sh/"
 """The chart installs these. Any other optional kind is one that a sound cluster may lack."""
 
-ABSENT_POLL_SECONDS = 3.0
+_NEEDS_UPGRADE = "a change of takeOver or owners takes a `helm upgrade` that sets it under `config`"
+
 WATCH_SECONDS = (40, 60)
 """The server is asked to end each watch after a time in this range, which proves it alive."""
 
@@ -60,6 +63,9 @@ class Source(NamedTuple):
     kind: str
     path: str
     optional: bool = False
+    """The cluster may lack it."""
+    foreign: bool = False
+    """It is another project's, and Muster can schedule without it."""
     name: str | None = None
     """Follow only the object of this name."""
 
@@ -73,10 +79,20 @@ class _Expired(Exception):
 
 
 class Watch:
-    def __init__(self, client: Client, source: Source, sink: Sink) -> None:
+    def __init__(
+        self,
+        client: Client,
+        source: Source,
+        sink: Sink,
+        discovery: Discovery | None = None,
+        on_refusal: Callable[[str], None] = lambda kind: None,
+    ) -> None:
+        """An optional source needs `discovery`. `on_refusal` hears of a list that is refused."""
         self._client = client
         self._source = source
         self._sink = sink
+        self._discovery = discovery if source.optional else None
+        self._on_refusal = on_refusal
         self._version = ""
         self._absent = False
         self._failures = 0
@@ -84,6 +100,10 @@ class Watch:
         self._complaint: str | None = None
 
     async def run(self) -> None:
+        # Discovery can lag, so it is not taken at its word for a kind that decisions depend on.
+        discovery = self._discovery if self._source.foreign else None
+        if discovery and not await discovery.may_serve(self._source.path):
+            await self._sit_out_absence(discovery)
         while True:
             try:
                 await self._list()
@@ -124,17 +144,22 @@ class Watch:
             query = {"limit": str(min(max(fitting, 10), 1000)), "continue": token}
 
     async def _list_failed(self, response: Response) -> None:
-        if response.status != 404 or not self._source.optional:
-            # This covers a 410 for an expired continue token: the list starts over.
-            self._complain("list", response)
-            await self._back_off(response.retry_after)
+        if response.status == 404 and self._discovery:
+            await self._sit_out_absence(self._discovery)
             return
+        self._complain("list", response)
+        # These say nothing against the kind. After a 410 for its continue token a list starts over.
+        if response.status not in (NO_ANSWER, 401, 410, 429):
+            self._on_refusal(self._source.kind)
+        await self._back_off(response.retry_after)
+
+    async def _sit_out_absence(self, discovery: Discovery) -> None:
         if not self._absent:
             self._note_absence()
             self._sink.begin_sync(self._source.kind)
             self._sink.sync(self._source.kind, None)
             self._absent = True
-        await anyio.sleep(ABSENT_POLL_SECONDS)
+        await discovery.wait_for(self._source.path)
 
     def _note_absence(self) -> None:
         event = "the cluster does not serve this kind, so there are taken to be none"
@@ -222,7 +247,8 @@ class Watch:
         self._complaint = response.message
         fields = {"kind": self._source.kind, "status": response.status, "cause": response.message}
         if response.status == 403:
-            fields["fix"] = f"grant {verb} on {self._source.path}, as the Helm chart's roles do"
+            grant = f"grant {verb} on {self._source.path}, as the Helm chart's roles do"
+            fields["fix"] = f"{grant}; {_NEEDS_UPGRADE}" if self._source.foreign else grant
         elif response.status == 401:
             fields["fix"] = "the server does not accept these credentials; renew or replace them"
         log.warning(f"cannot {verb}; retrying", **fields)

@@ -1,7 +1,8 @@
-"""The life of one replica: wait for settings, stand by, lead for a term, and stand by again."""
+"""The life of one replica: wait for settings, stand by, lead, and stand by again."""
 
 import secrets
 import socket
+from collections.abc import Callable
 
 import anyio
 import structlog
@@ -9,7 +10,7 @@ from prometheus_client import Gauge
 
 from muster import _native
 from muster.cluster.client import Client
-from muster.cluster.lease import Lease
+from muster.cluster.lease import Lease, Timing
 from muster.config import WHOLE_FILE, Problem, Settings, SettingsError
 from muster.controllers.term import Term
 from muster.logs import set_log_level
@@ -32,6 +33,7 @@ class Replica:
         self._settings = Settings()
         self._configured = anyio.Event()
         self._term: Term | None = None
+        self._term_outdated = anyio.Event()
 
     def configure(self, settings: Settings) -> None:
         """Apply settings now and to later terms, or raise `SettingsError` and change nothing."""
@@ -42,8 +44,10 @@ class Replica:
             raise SettingsError([Problem(WHOLE_FILE, str(error))]) from error
         self._settings = settings
         set_log_level(settings.log.level)
-        if self._term:
+        if self._term and self._term.can_take(settings):
             self._term.configure(settings)
+        elif self._term:
+            self._term_outdated.set()
         self._configured.set()
 
     def settings(self) -> Settings | None:
@@ -85,22 +89,37 @@ class Replica:
             if self._lease:
                 await self._lease.acquire()
             if not stop.is_set():
-                await self._lead()
+                await self._lead(stop)
                 log.warning("lost the lease; stopped scheduling")
 
-    async def _lead(self) -> None:
+    async def _lead(self, stop: anyio.Event) -> None:
         log.info("leading", identity=self.identity)
         may_send = self._lease.held if self._lease else lambda: True
         LEADER.set(1)
         try:
             async with anyio.create_task_group() as tasks:
-                self._term = Term(self._client, self._new_engine(), self._settings, tasks, may_send)
-                self._term.start()
+                tasks.start_soon(self._serve_terms, may_send, stop)
                 await (self._lease.keep() if self._lease else anyio.sleep_forever())
                 tasks.cancel_scope.cancel()
         finally:
             self._term = None
             LEADER.set(0)
+
+    async def _serve_terms(self, may_send: Callable[[], bool], stop: anyio.Event) -> None:
+        """The lease is kept throughout. A new term must list what the last one wrote."""
+        while not stop.is_set():
+            self._term_outdated = anyio.Event()
+            async with anyio.create_task_group() as tasks:
+                self._term = Term(self._client, self._new_engine(), self._settings, tasks, may_send)
+                self._term.start()
+                await self._term_outdated.wait()
+                log.info("takeOver or owners changed; listing everything afresh")
+                with anyio.move_on_after(DRAIN_SECONDS) as draining:
+                    await self._term.drain()
+                tasks.cancel_scope.cancel()
+            if draining.cancelled_caught:
+                log.warning("gave up on unanswered writes; leaving them time to land")
+                await anyio.sleep(Timing().margin)
 
     def _new_engine(self) -> _native.Engine:
         return _native.Engine(self._namespace, self.identity)
