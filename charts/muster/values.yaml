@@ -1,5 +1,5 @@
 # Muster's settings, written to the ConfigMap and applied without a restart. Every key has a
-# default; docs/operations.md lists them.
+# default; docs/operations.md lists them. Muster's rights follow `takeOver` and `owners`.
 config: {}
 
 image:
@@ -48,7 +48,8 @@ criticalPodQuota:
   pods: 10000
 
 # Gives a sharing container its card and limits, hides cards from containers that have none, and
-# refuses bad annotations. It sees only pods that say `schedulerName: muster`.
+# refuses bad annotations. It also rewrites other schedulers' GPU requests. It sees only pods that
+# name `muster`, or a scheduler in `config.takeOver`.
 webhook:
   enabled: true
   # While no replica answers, Ignore admits Muster's pods as they are, and Fail refuses them.

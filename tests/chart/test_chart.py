@@ -1,15 +1,18 @@
 import json
 import re
 import tomllib
+from contextlib import closing
 from functools import reduce
 
 import pytest
 import yaml
 from values_schema import CHART, SCHEMA_FILE, generate
 
+from muster import _native
 from muster.config import SettingsError, parse_settings
+from muster.config.systems import SCHEDULER_NAMES
 from muster.sandbox import SandboxError
-from muster.sandbox.api import ApiError
+from muster.sandbox.api import Api, ApiError
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.manifests import GPU, pod_group, queue
 from muster.sandbox.polling import wait_for
@@ -45,11 +48,13 @@ def test_the_manual_lists_every_value():
 
 def test_settings_reach_the_configmap_with_their_meaning(render):
     config = """{
-      placement: {strategy: spread}, log: null, api: {concurrency: "8"}, takeOver: [],
+      placement: {strategy: spread}, log: null, api: {concurrency: "8"}, takeOver: [kai],
       gangs: {brokenTimeout: 0, holdAfter: 1h30m}, topology: {levels: [example.com/rack]},
       evictions: {consolidate: false, exitTimeout: 90s}, fairShare: {strength: 0.25},
       flavors: {h100: {nodeSelector: {example.com/count: 8, example.com/present: true}}},
       shares: {enforcement: none, cdiKind: a.io/gpu, hami: {library: /opt/.lib/libvgpu.so}},
+      owners: [{apiVersion: a.io/v1, kind: Run, plural: runs, suspend: spec.paused, gang: null,
+                roles: [{name: 7, replicas: [spec.size], defaultReplicas: 2}]}],
       devices: {resources: {tpu.example.com: example.com/tpu}},
       holders: {image: "example.com/holder:1", imagePullSecrets: [key], runtimeClassName: nvidia}
     }"""
@@ -69,7 +74,8 @@ BAD_SETTINGS = {
     "fairShare.leastTurn": "0m",
     "topology.levels": ["rack", "rack"],
     "volumes.bindTimeout": "0s",
-    "takeOver": ["kai"],
+    "takeOver": ["kai", "kai"],
+    "owners": [{"apiVersion": "a.io/v1", "kind": "Run", "plural": "*"}],
     "shares.enforcement": "mig",
     "shares.cdiKind": "gpu",
     "shares.mps.pipeDirectory": "pipe",
@@ -293,7 +299,11 @@ def may(api, user, verb, resource, namespace="default", name=""):
         (True, ("patch", "queues.muster.sh/status", "")),
         (False, ("patch", "queues.muster.sh", "")),
         (True, ("watch", "jobs.batch")),
-        (False, ("patch", "jobs.batch")),
+        (True, ("patch", "jobs.batch")),
+        (False, ("delete", "jobs.batch")),
+        (False, ("patch", "deployments.apps")),
+        (False, ("list", "queues.scheduling.run.ai", "")),
+        (False, ("patch", "podgroups.scheduling.volcano.sh/status")),
         (False, ("delete", "poddisruptionbudgets.policy")),
         (True, ("patch", "persistentvolumeclaims")),
         (False, ("delete", "persistentvolumeclaims")),
@@ -314,6 +324,73 @@ def may(api, user, verb, resource, namespace="default", name=""):
 )
 def test_the_service_account_has_no_more_rights_than_it_needs(plane, allowed, request_):
     assert may(plane.api, f"system:serviceaccount:{NAMESPACE}:muster", *request_) == allowed
+
+
+OWNERS = [
+    {"apiVersion": "example.com/v1", "kind": "Run", "plural": "runs", "suspend": "spec.paused"},
+    {"apiVersion": "example.com/v1", "kind": "Walk", "plural": "walks"},
+]
+
+
+def sources_for(config):
+    engine = _native.Engine(NAMESPACE, "test")
+    engine.configure(parse_settings(json.dumps(config)).to_json())
+    return {path for _, path, _, _ in engine.sources()}
+
+
+def test_the_charts_token_lists_and_watches_all_that_the_engine_reads(plane):
+    def refused(config):
+        """Rights are checked before it is known whether the kind is served."""
+        found = set()
+        for path in sources_for(config):
+            # A watch that is let through is refused for this parameter, and so ends at once.
+            for query in ("limit=1", "watch=true&resourceVersionMatch=Exact"):
+                try:
+                    muster.request("GET", f"{path}?{query}")
+                except ApiError as error:
+                    if error.status == 403:
+                        found.add(path)
+        return found
+
+    everything = {"takeOver": list(SCHEDULER_NAMES), "owners": OWNERS}
+    with closing(Api(plane.server, plane.authority, plane.token_for())) as muster:
+        # Helm would not overwrite settings that an earlier test has edited.
+        plane.api.delete("ConfigMap", "muster", NAMESPACE)
+        try:
+            plane.install_chart({"config": everything})
+            wait_for(lambda: not refused(everything), "the new rights")
+        finally:
+            plane.install_chart()
+        extra = sources_for(everything) - sources_for({})
+        wait_for(lambda: refused(everything) == extra, "only those rights to go")
+
+
+def test_each_setting_brings_its_own_rights_and_scheduler_name(render):
+    def rendered(config):
+        objects = render(json.dumps({"config": config}))
+        rights = {
+            f"{verb} {resource} {group}"
+            for rule in objects["ClusterRole", "muster"]["rules"]
+            for group in rule["apiGroups"]
+            for resource in rule["resources"]
+            for verb in rule["verbs"]
+        }
+        matchers = [objects[kind, "muster"]["webhooks"][0] for kind in WEBHOOKS]
+        matchers.append(objects["ValidatingAdmissionPolicy", "muster-visible-devices"]["spec"])
+        (condition,) = {each["matchConditions"][0]["expression"] for each in matchers}
+        return rights, yaml.safe_load(condition.partition(" in ")[2])
+
+    usual, names = rendered({})
+    assert names == ["muster"]
+    groups = {"kai": "run.ai", "volcano": "volcano.sh", "koordinator": "sigs.k8s.io"}
+    for system, scheduler in SCHEDULER_NAMES.items():
+        rights, names = rendered({"takeOver": [system]})
+        assert names == ["muster", scheduler]
+        assert {each.split()[2] for each in rights - usual} == {f"scheduling.{groups[system]}"}
+    assert rendered({"owners": OWNERS})[0] - usual == {
+        "patch runs example.com",
+        *(f"{v} {each['plural']} example.com" for v in ("get", "list", "watch") for each in OWNERS),
+    }
 
 
 def test_namespace_users_write_pod_groups_and_only_read_records(plane):

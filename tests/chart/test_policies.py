@@ -15,6 +15,11 @@ WRITTEN = {
     "muster.sh/gpu-memory-mib": "8192",
     "muster.sh/gpu-percent": "50",
 }
+BOOKING = {
+    "muster.sh/charged-to": "team",
+    "muster.sh/protected": "true",
+    "muster.sh/gang-start": "2026-01-01T00:00:00Z",
+}
 
 
 def refusal(write, *arguments, **options):
@@ -56,7 +61,8 @@ def bound(plane, api):
     """A sharing pod that Muster's ServiceAccount has bound."""
     api.create(pod("bound", fraction=0.5))
     with closing(Api(plane.server, plane.authority, plane.token_for())) as muster:
-        muster.request("POST", api.path("Pod", "bound") + "/binding", binding("bound", WRITTEN))
+        path = api.path("Pod", "bound") + "/binding"
+        muster.request("POST", path, binding("bound", WRITTEN | BOOKING))
     return "bound"
 
 
@@ -79,8 +85,18 @@ def test_not_even_an_administrator_sets_a_written_annotation_by_any_route(api):
         assert [answer for answer in answers if wanted not in answer] == []
 
 
+def test_a_booking_comes_only_with_a_binding(api):
+    api.create(pod("waiting", 1))
+    for key, value in BOOKING.items():
+        patch = {"metadata": {"annotations": {key: value}}}
+        assert f"annotation {key};" in refusal(api.patch, "Pod", "waiting", patch)
+    answer = dry_run(api, pod("copy", 1, annotations=BOOKING))
+    assert all(words in answer for words in (*BOOKING, "leave it out of a new pod"))
+    api.request("POST", api.path("Pod", "waiting") + "/binding", binding("waiting", BOOKING))
+
+
 def test_what_muster_wrote_cannot_be_changed_or_removed(api, bound):
-    changes = [None, *({key: value} for key in WRITTEN for value in (None, "", "1"))]
+    changes = [None, *({key: value} for key in WRITTEN | BOOKING for value in (None, "", "1"))]
     for annotations in changes:
         patch = {"metadata": {"annotations": annotations}}
         for subresource in ("", "status"):
@@ -88,7 +104,7 @@ def test_what_muster_wrote_cannot_be_changed_or_removed(api, bound):
         # These two drop a change of metadata by themselves.
         for subresource in ("resize", "ephemeralcontainers"):
             api.patch("Pod", bound, patch, subresource=subresource)
-    assert WRITTEN.items() <= api.get("Pod", bound)["metadata"]["annotations"].items()
+    assert (WRITTEN | BOOKING).items() <= api.get("Pod", bound)["metadata"]["annotations"].items()
 
 
 def test_everything_else_can_still_be_done_to_a_bound_sharer(api, bound):

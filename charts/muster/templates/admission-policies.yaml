@@ -1,7 +1,8 @@
 {{- if .Values.admissionPolicy.enabled }}
-{{- $written := "['muster.sh/gpu-devices', 'muster.sh/gpu-granted', 'muster.sh/gpu-memory-mib', 'muster.sh/gpu-percent']" }}
-# These annotations choose a container's cards and limits. Muster believes them on any pod, and a
-# Binding or a status update can write them too.
+{{- $cards := "'muster.sh/gpu-devices', 'muster.sh/gpu-granted', 'muster.sh/gpu-memory-mib', 'muster.sh/gpu-percent'" }}
+{{- $booking := "'muster.sh/charged-to', 'muster.sh/protected', 'muster.sh/gang-start'" }}
+# These annotations choose a container's cards and limits, and say what its pod was booked as. Muster
+# believes them on any pod, and a Binding or a status update can write them too.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -21,20 +22,25 @@ spec:
     - name: has-or-had-one
       expression: >-
         [object, oldObject].exists(each, each != null && has(each.metadata.annotations) &&
-        {{ $written }}.exists(key, key in each.metadata.annotations))
+        [{{ $cards }}, {{ $booking }}].exists(key, key in each.metadata.annotations))
   variables:
     - name: before
       expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
     - name: after
       expression: object.metadata.?annotations.orValue({})
+    # Every Binding has the booking. It is left to whoever may bind pods, so that a Muster that runs
+    # under other credentials can still place whole GPUs.
+    - name: guarded
+      expression: >-
+        request.kind.kind == 'Binding' ? [{{ $cards }}] : [{{ $cards }}, {{ $booking }}]
     - name: changed
       expression: >-
-        {{ $written }}.filter(key, variables.before[?key] != variables.after[?key])
+        variables.guarded.filter(key, variables.before[?key] != variables.after[?key])
   validations:
     - expression: size(variables.changed) == 0
       reason: Forbidden
       messageExpression: >-
-        'only Muster may set, change or remove the annotation ' + variables.changed[0] +
+        'only Muster may set, change or remove the annotation ' + variables.changed.join(' or ') +
         '; leave it out of a new pod, and as it is on a bound one'
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -52,7 +58,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}
   matchConditions:
     - name: for-muster
-      expression: object.spec.?schedulerName.orValue('') == 'muster'
+      expression: {{ include "muster.isForMuster" . }}
   variables:
     # Only new containers, so that a pod from before the policy can still be debugged.
     - name: containers

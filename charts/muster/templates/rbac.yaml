@@ -27,10 +27,6 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
-  # A Job has its pods' deadline, and tells whether a moved pod will be made again.
-  - apiGroups: [batch]
-    resources: [jobs]
-    verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
@@ -89,6 +85,7 @@ rules:
     resources: [usagerecords]
     resourceNames: [history]
     verbs: [create, patch]
+  {{- include "muster.foreignRights" . | nindent 2 }}
   {{- if $ownCertificate }}
   # patch publishes the webhook's certificate.
   - apiGroups: [admissionregistration.k8s.io]

@@ -26,7 +26,7 @@ webhooks:
     # The API server decides this itself, so no other pod ever waits for Muster.
     matchConditions:
       - name: for-muster
-        expression: object.spec.?schedulerName.orValue('') == 'muster'
+        expression: {{ include "muster.isForMuster" $ }}
     failurePolicy: {{ $webhook.failurePolicy }}
     timeoutSeconds: {{ $webhook.timeoutSeconds }}
     sideEffects: None

@@ -1,0 +1,9 @@
+{{/* CEL: whether `object` is a pod that Muster answers for. */}}
+{{- define "muster.isForMuster" -}}
+{{- $schedulers := dict "kai" "kai-scheduler" "volcano" "volcano" "koordinator" "koord-scheduler" }}
+{{- $names := list "muster" }}
+{{- range (.Values.config | default dict).takeOver }}
+{{- $names = append $names (get $schedulers .) }}
+{{- end -}}
+object.spec.?schedulerName.orValue('') in ['{{ join "', '" $names }}']
+{{- end }}
