@@ -27,11 +27,12 @@ from muster.sandbox import SandboxError
 from muster.sandbox.api import STRATEGIC_PATCH, ApiError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.kubelet import card_uuid
-from muster.sandbox.manifests import container, node, pod
-from muster.sandbox.pods import node_of, waiting_reason
+from muster.sandbox.manifests import GPU, container, node, pod
+from muster.sandbox.pods import node_of, shared_cards, waiting_reason
 from muster.sandbox.polling import wait_for
 from muster.sandbox.processes import free_ports
 from muster.server.delivery import CONTAINER_KEY, NO_CARDS, SHARED_CARDS, VISIBLE
+from muster.server.translation import NOT_HONOURED_KEY
 
 HOST = "127.0.0.1"
 EXPIRY = "muster_webhook_certificate_expiry_timestamp_seconds"
@@ -65,8 +66,9 @@ def muster(api, start_replica):
     return muster
 
 
-def install(plane, port, **values):
-    plane.install_chart({"webhook": {"url": f"https://{HOST}:{port}", **values}})
+def install(plane, port, config=None, **values):
+    webhook = {"url": f"https://{HOST}:{port}", **values}
+    plane.install_chart({"webhook": webhook, "config": config or {}})
 
 
 def configure(api, **shares):
@@ -256,6 +258,86 @@ def test_a_container_that_a_later_webhook_adds_can_be_named_and_otherwise_sees_n
         assert cards(share()) == {"injected": NO_CARDS, "main": SHARED_CARDS}
         named = share(annotations={CONTAINER_KEY: "injected"})
         assert cards(named) == {"injected": SHARED_CARDS, "main": NO_CARDS}
+
+        # These are translated on the first call, and met again on the second.
+        kai = pod("p", annotations={"gpu-memory": "2000", "mps": "true"})
+        hami = pod("p", 1, resources={"nvidia.com/gpumem": 3000, "nvidia.com/gpucores": 30})
+        for manifest in (kai, hami):
+            assert cards(manifest) == {"injected": NO_CARDS, "main": SHARED_CARDS}
+
+
+def test_other_schedulers_requests_are_rewritten_and_run(plane, api, kubelet, muster, port):
+    def asking(name, scheduler, resources=None, **annotations):
+        """With limits alone, as these systems' users write it."""
+        main = container(cpu=1)
+        main["resources"]["limits"] = resources or {}
+        annotations = {key.replace("_", "-"): value for key, value in annotations.items()}
+        return pod(name, containers=[main], annotations=annotations, schedulerName=scheduler)
+
+    vgpu = {"volcano.sh/vgpu-number": 2, "volcano.sh/vgpu-memory": 3000}
+    hami = {GPU: 1, "nvidia.com/gpumem-percentage": 50, "nvidia.com/gpucores": 30}
+    koordinator = {"koordinator.sh/gpu.shared": 2, "koordinator.sh/gpu-memory": "8Gi"}
+    shares = {
+        ("0.25", 1): asking("kai", "kai-scheduler", gpu_fraction="0.25"),
+        ("3000Mi", 2): asking("vgpu", "volcano", vgpu),
+        ("0.5", 1): asking("hami", "muster", hami),
+        ("4Gi", 2): asking("koordinator", "koord-scheduler", koordinator),
+    }
+    whole = asking("whole", "koord-scheduler", {"koordinator.sh/gpu": 200})
+
+    def debugged(scheduler):
+        """The webhook does not see an ephemeral container, which leaves it to the policy."""
+        name = f"debugged-{time.monotonic_ns()}"
+        api.create(pod(name, schedulerName=scheduler))
+        debugger = {"name": "it", "image": "it", "env": [{"name": VISIBLE, "value": "all"}]}
+        patch = {"spec": {"ephemeralContainers": [debugger]}}
+        try:
+            api.patch("Pod", name, patch, subresource="ephemeralcontainers")
+        except ApiError as error:
+            return error.message
+        return ""
+
+    assert "koordinator.sh/gpu" in admitted(api, whole)["containers"][0]["resources"]["limits"]
+    assert debugged("volcano") == ""
+    # Helm would not overwrite settings that an earlier test has edited.
+    api.delete("ConfigMap", "muster", NAMESPACE)
+    try:
+        install(plane, port, {"takeOver": ["kai", "volcano", "koordinator"]})
+        odd = asking("p", "koord-scheduler", {"koordinator.sh/gpu": 150})
+        wait_for(lambda: "150 is above 100" in refusal(api, odd), "the names to be taken over")
+        wait_for(lambda: f"sets {VISIBLE}" in debugged("volcano"), "the policy to follow")
+        assert refusal(api, asking("p", "default-scheduler", gpu_fraction="half")) == ""
+        assert '"mian"' in refusal(
+            api, asking("p", "kai-scheduler", gpu_fraction=".5", gpu_fraction_container_name="mian")
+        )
+
+        api.create_all([node("n", 8, gpu_memory_mib=40960), whole, *shares.values()])
+        for (granted, cards), manifest in shares.items():
+            name = manifest["metadata"]["name"]
+            muster.process.wait_for(lambda name=name: node_of(api.get("Pod", name)), name)
+            found = api.get("Pod", name)
+            assert found["metadata"]["annotations"]["muster.sh/gpu-granted"] == granted
+            assert len(shared_cards(found)) == cards
+            assert found["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "1"}}
+        muster.process.wait_for(lambda: node_of(api.get("Pod", "whole")), "the whole cards")
+        bound = api.get("Pod", "whole")
+        assert bound["spec"]["containers"][0]["resources"]["limits"] == {GPU: "2"}
+
+        note = api.get("Pod", "hami")["metadata"]["annotations"][NOT_HONOURED_KEY]
+        assert note.startswith("nvidia.com/gpucores 30 is not honoured")
+        muster.process.wait_for(
+            lambda: any(note in each["message"] for each in api.list("Event")), "the Event"
+        )
+        apply = ("create", "--dry-run=server", "--warnings-as-errors", "--filename", "-")
+        with pytest.raises(SandboxError, match=note):
+            plane.kubectl(*apply, stdin=json.dumps(asking("p", "muster", hami)))
+
+        # The policy would refuse a copy that still had its booking.
+        booked = bound["metadata"]["annotations"]
+        assert "muster.sh/charged-to" in booked
+        assert refusal(api, pod("copy", 1, annotations=booked)) == ""
+    finally:
+        install(plane, port)
 
 
 def test_while_muster_is_down_pods_are_admitted_and_a_bare_sharer_later_says_why_it_waits(

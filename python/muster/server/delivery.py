@@ -19,7 +19,8 @@ Object = dict[str, Any]
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 SHARED_CARDS = from_annotation(VISIBLE, "muster.sh/gpu-devices")
 NO_CARDS = literal(VISIBLE, "void")
-SHARE_KEYS = ("muster.sh/gpu-fraction", "muster.sh/gpu-memory")
+FRACTION_KEY = "muster.sh/gpu-fraction"
+MEMORY_KEY = "muster.sh/gpu-memory"
 CONTAINER_KEY = "muster.sh/gpu-container"
 COUNT_KEY = "muster.sh/gpu-count"
 MOST_CARDS = 1024
@@ -35,11 +36,7 @@ class Delivery(NamedTuple):
 def deliver(pod: Object, shares: Shares) -> Delivery:
     """Bad annotations are passed over: refusing them is for the validating webhook."""
     annotations, spec = pod["metadata"].get("annotations") or {}, pod["spec"]
-    containers = {
-        f"/spec/{field}/{index}": container
-        for field in ("containers", "initContainers")
-        for index, container in enumerate(spec.get(field) or ())
-    }
+    containers = containers_of(pod)
     sharers = _sharers(annotations, containers)
     cards = _card_count(annotations)
     volumes: list[Object] = []
@@ -63,9 +60,18 @@ def deliver(pod: Object, shares: Shares) -> Delivery:
     return delivery
 
 
+def containers_of(pod: Object) -> dict[str, Object]:
+    """By their paths in a patch, app containers first."""
+    return {
+        f"/spec/{field}/{index}": container
+        for field in ("containers", "initContainers")
+        for index, container in enumerate(pod["spec"].get(field) or ())
+    }
+
+
 def _sharers(annotations: dict[str, str], containers: dict[str, Object]) -> list[str]:
     """One that has the variable keeps it, as it would with no webhook, and so gets the limits."""
-    if not any(key in annotations for key in SHARE_KEYS):
+    if FRACTION_KEY not in annotations and MEMORY_KEY not in annotations:
         return []
     named = annotations[CONTAINER_KEY].strip() if CONTAINER_KEY in annotations else None
     found = [
@@ -104,7 +110,7 @@ class _Edit(NamedTuple):
         mounts = _merged(own, kit.mounts, "mountPath")
         for mount in own:
             if mount not in mounts:
-                self._warn(f"mount at {_quoted(mount['mountPath'])}", "the share's limits need it")
+                self._warn(f"mount at {quoted(mount['mountPath'])}", "the share's limits need it")
         self._set("volumeMounts", mounts)
 
     def leave_to_plugin(self) -> None:
@@ -140,7 +146,7 @@ class _Edit(NamedTuple):
         _set(self.delivery, self.path, self.container, field, value)
 
     def _warn(self, what: str, why: str) -> None:
-        name = _quoted(self.container["name"])
+        name = quoted(self.container["name"])
         self.delivery.warnings.append(f"container {name}: its own {what} is dropped: {why}")
 
 
@@ -174,6 +180,6 @@ def _set(delivery: Delivery, path: str, owner: Object, field: str, value: object
         delivery.patch.append({"op": "add", "path": f"{path}/{field}", "value": value})
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """Nothing in a pod has been validated when it is mutated."""
     return json.dumps(text[:63])

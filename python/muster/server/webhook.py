@@ -17,7 +17,10 @@ from prometheus_client import Counter, Gauge
 
 from muster import _native
 from muster.config import Settings
+from muster.server.copies import forget_booking
 from muster.server.delivery import deliver
+from muster.server.gpu_dialects import Untranslatable
+from muster.server.translation import translate
 
 ADMISSIONS = Counter(
     "muster_admissions_total", "Calls of the admission webhooks", ["webhook", "outcome"]
@@ -27,7 +30,6 @@ EXPIRY = Gauge(
     "When the certificate that this replica serves expires; 0 while it has none",
 )
 
-SCHEDULER_NAME = "muster"
 # The API server takes a body of 3 MiB, which grows when it is defaulted and wrapped in a review.
 LARGEST_REVIEW = 8 << 20
 
@@ -75,9 +77,8 @@ class Webhook:
         try:
             request = orjson.loads(body)["request"]
             response = {"uid": request["uid"], "allowed": True}
-            outcome, fields = (
-                judge(request["object"], settings) if _is_ours(request) else ("passed", {})
-            )
+            is_ours = _is_ours(request, settings)
+            outcome, fields = judge(request["object"], settings) if is_ours else ("passed", {})
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             ADMISSIONS.labels(name, "unreadable").inc()
             return web.Response(status=400, text=f"not an AdmissionReview of a pod: {error!r}\n")
@@ -90,17 +91,22 @@ class Webhook:
         return web.Response(body=orjson.dumps(review), content_type="application/json")
 
 
-def _is_ours(request: Object) -> bool:
-    """The chart sends nothing else, but a configuration that was edited might."""
+def _is_ours(request: Object, settings: Settings) -> bool:
+    """The chart sends nothing else, unless its configuration or the settings were edited."""
     return bool(
         request["operation"] == "CREATE"
         and request["kind"]["kind"] == "Pod"
-        and request["object"]["spec"].get("schedulerName") == SCHEDULER_NAME
+        and settings.answers_to(request["object"]["spec"].get("schedulerName"))
     )
 
 
 def _mutate(pod: Object, settings: Settings) -> Verdict:
-    patch, warnings = deliver(pod, settings.shares)
+    try:
+        steps = forget_booking(pod), translate(pod, settings.shares), deliver(pod, settings.shares)
+    except Untranslatable as cause:
+        return _refusal(str(cause))
+    patch = [operation for step in steps for operation in step.patch]
+    warnings = [warning for step in steps for warning in step.warnings]
     if not patch:
         return "passed", {}
     encoded = base64.b64encode(orjson.dumps(patch)).decode()
@@ -109,7 +115,9 @@ def _mutate(pod: Object, settings: Settings) -> Verdict:
 
 def _validate(pod: Object, _: Settings) -> Verdict:
     cause = _native.check_pod(orjson.dumps(pod))
-    if cause is None:
-        return "passed", {}
+    return ("passed", {}) if cause is None else _refusal(cause)
+
+
+def _refusal(cause: str) -> Verdict:
     status = {"code": 400, "reason": "BadRequest", "message": cause}
     return "refused", {"allowed": False, "status": status}
