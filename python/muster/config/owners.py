@@ -92,6 +92,9 @@ class OwnerKind(Section):
     gang_label: LabelKey | None = None
     """It makes a gang for each value of this label."""
 
+    segment_size: FieldPath | None = None
+    """Where it gives the size of segments. A pod that is left over is the first, and in none."""
+
     one_by_one_if: list[Condition] = []
     """If one of these holds, each pod is made only once the last runs, so no gang is possible."""
 

@@ -52,6 +52,8 @@ pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const HOST: &str = "kubernetes.io/hostname";
+/// With a number, the label that gives a node's HyperNode. Nodes have it only within Muster.
+pub const TIER: &str = "hypernode.muster.sh/tier-";
 /// Node labels that are levels with no set-up, widest first.
 pub const IMPLIED_LEVELS: [&str; 4] = [REGION, ZONE, "nvidia.com/gpu.clique", HOST];
 

@@ -244,8 +244,8 @@ impl Scheduler {
             return requests;
         }
         self.hear_notices(now);
-        for (about, note) in std::mem::take(&mut self.grouping.notes) {
-            self.ignored.tell(about, &note, &mut self.reporter, &mut self.log, now);
+        for telling in std::mem::take(&mut self.grouping.notes) {
+            self.ignored.tell(telling, &mut self.reporter, &mut self.log, now);
         }
         self.reporter.catch_up(&self.engine, now);
         while requests.len() < room

@@ -124,6 +124,7 @@ pub fn group(meta: &Meta, fields: &mut Fields) -> Meaning {
     );
     fields.ignore("markUnschedulable", &[true.into()], "waiting pods are always told why");
     fields.ignore("schedulingBackoff", &[(-1).into()], "waiting work is tried until it starts");
+    fields.add(keys::ignored(meta));
     let layout = Layout {
         total: Some(fields.take("minMember").unwrap_or(1)),
         min_subgroups: fields.take("minSubGroup").filter(|_| !subgroups.is_empty()),

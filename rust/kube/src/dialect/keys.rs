@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_engine::model::{Amount, Name, Resource, Resources, Topology};
+use muster_engine::model::{Amount, DEFAULT_QUEUE, Name, Resource, Resources, Segments, Topology};
 
 use super::{Note, System, koordinator, volcano};
 use crate::grouping::Wishes;
@@ -20,7 +20,8 @@ const GROUPS: [&str; 6] = [
     "pod-group.scheduling.sigs.k8s.io/name",
     "gang.scheduling.koordinator.sh/name",
 ];
-const SUBGROUPS: [&str; 2] = ["kai.scheduler/subgroup-name", "volcano.sh/task-spec"];
+pub const TASK: &str = "volcano.sh/task-spec";
+const SUBGROUPS: [&str; 2] = ["kai.scheduler/subgroup-name", TASK];
 const BATCH_MINIMUM: &str = "kai.scheduler/batch-min-member";
 const MINIMUMS: [&str; 5] = [
     BATCH_MINIMUM,
@@ -44,6 +45,8 @@ const KAI_SEGMENTS: [&str; 3] = [
     "kai.scheduler/segment-topology-required-placement",
     "kai.scheduler/segment-topology-preferred-placement",
 ];
+/// The size of segments that leave it to their owner.
+pub const UNSIZED: u32 = 0;
 const KAI_UNGROUPED: &str = "kai.scheduler/skip-podgrouper";
 /// Fraction, memory, count and container.
 pub const KAI_SHARE: [&str; 4] =
@@ -54,7 +57,7 @@ const VOLCANO_NETWORK: [&str; 2] =
 const QUOTA_PREEMPTIBLE: &str = "quota.scheduling.koordinator.sh/preemptible";
 
 /// The other keys that are read, or that only record what a controller or scheduler did.
-const UNDERSTOOD: [&str; 29] = [
+const UNDERSTOOD: [&str; 28] = [
     KAI_PREEMPTIBILITY,
     KAI_UNGROUPED,
     VOLCANO_PREEMPTABLE,
@@ -81,13 +84,12 @@ const UNDERSTOOD: [&str; 29] = [
     "volcano.sh/createdByJobFlow",
     "volcano.sh/createdByJobTemplate",
     "volcano.sh/cronjob-scheduled-timestamp",
-    "volcano.sh/vgpu-mode",
     "gang.scheduling.koordinator.sh/total-number",
     "gang.scheduling.koordinator.sh/network-topology-index",
 ];
 
 pub const NO_TIMEOUT: &str = "a gang waits until it fits, and takes no room meanwhile";
-pub const NO_SUCH_RESOURCE: &str = "shares count as parts of nvidia.com/gpu; name that";
+pub const NO_SUCH_RESOURCE: &str = "shares and claimed GPUs count as nvidia.com/gpu; name that";
 const BY_RANK: &str = "within a gang, the lowest ranks start first and the highest go first";
 
 /// Keys that are not honoured: each with the value that asks for what Muster does anyway, and what it does.
@@ -119,14 +121,15 @@ const IGNORED: [(&str, &str, &str); 12] = [
 ];
 
 /// Hard rules that Muster cannot keep: each with the value that is one, if not any, and the way out.
-const REFUSED: [(&str, &str, &str); 8] = [
+const REFUSED: [(&str, &str, &str); 9] = [
     ("volcano.sh/vgpu-use-gpuuuid", "", CARD_CHOICE),
     ("volcano.sh/vgpu-nouse-gpuuuid", "", CARD_CHOICE),
     ("nvidia.com/use-gpuuuid", "", CARD_CHOICE),
     ("nvidia.com/nouse-gpuuuid", "", CARD_CHOICE),
     ("nvidia.com/use-gputype", "", MODEL_CHOICE),
     ("nvidia.com/nouse-gputype", "", MODEL_CHOICE),
-    ("volcano.sh/vgpu-mode", "mig", "request a MIG resource, or claim a slice through DRA"),
+    ("volcano.sh/vgpu-mode", "mig", SLICE_CHOICE),
+    ("nvidia.com/vgpu-mode", "mig", SLICE_CHOICE),
     (
         "scheduling.koordinator.sh/reservation-affinity",
         "",
@@ -134,14 +137,18 @@ const REFUSED: [(&str, &str, &str); 8] = [
     ),
 ];
 const CARD_CHOICE: &str = "the kubelet chooses the card; claim one through DRA";
+const SLICE_CHOICE: &str = "request a MIG resource, or claim a slice through DRA";
 const MODEL_CHOICE: &str = "select nodes by the label nvidia.com/gpu.product";
 
 /// Any key with one of these prefixes that is not understood is told.
-const PREFIXES: [(System, &str); 7] = [
+const PREFIXES: [(System, &str); 10] = [
     (System::Kai, "kai.scheduler/"),
     (System::Volcano, "volcano.sh/"),
     (System::Volcano, "scheduling.volcano.sh/"),
+    (System::Volcano, "sla-waiting-time"),
     (System::Volcano, "hami.io/"),
+    (System::Volcano, "nvidia.com/numa-bind"),
+    (System::Koordinator, "koordinator.sh/"),
     (System::Koordinator, "gang.scheduling.koordinator.sh/"),
     (System::Koordinator, "quota.scheduling.koordinator.sh/"),
     (System::Koordinator, "scheduling.koordinator.sh/"),
@@ -247,7 +254,7 @@ pub fn read_keys(meta: &Meta, kind: &str, wishes: &mut Wishes) -> Result<(), Str
     (foreign.group, foreign.subgroup) = (first(&GROUPS), first(&SUBGROUPS));
     let queue = QUEUES.iter().find_map(|&(system, key)| Some((system, get(key)?.into())));
     wishes.foreign_queue =
-        queue.filter(|(system, name)| *system != System::Volcano || *name != Name::from("default"));
+        queue.filter(|(system, name)| *system != System::Volcano || *name != DEFAULT_QUEUE);
 
     let minimums = if kind == "JobSet" { &MINIMUMS[1..] } else { &MINIMUMS };
     if kind == "JobSet" && get(BATCH_MINIMUM).is_some() {
@@ -274,7 +281,12 @@ pub fn read_keys(meta: &Meta, kind: &str, wishes: &mut Wishes) -> Result<(), Str
     ];
     let topologies = topologies.map(|read| or_note(read, &mut flaw));
     foreign.topology = topologies.into_iter().find(|it| !it.is_empty()).map(Arc::new);
-    foreign.segments = or_note(keys::segments(meta, KAI_SEGMENTS), &mut flaw).map(Arc::new);
+    let segments = match KAI_SEGMENTS {
+        [size, ..] if meta.annotations.get(size).is_some() => keys::segments(meta, KAI_SEGMENTS),
+        [_, levels @ ..] => keys::topology(meta, levels)
+            .map(|topology| topology.map(|topology| Segments { size: UNSIZED, topology })),
+    };
+    foreign.segments = or_note(segments, &mut flaw).map(Arc::new);
 
     let refusal = |&(key, hard, way_out): &(&str, &str, &str)| {
         let value = get(key).filter(|value| hard.is_empty() || *value == hard)?;
@@ -302,7 +314,9 @@ pub fn is_share_resource(name: &str) -> bool {
 pub fn as_cards(amounts: BTreeMap<Name, Amount>) -> (BTreeMap<Name, Amount>, Vec<Name>) {
     let (shares, mut amounts): (BTreeMap<_, _>, BTreeMap<_, _>) =
         amounts.into_iter().partition(|(name, _)| is_share_resource(name));
-    let mut dropped = Vec::new();
+    let mut dropped: Vec<Name> =
+        amounts.keys().filter(|it| it.contains("deviceclass/")).cloned().collect();
+    amounts.retain(|name, _| !dropped.contains(name));
     for (name, per_card) in SHARE_RESOURCES {
         let Some(amount) = shares.get(name) else { continue };
         let cards = per_card.map(|per_card| amount.over(per_card));

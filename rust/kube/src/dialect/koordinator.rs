@@ -16,6 +16,7 @@ use crate::read::Meta;
 use crate::read::keys::annotation;
 
 const ROOT: &str = "koordinator-root-quota";
+const NODE_LAYER: &str = "NodeTopologyLayer";
 pub const GROUPS: &str = "gang.scheduling.koordinator.sh/groups";
 pub const NETWORK: &str = "gang.scheduling.koordinator.sh/network-topology-spec";
 /// The built-in quotas say "no limit" with numbers above this.
@@ -98,7 +99,8 @@ pub fn layers(meta: &Meta, fields: &mut Fields) -> Meaning {
             each.note("labelKey", format!("a level is one label, which is {}", labels[0]));
         }
         let name: Name = each.take("topologyLayer").unwrap_or_default();
-        (name, (each.take::<Name>("parentTopologyLayer"), labels.into_iter().next()))
+        let label = labels.into_iter().next().or((name == NODE_LAYER).then(|| names::HOST.into()));
+        (name, (each.take::<Name>("parentTopologyLayer"), label))
     });
     let layers: BTreeMap<_, _> = layers.into_iter().collect();
     let depth = |name: &Name| {
@@ -153,16 +155,23 @@ pub fn network(meta: &Meta, notes: &mut Vec<Note>) -> Result<Topology, String> {
     let network: Network =
         serde_json::from_str(text).map_err(|_| bad("is not the JSON of a gatherStrategy"))?;
     let mut rules = network.gather_strategy;
-    if rules.iter().any(|rule| rule.pod_count_multiple > 1) {
+    let multiples = rules.iter().filter(|rule| rule.pod_count_multiple > 1).collect_vec();
+    if multiples.iter().any(|rule| rule.strategy == "MustGather") {
         return Err(bad(&format!(
             "has a podCountMultiple, which is not supported; use {}",
             names::SEGMENT_SIZE
         )));
     }
+    notes.extend(multiples.first().map(|_| {
+        Note::new(
+            format!("podCountMultiple in annotation {NETWORK}"),
+            format!("use {}", names::SEGMENT_SIZE),
+        )
+    }));
     rules.retain(|rule| rule.layer != "ClusterTopologyLayer");
     let layers = |strategy: &str| {
         let label = |it: &Gather| {
-            if it.layer == "NodeTopologyLayer" { names::HOST.into() } else { it.layer.clone() }
+            if it.layer == NODE_LAYER { names::HOST.into() } else { it.layer.clone() }
         };
         rules.iter().filter(|rule| rule.strategy == strategy).map(label).collect_vec()
     };

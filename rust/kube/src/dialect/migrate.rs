@@ -49,6 +49,7 @@ pub fn migrated_kinds() -> Vec<(String, String, String)> {
     let owners = owners.iter().filter(|it| it.kind != "ReplicaSet");
     let owners = owners.map(|it| (&*it.api_version, &*it.kind, &*it.plural));
     let all = dialects.chain(owners).chain([
+        ("kai.scheduler/v1", "Config", "configs"),
         ("kai.scheduler/v1", "SchedulingShard", "schedulingshards"),
         ("scheduling.koordinator.sh/v1alpha1", "Reservation", "reservations"),
         ("v1", "Pod", "pods"),
@@ -185,19 +186,22 @@ impl Migration {
             std::iter::successors(parent(name), |name| parent(name)).take(self.queues.len()).count()
         };
         let names = self.queues.keys().sorted_by_key(|name| depth(name.as_str())).collect_vec();
-        for name in &names {
-            if let Some(parent) = parent(name).filter(|parent| !self.queues.contains_key(*parent)) {
-                self.findings.push(Finding {
-                    kind: "Queue".into(),
-                    namespace: Name::default(),
-                    name: Name::clone(name),
-                    field: "spec.parent".into(),
-                    message: format!(
-                        "{} is not among the queues read; until it exists, this one starts nothing",
-                        quoted(parent)
-                    ),
-                });
-            }
+        for (name, parent) in names.iter().filter_map(|&name| Some((name, parent(name)?))) {
+            let message = match parent {
+                _ if !self.queues.contains_key(parent) => {
+                    format!("{} is not among the queues read; until it exists, this one starts nothing", quoted(parent))
+                }
+                "default" => "pods that name no queue are in default, and start only while it has no children; rename it".into(),
+                _ => continue,
+            };
+            let (kind, field) = ("Queue".into(), "spec.parent".into());
+            self.findings.push(Finding {
+                kind,
+                namespace: Name::default(),
+                name: name.clone(),
+                field,
+                message,
+            });
         }
         let manifest = |name: &Name| json!({"apiVersion": names::API_VERSION, "kind": "Queue", "metadata": {"name": name}, "spec": self.queues[name].1});
         let mut settings = json!({});

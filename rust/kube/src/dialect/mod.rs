@@ -13,10 +13,11 @@ use muster_engine::model::Name;
 use serde::Deserialize;
 
 use self::fields::Fields;
-pub use self::keys::{KAI_SHARE, check_resources, is_read, read_keys};
+pub use self::keys::{KAI_SHARE, UNSIZED, check_resources, is_read, read_keys};
 pub use self::migrate::{migrate, migrated_kinds};
 pub use self::upstream::GroupReference;
 use crate::grouping::{Domain, ForeignQueue, Layout, Level};
+use crate::names;
 use crate::read::{Loose, Meta};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -167,6 +168,7 @@ impl Dialect {
             Meaning::Queue(queue) => queue.flaw = flaw,
             Meaning::Groups(groups) => {
                 for (_, layout) in groups {
+                    layout.own_queue = object.metadata.label(names::QUEUE).cloned();
                     (layout.system, layout.flaw) = (self.system, flaw.as_deref().map(Into::into));
                 }
             }

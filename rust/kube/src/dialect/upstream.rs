@@ -19,7 +19,7 @@ pub fn coscheduling(meta: &Meta, fields: &mut Fields) -> Meaning {
         (koordinator::peers(meta, &meta.name), koordinator::network(meta, &mut notes));
     fields.add(notes);
     if let Some(problem) = peers.as_ref().err().or(topology.as_ref().err()) {
-        fields.refuse_for(Note::new("its", problem));
+        fields.refuse_for(Note::new("metadata", problem));
     }
     let layout = Layout {
         peers: peers.unwrap_or_default(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_engine::model::{Amount, Name, Requirement, Resource, Topology};
+use muster_engine::model::{Amount, Name, Operator, Requirement, Resource, Topology};
 use regex_lite::Regex;
 use serde_json::json;
 
@@ -92,6 +92,14 @@ fn policy(fields: &mut Fields) -> Role {
     }
 }
 
+fn task_of(policy: &Role) -> &Name {
+    let selected = policy.selector.iter().flatten().find_map(|each| match &each.operator {
+        Operator::In(tasks) if each.key == keys::TASK && tasks.len() == 1 => tasks.first(),
+        _ => None,
+    });
+    selected.unwrap_or(&policy.name)
+}
+
 pub fn group(meta: &Meta, fields: &mut Fields) -> Meaning {
     let total: u32 = fields.take("minMember").unwrap_or(0);
     let mut tasks: BTreeMap<Name, u32> = fields.take("minTaskMember").unwrap_or_default();
@@ -100,11 +108,11 @@ pub fn group(meta: &Meta, fields: &mut Fields) -> Meaning {
         tasks.clear();
     }
     let mut roles = fields.each("subGroupPolicy", policy);
-    if !tasks.is_empty() && roles.iter().any(|policy| !tasks.contains_key(&policy.name)) {
-        fields.note("minTaskMember", "a pod is in one subgroup, and subGroupPolicy decides which; name each policy as its task");
+    if !tasks.is_empty() && roles.iter().any(|policy| !tasks.contains_key(task_of(policy))) {
+        fields.note("minTaskMember", "a pod is in one subgroup, and subGroupPolicy decides which; have each policy select one task");
         tasks.clear();
     }
-    roles.iter_mut().for_each(|role| role.minimum = tasks.remove(&role.name).unwrap_or(0));
+    roles.iter_mut().for_each(|role| role.minimum = tasks.remove(task_of(role)).unwrap_or(0));
     roles.extend(tasks.into_iter().map(|(name, minimum)| Role {
         name,
         minimum,
@@ -121,7 +129,7 @@ pub fn group(meta: &Meta, fields: &mut Fields) -> Meaning {
     });
     // What shares will take cannot be told from their sum.
     let (has_shares, is_share) = (asked.contains_key("nvidia.com/gpumem"), keys::is_share_resource);
-    asked.retain(|name, _| !is_share(name) && !(has_shares && name == names::GPU));
+    asked.retain(|name, _| !(is_share(name) || has_shares && name == names::GPU));
     let amount =
         |(name, amount): (Name, Amount)| -> (Resource, Amount) { (names::resource(&name), amount) };
     let layout = Layout {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter::Sum;
 use std::sync::Arc;
 
-use muster_engine::model::{Name, Topology};
+use muster_engine::model::{Name, Segments, Topology};
 
 /// All that a pod tells about its gang's tree.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,8 +17,9 @@ pub struct Seat {
     /// These two are for its replica, or else its role.
     pub topology: Option<Topology>,
     pub minimum: Option<u32>,
-    /// The gang's minimum.
+    /// These two are for the gang.
     pub total: Option<u32>,
+    pub segments: Option<Segments>,
     /// It starts by itself, and only counts toward its group's status.
     pub is_loose: bool,
 }

@@ -20,7 +20,11 @@ pub struct Layout {
     /// It makes no gang: it has one pod, or its pods start one by one.
     pub is_single: bool,
     pub topology: Topology,
+    /// For pods that give a rule for segments and no size.
+    pub segment_size: Option<u32>,
     pub system: Option<System>,
+    /// The queue that it names by Muster's label, and in its own system's words.
+    pub own_queue: Option<Name>,
     pub queue: Option<Name>,
     pub priority_class: Option<Name>,
     pub protected: Option<bool>,

@@ -12,7 +12,7 @@ use regex_lite::Regex;
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
-const TIER: &str = "hypernode.muster.sh/tier-";
+use crate::names::TIER;
 
 pub fn tier_level(tier: u32) -> Name {
     format_smolstr!("{TIER}{tier}")
@@ -193,6 +193,7 @@ impl Levels {
 
     pub(super) fn resolve_all(&self, mut spec: GroupSpec) -> GroupSpec {
         spec.topology = self.resolve(&spec.topology);
+        spec.segments = spec.segments.map(|segments| self.resolve_segments(&segments));
         spec.subgroups.iter_mut().for_each(|each| each.topology = self.resolve(&each.topology));
         spec
     }

@@ -64,6 +64,7 @@ impl Grouping {
             lineage.links.push(Link { reference, wishes, facts });
             lineage.beyond = next;
         }
+        lineage.beyond.take_if(|_| lineage.links.len() == MOST_OWNERS);
         let is_part = |(index, link): &(usize, &Link)| {
             link.facts.is_some_and(|facts| *index == 0 || !self.kinds[facts.row].makes_jobs)
         };

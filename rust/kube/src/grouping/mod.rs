@@ -33,7 +33,7 @@ pub use self::inquiries::Inquiries;
 pub use self::layout::{Layout, Ranks, Replicas, Role};
 pub use self::levels::{Domain, Level, Levels, tier_level};
 pub use self::lineage::Job;
-pub use self::queues::{ForeignQueue, Queues};
+pub use self::queues::{ForeignQueue, Kinds, Queues};
 pub use self::seating::plain;
 pub use self::tree::least_pods;
 pub use self::wishes::Wishes;
@@ -41,7 +41,7 @@ use crate::dialect::{Note, System};
 use crate::names;
 use crate::owners::{OwnerFacts, OwnerKind};
 use crate::read::Key;
-use crate::report::Regarding;
+use crate::report::{Regarding, Telling};
 
 /// What a pod of Muster's says itself. The pods of one template share it.
 #[derive(PartialEq, Eq, Hash)]
@@ -51,6 +51,7 @@ pub struct Own {
     pub terms: Terms,
     /// The scheduler that it names, if not Muster.
     pub addressee: Option<System>,
+    pub asks: Kinds,
     pub has_priority_class: bool,
     pub has_stated_rank: bool,
 }
@@ -125,7 +126,7 @@ pub struct Grouping {
     has_begun: bool,
     /// The jobs that have changed, of those that are watched or that Muster has suspended.
     pub stirred_jobs: BTreeSet<Name>,
-    pub notes: Vec<(Regarding, Note)>,
+    pub notes: Vec<Telling>,
     sayings: Interner<Own>,
     makers: Interner<Owner>,
 }
@@ -303,9 +304,10 @@ impl Grouping {
         if let Some(owner) = &seating.awaited {
             self.inquiries.open(&filed.namespace, owner, &self.kinds);
         }
-        if filed.state == State::Fresh {
-            let about = |note| (Regarding::pod(pod.clone()), note);
-            self.notes.extend(seating.notes.into_iter().map(about));
+        if filed.state == State::Fresh && !seating.notes.is_empty() {
+            let maker = filed.maker.as_ref().map(|maker| &maker.uid);
+            let whom = maker.or(seating.affiliation.gang.as_ref()).unwrap_or(&pod.uid);
+            self.notes.extend(Regarding::pod(pod.clone()).tellings(whom, &seating.notes));
         }
         match before {
             Some((seat, state))
@@ -349,7 +351,7 @@ impl Grouping {
         if let Some(Description { object, notes, .. }) =
             self.description(key).filter(|_| gang.spec.is_none())
         {
-            let notes = notes.iter().map(|note| (object.clone(), note.clone())).collect_vec();
+            let notes = object.tellings(&object.object.uid, notes);
             self.notes.extend(notes);
         }
         let gang = self.gangs.get_mut(key).expect("it is there");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_engine::Engine;
-use muster_engine::model::{Name, QueueSpec};
+use muster_engine::model::{Name, QueueSpec, Resource};
 use serde_json::Value;
 
 use crate::owners::is_blank;
@@ -23,6 +23,35 @@ impl ForeignQueue {
     pub fn new(mut spec: Value) -> Self {
         spec.as_object_mut().into_iter().for_each(|spec| spec.retain(|_, it| !is_blank(it)));
         Self { spec, ..Self::default() }
+    }
+}
+
+/// A set of resources, in which all but GPUs, CPU and memory count as one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Kinds(u8);
+
+impl Kinds {
+    pub const GPU: Self = Self(1);
+    pub const MAIN: Self = Self(0b111);
+
+    pub fn of(resource: &Resource) -> Self {
+        match resource.plain() {
+            Resource::Gpu => Self::GPU,
+            Resource::Cpu => Self(0b10),
+            Resource::Memory => Self(0b100),
+            Resource::Pods => Self(0),
+            // Slices of a card are charged as GPUs.
+            Resource::Other(name) if name.starts_with("nvidia.com/") => Self::GPU,
+            _ => Self(0b1000),
+        }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 }
 
@@ -68,7 +97,7 @@ impl Queues {
         queue: Option<(QueueSpec, Vec<Name>)>,
         engine: &mut Engine,
     ) -> bool {
-        let before = (self.exists(name), self.has_guarantee(name));
+        let before = (self.exists(name), self.guaranteed(name));
         let all = self.specs.entry(name.clone()).or_default();
         let namespaces = all.remove(&origin).map(|(_, it)| it).unwrap_or_default();
         let is_remapped = queue.as_ref().map_or(&[][..], |(_, it)| it) != namespaces;
@@ -87,16 +116,17 @@ impl Queues {
                 each.partition(|(namespace, name)| namespace == name);
             self.by_namespace = listed.into_iter().chain(own).collect();
         }
-        is_remapped || before != (self.exists(name), self.has_guarantee(name))
+        is_remapped || before != (self.exists(name), self.guaranteed(name))
     }
 
     pub fn exists(&self, name: &Name) -> bool {
         self.specs.contains_key(name)
     }
 
-    pub fn has_guarantee(&self, name: &Name) -> bool {
+    pub fn guaranteed(&self, name: &Name) -> Kinds {
         let first = self.specs.get(name).and_then(|all| all.values().next());
-        first.is_some_and(|(spec, _)| spec.guarantee.values().any(|amount| !amount.is_zero()))
+        let named = first.into_iter().flat_map(|(spec, _)| spec.guarantee.keys());
+        named.map(Kinds::of).fold(Kinds::default(), Kinds::and)
     }
 
     pub fn of_namespace(&self, namespace: &Name) -> Option<Name> {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use muster_engine::Engine;
-use muster_engine::model::{Affiliation, Labels, Limits, Name, Owner, Rank, Terms, Text, Time};
+use muster_engine::model::{
+    Affiliation, Labels, Limits, Name, Owner, Rank, Segments, Terms, Text, Time,
+};
 use smol_str::format_smolstr;
 
 use super::census::{Seat, Source, State};
@@ -15,7 +17,7 @@ use super::lineage::{Lineage, Link};
 use super::tree::{OTHERS, leaf_name};
 use super::wishes::{Keys, Wishes};
 use super::{Filed, Grouping, Own, frameworks};
-use crate::dialect::Note;
+use crate::dialect::{Note, UNSIZED};
 use crate::names;
 use crate::owners::When;
 use crate::read::{Key, keys};
@@ -86,8 +88,8 @@ fn merged<'a>(own: &Wishes, links: impl IntoIterator<Item = &'a Link<'a>>) -> Wi
 }
 
 fn seat(gang: Name, source: Source) -> Seat {
-    let (role, replica, topology, minimum, total) = Default::default();
-    Seat { gang, source, role, replica, topology, minimum, total, is_loose: false }
+    let (role, replica, topology, minimum, total, segments) = Default::default();
+    Seat { gang, source, role, replica, topology, minimum, total, segments, is_loose: false }
 }
 
 fn gang_of(owner: &Owner) -> Name {
@@ -146,6 +148,9 @@ impl Grouping {
         });
 
         let Draft { mut wishes, mut keys, rank, .. } = draft;
+        if keys.segments.take_if(|segments| segments.size == UNSIZED).is_some() {
+            wishes.flaw.get_or_insert("it has a topology for segments, and needs the annotation kai.scheduler/segment-size".into());
+        }
         let gang = seat.as_ref().filter(|seat| !seat.is_loose);
         if gang.is_none() {
             (keys.subgroup, keys.min_member, keys.segments) = (None, None, None);
@@ -235,7 +240,7 @@ impl Grouping {
             };
             let is_gang = match kind.when() {
                 When::Always => true,
-                When::WhenAddressed => is_asked || draft.filed.own.addressee.is_none(),
+                When::Addressed => is_asked || draft.filed.own.addressee.is_none(),
                 When::OnRequest => is_asked && !kind.roles.is_empty(),
             };
             is_gang.then_some((index, facts, name))
@@ -283,6 +288,15 @@ impl Grouping {
                 "{gang} has {condition}, so it makes each pod only once the last runs, and {key} could never be met; change one of them"
             );
             draft.wishes.flaw.get_or_insert(flaw.into());
+        }
+        let segments = draft.keys.segments.as_deref().cloned();
+        if let Some((size, segments)) = facts.layout.segment_size.zip(segments) {
+            let size = if segments.size == UNSIZED { size } else { segments.size };
+            draft.keys.segments = Some(Arc::new(Segments { size, ..segments }));
+        }
+        // A leader and its workers have different templates, and one leaf.
+        if facts.layout.is_flat() {
+            seat.segments = draft.keys.segments.as_deref().filter(|it| it.size != UNSIZED).cloned();
         }
         draft.take_role(&mut seat, &facts.layout);
         Some(seat)

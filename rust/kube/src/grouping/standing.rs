@@ -3,7 +3,7 @@
 use muster_engine::Engine;
 use muster_engine::model::{Name, Terms};
 
-use super::{Filed, Grouping, Layout, Wishes};
+use super::{Filed, Grouping, Kinds, Layout, Wishes};
 use crate::dialect::{Note, System};
 use crate::names::{self, quoted};
 
@@ -22,6 +22,7 @@ impl Grouping {
         engine: &Engine,
     ) -> bool {
         let addressee = filed.own.addressee;
+        wishes.queue = wishes.queue.take().or_else(|| layout?.own_queue.clone());
         let of_group = layout.and_then(|layout| layout.system.zip(layout.queue.clone()));
         let project = wishes.kai_project.clone().filter(|_| addressee == Some(System::Kai));
         let named = of_group.or(wishes.foreign_queue.take());
@@ -72,14 +73,14 @@ impl Grouping {
         }
         let stated = layout.and_then(|layout| layout.protected).or(wishes.foreign.protected);
         let is_asked = stated.unwrap_or(is_kais && terms.priority >= KAI_PROTECTED_FROM);
-        // KAI and Koordinator keep such work waiting if it has no quota. For other work, waiting would be new.
-        let is_usual = matches!(system, Some(System::Kai | System::Koordinator));
-        let is_possible =
-            is_usual || wishes.queue.as_ref().is_some_and(|queue| self.queues.has_guarantee(queue));
-        if is_asked && !is_possible {
+        // KAI keeps such work waiting if it has no quota. For other work, waiting would be new.
+        let guaranteed = wishes.queue.as_ref().map(|queue| self.queues.guaranteed(queue));
+        let counted = if is_kais { Kinds::MAIN } else { guaranteed.unwrap_or_default() };
+        let is_possible = filed.own.asks.meets(counted);
+        if stated == Some(true) && !is_possible {
             wishes.notes.push(Note::new(
                 "being non-preemptible",
-                format!("only work within a guarantee can be, and the pod names no queue that has one; add the label {}", names::QUEUE),
+                format!("only work within a guarantee can be, and the pod asks for nothing that a queue it names is guaranteed; see the label {}", names::QUEUE),
             ));
         }
         is_asked && is_possible

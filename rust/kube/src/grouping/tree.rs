@@ -41,6 +41,7 @@ pub fn describe(layout: &Layout, census: &Census) -> GroupSpec {
         (spec.subgroups, spec.min_subgroups) = (layout.subgroups.clone(), layout.min_subgroups);
         return spec;
     } else if layout.is_flat() {
+        spec.segments = census.seats().find_map(|(seat, _)| seat.segments.clone());
         let role = layout.roles.first();
         let minimum = total.or(role.map(|role| role.minimum)).unwrap_or(1);
         spec.min_member = Some(minimum.min(role.and_then(|role| role.most).unwrap_or(u32::MAX)));

@@ -10,10 +10,11 @@ use crate::names::shortened;
 use crate::read::is_in;
 
 pub fn layout(kind: &OwnerKind, object: &Value) -> Result<Layout, String> {
-    let mut roles = Vec::new();
+    let segment_size = kind.segment_size.as_ref().map(|path| count(path, object)).transpose()?;
+    let (segment_size, mut roles) = (segment_size.flatten().filter(|&size| size > 0), Vec::new());
     for row in &kind.roles {
         for (name, entry) in entries(row, object) {
-            roles.extend(read(row, name, entry, object)?);
+            roles.extend(read(row, name, [entry, object], segment_size)?);
         }
     }
     let pods = roles.iter().filter_map(|role| role.most).fold(0, u32::saturating_add);
@@ -21,6 +22,7 @@ pub fn layout(kind: &OwnerKind, object: &Value) -> Result<Layout, String> {
     Ok(Layout {
         is_single: !kind.roles.is_empty() && pods <= 1,
         roles,
+        segment_size,
         role_labels: kind.role_labels.clone(),
         total: totals.into_iter().find(|total| *total != Ok(0)).transpose()?,
         ..Layout::default()
@@ -62,7 +64,12 @@ fn least(paths: &[Path], entry: &Value, default: u32) -> Result<u32, String> {
     })
 }
 
-fn read(row: &RoleRow, name: Name, entry: &Value, object: &Value) -> Result<Vec<Role>, String> {
+fn read(
+    row: &RoleRow,
+    name: Name,
+    [entry, object]: [&Value; 2],
+    segment_size: Option<u32>,
+) -> Result<Vec<Role>, String> {
     let any = |conditions: &[Condition]| conditions.iter().any(|it| it.holds(&[entry, object]));
     let stated = row.min_replicas.as_ref().map(|path| count(path, entry)).transpose()?;
     let stated = stated.map(Option::unwrap_or_default);
@@ -96,6 +103,9 @@ fn read(row: &RoleRow, name: Name, entry: &Value, object: &Value) -> Result<Vec<
         pods @ 2.. if any(&row.first_alone_if) => {
             let later = format_smolstr!("{stage} and the first pods");
             vec![role(Ranks::First, 1, stage), role(Ranks::Rest, pods - 1, later)]
+        }
+        pods @ 2.. if segment_size.is_some_and(|size| pods % size == 1) => {
+            vec![role(Ranks::First, 1, stage.clone()), role(Ranks::Rest, pods - 1, stage)]
         }
         pods => vec![role(Ranks::All, pods, stage)],
     })

@@ -20,6 +20,7 @@ pub struct OwnerKind {
     #[serde(default)]
     pub minimum: Vec<Path>,
     pub gang_label: Option<Name>,
+    pub segment_size: Option<Path>,
     #[serde(default)]
     pub one_by_one_if: Vec<Condition>,
     pub queue: Option<Path>,
@@ -37,7 +38,8 @@ pub struct OwnerKind {
 pub enum When {
     Always,
     /// If they name Muster itself. The schedulers that it stands in for would start them one by one.
-    WhenAddressed,
+    #[serde(rename = "whenAddressed")]
+    Addressed,
     OnRequest,
 }
 

@@ -119,7 +119,7 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
     let is_taken_over = dialect.system.is_some_and(|system| grouping.taken_over.contains(&system));
     // Without takeOver, the notes on a group are told only once it has pods of Muster's.
     if is_taken_over {
-        grouping.notes.extend(notes.iter().map(|note| (regarding.clone(), note.clone())));
+        grouping.notes.extend(regarding.tellings(&uid, &notes));
     }
     if is_taken_over && dialect.status.is_some() {
         let shown = object.map(|Loose { metadata, mut fields }| ForeignObject {

@@ -19,7 +19,7 @@ use super::ties::{Constraint, ties};
 use super::{Audience, BadInput, Object, keys, shares, unless_empty};
 use crate::clock::parse_time;
 use crate::dialect::{self, GroupReference, System};
-use crate::grouping::{Applicant, Own, State, Wishes, is_plain, plain};
+use crate::grouping::{Applicant, Kinds, Own, State, Wishes, is_plain, plain};
 use crate::names;
 use crate::report::{BIND_REFUSED, Cause, ShownPod};
 
@@ -317,11 +317,15 @@ impl Pod {
             flaw: flaw.map(Into::into),
             ..Terms::default()
         };
+        let has_cards = demand.share.is_some() || !spec.resource_claims.is_empty();
+        let cards = if has_cards { Kinds::GPU } else { Kinds::default() };
         let applicant = Applicant {
             own: Own {
                 wishes,
                 terms,
                 addressee,
+                asks: (demand.requests.iter().map(|(it, _)| Kinds::of(&it)))
+                    .fold(cards, Kinds::and),
                 has_priority_class: !spec.priority_class_name.is_empty(),
                 has_stated_rank: meta.label_or_annotation(names::RANK).is_some(),
             },

@@ -54,7 +54,10 @@ impl<'a> Applicant<'a> {
         let class = layout.priority_class.as_ref().and_then(|name| engine.priority_class(name));
         Self {
             key,
-            queue: of_pods.or(layout.queue.clone()).unwrap_or(DEFAULT_QUEUE),
+            queue: of_pods
+                .or(layout.own_queue.clone())
+                .or(layout.queue.clone())
+                .unwrap_or(DEFAULT_QUEUE),
             priority: class.map_or(0, |class| class.value),
             created: object.created,
             asks: &layout.min_resources,

@@ -30,6 +30,10 @@ pub fn flaw_text(flaw: &Flaw) -> String {
             "the gang's pods differ in {} or the segments' topology. Give them all the same",
             names::SEGMENT_SIZE
         ),
+        Flaw::UnknownLevel { level, .. } if level.starts_with(names::TIER) => format!(
+            "it must be within a HyperNode of tier {} or lower, and no node is in one. Create HyperNodes, or allow a higher tier",
+            &level[names::TIER.len()..]
+        ),
         Flaw::UnknownLevel { level, closest } => format!(
             "topology level {} is neither in the setting topology.levels nor a label of any node{} Correct it, or label the nodes",
             quoted(level),

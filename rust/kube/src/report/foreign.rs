@@ -54,9 +54,11 @@ impl ForeignStatuses {
             self.wanted.remove(&key);
             self.to_write_whole.remove(&key);
         }
+        let first = (key.0, Key { namespace: Name::default(), name: Name::default() });
         self.objects.extend(object.map(|object| (key, object)));
-        if !self.objects.keys().any(|(dialect, _)| self.lacks_subresource.contains(dialect)) {
-            self.lacks_subresource.clear();
+        // With its last object, the CRD may have gone.
+        if self.objects.range(&first..).next().is_none_or(|((dialect, _), _)| *dialect != first.0) {
+            self.lacks_subresource.remove(&first.0);
         }
         is_news
     }

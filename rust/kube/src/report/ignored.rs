@@ -1,41 +1,47 @@
-//! Telling of a field that is not honoured, once for each object; for pods, once for all of a namespace that say
-//! the same within a while.
+//! Telling of a field that is not honoured, once for each object or workload.
 
 use std::hash::BuildHasher;
 
-use muster_engine::model::{Span, Time};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use muster_engine::model::{Name, Time};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::{Regarding, Reporter};
 use crate::dialect::Note;
 use crate::scheduler::{Level, Log};
 
-const PODS_APART: Span = Span::seconds(60);
+const REASON: &str = "FieldIgnored";
 const MOST_REMEMBERED: usize = 100_000;
+
+pub struct Telling {
+    about: Regarding,
+    /// What stands for all the objects that say the same.
+    whom: Name,
+    note: Note,
+}
+
+impl Regarding {
+    pub fn tellings(&self, whom: &Name, notes: &[Note]) -> Vec<Telling> {
+        let telling =
+            |note: &Note| Telling { about: self.clone(), whom: whom.clone(), note: note.clone() };
+        notes.iter().map(telling).collect()
+    }
+}
 
 #[derive(Default)]
 pub struct Ignored {
-    /// By a digest of what was told to whom.
-    told: FxHashMap<u64, Time>,
+    /// Digests of what was told to whom.
+    told: FxHashSet<u64>,
 }
 
 impl Ignored {
-    pub fn tell(
-        &mut self,
-        about: Regarding,
-        note: &Note,
-        reporter: &mut Reporter,
-        log: &mut Log,
-        now: Time,
-    ) {
-        let whom = if about.is_pod() { &about.object.namespace } else { &about.object.uid };
-        let digest = FxBuildHasher.hash_one((whom, note));
-        if self.told.get(&digest).is_some_and(|&when| !about.is_pod() || now < when + PODS_APART) {
-            return;
-        } else if self.told.len() >= MOST_REMEMBERED {
+    pub fn tell(&mut self, telling: Telling, reporter: &mut Reporter, log: &mut Log, now: Time) {
+        let Telling { about, whom, note } = telling;
+        if self.told.len() >= MOST_REMEMBERED {
             self.told.clear();
         }
-        self.told.insert(digest, now);
+        if !self.told.insert(FxBuildHasher.hash_one((&about.object.namespace, whom, &note))) {
+            return;
+        }
         let fields = [
             ("kind", about.kind.to_string()),
             ("namespace", about.object.namespace.to_string()),
@@ -45,6 +51,9 @@ impl Ignored {
         ];
         log.push(Level::Warning, "field not honoured", fields);
         let message = format!("{} is not honoured: {}", note.field, note.message);
-        reporter.event(about, true, "FieldIgnored", message, now);
+        match about.is_pod() {
+            true => reporter.pod_event(about.object, REASON, message, now),
+            false => reporter.event(about, true, REASON, message, now),
+        }
     }
 }

@@ -33,7 +33,7 @@ pub use self::events::Regarding;
 use self::events::{Event, Events};
 pub use self::foreign::ForeignObject;
 use self::foreign::{ForeignKey, ForeignStatuses};
-pub use self::ignored::Ignored;
+pub use self::ignored::{Ignored, Telling};
 pub use self::status::Shown;
 pub use self::stops::{cause_name, eviction_message, ground_name, ground_named};
 use self::timetable::{Subject, Timetable};

@@ -1,0 +1,8 @@
+//! Other projects' objects, fed to a scheduler as watch events. No controller runs: a case makes the pods that one
+//! would. The same kinds meet the real API server in `tests/e2e`.
+
+mod dialects;
+mod migration;
+mod owners;
+mod stage;
+mod suspension;

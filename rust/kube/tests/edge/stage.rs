@@ -1,0 +1,348 @@
+//! A scheduler, and just enough of an API server to answer it.
+
+use std::collections::BTreeMap;
+
+use muster_kube::{Kind, Request, Scheduler};
+use serde_json::{Value, json};
+
+pub struct Stage {
+    /// By kind and name.
+    objects: BTreeMap<(String, String), Value>,
+    pub requests: Vec<Request>,
+    pub events: Vec<Value>,
+    /// Requests of these purposes are answered 403.
+    pub forbidden: Vec<&'static str>,
+    /// Changes to objects of this kind are kept from the scheduler.
+    pub lagging: Option<&'static str>,
+    settings: Value,
+    scheduler: Scheduler,
+    now: i64,
+    made: u32,
+}
+
+pub fn merge(target: &mut Value, patch: &Value) {
+    let Some(fields) = patch.as_object() else { return *target = patch.clone() };
+    if !target.is_object() {
+        *target = json!({});
+    }
+    for (key, value) in fields {
+        match value {
+            Value::Null => _ = target.as_object_mut().unwrap().remove(key),
+            _ => merge(&mut target[key], value),
+        }
+    }
+}
+
+pub fn with(mut object: Value, patch: Value) -> Value {
+    merge(&mut object, &patch);
+    object
+}
+
+pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    let meta = json!({"name": name, "namespace": "team", "uid": format!("{kind}-{name}")});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": meta, "spec": spec})
+}
+
+pub fn cluster_object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    with(object(api_version, kind, name, spec), json!({"metadata": {"namespace": null}}))
+}
+
+pub fn labelled(object: Value, labels: Value) -> Value {
+    with(object, json!({"metadata": {"labels": labels}}))
+}
+
+pub fn annotated(object: Value, annotations: Value) -> Value {
+    with(object, json!({"metadata": {"annotations": annotations}}))
+}
+
+pub fn owned(child: Value, owner: &Value) -> Value {
+    let meta = &owner["metadata"];
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": meta["name"], "uid": meta["uid"], "controller": true});
+    with(child, json!({"metadata": {"ownerReferences": [reference]}}))
+}
+
+pub fn pod(name: &str, gpus: u32) -> Value {
+    let container =
+        json!({"name": "main", "resources": {"requests": {"nvidia.com/gpu": gpus.to_string()}}});
+    object("v1", "Pod", name, json!({"schedulerName": "muster", "containers": [container]}))
+}
+
+/// Named `NAME-0` and so on, each changed by `each`.
+pub fn pods(name: &str, count: u32, gpus: u32, each: impl Fn(Value, u32) -> Value) -> Vec<Value> {
+    (0..count).map(|index| each(pod(&format!("{name}-{index}"), gpus), index)).collect()
+}
+
+pub fn node(name: &str, gpus: u32, labels: Value) -> Value {
+    let allocatable =
+        json!({"nvidia.com/gpu": gpus.to_string(), "cpu": "64", "memory": "256Gi", "pods": "110"});
+    with(
+        labelled(cluster_object("v1", "Node", name, json!({})), labels),
+        json!({"status": {"allocatable": allocatable}}),
+    )
+}
+
+pub fn queue(name: &str, spec: Value) -> Value {
+    cluster_object("muster.sh/v1alpha1", "Queue", name, spec)
+}
+
+pub fn priority_class(name: &str, value: i32) -> Value {
+    with(
+        cluster_object("scheduling.k8s.io/v1", "PriorityClass", name, json!({})),
+        json!({"value": value}),
+    )
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn collection(object: &Value) -> String {
+    let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
+    let plural = match kind.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None => format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }),
+    };
+    format!("/{}/{version}/{plural}", if version == "v1" { "api" } else { "apis" })
+}
+
+impl Stage {
+    /// With nodes `n0` and so on, of these many GPUs.
+    pub fn new(nodes: &[u32], settings: Value) -> Self {
+        let defaults = json!({
+            "placement": {"strategy": "pack"},
+            "topology": {"levels": []},
+            "volumes": {"bindTimeout": "10m"},
+            "gangs": {"brokenTimeout": "60s", "holdAfter": "10m"},
+            "holders": {"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"},
+            "evictions": {"exitTimeout": "60s", "consolidate": true, "suspend": true, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
+            "timeLimits": {"warnBefore": "5m"},
+            "flavors": {},
+            "shares": {"enforcement": "none"},
+            "devices": {"resources": {}},
+            "fairShare": {"strength": 0, "halfLife": "1d", "leastTurn": "30m"},
+        });
+        let mut stage = Self {
+            objects: BTreeMap::new(),
+            requests: Vec::new(),
+            events: Vec::new(),
+            forbidden: Vec::new(),
+            lagging: None,
+            settings: with(defaults, settings),
+            scheduler: Scheduler::new("muster-system", "test"),
+            now: 1_800_000_000_000,
+            made: 0,
+        };
+        stage.restart();
+        stage
+            .add(nodes.iter().zip(0..).map(|(&gpus, at)| node(&format!("n{at}"), gpus, json!({}))));
+        stage
+    }
+
+    /// Pods are listed before their owners, which is the harder order.
+    pub fn restart(&mut self) {
+        self.scheduler = Scheduler::new("muster-system", "test");
+        self.scheduler.configure(&self.settings.to_string()).unwrap();
+        for source in self.scheduler.sources().cloned().collect::<Vec<_>>() {
+            let items: Vec<_> =
+                self.objects.values().filter(|it| collection(it) == source.path).collect();
+            let page = json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string();
+            self.scheduler.sync(source.kind, Some(page.as_bytes())).unwrap();
+        }
+        self.run(2);
+    }
+
+    pub fn assert_quiet_after_restart(&mut self) {
+        self.run(5);
+        let before = self.requests.len();
+        self.restart();
+        self.run(300);
+        let paths: Vec<_> =
+            self.requests[before..].iter().map(|it| (it.method, &it.path)).collect();
+        assert_eq!(paths, [], "a restart made requests");
+    }
+
+    /// Creates or replaces them, with time to settle after each.
+    pub fn add(&mut self, objects: impl IntoIterator<Item = Value>) {
+        for mut object in objects {
+            let created = jiff::Timestamp::from_millisecond(self.now).unwrap().to_string();
+            object["metadata"]["creationTimestamp"] = created.into();
+            if object["kind"] == "Pod"
+                && self.find("Pod", text(&object["metadata"]["name"])).is_some()
+            {
+                panic!("{} is there already", object["metadata"]["name"]);
+            }
+            self.put(object, "ADDED");
+            self.run(2);
+        }
+    }
+
+    pub fn change(&mut self, kind: &str, name: &str, patch: Value) {
+        self.put(with(self.get(kind, name).clone(), patch), "MODIFIED");
+        self.run(2);
+    }
+
+    pub fn succeed(&mut self, pod: &str) {
+        self.change("Pod", pod, json!({"status": {"phase": "Succeeded"}}));
+    }
+
+    /// All whose names begin so, at once.
+    pub fn remove(&mut self, kind: &str, start: &str) {
+        let is_it =
+            |(key, _): &(&(String, String), &Value)| key.0 == kind && key.1.starts_with(start);
+        for object in
+            self.objects.iter().filter(is_it).map(|(_, it)| it.clone()).collect::<Vec<_>>()
+        {
+            self.put(object, "DELETED");
+        }
+        self.run(2);
+    }
+
+    pub fn find(&self, kind: &str, name: &str) -> Option<&Value> {
+        self.objects.get(&(kind.to_owned(), name.to_owned()))
+    }
+
+    pub fn get(&self, kind: &str, name: &str) -> &Value {
+        self.find(kind, name).unwrap_or_else(|| panic!("there is no {kind} {name}"))
+    }
+
+    /// Of the bound pods whose names begin so, in the order of those.
+    pub fn nodes_of(&self, start: &str) -> Vec<&str> {
+        let pods = self
+            .objects
+            .iter()
+            .filter(|((kind, name), _)| kind == "Pod" && name.starts_with(start));
+        pods.filter_map(|(_, pod)| pod["spec"]["nodeName"].as_str()).collect()
+    }
+
+    pub fn bound(&self, start: &str) -> usize {
+        self.nodes_of(start).len()
+    }
+
+    pub fn queue_of(&self, pod: &str) -> &str {
+        text(&self.get("Pod", pod)["metadata"]["annotations"]["muster.sh/charged-to"])
+    }
+
+    /// Its reason and message.
+    pub fn why(&self, pod: &str) -> String {
+        let condition = &self.get("Pod", pod)["status"]["conditions"][0];
+        format!("{}: {}", text(&condition["reason"]), text(&condition["message"]))
+    }
+
+    #[track_caller]
+    pub fn assert_waits(&self, pod: &str, words: &[&str]) {
+        let why = self.why(pod);
+        assert!(self.get("Pod", pod)["spec"]["nodeName"].is_null(), "{pod} is bound");
+        assert!(words.iter().all(|word| why.contains(word)), "{pod}: {why}");
+    }
+
+    /// The messages of the Events with this reason.
+    pub fn told(&self, reason: &str) -> Vec<&str> {
+        self.events
+            .iter()
+            .filter(|it| it["reason"] == reason)
+            .map(|it| text(&it["message"]))
+            .collect()
+    }
+
+    pub fn count(&self, purpose: &str) -> usize {
+        self.requests.iter().filter(|request| request.purpose == purpose).count()
+    }
+
+    pub fn run(&mut self, seconds: i64) {
+        self.run_until(seconds, |_| false);
+    }
+
+    pub fn run_until(&mut self, seconds: i64, is_done: impl Fn(&Self) -> bool) {
+        let end = self.now + 1000 * seconds;
+        for _ in 0..10_000 {
+            self.scheduler.decide(self.now);
+            let requests = self.scheduler.requests(self.now, 32);
+            let next = self.scheduler.next_wakeup(self.now).filter(|&next| next <= end);
+            if is_done(self) && requests.is_empty() {
+                return;
+            } else if requests.is_empty() {
+                let Some(next) = next else { return self.now = end };
+                self.now = next;
+            }
+            for (id, request) in requests {
+                let (status, body) = self.answer(&request);
+                self.scheduler.settle(self.now, id, status, body.to_string().as_bytes());
+                self.requests.push(request);
+            }
+        }
+        panic!("it never goes quiet; last: {:?}", self.requests.last().map(|it| &it.path));
+    }
+
+    fn kind(&self, object: &Value) -> Option<Kind> {
+        let path = collection(object);
+        self.scheduler.sources().find(|source| source.path == path).map(|source| source.kind)
+    }
+
+    pub fn put(&mut self, mut object: Value, verb: &str) {
+        self.made += 1;
+        object["metadata"]["resourceVersion"] = self.made.to_string().into();
+        let key = (text(&object["kind"]).to_owned(), text(&object["metadata"]["name"]).to_owned());
+        if let Some(kind) = self.kind(&object).filter(|_| self.lagging != Some(&key.0)) {
+            let line = json!({"type": verb, "object": object}).to_string();
+            self.scheduler.ingest(kind, line.as_bytes()).unwrap();
+        }
+        _ = if verb == "DELETED" {
+            self.objects.remove(&key)
+        } else {
+            self.objects.insert(key, object)
+        };
+    }
+
+    fn answer(&mut self, request: &Request) -> (u16, Value) {
+        let mut body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+        let path = request.path.split('?').next().unwrap();
+        let (path, is_status) = path.strip_suffix("/status").map_or((path, false), |it| (it, true));
+        let path = path.trim_end_matches("/binding").replace("/namespaces/team", "");
+        let is_it =
+            |it: &&Value| format!("{}/{}", collection(it), text(&it["metadata"]["name"])) == path;
+        let absent = (404, json!({"reason": "NotFound", "message": "not found"}));
+        let (verb, object) =
+            match (request.purpose, request.method, self.objects.values().find(is_it).cloned()) {
+                (purpose, ..) if self.forbidden.contains(&purpose) => {
+                    return (403, json!({"message": "forbidden"}));
+                }
+                ("event", ..) => {
+                    self.events.push(body);
+                    return (201, json!({}));
+                }
+                ("eviction-record" | "record", "POST" | "PATCH", _) => {
+                    ("MODIFIED", with(body, json!({"metadata": {"namespace": "team"}})))
+                }
+                (_, _, None) => return absent,
+                // Volcano's CRD has no such subresource.
+                (.., Some(it))
+                    if is_status && it["kind"] == "PodGroup" && path.contains("volcano") =>
+                {
+                    return absent;
+                }
+                ("find-owner" | "dry-run-bind", _, Some(object)) => return (200, object),
+                (_, "DELETE", Some(object)) => ("DELETED", object),
+                ("bind", _, Some(pod)) => {
+                    let meta = json!({"annotations": body["metadata"]["annotations"]});
+                    let spec = json!({"nodeName": body["target"]["name"]});
+                    (
+                        "MODIFIED",
+                        with(
+                            pod,
+                            json!({"metadata": meta, "spec": spec, "status": {"conditions": []}}),
+                        ),
+                    )
+                }
+                (.., Some(object)) if body.is_array() => (
+                    "MODIFIED",
+                    with(
+                        with(object, json!({"status": null})),
+                        json!({"status": body[0]["value"].take()}),
+                    ),
+                ),
+                (.., Some(object)) => ("MODIFIED", with(object, body)),
+            };
+        self.put(object.clone(), verb);
+        (200, object)
+    }
+}
