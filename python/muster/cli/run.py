@@ -58,13 +58,13 @@ def run(
 ) -> None:
     """Run the scheduler."""
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
-        _exit(BAD_INPUT, f"--namespace {namespace!r}: use lower-case letters, digits and '-'")
+        fail(BAD_INPUT, f"--namespace {namespace!r}: use lower-case letters, digits and '-'")
     address = _address("--listen", listen)
     webhook = None if webhook_listen is None else _address("--webhook-listen", webhook_listen)
     if webhook_cert_dir and not webhook:
-        _exit(BAD_INPUT, "--webhook-cert-dir needs --webhook-listen to say where to serve")
+        fail(BAD_INPUT, "--webhook-cert-dir needs --webhook-listen to say where to serve")
     if webhook_cert_dir and not webhook_cert_dir.is_dir():
-        _exit(BAD_INPUT, f"--webhook-cert-dir {webhook_cert_dir}: no such folder")
+        fail(BAD_INPUT, f"--webhook-cert-dir {webhook_cert_dir}: no such folder")
     # Until the scheduler takes it over. As a container's first process, Muster would ignore it.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     settings = _read_settings(config) if config else None
@@ -84,9 +84,9 @@ def run(
     try:
         anyio.run(run_scheduler, *arguments, *options, backend_options={"use_uvloop": True})
     except (CredentialsError, SettingsError) as error:
-        _exit(BAD_INPUT, str(error))
+        fail(BAD_INPUT, str(error))
     except ListenError as error:
-        _exit(FAILURE, str(error))
+        fail(FAILURE, str(error))
     except KeyboardInterrupt:
         raise
     except BaseException:  # A panic in the engine is not an Exception.
@@ -97,9 +97,7 @@ def run(
 def _address(option: str, listen: str) -> tuple[str, int]:
     parts = re.fullmatch(r"(\[[^\[\]]+\]|[^:\[\]]*):([0-9]{1,5})", listen)
     if not parts or int(parts[2]) > 65535:
-        _exit(
-            BAD_INPUT, f"{option} {listen!r}: write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080"
-        )
+        fail(BAD_INPUT, f"{option} {listen!r}: write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080")
     return parts[1].strip("[]"), int(parts[2])
 
 
@@ -109,11 +107,11 @@ def _read_settings(file: Path) -> "Settings":
     try:
         return parse_settings(file.read_bytes())
     except OSError as error:
-        _exit(BAD_INPUT, f"--config {file}: {error.strerror}")
+        fail(BAD_INPUT, f"--config {file}: {error.strerror}")
     except SettingsError as error:
-        _exit(BAD_INPUT, f"--config {file}: {error}")
+        fail(BAD_INPUT, f"--config {file}: {error}")
 
 
-def _exit(status: int, message: str) -> NoReturn:
+def fail(status: int, message: str) -> NoReturn:
     typer.echo(f"muster: {message}", err=True)
     raise typer.Exit(status)

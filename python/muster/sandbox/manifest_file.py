@@ -53,11 +53,18 @@ class _TypedLoader(yaml.composer.Composer, yaml.CSafeLoader):
         return mapping
 
 
+def _number(text: str) -> float:
+    """kubectl sends `2.0` as 2, so a field for whole numbers takes it."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+
+
 def _keep_as_text(node: yaml.Node) -> None:
     if node.tag.removeprefix(_TAG) in ("bool", "int", "float"):
         node.tag = f"{_TAG}str"
 
 
+_TypedLoader.add_constructor(f"{_TAG}float", lambda _loader, node: _number(node.value))
 for _name, _pattern in {
     "null": _NULL.pattern,
     "merge": "<<$",
@@ -79,7 +86,8 @@ def objects_in(text: str, origin: object, *, typed: bool) -> Iterator[tuple[str,
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"{origin}, line {mark.line + 1}, column {mark.column + 1}" if mark else origin
-        raise InputError(f"{place}: not valid YAML: {error.problem}") from None
+        hint = "; if it is a template, render it first" if "{{" in text else ""
+        raise InputError(f"{place}: not valid YAML: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, text.find(chr(error.character))) + 1
         raise InputError(f"{origin}, line {line}: not valid YAML: {error.reason}") from None
@@ -90,7 +98,9 @@ def objects_in(text: str, origin: object, *, typed: bool) -> Iterator[tuple[str,
 
 def _json_values(text: str, typed: bool) -> list[tuple[int, object, None]]:
     """Empty if it is not JSON. YAML does not take one value after another, as jq prints them."""
-    decoder = json.JSONDecoder() if typed else json.JSONDecoder(parse_int=str, parse_float=str)
+    decoder = json.JSONDecoder(
+        parse_int=int if typed else str, parse_float=_number if typed else str
+    )
     values: list[tuple[int, object, None]] = []
     line, start, end = 1, 0, 0
     with suppress(ValueError):
@@ -115,7 +125,7 @@ def _unpacked(
     """`implied` is what the items of a list such as a NodeList need not say of themselves."""
     if not isinstance(document, list):
         item = _object(document, node, origin, place, implied)
-        if not item["kind"].endswith("List"):
+        if not item["kind"].endswith("List") and not isinstance(item.get("items"), list):
             yield place, item
             return
         kind = item["kind"].removesuffix("List")

@@ -1,0 +1,81 @@
+"""`muster migrate`."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from muster.cli.run import BAD_INPUT, FAILURE, fail
+
+if TYPE_CHECKING:
+    from muster.migration.inventory import Inventory
+
+
+class Format(StrEnum):
+    YAML = "yaml"
+    JSON = "json"
+
+
+def migrate(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH]...", help="The same as -f.")
+    ] = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="PATH",
+            help="Read this file or folder, or - for standard input, instead of the cluster. "
+            "Can be repeated.",
+        ),
+    ] = None,
+    output: Annotated[
+        Format, typer.Option("--output", "-o", help="How to show the outcome.")
+    ] = Format.YAML,
+    kubeconfig: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Default: $KUBECONFIG, then the pod's ServiceAccount, then ~/.kube/config.",
+        ),
+    ] = None,
+    context: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The kubeconfig context to use.")
+    ] = None,
+) -> None:
+    """Print the queues and settings that stand for KAI's, Volcano's or Koordinator's.
+
+    Lists every field that cannot be carried over, and changes nothing.
+    """
+    from muster.migration.from_files import read_files
+    from muster.migration.report import as_yaml, printable, translate
+    from muster.sandbox.csv_table import InputError
+
+    given = [*(files or ()), *(paths or ())]
+    try:
+        report = translate(read_files(given) if given else _read_cluster(kubeconfig, context))
+    except InputError as error:
+        fail(BAD_INPUT, printable(str(error)))
+    text = json.dumps(report, indent=2) + "\n" if output is Format.JSON else as_yaml(report)
+    # As bytes, since kubectl expects UTF-8 whatever the locale.
+    typer.echo(text.encode(), nl=False)
+    if kinds := [f"{each['kind']} ({each['apiVersion']})" for each in report["unread"]]:
+        fail(FAILURE, f"the result is incomplete: cannot list {', '.join(kinds)}")
+
+
+def _read_cluster(kubeconfig: Path | None, context: str | None) -> "Inventory":
+    import anyio
+
+    from muster.cluster.client import ApiError
+    from muster.cluster.credentials import CredentialsError, CredentialSource
+    from muster.migration.from_cluster import read_cluster
+
+    try:
+        return anyio.run(read_cluster, CredentialSource(kubeconfig, context))
+    except CredentialsError as error:
+        fail(BAD_INPUT, f"{error}. To read manifests instead of a cluster, give -f PATH")
+    except ApiError as error:
+        fail(FAILURE, f"cannot read the cluster: {error}")
