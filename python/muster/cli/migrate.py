@@ -74,7 +74,8 @@ def _read_cluster(kubeconfig: Path | None, context: str | None) -> "Inventory":
     from muster.migration.from_cluster import read_cluster
 
     try:
-        return anyio.run(read_cluster, CredentialSource(kubeconfig, context))
+        source = CredentialSource(kubeconfig, context)
+        return anyio.run(read_cluster, source, backend_options={"use_uvloop": True})
     except CredentialsError as error:
         fail(BAD_INPUT, f"{error}. To read manifests instead of a cluster, give -f PATH")
     except ApiError as error:

@@ -54,8 +54,8 @@ impl Sim {
                 (200, self.cluster.pods[*name].manifest().to_string())
             }
             ("DELETE", ["namespaces", _, "pods", name]) => self.evict(name, &body),
-            ("GET", ["namespaces", _, plural, name]) if request.purpose == "find-owner" => {
-                let job = self.cluster.object(Kind::Job, name).filter(|_| *plural == "jobs");
+            ("GET", ["namespaces", _, "jobs", name]) => {
+                let job = self.cluster.object(Kind::Job, name);
                 job.map_or(failure(404, "not found"), |job| (200, job.to_string()))
             }
             ("PATCH", ["queues", name, "status"]) => self.patch_status(Kind::Queue, name, &body),

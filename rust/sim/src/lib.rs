@@ -29,7 +29,7 @@ pub use objects::{
     Volume, budget, claim, class, device_claim, device_class, gang, gpu_slice, job, merge, node,
     pod, queue, slice, volume,
 };
-pub use sim::{Faults, Sim};
+pub use sim::{Faults, Sim, default_settings};
 pub use volumes::Provisioner;
 
 /// Times and durations are in milliseconds.

@@ -123,22 +123,26 @@ pub struct Sim {
     is_traced: bool,
 }
 
+/// No controller here would heed a suspension.
+pub fn default_settings() -> Value {
+    json!({
+        "placement": {"strategy": "pack"},
+        "topology": {"levels": []},
+        "volumes": {"bindTimeout": "10m"},
+        "gangs": {"brokenTimeout": "60s", "holdAfter": "10m"},
+        "holders": {"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"},
+        "evictions": {"exitTimeout": "60s", "consolidate": true, "suspend": false, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
+        "timeLimits": {"warnBefore": "5m"},
+        "flavors": {},
+        "shares": {"enforcement": "none"},
+        "devices": {"resources": {}},
+        "fairShare": {"strength": 0, "halfLife": "1d", "leastTurn": "30m"},
+    })
+}
+
 impl Sim {
     /// An empty cluster. The scheduler starts when time first passes.
     pub fn new(seed: u64) -> Self {
-        let settings = json!({
-            "placement": {"strategy": "pack"},
-            "topology": {"levels": []},
-            "volumes": {"bindTimeout": "10m"},
-            "gangs": {"brokenTimeout": "60s", "holdAfter": "10m"},
-            "holders": {"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"},
-            "evictions": {"exitTimeout": "60s", "consolidate": true, "suspend": false, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
-            "timeLimits": {"warnBefore": "5m"},
-            "flavors": {},
-            "shares": {"enforcement": "none"},
-            "devices": {"resources": {}},
-            "fairShare": {"strength": 0, "halfLife": "1d", "leastTurn": "30m"},
-        });
         let mut sim = Self {
             cluster: Cluster::default(),
             refused: Vec::new(),
@@ -158,7 +162,7 @@ impl Sim {
             checker: Checker::default(),
             random: ChaCha8Rng::seed_from_u64(seed),
             faults: Faults::default(),
-            settings,
+            settings: default_settings(),
             process: None,
             actions: BTreeMap::new(),
             actions_made: 0,
@@ -384,8 +388,21 @@ impl Sim {
 
     fn step(&mut self) {
         let (now, Some(process)) = (self.cluster.now, &mut self.process) else { return };
-        process.scheduler.decide(now);
-        let requests = process.scheduler.requests(now, self.concurrency - process.in_flight);
+        // The cluster has no objects for owners other than Jobs, and says so without taking time.
+        let is_in_vain = |(_, request): &mut (u64, Request)| {
+            request.purpose == "find-owner" && !request.path.contains("/jobs/")
+        };
+        let mut requests = Vec::new();
+        loop {
+            process.scheduler.decide(now);
+            let room = self.concurrency - process.in_flight - requests.len();
+            requests.extend(process.scheduler.requests(now, room));
+            let in_vain: Vec<_> = requests.extract_if(.., is_in_vain).collect();
+            in_vain.iter().for_each(|(id, _)| process.scheduler.settle(now, *id, 404, b""));
+            if in_vain.is_empty() {
+                break;
+            }
+        }
         process.in_flight += requests.len();
         // A step takes a moment, so a scheduler that spins is found never to go quiet.
         process.wakeup = process.scheduler.next_wakeup(now).map(|time| time.max(now + 1));
@@ -423,6 +440,9 @@ impl Sim {
             }
             Action::Deliver(kind) => self.deliver(kind),
             Action::List(kind) => {
+                if kind == Kind::Pod {
+                    self.checker.note_absence(&self.cluster);
+                }
                 let process = self.process.as_mut().expect("a crash drops its lists");
                 for page in self.cluster.list(kind, 7) {
                     process.scheduler.sync(kind, Some(page.as_bytes())).expect("it is a list");

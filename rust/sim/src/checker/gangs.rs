@@ -23,7 +23,7 @@ impl Checker {
         self.note_absence(cluster);
     }
 
-    /// No scheduler runs, so none can record a loss.
+    /// No scheduler has been watching pods, so none could record a loss.
     pub fn note_absence(&mut self, cluster: &Cluster) {
         self.unrecorded.extend(
             self.short_gangs(cluster).into_iter().filter(|gang| !is_recorded(cluster, gang)),

@@ -258,9 +258,10 @@ fn an_object_that_cannot_be_decoded_is_left_out_by_itself() {
 #[test]
 fn bookmarks_errors_and_garbage_are_told_apart() {
     let mut scheduler = Scheduler::new("muster-system", "test");
+    scheduler.configure(&muster_sim::default_settings().to_string()).unwrap();
     let bookmark = r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"7"},"spec":{"containers":null},"status":{}}}"#;
     let error = r#"{"type":"ERROR","object":{"kind":"Status","metadata":{},"status":"Failure","message":"too old","code":410}}"#;
-    for kind in Kind::ALL {
+    for kind in scheduler.sources().map(|source| source.kind).collect::<Vec<_>>() {
         let progress = scheduler.ingest(kind, format!("{bookmark}\n{error}\n").as_bytes()).unwrap();
         assert_eq!(
             (progress.resource_version.as_deref(), progress.error),
