@@ -300,3 +300,14 @@ def test_a_nomination_that_outlived_its_plan():
     assert findings(nominated("Unschedulable")) == [
         "pod default/p is nominated to node n1, but waits for no victim"
     ]
+
+
+def test_a_share_in_kais_keys_counts_unless_the_pod_has_musters():
+    def kai(name, key, value, **fields):
+        return bound(name, annotations={SHARE_DEVICES: "GPU-a", key: value}, **fields)
+
+    half = [holder(), kai("a", "gpu-fraction", "0.4"), kai("b", "gpu-memory", "900", fraction=0.1)]
+    assert findings(*half, kai("c", "gpu-memory", "500")) == []
+    assert findings(*half, kai("c", "gpu-memory", "501")) == [
+        "card GPU-a of node n1 is overfilled: its shares are 1.001"
+    ]

@@ -62,7 +62,7 @@ def allocated(pod: Object) -> Amounts:
 
 def share(pod: Object, node: Object) -> Fraction:
     """The part that a sharer takes of each of its cards on this node."""
-    notes = pods.annotations(pod)
+    notes = pods.share_keys(pod)
     if SHARE_FRACTION in notes:
         return quantity(notes[SHARE_FRACTION])
     return quantity(notes[SHARE_MEMORY]) / quantity(f"{pods.labels(node)[GPU_MEMORY_MIB]}Mi")

@@ -54,7 +54,7 @@ def _refused_pods(cluster: Snapshot) -> Iterator[str]:
 def _overfilled_cards(cluster: Snapshot) -> Iterator[str]:
     used: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
     for pod in _sharers(cluster):
-        cards, wanted = pods.shared_cards(pod), int(pods.annotations(pod).get(SHARE_COUNT, 1))
+        cards, wanted = pods.shared_cards(pod), int(pods.share_keys(pod).get(SHARE_COUNT, 1))
         if not len(cards) == len(set(cards)) == wanted:
             yield f"pod {pods.title(pod)} asked for {wanted} different cards and got {cards}"
         for card in cards:

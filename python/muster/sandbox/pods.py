@@ -1,7 +1,21 @@
 """What a pod's object says about it."""
 
+from collections.abc import Collection
+
 from muster.sandbox.api import Object
-from muster.sandbox.manifests import HOLDER, SHARE_DEVICES, SHARE_FRACTION, SHARE_MEMORY
+from muster.sandbox.manifests import (
+    HOLDER,
+    SHARE_COUNT,
+    SHARE_DEVICES,
+    SHARE_FRACTION,
+    SHARE_MEMORY,
+)
+
+_KAI_SHARE_KEYS = {
+    "gpu-fraction": (SHARE_FRACTION, ""),
+    "gpu-memory": (SHARE_MEMORY, "Mi"),
+    "gpu-fraction-num-devices": (SHARE_COUNT, ""),
+}
 
 
 def title(item: Object) -> str:
@@ -63,13 +77,22 @@ def held_card(holder: Object) -> str | None:
     return message.strip() if message else None
 
 
+def share_keys(pod: Object) -> dict[str, str]:
+    """What it asks of shared cards, in Muster's keys. KAI's count if it has none of those."""
+    notes = annotations(pod)
+    own = {key: notes[key] for key, _ in _KAI_SHARE_KEYS.values() if key in notes}
+    return own or {
+        key: notes[kai] + unit for kai, (key, unit) in _KAI_SHARE_KEYS.items() if kai in notes
+    }
+
+
 def is_sharer(pod: Object) -> bool:
-    return SHARE_FRACTION in annotations(pod) or SHARE_MEMORY in annotations(pod)
+    return not share_keys(pod).keys().isdisjoint((SHARE_FRACTION, SHARE_MEMORY))
 
 
 def shared_cards(pod: Object) -> list[str]:
     return [card for card in annotations(pod).get(SHARE_DEVICES, "").split(",") if card]
 
 
-def is_for_muster(pod: Object) -> bool:
-    return pod["spec"]["schedulerName"] == "muster" and not is_holder(pod)
+def is_for_muster(pod: Object, taken_over: Collection[str] = ()) -> bool:
+    return pod["spec"]["schedulerName"] in ("muster", *taken_over) and not is_holder(pod)

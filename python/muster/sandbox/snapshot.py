@@ -5,7 +5,8 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Self
 
-from muster.config import SettingsError, parse_settings
+from muster.config import Settings, SettingsError, parse_settings
+from muster.config.systems import SCHEDULER_NAMES
 from muster.sandbox import card_parts, devices, pods
 from muster.sandbox.amounts import Amounts, allocated, share, total
 from muster.sandbox.api import Api, Object
@@ -27,6 +28,8 @@ class Snapshot:
     claims: dict[str, Object] = field(default_factory=dict)
     flavors: dict[str, dict[str, str]] = field(default_factory=dict)
     """The labels that a node of each has."""
+    taken_over: tuple[str, ...] = ()
+    """The other schedulers' names that Muster answers to."""
 
     @classmethod
     def read(cls, api: Api) -> Self:
@@ -36,6 +39,7 @@ class Snapshot:
         def by_title(kind: str) -> dict[str, Object]:
             return {pods.title(item): item for item in api.list(kind)}
 
+        settings = _settings(api)
         return cls(
             nodes=by_name("Node"),
             pods=by_title("Pod"),
@@ -45,7 +49,8 @@ class Snapshot:
             evictions=by_title("EvictionRecord"),
             slices=by_name("ResourceSlice"),
             claims=by_title("ResourceClaim"),
-            flavors=_flavors(api),
+            flavors={name: dict(each.node_selector) for name, each in settings.flavors.items()},
+            taken_over=tuple(SCHEDULER_NAMES[system] for system in settings.take_over),
         )
 
     @cached_property
@@ -54,7 +59,7 @@ class Snapshot:
 
     def workload_pods(self) -> list[Object]:
         """The pods that users have handed to Muster."""
-        return [pod for pod in self.pods.values() if pods.is_for_muster(pod)]
+        return [pod for pod in self.pods.values() if pods.is_for_muster(pod, self.taken_over)]
 
     def victims(self) -> list[tuple[Object, Object]]:
         """Each pod that an EvictionRecord lists, with that record's spec."""
@@ -108,10 +113,9 @@ class Snapshot:
         return total([charge, shares, *(card_parts.of_claim(each, self.inventory) for each in own)])
 
 
-def _flavors(api: Api) -> dict[str, dict[str, str]]:
-    settings = api.find("ConfigMap", "muster", NAMESPACE) or {}
+def _settings(api: Api) -> Settings:
+    stored = api.find("ConfigMap", "muster", NAMESPACE) or {}
     try:
-        flavors = parse_settings(settings.get("data", {}).get("config.yaml", "")).flavors
+        return parse_settings(stored.get("data", {}).get("config.yaml", ""))
     except SettingsError:
-        return {}  # Muster goes on with earlier settings, which the API no longer shows
-    return {name: dict(flavor.node_selector) for name, flavor in flavors.items()}
+        return Settings()  # Muster goes on with earlier settings, which the API no longer shows
