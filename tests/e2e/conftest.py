@@ -4,6 +4,7 @@ from muster.sandbox.manifests import QUEUE, namespace, priority_class
 
 pytest.register_assert_rewrite("scene")
 
+from operators import Operators  # noqa: E402
 from scene import Scene  # noqa: E402
 
 
@@ -12,6 +13,11 @@ def cluster(plane, kubelet, start_muster):
     scene = Scene(plane, kubelet, start_muster)
     yield scene
     scene.clean_up()
+
+
+@pytest.fixture
+def operators(cluster):
+    return Operators(cluster)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,7 +7,7 @@ A test adds objects and says what should become of the pods:
 
 A pod is known by its name, and `train` also stands for `train-0`, `train-1` and so on. Muster
 starts at the first expectation, so it finds everything that was added before that at once. The name
-of a Job or ReplicaSet stands for the pods of it that exist.
+of an owner, such as a Job, stands for the pods of it that exist, and a longer name for some.
 """
 
 import json
@@ -40,6 +40,7 @@ WAITING_FOR_ROOM = "WaitingForRoom"
 PATIENCE = 40
 # Longer than Muster puts off a reason or a status, so a write that is coming falls inside it.
 LULL = 1.6
+OWNER_KINDS = ("Job", "CronJob", "ReplicaSet", "Deployment", "StatefulSet")
 WRITTEN_KINDS = (
     *("Pod", "PodGroup", "Queue", "ResourceClaim"),
     *("GangRecord", "EvictionRecord", "Event"),
@@ -50,6 +51,7 @@ class Scene:
     def __init__(self, plane, kubelet, start_muster):
         self.plane, self.api, self.kubelet = plane, plane.api, kubelet
         self.muster = None
+        self.actors = []  # called each time that a test looks at the cluster while it waits
         self._start_muster = start_muster
         self._namespaces = {}  # of the pods that were added and should still exist
         self._manifests = {}
@@ -73,10 +75,14 @@ class Scene:
                 if item["kind"] == "Pod":
                     self._namespaces[meta["name"]] = meta["namespace"]
                     self._manifests[meta["name"]] = item
-                elif item["kind"] in ("Job", "ReplicaSet"):
-                    self._owners.add(meta["name"])
+                elif item["kind"] in OWNER_KINDS:
+                    self.follow(meta["name"])
                 elif item["kind"] == "PriorityClass":
                     self._clean_up.callback(self.api.delete, item["kind"], meta["name"])
+
+    def follow(self, owner):
+        """Let a name stand for the pods that something else makes under it."""
+        self._owners.add(owner)
 
     def define(self, *kinds):
         """Install CustomResourceDefinitions, until the test ends."""
@@ -114,8 +120,10 @@ class Scene:
         del self._namespaces[name]
 
     def finish(self, *prefixes, exit_code=0):
-        for name in self._names(*prefixes):
-            self.kubelet.finish(name, self._namespaces[name], exit_code)
+        present = self._present()
+        for name in [name for prefix in prefixes for name in self._members(prefix, present)]:
+            if name not in present or not facts.has_ended(present[name]):
+                self.kubelet.finish(name, self._namespaces.get(name, "default"), exit_code)
 
     def cordon(self, node, cordoned=True):
         self.api.patch("Node", node, {"spec": {"unschedulable": cordoned}})
@@ -239,6 +247,7 @@ class Scene:
             self.kubelet.check()
             if self.muster:
                 self.muster.process.check()
+            self._let_actors_act()
             return probe()
 
         return wait_for(checked, what, PATIENCE)
@@ -252,6 +261,7 @@ class Scene:
             return
         self.kubelet.check()
         self.muster.process.check()
+        self._let_actors_act()
         assert read() == wanted
 
     def expect(self, names=None, /, **more):
@@ -272,7 +282,8 @@ class Scene:
             }
 
         self.eventually(read, wanted)
-        for name in set(self._names(*wanted.keys() - self._owners)) - self._present().keys():
+        added = (prefix for prefix in wanted if not self._is_followed(prefix))
+        for name in set(self._names(*added)) - self._present().keys():
             del self._namespaces[name]
             self._evicted[name] += 1
 
@@ -339,6 +350,10 @@ class Scene:
     def clean_up(self):
         self._clean_up.close()
 
+    def _let_actors_act(self):
+        for act in self.actors:
+            act()
+
     def _pause_chart(self, paused):
         self.api.patch("Deployment", "muster", {"spec": {"paused": paused or None}}, NAMESPACE)
 
@@ -346,14 +361,19 @@ class Scene:
         return {pod["metadata"]["name"]: pod for pod in self.api.list("Pod")}
 
     def _members(self, prefix, present):
-        if prefix in self._owners:
-            return [name for name in present if name.startswith(f"{prefix}-")]
+        if self._is_followed(prefix):
+            return [name for name in present if _is_under(name, prefix)]
         return self._names(prefix)
+
+    def _is_followed(self, prefix):
+        if any(_is_under(name, prefix) for name in self._namespaces):
+            return prefix in self._owners
+        return any(_is_under(prefix, owner) for owner in self._owners)
 
     def _names(self, *prefixes):
         names = []
         for prefix in prefixes:
-            found = [name for name in self._namespaces if f"{name}-".startswith(f"{prefix}-")]
+            found = [name for name in self._namespaces if _is_under(name, prefix)]
             assert found, f"the test has added no pod named {prefix}"
             names += found
         return names
@@ -361,6 +381,10 @@ class Scene:
 
 def seconds(timestamp):
     return datetime.fromisoformat(timestamp).timestamp()
+
+
+def _is_under(name, prefix):
+    return f"{name}-".startswith(f"{prefix}-")
 
 
 def _state(pod):
