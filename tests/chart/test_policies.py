@@ -127,12 +127,12 @@ def test_another_schedulers_pods_name_their_cards_and_are_bound_as_ever(api):
 
 
 def test_musters_pods_take_the_variable_from_the_annotation_or_set_it_to_void(api):
-    for good in ([], [CONTRACT], [{"value": "void"}], [{"value": "void"}, CONTRACT]):
+    # An empty value means the same as void, and MPI's operators give their launchers one.
+    for good in ([], [{}], [CONTRACT], [{"value": "void"}], [{"value": "void"}, CONTRACT]):
         assert dry_run(api, pod("p", containers=[setting(*good)])) == ""
     bad = [
         [{"value": "all"}],
         [{"value": "$(CARD)"}],
-        [{}],
         [from_field("metadata.annotations['mine']")],
         [{"valueFrom": {"configMapKeyRef": {"name": "cards", "key": "card"}}}],
         [CONTRACT, {"value": "0"}],
@@ -151,3 +151,27 @@ def test_an_ephemeral_container_keeps_the_same_rule(api, bound):
 
     assert f"sets {VISIBLE}" in debug({"value": "all"})
     assert debug(CONTRACT) == ""
+
+
+def test_a_user_may_remove_the_note_on_a_suspended_job_but_not_write_it(plane, api):
+    def note(value):
+        return {"metadata": {"annotations": {"muster.sh/suspended": value}}}
+
+    spec = {"restartPolicy": "Never", "containers": [container()]}
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}}
+    api.create(job | {"spec": {"suspend": True, "template": {"spec": spec}}})
+    plane.kubectl("create", "role", "jobs", "--verb=*", "--resource=jobs,jobs/status")
+    plane.kubectl("create", "rolebinding", "jobs", "--role=jobs", "--serviceaccount=default:user")
+    plane.kubectl("create", "serviceaccount", "user")
+    token = plane.kubectl("create", "token", "user").strip()
+    with (
+        closing(Api(plane.server, plane.authority, token)) as user,
+        closing(Api(plane.server, plane.authority, plane.token_for())) as muster,
+    ):
+        wait_for(lambda: "only Muster" in refusal(user.patch, "Job", "j", note("{}")), "a refusal")
+        muster.patch("Job", "j", note("Muster's"))
+        for route in ("", "status"):
+            assert "only Muster" in refusal(user.patch, "Job", "j", note("{}"), subresource=route)
+        user.patch("Job", "j", {"spec": {"parallelism": 2}})
+        user.patch("Job", "j", note(None))
+    plane.kubectl("delete", "role/jobs", "rolebinding/jobs", "serviceaccount/user")

@@ -70,7 +70,7 @@ spec:
     - name: offenders
       expression: >-
         variables.containers.filter(each, each.?env.orValue([]).exists(entry,
-        entry.name == 'NVIDIA_VISIBLE_DEVICES' && entry.?value.orValue('') != 'void' &&
+        entry.name == 'NVIDIA_VISIBLE_DEVICES' && (has(entry.valueFrom) || !(entry.?value.orValue('') in ['', 'void'])) &&
         entry.?valueFrom.?fieldRef.?fieldPath.orValue('') != "metadata.annotations['muster.sh/gpu-devices']"))
   validations:
     - expression: size(variables.offenders) == 0
@@ -79,7 +79,38 @@ spec:
         'container "' + variables.offenders[0].name + '" sets NVIDIA_VISIBLE_DEVICES, which would give it' +
         ' cards that are not its own; remove the variable, set it to void, or for a share take it from' +
         " fieldRef metadata.annotations['muster.sh/gpu-devices']"
-{{- range list "muster-written-annotations" "muster-visible-devices" }}
+---
+# A suspended job waits, and evicts, as the pods in this annotation would. No admission or quota has
+# seen pods that someone else writes there.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-suspended-jobs
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      {{- range include "muster.foreignRights" . | fromYamlArray }}
+      {{- if and (has "get" .verbs) (has "patch" .verbs) }}
+      - apiGroups: {{ toJson .apiGroups }}
+        apiVersions: ["*"]
+        resources: [{{ range $index, $each := .resources }}{{ if $index }}, {{ end }}{{ $each | quote }}, "{{ $each }}/status"{{ end }}]
+        operations: [CREATE, UPDATE]
+      {{- end }}
+      {{- end }}
+  matchConditions:
+    - name: sets-it
+      expression: >-
+        object.metadata.?annotations[?'muster.sh/suspended'].hasValue() && (oldObject == null ||
+        oldObject.metadata.?annotations[?'muster.sh/suspended'] != object.metadata.?annotations[?'muster.sh/suspended'])
+  validations:
+    # Whoever may bind pods can do more than this already.
+    - expression: authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
+      reason: Forbidden
+      message: only Muster may set or change the annotation muster.sh/suspended; leave it out, or remove it
+{{- range list "muster-written-annotations" "muster-visible-devices" "muster-suspended-jobs" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -36,6 +36,9 @@ class Role(Section):
     labels: dict[LabelKey, LabelValue] = {}
     """The labels of its pods, if none of `roleLabels` gives its name."""
 
+    scheduler: FieldPath | None = None
+    """Where its template names a scheduler. It is left out if only other roles name Muster."""
+
     replicas: list[FieldPath] = []
     """How many replicas it has. Paths after the first only cap the number."""
 
@@ -111,4 +114,4 @@ class OwnerKind(Section):
     """It may be suspended only if all of these hold."""
 
     makes_jobs: Switch = False
-    """What it owns are jobs of their own, as with a CronJob."""
+    """What it owns, other than pods, are jobs of their own, as with a CronJob."""

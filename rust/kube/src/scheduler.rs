@@ -159,9 +159,13 @@ impl Scheduler {
     }
 
     fn note_listing(&mut self, kind: Kind) {
-        if let Kind::Owner(row) = kind {
-            let is_listed = self.feed(kind).0.is_synced();
-            self.grouping.set_listed(row, is_listed);
+        let is_listed = self.feed(kind).0.is_synced();
+        match kind {
+            Kind::Owner(row) => self.grouping.set_listed(row, is_listed),
+            Kind::Foreign(at) if DIALECTS[at].is_queue() => {
+                DIALECTS[at].system.inspect(|&it| self.grouping.set_queues_listed(it, is_listed));
+            }
+            _ => {}
         }
     }
 

@@ -40,7 +40,8 @@ impl Engine {
                 // Segments beyond the minimum start in order, and what keeps one waiting keeps the next.
                 last.cohorts.extend(cohorts);
             } else {
-                let turn = if part == Tree::ROOT { Turn::Start } else { Turn::Grow };
+                let is_due = part == Tree::ROOT || tally.tree.parts[part].is_due;
+                let turn = if is_due { Turn::Start } else { Turn::Grow };
                 requests.push(Request { turn, want, cohorts, is_elastic: false });
             }
         }

@@ -40,6 +40,8 @@ pub struct SubgroupSpec {
     pub min_subgroups: Option<u32>,
     pub topology: Topology,
     pub segments: Option<Segments>,
+    /// It is not optional, though the gang may start before it. So it waits as a gang's minimum does.
+    pub is_due: bool,
 }
 
 /// The most levels of subgroups.
@@ -59,6 +61,7 @@ pub struct Part {
     pub topology: Option<Arc<Topology>>,
     /// Set if its children are segments.
     pub segments: Option<Arc<Segments>>,
+    pub is_due: bool,
 }
 
 impl Part {
@@ -95,6 +98,7 @@ impl Tree {
             tree.parts.push(Part {
                 name: Some(subgroup.name.clone()),
                 topology: unless_empty(&subgroup.topology),
+                is_due: subgroup.is_due,
                 ..Part::default()
             });
         }

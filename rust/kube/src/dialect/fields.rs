@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Note;
+use crate::grouping::MOST_SUBGROUPS;
 use crate::names::shortened;
 use crate::owners::is_blank;
 use crate::quantity;
@@ -85,6 +86,16 @@ impl Fields {
             read
         };
         entries.into_iter().enumerate().map(read).collect()
+    }
+
+    /// Refuses a list or map that has more entries than a gang may have subgroups.
+    pub fn bound(&mut self, key: &str) {
+        let value = &self.left[key];
+        let length = value.as_array().map(Vec::len).or(value.as_object().map(|map| map.len()));
+        if length > Some(MOST_SUBGROUPS as usize) {
+            self.skip(key);
+            self.refuse(key, &format!("has more than {MOST_SUBGROUPS} entries"));
+        }
     }
 
     pub fn note(&mut self, path: &str, message: impl Into<String>) {

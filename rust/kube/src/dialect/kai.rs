@@ -95,14 +95,19 @@ fn constraint(fields: &mut Fields) -> Topology {
 }
 
 pub fn group(meta: &Meta, fields: &mut Fields) -> Meaning {
+    fields.bound("subGroups");
     let mut subgroups = fields.each("subGroups", |each| SubgroupSpec {
         name: each.take("name").unwrap_or_default(),
         parent: each.take("parent"),
         min_member: each.take("minMember"),
         min_subgroups: each.take("minSubGroup"),
         topology: constraint(each),
-        segments: None,
+        ..SubgroupSpec::default()
     });
+    if let Some(name) = subgroups.iter().map(|each| &each.name).duplicates().next() {
+        fields.refuse("subGroups", &format!("has {} twice", quoted(name)));
+        subgroups.clear();
+    }
     // Older versions write a minimum of pods on a parent too, and do not use it.
     let parents = subgroups.iter().filter_map(|each| each.parent.clone()).collect_vec();
     subgroups

@@ -153,7 +153,8 @@ const PREFIXES: [(System, &str); 10] = [
     (System::Koordinator, "quota.scheduling.koordinator.sh/"),
     (System::Koordinator, "scheduling.koordinator.sh/"),
 ];
-const EXCLUSIVE: &str = "/exclusive-topology";
+/// How the keys end by which a JobSet or LeaderWorkerSet asks for a domain to each of its parts.
+pub const EXCLUSIVE: &str = "/exclusive-topology";
 
 /// Resources that only those systems' own device plugins admit, with how many make a card if that is fixed.
 const SHARE_RESOURCES: [(&str, Option<u32>); 14] = [

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use muster_engine::model::{Amount, Name, Topology};
+use muster_engine::model::{Amount, DEFAULT_QUEUE, Name, Topology};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::keys::{self, as_cards};
 use super::{Fields, Meaning, Note, System};
-use crate::grouping::{ForeignQueue, Level};
+use crate::grouping::{ForeignQueue, Level, MOST_SUBGROUPS};
 use crate::names::{self, quoted};
 use crate::quantity;
 use crate::read::Meta;
@@ -52,6 +52,10 @@ pub fn quota(meta: &Meta, fields: &mut Fields) -> Meaning {
     };
     let (guarantee, limit) = (quota("min"), quota("max"));
     if meta.name == ROOT {
+        return Meaning::Nothing;
+    } else if meta.name == DEFAULT_QUEUE && meta.namespace != DEFAULT_QUEUE {
+        let why = "default is the queue of all pods that name none, in every namespace; rename it";
+        fields.add([Note::new("metadata.name", why)]);
         return Meaning::Nothing;
     }
     let mut parse = |key: &str| {
@@ -122,6 +126,9 @@ pub fn peers(meta: &Meta, own: &Name) -> Result<Vec<Name>, String> {
     let bad = |problem: &str| annotation(GROUPS, text, problem);
     let listed: Vec<Name> = serde_json::from_str(text)
         .map_err(|_| bad("must be a JSON list such as [\"team/ps\", \"team/workers\"]"))?;
+    if listed.len() > MOST_SUBGROUPS as usize {
+        return Err(bad(&format!("names more than {MOST_SUBGROUPS} gangs")));
+    }
     let local = |each: &Name| match each.split_once('/') {
         Some((namespace, _)) if namespace != meta.namespace && !meta.namespace.is_empty() => {
             Err(bad(&format!(

@@ -13,7 +13,7 @@ use muster_engine::model::Name;
 use serde::Deserialize;
 
 use self::fields::Fields;
-pub use self::keys::{KAI_SHARE, UNSIZED, check_resources, is_read, read_keys};
+pub use self::keys::{EXCLUSIVE, KAI_SHARE, UNSIZED, check_resources, is_read, read_keys};
 pub use self::migrate::{migrate, migrated_kinds};
 pub use self::upstream::GroupReference;
 use crate::grouping::{Domain, ForeignQueue, Layout, Level};

@@ -101,6 +101,7 @@ fn task_of(policy: &Role) -> &Name {
 }
 
 pub fn group(meta: &Meta, fields: &mut Fields) -> Meaning {
+    ["minTaskMember", "subGroupPolicy"].into_iter().for_each(|key| fields.bound(key));
     let total: u32 = fields.take("minMember").unwrap_or(0);
     let mut tasks: BTreeMap<Name, u32> = fields.take("minTaskMember").unwrap_or_default();
     // As in Volcano. Its Job controller lists every task even if the job asks for fewer pods.

@@ -45,7 +45,7 @@ pub enum Source {
 pub enum State {
     /// By a scheduling gate.
     Gated,
-    /// It waits, and has not been told why.
+    /// It waits, and has not been judged with its owner.
     Fresh,
     Judged,
     Bound,
@@ -64,12 +64,6 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn of(state: State) -> Self {
-        let mut counts = Self::default();
-        *counts.at(state) = 1;
-        counts
-    }
-
     pub fn live(&self) -> u32 {
         self.waiting + self.bound
     }

@@ -7,6 +7,9 @@ use smol_str::format_smolstr;
 
 use crate::dialect::System;
 
+/// As in a PodGroup of Muster's.
+pub const MOST_SUBGROUPS: u32 = 1024;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
     pub roles: Vec<Role>,
@@ -14,6 +17,8 @@ pub struct Layout {
     pub role_labels: Vec<Name>,
     /// How many pods must start, if that is not just the sum of the roles' minimums.
     pub total: Option<u32>,
+    /// How many more pods it will run at most, for a flat gang.
+    pub unfinished: Option<u32>,
     /// A tree that is stated outright, in place of roles.
     pub subgroups: Vec<SubgroupSpec>,
     pub min_subgroups: Option<u32>,

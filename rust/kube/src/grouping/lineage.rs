@@ -1,15 +1,14 @@
 //! Who owns whom.
 
-use std::sync::LazyLock;
-
 use itertools::Itertools;
 use muster_engine::model::{GroupSpec, Name, Owner, Time};
+use rustc_hash::FxHashMap;
 
-use super::census::{Counts, Source, State};
+use super::census::{Counts, Seat, Source, State};
+use super::tree::leaf_name;
 use super::wishes::Wishes;
 use super::{Filed, Grouping, gang_key, least_pods};
 use crate::owners::{OwnerFacts, OwnerKind};
-use crate::read::Key;
 
 /// The longest real chain, that of a LeaderWorkerSet's worker, has four. References can form a cycle.
 const MOST_OWNERS: usize = 10;
@@ -82,25 +81,38 @@ impl Grouping {
         self.job(&lineage.top()?.reference.uid)
     }
 
-    /// The job that would stop with this pod's gang, and what that gang needs. A pod by itself counts if it is all
-    /// that its job runs.
-    pub fn job_of(&self, pod: &Name) -> Option<(Job<'_>, &GroupSpec)> {
-        static ONE_POD: LazyLock<GroupSpec> = LazyLock::new(GroupSpec::default);
+    /// The job that would stop with this pod's gang. A pod by itself counts if it is all that its job runs.
+    pub fn job_of(&self, pod: &Name) -> Option<Job<'_>> {
         let filed = self.pods.get(pod)?;
         let lineage = self.lineage(filed);
         let job = self.job_in(&lineage)?;
-        let spec = match filed.seat.as_deref() {
-            Some(seat) if matches!(seat.source, Source::Owner(_)) => {
-                self.gangs.get(&gang_key(&filed.namespace, seat))?.spec.as_ref()?
-            }
-            None if lineage.links.first()?.facts?.layout.is_single => {
-                let others = self.pods_below(job.uid).into_iter().filter(|(uid, _)| *uid != pod);
-                let running: Counts = others.map(|(_, state)| Counts::of(state)).sum();
-                (running.bound == 0).then_some(&*ONE_POD)?
-            }
-            _ => return None,
+        let is_alone =
+            || self.pods_below(job.uid).iter().all(|&(uid, it)| uid == pod || it != State::Bound);
+        let is_whole = match filed.seat.as_deref() {
+            Some(seat) => matches!(seat.source, Source::Owner(_)),
+            None => lineage.links.first()?.facts?.layout.is_single && is_alone(),
         };
-        Some((job, spec))
+        is_whole.then_some(job)
+    }
+
+    /// What this pod's gang will need to start again. Members that have succeeded will not come back.
+    pub fn needs_again(&self, pod: &Name) -> GroupSpec {
+        let key =
+            self.pods.get(pod).and_then(|it| Some(gang_key(&it.namespace, it.seat.as_ref()?)));
+        let Some(gang) = key.and_then(|key| self.gangs.get(&key)) else {
+            return GroupSpec::default();
+        };
+        let (mut spec, mut leaves) = (gang.spec.clone().unwrap_or_default(), FxHashMap::default());
+        for (seat, pods) in gang.census.seats() {
+            let leaf = seat.role.as_ref().map(|role| leaf_name(role, seat.replica.as_ref()));
+            *leaves.entry(leaf).or_insert(0) += pods.live() + pods.leaving;
+        }
+        let below =
+            spec.subgroups.iter_mut().map(|each| (Some(each.name.clone()), &mut each.min_member));
+        for (leaf, minimum) in below.chain([(None, &mut spec.min_member)]) {
+            *minimum = minimum.map(|minimum| minimum.min(leaves.get(&leaf).copied().unwrap_or(0)));
+        }
+        spec
     }
 
     pub fn top_of(&self, pod: &Name) -> Option<Name> {
@@ -131,21 +143,31 @@ impl Grouping {
         self.seniorities.get(&job).copied()
     }
 
-    /// Whether some of a job's waiting pods have all that they need to ask for room.
-    pub fn is_mustered(&self, job: &Name) -> bool {
-        let waiting = self.below(job).into_iter().filter_map(|uid| self.pods.get(uid));
-        let waiting = waiting.filter(|filed| matches!(filed.state, State::Fresh | State::Judged));
-        let gangs = waiting.map(|it| it.seat.as_ref().map(|seat| gang_key(&it.namespace, seat)));
-        gangs.unique().any(|key: Option<Key>| {
-            let Some(gang) = key.and_then(|key| self.gangs.get(&key)) else { return true };
+    /// The roles of a job's waiting pods that have all they need to ask for room. `None` is a gang that has no roles.
+    pub fn mustered_roles(&self, job: &Name) -> Vec<Option<Name>> {
+        let is_waiting = |state| matches!(state, State::Fresh | State::Judged);
+        let waiting = self.pods_below(job).into_iter().filter(|&(_, state)| is_waiting(state));
+        let seats =
+            waiting.map(|(uid, _)| &self.pods[uid]).map(|it| (&it.namespace, it.seat.as_deref()));
+        let is_mustered = |(namespace, seat): &(&Name, Option<&Seat>)| {
+            let Some(gang) = seat.map(|seat| &self.gangs[&gang_key(namespace, seat)]) else {
+                return true;
+            };
             let pods: Counts = gang.census.seats().map(|(_, pods)| *pods).sum();
-            let needed = gang.spec.iter().flat_map(least_pods).map(|(_, pods)| u64::from(pods));
+            // Every stage that has pods counts, and not only those that have started.
+            let all = gang.spec.clone().map(|spec| GroupSpec { min_subgroups: None, ..spec });
+            let needed = all.iter().flat_map(least_pods).map(|(_, pods)| u64::from(pods));
             u64::from(pods.live() + pods.succeeded) >= needed.sum()
-        })
+        };
+        let seats = seats.unique().into_group_map_by(|(_, seat)| seat.map(|seat| &seat.gang));
+        let mustered = seats.into_values().filter(|seats| is_mustered(&seats[0])).flatten();
+        mustered.map(|(_, seat)| seat?.role.clone()).sorted().dedup().collect()
     }
 
     pub fn pods_below(&self, owner: &Name) -> Vec<(&Name, State)> {
-        let filed = |uid| Some((uid, self.pods.get(uid)?.state));
+        let namespace = self.owners.get(owner).map(|known| &known.namespace);
+        let is_its = |pod: &&Filed| namespace.is_none_or(|it| *it == pod.namespace);
+        let filed = |uid| Some((uid, self.pods.get(uid).filter(is_its)?.state));
         self.below(owner).into_iter().filter_map(filed).collect()
     }
 

@@ -30,7 +30,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::census::{Census, Seat, Source};
 pub use self::census::{Counts, State};
 pub use self::inquiries::Inquiries;
-pub use self::layout::{Layout, Ranks, Replicas, Role};
+pub use self::layout::{Layout, MOST_SUBGROUPS, Ranks, Replicas, Role};
 pub use self::levels::{Domain, Level, Levels, tier_level};
 pub use self::lineage::Job;
 pub use self::queues::{ForeignQueue, Kinds, Queues};
@@ -123,7 +123,9 @@ pub struct Grouping {
     stale_pods: BTreeSet<Name>,
     stale_gangs: BTreeSet<Key>,
     are_all_stale: bool,
-    has_begun: bool,
+    /// The rows of the kinds of owner.
+    once_listed: FxHashSet<usize>,
+    queue_lists: BTreeMap<System, bool>,
     /// The jobs that have changed, of those that are watched or that Muster has suspended.
     pub stirred_jobs: BTreeSet<Name>,
     pub notes: Vec<Telling>,
@@ -250,8 +252,19 @@ impl Grouping {
     /// For a kind of owner.
     pub fn set_listed(&mut self, row: usize, is_listed: bool) {
         let unlisted = &mut self.inquiries.unlisted;
-        self.are_all_stale |= !is_listed && unlisted.insert(row) && !self.has_begun;
-        unlisted.retain(|&other| other != row || !is_listed);
+        let is_news = if is_listed { unlisted.remove(&row) } else { unlisted.insert(row) };
+        // A list that is only made again leaves every owner known meanwhile.
+        let is_first =
+            if is_listed { self.once_listed.insert(row) } else { !self.once_listed.contains(&row) };
+        self.are_all_stale |= is_news && is_first;
+    }
+
+    /// For a system whose queues cannot be listed, or now have been. Once is enough.
+    pub fn set_queues_listed(&mut self, system: System, is_listed: bool) {
+        let before = self.queue_lists.get(&system).copied();
+        let after = is_listed || before == Some(true);
+        self.queue_lists.insert(system, after);
+        self.are_all_stale |= before.unwrap_or(true) != after;
     }
 
     pub fn has_changes(&self) -> bool {
@@ -259,7 +272,6 @@ impl Grouping {
     }
 
     pub fn catch_up(&mut self, engine: &mut Engine) {
-        self.has_begun = true;
         for uid in self.inquiries.take_answered() {
             self.touch_below(&uid);
         }
@@ -348,6 +360,11 @@ impl Grouping {
         let layout = seat.and_then(|seat| self.layout(&key.namespace, &seat.source));
         let spec =
             layout.map(|layout| self.levels.resolve_all(tree::describe(&layout, &gang.census)));
+        let running: Counts = gang.census.seats().map(|(_, pods)| *pods).sum();
+        let as_it_runs = GroupSpec { min_member: Some(running.bound), ..GroupSpec::default() };
+        let spec = spec.or(seat
+            .filter(|it| it.source == Source::Unknown && running.bound > 0)
+            .map(|_| as_it_runs));
         if let Some(Description { object, notes, .. }) =
             self.description(key).filter(|_| gang.spec.is_none())
         {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_engine::Engine;
-use muster_engine::model::{Name, QueueSpec, Resource};
+use muster_engine::model::{Name, QueueSpec, Resource, Time};
 use serde_json::Value;
 
 use crate::owners::is_blank;
@@ -55,8 +55,8 @@ impl Kinds {
     }
 }
 
-/// The dialect and the namespace of a foreign queue.
-type Origin = Option<(usize, Name)>;
+/// The dialect, creation time and namespace of a foreign queue. Of those with one name, the first counts.
+type Origin = Option<(usize, Time, Name)>;
 
 #[derive(Default)]
 pub struct Queues {
@@ -79,7 +79,7 @@ impl Queues {
     pub fn observe_foreign(
         &mut self,
         name: &Name,
-        origin: (usize, Name),
+        origin: (usize, Time, Name),
         queue: Option<ForeignQueue>,
         engine: &mut Engine,
     ) -> bool {
@@ -99,7 +99,10 @@ impl Queues {
     ) -> bool {
         let before = (self.exists(name), self.guaranteed(name));
         let all = self.specs.entry(name.clone()).or_default();
-        let namespaces = all.remove(&origin).map(|(_, it)| it).unwrap_or_default();
+        let place =
+            |origin: &Origin| origin.clone().map(|(dialect, _, namespace)| (dialect, namespace));
+        let known = all.keys().find(|known| place(known) == place(&origin)).cloned();
+        let namespaces = known.and_then(|it| all.remove(&it)).map(|(_, it)| it).unwrap_or_default();
         let is_remapped = queue.as_ref().map_or(&[][..], |(_, it)| it) != namespaces;
         all.extend(queue.map(|queue| (origin, queue)));
         engine.observe_queue(name, all.values().next().map(|(spec, _)| spec.clone()));
@@ -117,6 +120,12 @@ impl Queues {
             self.by_namespace = listed.into_iter().chain(own).collect();
         }
         is_remapped || before != (self.exists(name), self.guaranteed(name))
+    }
+
+    /// Whether another foreign queue of this name counts in place of this one.
+    pub fn is_shadowed(&self, name: &Name, origin: &(usize, Time, Name)) -> bool {
+        let first = self.specs.get(name).and_then(|all| all.keys().next()?.as_ref());
+        first.is_some_and(|first| first != origin)
     }
 
     pub fn exists(&self, name: &Name) -> bool {

@@ -134,6 +134,24 @@ impl Grouping {
             seat = unknown.map(|owner| self::seat(gang_of(owner), Source::Unknown));
         }
 
+        // A running gang must not be taken for so many lone pods, of which any could be evicted.
+        let is_hidden = |owner: &&Owner| {
+            let rows = self.inquiries.unlisted.iter().filter(|row| !self.once_listed.contains(row));
+            let kinds = rows.map(|&row| &self.kinds[row]);
+            let mut kinds = kinds.filter(|kind| kind.when() == When::Always);
+            filed.state == State::Bound
+                && kinds.any(|it| it.is_like(&owner.api_version, &owner.kind))
+        };
+        let is_named = seat
+            .as_ref()
+            .is_some_and(|it| matches!(it.source, Source::Group(_) | Source::Union(_)));
+        if let Some(owner) = unknown.filter(|owner| !is_named && is_hidden(owner)) {
+            (seat, draft.keys) = (
+                Some(self::seat(gang_of(owner), Source::Unknown)),
+                Keys { protected: draft.keys.protected, ..Keys::default() },
+            );
+        }
+
         let is_waiting = matches!(filed.state, State::Fresh | State::Judged);
         unknown.take_if(|owner| {
             !is_waiting || !self.inquiries.is_needed(owner, filed.state, &self.kinds)
@@ -238,19 +256,22 @@ impl Grouping {
                 None if index < lineage.within_job => gang_of(link.reference),
                 None => return None,
             };
-            let is_gang = match kind.when() {
+            let is_rigid = match kind.when() {
                 When::Always => true,
-                When::Addressed => is_asked || draft.filed.own.addressee.is_none(),
-                When::OnRequest => is_asked && !kind.roles.is_empty(),
+                When::Addressed => draft.filed.own.addressee.is_none(),
+                When::OnRequest => false,
             };
-            is_gang.then_some((index, facts, name))
+            (is_rigid || (is_asked && !kind.roles.is_empty()))
+                .then_some((index, facts, name, is_rigid))
         });
-        let makers = makers.collect_vec();
+        let makers = makers.sorted_by_key(|&(.., is_rigid)| !is_rigid).collect_vec();
         let has_role = |layout: &Layout| {
             layout.role_of(draft.labels, draft.keys.subgroup.as_ref(), draft.rank).is_some()
         };
-        let maker = makers.iter().find(|(_, facts, _)| has_role(&facts.layout)).or(makers.last());
-        let Some((index, facts, gang)) = maker.cloned() else {
+        let nearest = makers.iter().min_by_key(|&&(index, .., is_rigid)| (!is_rigid, index));
+        let first = makers.iter().take_while(|it| Some(it.3) == nearest.map(|it| it.3));
+        let maker = first.into_iter().find(|(_, facts, ..)| has_role(&facts.layout)).or(nearest);
+        let Some((index, facts, gang, is_rigid)) = maker.cloned() else {
             let top = lineage.links[..lineage.within_job].last().map(|link| link.reference);
             let Some(owner) = top.or(draft.filed.maker.as_deref()) else {
                 draft.wishes.flaw = draft.wishes.flaw.take().or_else(|| lacks_gang(&draft.keys));
@@ -281,7 +302,8 @@ impl Grouping {
                 (topology.map(|it| Arc::unwrap_or_clone(it.clone())), between.min_member);
             seat.replica = between.topology.map(|_| Name::default());
         }
-        seat.total = draft.keys.min_member.take();
+        // Asking for a topology does not make every replica needed.
+        seat.total = draft.keys.min_member.take().or((!is_rigid).then_some(1));
         if let Some(condition) = facts.one_by_one.as_ref().filter(|_| seat.total > Some(1)) {
             let (gang, key) = (&seat.gang, names::MIN_MEMBER);
             let flaw = format!(

@@ -51,6 +51,13 @@ impl Grouping {
         }
 
         let system = system.filter(|system| self.taken_over.contains(system));
+        if let Some(system) = system.filter(|system| self.queue_lists.get(system) == Some(&false)) {
+            let flaw = format!(
+                "{}'s queues cannot be listed, so its limits are not known. Muster's log says why",
+                system.title()
+            );
+            wishes.flaw.get_or_insert(flaw.into());
+        }
         let is_kais = system == Some(System::Kai);
         let by_kind = if is_service { "inference" } else { "train" };
         let stated = layout.and_then(|layout| layout.priority_class.as_deref());
@@ -77,7 +84,8 @@ impl Grouping {
         let guaranteed = wishes.queue.as_ref().map(|queue| self.queues.guaranteed(queue));
         let counted = if is_kais { Kinds::MAIN } else { guaranteed.unwrap_or_default() };
         let is_possible = filed.own.asks.meets(counted);
-        if stated == Some(true) && !is_possible {
+        let awaits_queue = wishes.queue.as_ref().is_some_and(|queue| !self.queues.exists(queue));
+        if stated == Some(true) && !is_possible && !awaits_queue {
             wishes.notes.push(Note::new(
                 "being non-preemptible",
                 format!("only work within a guarantee can be, and the pod asks for nothing that a queue it names is guaranteed; see the label {}", names::QUEUE),

@@ -9,19 +9,17 @@
 //! each stage still starts whole.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 use muster_engine::model::{GroupSpec, Name, SubgroupSpec, Topology};
 use smol_str::format_smolstr;
 
 use super::census::{Census, Counts};
-use super::layout::{Layout, Role};
+use super::layout::{Layout, MOST_SUBGROUPS, Role};
 
 /// The subgroup of pods that have none of the roles. No label can spell it.
 pub const OTHERS: Name = Name::new_static("other pods");
-/// As in a PodGroup.
-const MOST_SUBGROUPS: u32 = 1024;
 
 struct Part<'a> {
     role: &'a Role,
@@ -44,7 +42,13 @@ pub fn describe(layout: &Layout, census: &Census) -> GroupSpec {
         spec.segments = census.seats().find_map(|(seat, _)| seat.segments.clone());
         let role = layout.roles.first();
         let minimum = total.or(role.map(|role| role.minimum)).unwrap_or(1);
-        spec.min_member = Some(minimum.min(role.and_then(|role| role.most).unwrap_or(u32::MAX)));
+        // The engine counts as present the successes whose pods are still there.
+        let succeeded = census.seats().next().map_or(0, |(_, pods)| pods.succeeded);
+        let unfinished = layout.unfinished.map(|pods| pods.saturating_add(succeeded));
+        spec.min_member = [Some(minimum), role.and_then(|role| role.most), unfinished]
+            .into_iter()
+            .flatten()
+            .min();
         return spec;
     }
 
@@ -75,7 +79,11 @@ pub fn describe(layout: &Layout, census: &Census) -> GroupSpec {
     let started = stages_with(|pods| pods.bound).len();
     let stage_name = |index: usize| format_smolstr!("stage {}", index + 1);
     if stages.len() > 1 {
-        let stage = |index| SubgroupSpec { name: stage_name(index), ..SubgroupSpec::default() };
+        let stage = |index| SubgroupSpec {
+            name: stage_name(index),
+            is_due: true,
+            ..SubgroupSpec::default()
+        };
         spec.subgroups.extend((0..stages.len()).map(stage));
         let always_met = parts.iter().filter(|part| !is_staged(part)).count();
         spec.min_subgroups = (started > 0).then_some((always_met + started) as u32);
@@ -178,22 +186,24 @@ fn add(subgroups: &mut Vec<SubgroupSpec>, part: &Part<'_>, parent: Option<Name>,
 
 /// By leaf, the pods of the cheapest way to meet a minimum; `None` is the leaf of a flat gang.
 pub fn least_pods(spec: &GroupSpec) -> Vec<(Option<Name>, u32)> {
-    fn below(
-        spec: &GroupSpec,
-        part: Option<&SubgroupSpec>,
-        depth: u32,
+    type Children<'a> = HashMap<Option<&'a Name>, Vec<&'a SubgroupSpec>>;
+    fn below<'a>(
+        name: Option<&'a Name>,
+        (pods, needed): (Option<u32>, Option<u32>),
+        children: &mut Children<'a>,
     ) -> Vec<(Option<Name>, u32)> {
-        let name = part.map(|part| &part.name);
-        let (pods, children) = part.map_or((spec.min_member, spec.min_subgroups), |part| {
-            (part.min_member, part.min_subgroups)
-        });
-        let parts = spec.subgroups.iter().filter(|each| each.parent.as_ref() == name && depth < 8);
-        let mut ways = parts.map(|each| below(spec, Some(each), depth + 1)).collect_vec();
-        if ways.is_empty() {
+        // Each list is used once, so that a cycle ends.
+        let Some(parts) = children.remove(&name) else {
             return vec![(name.cloned(), pods.unwrap_or(1))];
-        }
-        ways.sort_by_key(|way| way.iter().map(|&(_, pods)| u64::from(pods)).sum::<u64>());
-        ways.into_iter().take(children.map_or(usize::MAX, |it| it as usize)).flatten().collect()
+        };
+        let way = |it: &'a SubgroupSpec| {
+            below(Some(&it.name), (it.min_member, it.min_subgroups), children)
+        };
+        let ways = parts.into_iter().map(way);
+        let ways =
+            ways.sorted_by_key(|way| way.iter().map(|&(_, pods)| u64::from(pods)).sum::<u64>());
+        ways.take(needed.map_or(usize::MAX, |it| it as usize)).flatten().collect()
     }
-    below(spec, None, 0)
+    let mut children = spec.subgroups.iter().into_group_map_by(|each| each.parent.as_ref());
+    below(None, (spec.min_member, spec.min_subgroups), &mut children)
 }

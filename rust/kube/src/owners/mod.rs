@@ -20,6 +20,8 @@ use crate::read::Loose;
 /// Kueue suspends and resumes the jobs that have this label, and two would fight.
 const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 
+const RAY_PRIORITY: &str = "ray.io/priority-class-name";
+
 #[derive(Clone, PartialEq)]
 pub struct OwnerFacts {
     pub row: usize,
@@ -45,16 +47,16 @@ pub fn read(table: &[OwnerKind], row: usize, object: &Loose) -> (OwnerFacts, Opt
     });
     wishes.flaw = wishes.flaw.map(|flaw| format!("{} {}: {flaw}", kind.kind, meta.name).into());
     let text = |path: &Option<Path>| path.as_ref()?.text(fields);
-    layout.priority_class = text(&kind.priority_class);
+    layout.priority_class = text(&kind.priority_class).or(meta.label(RAY_PRIORITY).cloned());
     if let Some(queue) = text(&kind.queue).filter(|queue| queue != "default") {
         wishes.foreign_queue = Some((System::Volcano, queue));
     }
 
     let job = (row == OwnerKind::JOB).then(|| Job::deserialize(fields).unwrap_or_default());
-    if let (Some(job), [role]) = (&job, &mut layout.roles[..]) {
+    if let Some(job) = &job {
         layout.is_single |= job.completions() <= 1;
-        role.most = role.most.map(|most| most.min(job.remaining()));
-        role.minimum = role.minimum.min(job.remaining());
+        layout.unfinished = Some(job.remaining());
+        layout.roles.iter_mut().for_each(|role| role.most = role.most.min(Some(job.completions())));
     }
     let makes_jobs = |parent: &Owner| {
         table.iter().any(|kind| kind.makes_jobs && kind.is_like(&parent.api_version, &parent.kind))

@@ -5,15 +5,28 @@ use serde_json::Value;
 use smol_str::format_smolstr;
 
 use super::table::{Condition, OwnerKind, Path, RoleRow};
-use crate::grouping::{Layout, Ranks, Replicas, Role};
-use crate::names::shortened;
+use crate::dialect::System;
+use crate::grouping::{Layout, MOST_SUBGROUPS, Ranks, Replicas, Role};
+use crate::names::{self, shortened};
 use crate::read::is_in;
 
 pub fn layout(kind: &OwnerKind, object: &Value) -> Result<Layout, String> {
     let segment_size = kind.segment_size.as_ref().map(|path| count(path, object)).transpose()?;
     let (segment_size, mut roles) = (segment_size.flatten().filter(|&size| size > 0), Vec::new());
-    for row in &kind.roles {
-        for (name, entry) in entries(row, object) {
+    let all =
+        kind.roles.iter().flat_map(|row| entries(row, object).into_iter().map(move |it| (row, it)));
+    let all: Vec<_> = all.collect();
+    if all.len() > MOST_SUBGROUPS as usize {
+        return Err(format!("it has more than {MOST_SUBGROUPS} roles"));
+    }
+    // If no template names such a scheduler, a webhook gives the name, and to which pods is not known.
+    let is_ours = |row: &RoleRow, entry| {
+        let named = row.scheduler.as_ref()?.text(entry).unwrap_or_default();
+        Some(named == names::SCHEDULER || System::ALL.iter().any(|it| it.scheduler() == named))
+    };
+    let is_told = all.iter().any(|(row, (_, entry))| is_ours(row, entry) == Some(true));
+    for (row, (name, entry)) in all {
+        if !is_told || is_ours(row, entry) != Some(false) {
             roles.extend(read(row, name, [entry, object], segment_size)?);
         }
     }

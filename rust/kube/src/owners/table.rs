@@ -51,6 +51,7 @@ pub struct RoleRow {
     pub each: Option<Path>,
     pub name_at: Option<Path>,
     pub labels: BTreeMap<Name, Name>,
+    pub scheduler: Option<Path>,
     pub replicas: Vec<Path>,
     pub default_replicas: Option<u32>,
     pub min_replicas: Option<Path>,

@@ -233,6 +233,7 @@ impl Object for PodGroup {
             min_subgroups: each.min_sub_groups,
             topology: each.topology.read(),
             segments: each.segments.as_ref().map(RawSegments::read),
+            is_due: false,
         });
         let spec = GroupSpec {
             queue: given(&raw.queue).or_else(|| meta.label(names::QUEUE).cloned()),

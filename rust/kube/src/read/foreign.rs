@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::meta::{Key, Meta};
 use super::{Audience, Kind, Object};
-use crate::dialect::{DIALECTS, Meaning};
+use crate::dialect::{DIALECTS, Meaning, Note};
 use crate::grouping::Description;
 use crate::owners::{self, OwnerKind};
 use crate::report::{ForeignObject, Regarding};
@@ -98,6 +98,7 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
     let (meaning, notes) =
         object.as_ref().map_or((Meaning::Nothing, Vec::new()), |it| dialect.translate(it));
     let uid = object.as_ref().map(|it| it.metadata.uid.clone()).unwrap_or_default();
+    let created = object.as_ref().map(|it| it.metadata.created()).unwrap_or_default();
     let regarding = Regarding {
         api_version: dialect.api_version.into(),
         kind: dialect.kind.into(),
@@ -122,9 +123,9 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
         grouping.notes.extend(regarding.tellings(&uid, &notes));
     }
     if is_taken_over && dialect.status.is_some() {
-        let shown = object.map(|Loose { metadata, mut fields }| ForeignObject {
-            uid,
-            created: metadata.created(),
+        let shown = object.map(|Loose { mut fields, .. }| ForeignObject {
+            uid: uid.clone(),
+            created,
             status: fields["status"].take(),
             layout: groups.first().map(|(_, layout)| layout.clone()),
         });
@@ -133,13 +134,13 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
 
     match dialect.kind {
         _ if dialect.is_queue() => {
-            if grouping.queues.observe_foreign(
-                &key.name,
-                (index, key.namespace.clone()),
-                queue,
-                to.engine,
-            ) {
+            let (origin, is_there) = ((index, created, key.namespace.clone()), queue.is_some());
+            if grouping.queues.observe_foreign(&key.name, origin.clone(), queue, to.engine) {
                 grouping.touch_foreign();
+            }
+            if is_there && grouping.queues.is_shadowed(&key.name, &origin) {
+                let note = Note::new("spec", "another queue has this name, and counts; rename one");
+                grouping.notes.extend(regarding.tellings(&uid, &[note]));
             }
         }
         "HyperNode" => grouping.levels.observe_domain(&key.name, domain),

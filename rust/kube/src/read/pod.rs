@@ -25,8 +25,8 @@ use crate::report::{BIND_REFUSED, Cause, ShownPod};
 
 /// Kubernetes' default.
 const GRACE_SECONDS: u64 = 30;
-/// The reason that the API server gives a gated pod. It stays when the gates have gone.
-const GATED: &str = "SchedulingGated";
+/// Reasons that a pod can have before its owner is known. The first is the API server's, and outlasts the gates.
+const EARLY_REASONS: [&str; 2] = ["SchedulingGated", "InvalidRequest"];
 
 #[derive(Deserialize)]
 pub struct Pod {
@@ -227,7 +227,12 @@ impl Pod {
             Life::Terminating => State::Leaving,
             _ if !self.spec.node_name.is_empty() => State::Bound,
             Life::Gated => State::Gated,
-            Life::Live if self.status.unscheduled().is_some_and(|it| it.reason != GATED) => {
+            Life::Live
+                if self
+                    .status
+                    .unscheduled()
+                    .is_some_and(|it| !EARLY_REASONS.contains(&&*it.reason)) =>
+            {
                 State::Judged
             }
             Life::Live => State::Fresh,

@@ -123,6 +123,13 @@ fn cause_text(reason: &Reason) -> String {
             pods(*minimum),
             names::RANK
         ),
+        // No label can name such a gang.
+        Reason::TooFewMembers { gang, subgroup, minimum } if gang.contains('/') => format!(
+            "{}gang {gang} needs {}, and has too few. See why its controller has not made the rest, or lower the minimum with the annotation {}",
+            subgroup.as_deref().map(part_text).unwrap_or_default(),
+            pods(*minimum),
+            names::MIN_MEMBER
+        ),
         Reason::TooFewMembers { gang, subgroup, minimum } => format!(
             "{}gang {gang} needs {}, and has too few. Create the rest with the label {}={gang}, or lower the minimum",
             subgroup.as_deref().map(part_text).unwrap_or_default(),

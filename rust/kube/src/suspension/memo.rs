@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use smol_str::format_smolstr;
 
 use crate::clock::{format_span, format_time, parse_time};
-use crate::dialect::KAI_SHARE;
+use crate::dialect::{EXCLUSIVE, KAI_SHARE};
 use crate::grouping::least_pods;
 use crate::names;
 use crate::read::stand_in;
@@ -17,8 +17,10 @@ use crate::read::stand_in;
 const VERSION: u32 = 1;
 /// An object's annotations may have 256 KiB together.
 const LARGEST: usize = 96 << 10;
-/// Anyone who can edit the job can edit its memo.
+/// Without the admission policy, anyone who can edit the job can edit its memo.
 const MOST_PODS: u64 = 20_000;
+/// Of all stand-ins together, written out.
+const MOST_BYTES: u64 = 32 << 20;
 const MOST_PARTS: usize = 2048;
 
 /// The fields that bear on where a pod fits.
@@ -61,6 +63,8 @@ struct Part {
     /// For a leaf: how many pods it needs, and which of `pods` they are like.
     #[serde(skip_serializing_if = "Option::is_none")]
     members: Option<(u32, usize)>,
+    #[serde(skip)]
+    is_handed_over: bool,
 }
 
 /// A pod as the cluster shows it, and the terms that it had.
@@ -117,6 +121,15 @@ impl Sample {
             spec.insert("affinity".into(), only(&full["affinity"], &["nodeAffinity"]).into());
         }
 
+        // A webhook has pinned it to wherever its leader went this time.
+        let annotations = meta["annotations"].as_object().into_iter().flatten();
+        let levels = annotations
+            .filter(|(key, _)| key.ends_with(EXCLUSIVE))
+            .filter_map(|(_, it)| it.as_str());
+        if let Some(Value::Object(selector)) = spec.get_mut("nodeSelector") {
+            levels.for_each(|level| _ = selector.remove(level));
+        }
+
         let mut labels = meta["labels"].as_object().cloned().unwrap_or_default();
         labels.retain(|key, _| !key.starts_with("muster.sh/"));
         let mut annotations = only(&meta["annotations"], &[names::SHARE, KAI_SHARE].concat());
@@ -140,6 +153,15 @@ impl Sample {
         let pod = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
         Some(Self { role, pod })
     }
+
+    /// Keeps of its node selector only what another pod of its role has too.
+    pub fn generalise(&mut self, other: &Value) {
+        if let (Some(Value::Object(own)), true) =
+            (self.pod["spec"].get_mut("nodeSelector"), other["spec"].is_object())
+        {
+            own.retain(|key, value| other["spec"]["nodeSelector"][key] == *value);
+        }
+    }
 }
 
 impl Memo {
@@ -151,7 +173,7 @@ impl Memo {
             let (parent, topology) =
                 find(name).map_or((None, &gang.topology), |it| (it.parent.clone(), &it.topology));
             let Topology { required, preferred } = topology.clone();
-            Part { name: name.clone(), parent, required, preferred, members: None }
+            Part { name: name.clone(), parent, required, preferred, ..Part::default() }
         };
         let mut parts = vec![part(&None)];
         for (leaf, pods) in least_pods(gang).into_iter().filter(|&(_, pods)| pods > 0) {
@@ -172,19 +194,44 @@ impl Memo {
     }
 
     pub fn read(text: &str) -> Option<Self> {
-        serde_json::from_str(text).ok().filter(Self::is_sound)
+        serde_json::from_str(Some(text).filter(|it| it.len() <= LARGEST)?)
+            .ok()
+            .filter(Self::is_sound)
     }
 
     fn is_sound(&self) -> bool {
         let members = || self.parts.iter().filter_map(|part| part.members);
+        let sizes: Vec<_> = self.pods.iter().map(|pod| pod.to_string().len() as u64).collect();
         self.version == VERSION
             && self.parts.len() <= MOST_PARTS
             && members().all(|(_, sample)| sample < self.pods.len())
             && (1..=MOST_PODS).contains(&members().map(|(pods, _)| u64::from(pods)).sum())
+            && members().map(|(pods, sample)| u64::from(pods) * sizes[sample]).sum::<u64>()
+                <= MOST_BYTES
     }
 
     pub fn since(&self) -> Time {
         parse_time(&self.since).unwrap_or_default()
+    }
+
+    /// Leaves out the pods of these roles, and returns their places among the stand-ins. `None` is every role.
+    pub fn hand_over(&mut self, roles: &[Option<Name>]) -> Vec<usize> {
+        let (mut first, mut places) = (0, Vec::new());
+        for part in &mut self.parts {
+            let Some((count, _)) = part.members else { continue };
+            let is_its = |role: &Option<Name>| [&None, &part.name, &part.parent].contains(&role);
+            if !part.is_handed_over && roles.iter().any(|role| is_its(role) || part.name.is_none())
+            {
+                part.is_handed_over = true;
+                places.extend(first..first + count as usize);
+            }
+            first += count as usize;
+        }
+        places
+    }
+
+    pub fn is_handed_over(&self) -> bool {
+        self.parts.iter().all(|part| part.members.is_none() || part.is_handed_over)
     }
 
     pub fn gang(&self) -> GroupSpec {
@@ -193,7 +240,7 @@ impl Memo {
         let subgroup = |part: &Part| SubgroupSpec {
             name: part.name.clone().unwrap_or_default(),
             parent: part.parent.clone(),
-            min_member: part.members.map(|(pods, _)| pods),
+            min_member: part.members.map(|(pods, _)| if part.is_handed_over { 0 } else { pods }),
             topology: topology(part),
             ..SubgroupSpec::default()
         };

@@ -29,7 +29,7 @@ use crate::write::{MERGE_PATCH, Request};
 
 /// How the UID of a stand-in begins. The rest is its job's, a slash and a number.
 const STAND_IN: &str = "stand-in/";
-/// How long room is kept for the pods of a job that has been resumed.
+/// How long room is kept for a job that has been resumed, after the last of its pods came.
 const HANDOVER: Span = Span::seconds(60);
 /// Work that is placed within this time is given no reason.
 const SETTLE: Span = Span::seconds(1);
@@ -38,8 +38,10 @@ struct Wait {
     gang: WorkloadName,
     memo: Memo,
     stand_ins: Vec<Name>,
-    /// When it was given its room.
-    placed: Option<Time>,
+    /// Set once it has its room.
+    kept_until: Option<Time>,
+    /// How many pods of its own it had when last looked at.
+    come: usize,
     /// When to see whether its reason has changed.
     look_at: Option<Time>,
     told: Told,
@@ -123,13 +125,14 @@ impl Suspensions {
         if text.is_none() && self.switches.get(uid).is_some_and(|it| it.memo.is_none()) {
             self.switches.remove(uid);
         }
-        if let Some(placed) = self.waits.get(uid).and_then(|wait| wait.placed) {
-            let is_resumed = !is_suspended || text.is_none();
-            let has_come = is_resumed && (is_suspended || to.grouping.is_mustered(uid));
-            if job.is_none() || has_come || placed + HANDOVER <= now {
-                self.dismiss(uid, to);
-            }
-            return;
+        if self.waits.get(uid).is_some_and(|wait| wait.kept_until.is_some()) {
+            // With no memo, it is its user who has suspended it again.
+            let is_given_up = job.is_none() || (is_suspended && text.is_none());
+            return if is_given_up {
+                self.dismiss(uid, to)
+            } else {
+                self.hand_over(uid, is_suspended, to, now)
+            };
         }
         let memo = text.as_deref().filter(|_| is_suspended && self.is_on).and_then(Memo::read);
         if self.waits.get(uid).is_some_and(|wait| Some(&wait.memo) != memo.as_ref()) {
@@ -144,6 +147,24 @@ impl Suspensions {
             Some(memo) => self.send_in(uid, memo, to, now),
             // Someone has resumed it, or nothing could tell when its turn has come.
             None => self.resume(uid, now),
+        }
+    }
+
+    /// The stand-ins of each role go once its own pods can ask for their room.
+    fn hand_over(&mut self, uid: &Name, is_suspended: bool, to: &mut Audience<'_>, now: Time) {
+        let wait = self.waits.get_mut(uid).expect("it is placed");
+        let come = to.grouping.pods_below(uid).len();
+        if std::mem::replace(&mut wait.come, come) < come && wait.kept_until > Some(now) {
+            wait.kept_until = Some(now + HANDOVER);
+            self.alarms.insert((now + HANDOVER, uid.clone()));
+        }
+        let roles = if is_suspended { Vec::new() } else { to.grouping.mustered_roles(uid) };
+        let places = wait.memo.hand_over(&roles);
+        if wait.memo.is_handed_over() || wait.kept_until <= Some(now) {
+            self.dismiss(uid, to);
+        } else if !places.is_empty() {
+            places.into_iter().for_each(|place| to.engine.retire(&wait.stand_ins[place]));
+            to.engine.observe_group(&wait.gang, Some(wait.memo.gang()));
         }
     }
 
@@ -164,8 +185,10 @@ impl Suspensions {
         pods.into_iter().for_each(|facts| to.engine.observe_pod(facts));
         self.by_gang.insert(gang.clone(), uid.clone());
         let told = if self.has_begun { Told::Nothing } else { Told::Earlier };
-        self.waits
-            .insert(uid.clone(), Wait { gang, memo, stand_ins, placed: None, look_at: None, told });
+        self.waits.insert(
+            uid.clone(),
+            Wait { gang, memo, stand_ins, kept_until: None, come: 0, look_at: None, told },
+        );
     }
 
     fn dismiss(&mut self, uid: &Name, to: &mut Audience<'_>) {
@@ -227,8 +250,8 @@ impl Suspensions {
         };
         let Some(wait) = self.waits.get_mut(&uid) else { return Some(Outcome::Absent) };
         match write {
-            Write::Bind { dry_run: false, .. } if wait.placed.is_none() => {
-                wait.placed = Some(now);
+            Write::Bind { dry_run: false, .. } if wait.kept_until.is_none() => {
+                wait.kept_until = Some(now + HANDOVER);
                 wait.stand_ins.iter().for_each(|uid| to.engine.expect_successor(uid));
                 to.grouping.set_seniority(&uid, Some(wait.memo.since()));
                 self.alarms.insert((now + HANDOVER, uid.clone()));
@@ -236,7 +259,7 @@ impl Suspensions {
             }
             // It has lost its room again, and its own pods will wait for the next.
             Write::Delete { .. } => {
-                wait.placed = Some(Time::default());
+                wait.kept_until = Some(now);
                 self.alarms.insert((now, uid));
             }
             _ => {}
@@ -275,7 +298,7 @@ impl Suspensions {
         to: &mut Audience<'_>,
         now: Time,
     ) {
-        let was_placed = self.waits.get(uid).is_some_and(|wait| wait.placed.is_some());
+        let was_placed = self.waits.get(uid).is_some_and(|wait| wait.kept_until.is_some());
         let job = to.grouping.job(uid).map(|job| regarding(&job));
         if let Some(job) =
             job.filter(|_| outcome == Outcome::Accepted && (was_placed || !is_resume))

@@ -11,7 +11,7 @@ use super::{Suspensions, Switch};
 use crate::grouping::State;
 use crate::read::Audience;
 
-/// The longest that deletions wait for the job to be suspended.
+/// The longest that deletions wait with no progress toward the job's being suspended.
 const PATIENCE: Span = Span::seconds(10);
 /// How long its controller then has to delete the pods itself.
 const COURTESY: Span = Span::seconds(2);
@@ -38,7 +38,7 @@ impl Suspensions {
         if !(self.is_on && must_wait && to.engine.is_leaving_whole(pod)) {
             return;
         }
-        let Some((job, gang)) = to.grouping.job_of(pod) else { return };
+        let Some(job) = to.grouping.job_of(pod) else { return };
         if !job.facts.may_be_suspended || job.facts.is_suspended {
             return;
         }
@@ -46,7 +46,13 @@ impl Suspensions {
         let pause = self.pauses.entry(uid.clone()).or_insert_with(|| {
             self.alarms.insert((now + PATIENCE, uid.clone()));
             let (unmarked, samples) = Default::default();
-            Pause { gang: gang.clone(), unmarked, samples, is_asked: false, until: now + PATIENCE }
+            Pause {
+                gang: to.grouping.needs_again(pod),
+                unmarked,
+                samples,
+                is_asked: false,
+                until: now + PATIENCE,
+            }
         });
         pause.unmarked.insert(pod.clone());
         to.grouping.set_paused(&uid, true);
@@ -60,13 +66,18 @@ impl Suspensions {
             return;
         };
         pause.unmarked.remove(pod);
+        pause.until = now + PATIENCE;
         let (role, is_one_of_many) = to.grouping.role_of(pod);
-        if pause.samples.iter().all(|sample| sample.role != role) {
-            let shown = serde_json::from_slice::<Value>(answer).unwrap_or_default();
-            let terms = to.engine.terms_of(pod);
-            pause
-                .samples
-                .extend(terms.and_then(|it| Sample::new(&shown, role, it, is_one_of_many)));
+        let shown = || serde_json::from_slice::<Value>(answer).unwrap_or_default();
+        match pause.samples.iter_mut().find(|sample| sample.role == role) {
+            Some(sample) if is_one_of_many => sample.generalise(&shown()),
+            Some(_) => {}
+            None => {
+                let terms = to.engine.terms_of(pod);
+                pause
+                    .samples
+                    .extend(terms.and_then(|it| Sample::new(&shown(), role, it, is_one_of_many)));
+            }
         }
         if pause.unmarked.is_empty() {
             self.alarms.insert((now, uid.clone()));
@@ -87,9 +98,8 @@ impl Suspensions {
             match Memo::write(&pause.gang, &pause.samples, now).filter(|_| is_free) {
                 None => pause.until = now,
                 memo => {
-                    _ = self
-                        .switches
-                        .insert(uid.clone(), Switch { memo, failures: 0, due: Some(now) })
+                    pause.until = now + PATIENCE;
+                    self.switches.insert(uid.clone(), Switch { memo, failures: 0, due: Some(now) });
                 }
             }
         }
@@ -99,6 +109,8 @@ impl Suspensions {
             self.pauses.remove(uid);
             self.switches.retain(|job, switch| job != uid || switch.memo.is_none());
             to.grouping.set_paused(uid, false);
+        } else {
+            self.alarms.insert((pause.until, uid.clone()));
         }
     }
 

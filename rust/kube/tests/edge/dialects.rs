@@ -360,3 +360,40 @@ fn kais_share_is_in_mebibytes_with_no_unit() {
         "annotation gpu-memory \"2Gi\" must be a whole number of MiB, with no unit"
     );
 }
+
+#[test]
+fn pods_wait_while_their_systems_queues_cannot_be_listed() {
+    let mut stage = taking_over("koordinator", &[8]);
+    stage.unlistable = Some("elasticquotas.scheduling.sigs.k8s.io/v1alpha1");
+    stage.restart();
+    stage.add([
+        with(pod("theirs", 1), json!({"spec": {"schedulerName": "koord-scheduler"}})),
+        pod("ours", 1),
+    ]);
+    stage.assert_waits("theirs", &["Koordinator's queues cannot be listed"]);
+    assert_eq!(stage.bound("ours"), 1);
+}
+
+#[test]
+fn a_quota_in_one_namespace_does_not_limit_the_default_queue() {
+    let mut stage = taking_over("koordinator", &[8]);
+    stage.add([
+        object(SIGS, "ElasticQuota", "default", json!({"max": {"nvidia.com/gpu": 0}})),
+        pod("p", 1),
+    ]);
+    assert_eq!((stage.bound("p"), stage.told("FieldIgnored").len()), (1, 1));
+}
+
+#[test]
+fn subgroups_that_repeat_or_are_too_many_are_refused() {
+    let many = (0..1025).map(|at| json!({"name": format!("s{at}")})).collect();
+    for (subgroups, words) in
+        [(vec![json!({"name": "a", "parent": "a"}); 20], "\"a\" twice"), (many, "more than 1024")]
+    {
+        let mut stage = Stage::new(&[8], json!({}));
+        let group =
+            object("scheduling.run.ai/v2alpha2", "PodGroup", "g", json!({"subGroups": subgroups}));
+        stage.add([group, annotated(pod("p", 1), json!({"pod-group-name": "g"}))]);
+        stage.assert_waits("p", &["InvalidRequest", words]);
+    }
+}

@@ -208,11 +208,11 @@ fn a_launcher_is_waited_for_unless_it_waits_for_its_workers() {
     }
 }
 
-fn jobset(jobs: Value) -> Value {
+pub fn jobset(jobs: Value) -> Value {
     object("jobset.x-k8s.io/v1alpha2", "JobSet", "set", json!({"replicatedJobs": jobs}))
 }
 
-fn child(set: &Value, role: &str, index: u32, count: u32, annotations: Value) -> Vec<Value> {
+pub fn child(set: &Value, role: &str, index: u32, count: u32, annotations: Value) -> Vec<Value> {
     let labels = json!({"jobset.sigs.k8s.io/replicatedjob-name": role, "jobset.sigs.k8s.io/job-index": index.to_string()});
     let job = annotated(
         owned(job(&format!("{role}-{index}"), json!({"parallelism": count})), set),
@@ -452,4 +452,90 @@ fn the_subgroups_of_a_leader_worker_set_give_the_size_of_segments() {
         stage.add([set].into_iter().chain(members));
         assert_eq!(stage.nodes_of("p-"), expected);
     }
+}
+
+#[test]
+fn a_topology_alone_does_not_make_every_replica_needed() {
+    let spec = json!({"replicas": 3, "podManagementPolicy": "OrderedReady"});
+    let set = annotated(
+        object("apps/v1", "StatefulSet", "db", spec),
+        json!({"muster.sh/topology-required": "rack"}),
+    );
+    let mut stage = Stage::new(&[], json!({}));
+    stage.add(["a", "b"].map(|name| node(name, 2, json!({"rack": name}))));
+    stage.add(family(set, 3));
+    stage.run(300);
+    assert_eq!(stage.nodes_of("db"), ["a", "a"]);
+}
+
+#[test]
+fn a_job_that_another_only_started_is_a_gang_of_its_own() {
+    let parents = [
+        job("parent", json!({})),
+        object("apps/v1", "Deployment", "parent", json!({"replicas": 1})),
+    ];
+    for parent in parents {
+        let child = annotated(
+            owned(job("j", json!({"parallelism": 4})), &parent),
+            json!({"muster.sh/min-member": "3"}),
+        );
+        let mut stage = Stage::new(&[2], json!({}));
+        stage.add([parent].into_iter().chain(family(child, 4)));
+        stage.assert_waits("j-0", &["Unschedulable", "3 pods"]);
+    }
+}
+
+#[test]
+fn a_role_for_another_scheduler_is_not_waited_for() {
+    let worker = json!({"template": {"spec": {"schedulerName": "muster"}}});
+    let (mut stage, owner) =
+        (Stage::new(&[4], json!({})), pytorch(json!({"pytorchReplicaSpecs": {"Worker": worker}})));
+    let mut workers = replicas(&owner, "worker", 3, 1);
+    stage.add([owner].into_iter().chain(workers.drain(..2)));
+    stage.assert_waits("worker-0", &["needs 3 pods", "its controller"]);
+    stage.add(workers);
+    assert_eq!(stage.bound("worker"), 3);
+}
+
+#[test]
+fn room_is_gathered_for_a_later_stage() {
+    let set = jobset(
+        json!([{"name": "driver"}, {"name": "w", "template": {"spec": {"parallelism": 3}}}]),
+    );
+    let set = with(set, json!({"spec": {"startupPolicy": {"startupPolicyOrder": "InOrder"}}}));
+    let mut stage = Stage::new(&[4], json!({}));
+    stage.add(
+        [
+            vec![set.clone()],
+            child(&set, "driver", 0, 1, json!({})),
+            pods("small", 3, 1, |pod, _| pod),
+        ]
+        .concat(),
+    );
+    stage.add(child(&set, "w", 0, 3, json!({})));
+    stage.run(700);
+    for index in 0..3 {
+        stage.add([pod(&format!("later-{index}"), 1)]);
+        stage.remove("Pod", &format!("small-{index}"));
+    }
+    assert_eq!((stage.bound("w-"), stage.bound("later")), (3, 0));
+}
+
+#[test]
+fn a_gang_whose_kind_cannot_be_listed_is_neither_started_nor_evicted_in_part() {
+    let (mut stage, owner) = (Stage::new(&[4], json!({})), pytorch(json!({})));
+    stage.add(
+        [vec![owner.clone()], replicas(&owner, "master", 1, 1), replicas(&owner, "worker", 3, 1)]
+            .concat(),
+    );
+    stage.unlistable = Some("pytorchjobs.kubeflow.org/v1");
+    stage.restart();
+    stage.run(300);
+    assert_eq!(stage.bound(""), 4);
+    stage.add([with(pod("urgent", 1), json!({"spec": {"priority": 1}}))]);
+    assert_eq!(stage.nodes_of(""), ["n0"]);
+    stage.add(replicas(&owner, "worker", 3, 1));
+    stage.run(20);
+    stage.restart();
+    stage.assert_waits("worker-0", &["InvalidRequest", "PyTorchJob/torch"]);
 }

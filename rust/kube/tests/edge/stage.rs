@@ -14,6 +14,10 @@ pub struct Stage {
     pub forbidden: Vec<&'static str>,
     /// Changes to objects of this kind are kept from the scheduler.
     pub lagging: Option<&'static str>,
+    /// This source is done without after a restart.
+    pub unlistable: Option<&'static str>,
+    /// How long each request takes, in milliseconds.
+    pub latency: i64,
     settings: Value,
     scheduler: Scheduler,
     now: i64,
@@ -127,6 +131,8 @@ impl Stage {
             events: Vec::new(),
             forbidden: Vec::new(),
             lagging: None,
+            unlistable: None,
+            latency: 0,
             settings: with(defaults, settings),
             scheduler: Scheduler::new("muster-system", "test"),
             now: 1_800_000_000_000,
@@ -143,6 +149,10 @@ impl Stage {
         self.scheduler = Scheduler::new("muster-system", "test");
         self.scheduler.configure(&self.settings.to_string()).unwrap();
         for source in self.scheduler.sources().cloned().collect::<Vec<_>>() {
+            if self.unlistable == Some(&source.name) {
+                self.scheduler.do_without(source.kind);
+                continue;
+            }
             let items: Vec<_> =
                 self.objects.values().filter(|it| collection(it) == source.path).collect();
             let page = json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string();
@@ -261,10 +271,11 @@ impl Stage {
             if is_done(self) && requests.is_empty() {
                 return;
             } else if requests.is_empty() {
-                let Some(next) = next else { return self.now = end };
+                let Some(next) = next else { return self.now = end.max(self.now) };
                 self.now = next;
             }
             for (id, request) in requests {
+                self.now += self.latency;
                 let (status, body) = self.answer(&request);
                 self.scheduler.settle(self.now, id, status, body.to_string().as_bytes());
                 self.requests.push(request);

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::owners::{family, job, pytorch, replicas};
+use crate::owners::{child, family, job, jobset, pytorch, replicas};
 use crate::stage::*;
 
 const MEMO: &str = "muster.sh/suspended";
@@ -174,4 +174,67 @@ fn the_memo_has_no_values_of_variables() {
     stage.add([urgent(1)]);
     let memo = stage.get("Job", "j")["metadata"]["annotations"][MEMO].as_str().unwrap();
     assert!(memo.contains("nvidia.com/gpu") && !memo.contains("hunter2"), "{memo}");
+}
+
+#[test]
+fn a_job_with_a_member_that_has_finished_still_goes_whole_and_needs_only_the_rest() {
+    let mut stage = Stage::new(&[4], json!({}));
+    stage.add(family(job("j", json!({"parallelism": 4, "completions": 4})), 4));
+    stage.succeed("j-0");
+    stage.change("Job", "j", json!({"status": {"succeeded": 1}}));
+    stage.add([urgent(2)]);
+    stage.run(10);
+    assert_eq!((stage.count("evict"), is_suspended(&stage, "Job", "j")), (3, true));
+    stage.add([node("more", 1, json!({}))]);
+    assert!(!is_suspended(&stage, "Job", "j"));
+}
+
+#[test]
+fn marking_may_take_long_if_it_goes_on() {
+    let mut stage = Stage::new(&[12], json!({}));
+    stage.add(family(job("j", json!({"parallelism": 12})), 12));
+    stage.latency = 2000;
+    stage.add([urgent(1)]);
+    stage.run(200);
+    assert!(is_suspended(&stage, "Job", "j"));
+}
+
+#[test]
+fn the_room_of_a_later_stage_is_kept_while_the_first_starts_again() {
+    let set = jobset(
+        json!([{"name": "driver"}, {"name": "w", "template": {"spec": {"parallelism": 3}}}]),
+    );
+    let set = with(set, json!({"spec": {"startupPolicy": {"startupPolicyOrder": "InOrder"}}}));
+    let (driver, workers) =
+        (child(&set, "driver", 0, 1, json!({})), child(&set, "w", 0, 3, json!({})));
+    let mut stage = Stage::new(&[4], json!({}));
+    stage.add(
+        [vec![set], driver.clone(), workers.clone(), vec![urgent(4), pod("later", 3)]].concat(),
+    );
+    stage.run(10);
+    stage.remove("Pod", "urgent");
+    stage.add(anew(driver));
+    stage.run(40);
+    assert_eq!((stage.bound("driver"), stage.bound("later")), (1, 0));
+    stage.add(anew(workers));
+    assert_eq!((stage.bound("w-"), stage.bound("later")), (3, 0));
+    stage.assert_quiet_after_restart();
+}
+
+#[test]
+fn where_a_webhook_pinned_its_pods_this_time_does_not_count() {
+    let set = jobset(json!([{"name": "w", "replicas": 2}]));
+    let mut stage = Stage::new(&[], json!({}));
+    stage.add(["a", "b"].map(|name| node(name, 1, json!({"rack": name, "pool": name}))));
+    let pinned = ["a", "b"].into_iter().zip(0..).flat_map(|(name, at)| {
+        let meta = json!({"annotations": {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}});
+        let patch =
+            json!({"metadata": meta, "spec": {"nodeSelector": {"rack": name, "pool": name}}});
+        child(&set, "w", at, 1, json!({})).into_iter().map(move |it| with(it, patch.clone()))
+    });
+    stage.add([set.clone()].into_iter().chain(pinned).chain([urgent(1)]));
+    stage.run(10);
+    assert!(is_suspended(&stage, "JobSet", "set"));
+    stage.remove("Pod", "urgent");
+    assert!(!is_suspended(&stage, "JobSet", "set"));
 }
