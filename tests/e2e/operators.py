@@ -202,6 +202,8 @@ def mpi_job(run, owner):
     name, waits = f"{_name(owner)}-launcher", spec.get("launcherCreationPolicy", "AtStartup")
     if waits == "AtStartup" or run.has_job(name) or _all(_is_ready, workers):
         template = _labelled(launcher["template"], {TRAINING + "job-role": "launcher"})
+        hidden = {"name": "NVIDIA_VISIBLE_DEVICES"}  # with no value, to keep it from the GPUs
+        template["spec"]["containers"][0].setdefault("env", []).append(hidden)
         job(run, owner, name, {"template": template, "suspend": suspended})
 
 

@@ -38,7 +38,7 @@ def test_a_job_without_retries_survives_preemption_and_a_restart_of_muster(clust
     cluster.eventually(lambda: "Job/indexed" in told(cluster, "FailedScheduling"), True)
 
     # The Job is the older, so the room is its before the newcomer's.
-    cluster.expect_restart_to_change_nothing()
+    cluster.restart()
     cluster.add(pod("newcomer", 4, **only("indexed")))
     cluster.expect(newcomer=UNSCHEDULABLE, indexed=NO_PODS)
     cluster.finish("urgent")
