@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from muster.cli.options import Context, Kubeconfig
 from muster.cli.run import BAD_INPUT, FAILURE, fail
 
 if TYPE_CHECKING:
@@ -35,16 +36,8 @@ def migrate(
     output: Annotated[
         Format, typer.Option("--output", "-o", help="How to show the outcome.")
     ] = Format.YAML,
-    kubeconfig: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Default: $KUBECONFIG, then the pod's ServiceAccount, then ~/.kube/config.",
-        ),
-    ] = None,
-    context: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The kubeconfig context to use.")
-    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Print the queues and settings that stand for KAI's, Volcano's or Koordinator's.
 

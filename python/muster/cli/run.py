@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from muster.cli.options import Context, Kubeconfig
+
 if TYPE_CHECKING:
     from muster.config import Settings
 
@@ -45,16 +47,8 @@ def run(
     leader_election: Annotated[
         bool, typer.Option(help="Turn this off only if no other Muster can be running.")
     ] = True,
-    kubeconfig: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Default: $KUBECONFIG, then the pod's ServiceAccount, then ~/.kube/config.",
-        ),
-    ] = None,
-    context: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The kubeconfig context to use.")
-    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Run the scheduler."""
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):

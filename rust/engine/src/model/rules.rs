@@ -130,6 +130,8 @@ pub struct Rules {
     pub preferences: Vec<(u32, NodeTerm)>,
     /// The pod asks for a part of a card.
     pub is_share: bool,
+    /// Pods that are yet to be made must join it, so it goes where the most room is, whatever the strategy.
+    pub is_vanguard: bool,
     pub grade: Option<Grade>,
 }
 

@@ -69,6 +69,7 @@ impl Scorer {
         const MANY_GPUS: f64 = 1024.0;
 
         let Shape { demand, rules, .. } = shape;
+        let strategy = if rules.is_vanguard { Strategy::Spread } else { self.strategy };
         let (pick, waste) = self.choose(id, room, demand);
         let (gpus, gpus_left) = accelerators(ledger, id, room, shape, pick.fresh);
         let left_of = |resource: &Resource| {
@@ -87,10 +88,10 @@ impl Scorer {
             dislike: tainted + (missed * f64::from(PREFERENCE)).ceil() as u16,
             fallbacks: fit.fallbacks,
             straddles: ledger.would_straddle(id, demand),
-            waste,
+            waste: if strategy == Strategy::Pack { waste } else { 0.0 },
             ..Criteria::default()
         };
-        match self.strategy {
+        match strategy {
             Strategy::Pack => {
                 criteria.used_up = if shape.wants_accelerators() {
                     pick.fresh + fit.opened

@@ -186,6 +186,11 @@ pub fn is_read(key: &str) -> bool {
         || key.ends_with(EXCLUSIVE)
 }
 
+/// Whether the rest of its Job or group will be pinned to the domain of its first pod.
+pub fn is_exclusive(meta: &Meta) -> bool {
+    meta.annotations.iter().any(|(key, _)| key.ends_with(EXCLUSIVE))
+}
+
 fn entries(meta: &Meta) -> impl Iterator<Item = (&'static str, &Name, &Name)> {
     let labels = meta.labels.iter().map(|(key, value)| ("label", key, value));
     let annotations = meta.annotations.iter().filter(|(key, _)| !meta.labels.contains_key(key));

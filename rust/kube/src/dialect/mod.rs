@@ -13,7 +13,9 @@ use muster_engine::model::Name;
 use serde::Deserialize;
 
 use self::fields::Fields;
-pub use self::keys::{EXCLUSIVE, KAI_SHARE, UNSIZED, check_resources, is_read, read_keys};
+pub use self::keys::{
+    EXCLUSIVE, KAI_SHARE, UNSIZED, check_resources, is_exclusive, is_read, read_keys,
+};
 pub use self::migrate::{migrate, migrated_kinds};
 pub use self::upstream::GroupReference;
 use crate::grouping::{Domain, ForeignQueue, Layout, Level};

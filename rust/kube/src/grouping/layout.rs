@@ -9,6 +9,8 @@ use crate::dialect::System;
 
 /// As in a PodGroup of Muster's.
 pub const MOST_SUBGROUPS: u32 = 1024;
+/// After the name of a role, the subgroup of its pods of rank 0.
+pub const FIRST: &str = " first";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
@@ -78,7 +80,7 @@ pub struct Replicas {
 impl Role {
     pub fn subgroup(&self) -> Name {
         match self.ranks {
-            Ranks::First => format_smolstr!("{} first", self.name),
+            Ranks::First => format_smolstr!("{}{FIRST}", self.name),
             Ranks::All | Ranks::Rest => self.name.clone(),
         }
     }

@@ -5,6 +5,7 @@ use muster_engine::model::{GroupSpec, Name, Owner, Time};
 use rustc_hash::FxHashMap;
 
 use super::census::{Counts, Seat, Source, State};
+use super::layout::FIRST;
 use super::tree::leaf_name;
 use super::wishes::Wishes;
 use super::{Filed, Grouping, gang_key, least_pods};
@@ -161,7 +162,15 @@ impl Grouping {
         };
         let seats = seats.unique().into_group_map_by(|(_, seat)| seat.map(|seat| &seat.gang));
         let mustered = seats.into_values().filter(|seats| is_mustered(&seats[0])).flatten();
-        mustered.map(|(_, seat)| seat?.role.clone()).sorted().dedup().collect()
+        // The rest of a role follow its first pods, so room that is kept for them elsewhere is only in the way.
+        let with_rest = |role: Option<&Name>| {
+            [role.cloned(), role.map(|it| it.strip_suffix(FIRST).unwrap_or(it).into())]
+        };
+        mustered
+            .flat_map(|(_, seat)| with_rest(seat.and_then(|it| it.role.as_ref())))
+            .sorted()
+            .dedup()
+            .collect()
     }
 
     pub fn pods_below(&self, owner: &Name) -> Vec<(&Name, State)> {

@@ -304,8 +304,9 @@ impl Pod {
 
         let mut wishes = Wishes::read(meta, "Pod");
         spec.scheduling_group.iter().for_each(|reference| reference.apply(&mut wishes));
-        let rules = or_note(rules::rules(spec, demand.share.is_some()), &mut flaw);
+        let mut rules = or_note(rules::rules(spec, demand.share.is_some()), &mut flaw);
         let rank = or_note(keys::rank(meta), &mut flaw);
+        rules.is_vanguard = rank.is_some_and(|rank| rank.index == 0) && dialect::is_exclusive(meta);
         or_note(dialect::check_resources(&demand.requests), &mut flaw);
         or_note(device_claims::check_count(&spec.resource_claims), &mut flaw);
         or_note(fit::check_countable(spec, &demand.requests), &mut flaw);

@@ -77,6 +77,7 @@ pub fn rules(spec: &PodSpec, is_share: bool) -> Result<Rules, String> {
         keys: ties::needed_keys(spec),
         volumes: Vec::new(),
         is_share,
+        is_vanguard: false,
         grade: None,
         preferences: preferences.filter(|each| !is_empty(each)).collect::<Result<_, _>>()?,
     })

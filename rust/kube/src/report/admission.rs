@@ -3,8 +3,7 @@
 
 use std::cmp::Reverse;
 
-use itertools::Itertools;
-use muster_engine::model::{Amount, DEFAULT_QUEUE, Name, Reason, Resource, Resources, Time};
+use muster_engine::model::{Amount, DEFAULT_QUEUE, Name, Resource, Resources, Time};
 use muster_engine::{Engine, QueueStatus};
 use rustc_hash::FxHashMap;
 
@@ -67,83 +66,113 @@ impl<'a> Applicant<'a> {
     }
 }
 
-/// Each group's phase, and why it is not admitted.
+/// What the groups ask for, by queue and priority.
+type Sums = FxHashMap<(Name, i32), Resources>;
+
+struct Books<'a> {
+    queues: &'a FxHashMap<Name, QueueStatus>,
+    capacity: &'a Resources,
+    /// Admitted and not running yet, under its queue and each above that.
+    promised: Sums,
+    running: Sums,
+}
+
+fn sum(sums: &Sums, queue: &Name, resource: &Resource, counts: impl Fn(i32) -> bool) -> Amount {
+    let counted = sums.iter().filter(|((name, priority), _)| name == queue && counts(*priority));
+    counted.fold(Amount::ZERO, |sum, (_, each)| sum + each.get(resource))
+}
+
+impl<'a> Books<'a> {
+    fn lineage(&self, name: &Name) -> impl Iterator<Item = &'a QueueStatus> + use<'a> {
+        let queues = self.queues;
+        let parent = move |queue: &&QueueStatus| queues.get(queue.spec.parent.as_ref()?);
+        std::iter::successors(queues.get(name), parent).take(queues.len())
+    }
+
+    fn promise(&mut self, group: &Applicant<'_>) {
+        for queue in self.lineage(&group.queue) {
+            *self.promised.entry((queue.name.clone(), group.priority)).or_default() += group.asks;
+        }
+    }
+
+    fn refusal(&self, group: &Applicant<'_>) -> Option<String> {
+        let Some(own) = self.queues.get(&group.queue) else {
+            return Some(format!("queue {} not found.", quoted(&group.queue)));
+        };
+        let problem = own.problem.clone().map(|reason| Wording::new(&reason.into()).message);
+        let shortage =
+            |queue| group.asks.iter().find_map(|(it, _)| self.shortage(group, queue, &it));
+        problem.or_else(|| self.lineage(&group.queue).find_map(shortage))
+    }
+
+    /// Work of a lower priority is not in the way, since the group's pods could preempt it.
+    fn shortage(
+        &self,
+        group: &Applicant<'_>,
+        queue: &QueueStatus,
+        resource: &Resource,
+    ) -> Option<String> {
+        let (asked, limit) = (group.asks.get(resource), queue.spec.limit.get(resource).copied());
+        // Slices of cards and devices that pods claim are not counted as nodes offer them.
+        let offered =
+            (!matches!(resource, Resource::Other(_))).then(|| self.capacity.get(resource));
+        let most = limit.into_iter().chain(offered).min()?;
+        let ahead = sum(&self.promised, &queue.name, resource, |other| other >= group.priority);
+        let weaker = sum(&self.running, &group.queue, resource, |other| other < group.priority);
+        if (queue.allocated.get(resource) + ahead).saturating_sub(weaker) + asked <= most {
+            return None;
+        }
+        let bound = match Some(most) == limit {
+            true => format!("queue {}'s limit", queue.name),
+            false => "the cluster".into(),
+        };
+        let so = if asked > most {
+            "is more than"
+        } else {
+            "beside the queue's other work does not fit"
+        };
+        let (name, [asked, most]) =
+            (resource_name(resource), [asked, most].map(|it| plain(resource, it)));
+        Some(format!("its minResources has {asked} {name}, which {so} the {most} of {bound}."))
+    }
+}
+
+pub struct Phase {
+    pub name: &'static str,
+    /// Why it is not admitted.
+    pub refusal: Option<String>,
+}
+
+impl Phase {
+    pub fn has_started(&self) -> bool {
+        [RUNNING, COMPLETED].contains(&self.name)
+    }
+}
+
 pub fn admit(
     mut groups: Vec<Applicant<'_>>,
     queues: &FxHashMap<Name, QueueStatus>,
     capacity: &Resources,
-) -> FxHashMap<Key, (&'static str, Option<String>)> {
-    let lineage = |name: &Name| {
-        let parent = |queue: &&QueueStatus| queues.get(queue.spec.parent.as_ref()?);
-        std::iter::successors(queues.get(name), parent).take(queues.len())
-    };
-    // What is promised to admitted groups, and what runs that a higher priority could take, by queue.
-    let mut promised = FxHashMap::<(&Name, i32), Resources>::default();
-    let mut running = FxHashMap::<(Name, i32), Resources>::default();
-    let promise = |promised: &mut FxHashMap<_, Resources>, group: &Applicant<'_>| {
-        for queue in lineage(&group.queue) {
-            *promised.entry((&queue.name, group.priority)).or_default() += group.asks;
-        }
-    };
+) -> FxHashMap<Key, Phase> {
+    let mut books = Books { queues, capacity, promised: Sums::default(), running: Sums::default() };
     for group in &groups {
         if group.has_room {
-            *running.entry((group.queue.clone(), group.priority)).or_default() += group.asks;
+            *books.running.entry((group.queue.clone(), group.priority)).or_default() += group.asks;
         } else if group.phase == ADMITTED {
-            promise(&mut promised, group);
+            books.promise(group);
         }
     }
-
     groups.sort_by_key(|group| (Reverse(group.priority), group.created, group.key));
     let judge = |group: &Applicant<'_>| {
-        if group.phase != PENDING {
-            return (group.phase, None);
+        let mut phase = Phase { name: group.phase, refusal: None };
+        if phase.name == PENDING {
+            phase.refusal = books.refusal(group);
+            if phase.refusal.is_none() {
+                books.promise(group);
+                phase.name = ADMITTED;
+            }
         }
-        let problem = match queues.get(&group.queue) {
-            Some(queue) => queue.problem.clone().map(|it: Reason| Wording::new(&it.into()).message),
-            None => Some(format!("queue {} not found.", quoted(&group.queue))),
-        };
-        let lacks = |(queue, (resource, asked)): (&QueueStatus, (Resource, Amount))| {
-            let limit = queue.spec.limit.get(&resource).copied();
-            // Slices of cards and devices that pods claim are not counted as nodes offer them.
-            let offered =
-                Some(capacity.get(&resource)).filter(|_| !matches!(resource, Resource::Other(_)));
-            let most = limit.into_iter().chain(offered).min()?;
-            let ahead = promised.iter().filter(|((name, priority), _)| {
-                **name == queue.name && *priority >= group.priority
-            });
-            let weaker = running
-                .iter()
-                .filter(|((name, priority), _)| *name == group.queue && *priority < group.priority);
-            let sum = |sum: Amount, each: &Resources| sum + each.get(&resource);
-            let used = ahead.map(|(_, it)| it).fold(queue.allocated.get(&resource), sum);
-            let used = used.saturating_sub(weaker.map(|(_, it)| it).fold(Amount::ZERO, sum));
-            let bound = if Some(most) == limit {
-                format!("queue {}'s limit", queue.name)
-            } else {
-                "the cluster".into()
-            };
-            let (name, amounts) =
-                (resource_name(&resource), [asked, most].map(|it| plain(&resource, it)));
-            let so = if asked > most {
-                "which is more than"
-            } else {
-                "which beside the queue's other work does not fit"
-            };
-            (used + asked > most).then(|| {
-                format!(
-                    "its minResources has {} {name}, {so} the {} of {bound}.",
-                    amounts[0], amounts[1]
-                )
-            })
-        };
-        let asks = group.asks.iter().collect_vec();
-        let refusal = problem.or_else(|| {
-            lineage(&group.queue).collect_vec().into_iter().cartesian_product(asks).find_map(lacks)
-        });
-        if refusal.is_none() {
-            promise(&mut promised, group);
-        }
-        (if refusal.is_none() { ADMITTED } else { PENDING }, refusal)
+        (group.key.clone(), phase)
     };
-    groups.iter().map(|group| group.key.clone()).zip(groups.iter().map(judge)).collect()
+    groups.iter().map(judge).collect()
 }

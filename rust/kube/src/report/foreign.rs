@@ -8,7 +8,7 @@ use muster_engine::{Engine, QueueStatus};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Map, Value, json};
 
-use super::admission::{Applicant, admit};
+use super::admission::{Applicant, Phase, admit};
 use super::words::{WHEN_WRITTEN, Wording};
 use crate::clock::format_second;
 use crate::dialect::{DIALECTS, StatusForm};
@@ -89,60 +89,24 @@ impl ForeignStatuses {
         self.wanted.clear();
         let mut changed = Vec::new();
         for (key @ (dialect, name), object) in &self.objects {
-            let (shown, queue) = (&object.status, queues.get(&name.name));
-            let used = |field: &str, of: fn(&QueueStatus) -> &Resources| {
-                amounts(queue.map(of), &shown[field])
-            };
-            let pods = || grouping.members_of(name);
+            let shown = &object.status;
             let mut why = || {
                 let explanation = engine.gang_status(&names::gang(name))?.explanation?;
-                Some(Wording::new(&explanation)).filter(|_| pods().waiting > 0)
+                (grouping.members_of(name).waiting > 0).then(|| Wording::new(&explanation))
             };
             let status = match DIALECTS[*dialect].status.expect("only those are kept") {
-                StatusForm::KaiQueue => {
-                    json!({"allocated": used("allocated", |it| &it.allocated), "requested": used("requested", |it| &it.requested)})
-                }
-                StatusForm::Quota => json!({"used": used("used", |it| &it.allocated)}),
-                StatusForm::VolcanoQueue => {
-                    let state = Some(&shown["state"]).filter(|state| !is_blank(state)).cloned();
-                    json!({"state": state.unwrap_or("Open".into()), "allocated": used("allocated", |it| &it.allocated)})
-                }
-                StatusForm::KaiGroup => {
-                    let waiting =
-                        why().map(|it| ("UnschedulableOnNodePool", it.reason, it.message));
-                    json!({"schedulingConditions": conditions(waiting, &shown["schedulingConditions"], now)})
-                }
+                StatusForm::KaiGroup => of_kai_group(why(), shown, now),
                 StatusForm::VolcanoGroup => {
-                    let Some((phase, refusal)) = phases.get(name) else { continue };
-                    let condition = match (refusal.clone().or_else(|| Some(why()?.message)), *phase)
-                    {
-                        (Some(message), _) => {
-                            Some(("Unschedulable", "NotEnoughResources", message))
-                        }
-                        (None, "Running" | "Completed") => Some((
-                            "Scheduled",
-                            "tasks in gang are ready to be scheduled",
-                            "the gang has started".into(),
-                        )),
-                        (None, _) => None,
-                    };
+                    let Some(phase) = phases.get(name) else { continue };
                     with_counts(
-                        json!({"phase": phase, "conditions": conditions(condition, &shown["conditions"], now)}),
-                        pods(),
+                        of_volcano_group(phase, why(), shown, now),
+                        grouping.members_of(name),
                     )
                 }
                 StatusForm::CoschedulingGroup => {
-                    let (pods, minimum) =
-                        (pods(), object.layout.as_ref().and_then(|it| it.total).unwrap_or(1));
-                    let phase = match () {
-                        () if pods.all() == 0 && !is_blank(&shown["phase"]) => continue,
-                        () if pods.succeeded >= minimum.max(1) => "Finished",
-                        () if pods.bound > 0 && pods.bound + pods.succeeded >= minimum => "Running",
-                        () if pods.failed > 0 && pods.live() == 0 => "Failed",
-                        () => "Pending",
-                    };
-                    with_counts(json!({"phase": phase}), pods)
+                    of_coscheduling_group(object, grouping.members_of(name))
                 }
+                form => of_queue(form, queues.get(&name.name), shown),
             };
             if !shows(shown, &status) {
                 self.wanted.insert(key.clone(), status);
@@ -183,6 +147,43 @@ impl ForeignStatuses {
         }
         status == 404 && !was_whole && self.to_write_whole.insert(key.clone())
     }
+}
+
+fn of_queue(form: StatusForm, queue: Option<&QueueStatus>, shown: &Value) -> Value {
+    let field = if form == StatusForm::Quota { "used" } else { "allocated" };
+    let mut status = json!({field: amounts(queue.map(|it| &it.allocated), &shown[field])});
+    if form == StatusForm::KaiQueue {
+        status["requested"] = amounts(queue.map(|it| &it.requested), &shown["requested"]).into();
+    } else if form == StatusForm::VolcanoQueue && is_blank(&shown["state"]) {
+        status["state"] = "Open".into();
+    }
+    status
+}
+
+fn of_kai_group(why: Option<Wording>, shown: &Value, now: Time) -> Value {
+    let waiting = why.map(|it| ("UnschedulableOnNodePool", it.reason, it.message));
+    json!({"schedulingConditions": conditions(waiting, &shown["schedulingConditions"], now)})
+}
+
+fn of_volcano_group(phase: &Phase, why: Option<Wording>, shown: &Value, now: Time) -> Value {
+    let message = phase.refusal.clone().or(why.map(|it| it.message));
+    let waiting = message.map(|message| ("Unschedulable", "NotEnoughResources", message));
+    let started =
+        phase.has_started().then(|| ("Scheduled", "Scheduled", "the gang has started".into()));
+    json!({"phase": phase.name, "conditions": conditions(waiting.or(started), &shown["conditions"], now)})
+}
+
+fn of_coscheduling_group(object: &ForeignObject, pods: Counts) -> Value {
+    let minimum = object.layout.as_ref().and_then(|it| it.total).unwrap_or(1).max(1);
+    let phase = match () {
+        // Cleaning up its pods changes nothing.
+        () if pods.all() == 0 && !is_blank(&object.status["phase"]) => return json!({}),
+        () if pods.succeeded >= minimum => "Finished",
+        () if pods.bound > 0 && pods.bound + pods.succeeded >= minimum => "Running",
+        () if pods.failed > 0 && pods.live() == 0 => "Failed",
+        () => "Pending",
+    };
+    with_counts(json!({"phase": phase}), pods)
 }
 
 fn with_counts(mut status: Value, pods: Counts) -> Value {

@@ -539,3 +539,17 @@ fn a_gang_whose_kind_cannot_be_listed_is_neither_started_nor_evicted_in_part() {
     stage.restart();
     stage.assert_waits("worker-0", &["InvalidRequest", "PyTorchJob/torch"]);
 }
+
+#[test]
+fn a_first_pod_that_the_rest_must_join_goes_where_the_most_room_is() {
+    let rule = json!({"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"});
+    let set = annotated(
+        jobset(json!([{"name": "w", "template": {"spec": {"parallelism": 3}}}])),
+        rule.clone(),
+    );
+    let mut stage = Stage::new(&[1, 8], json!({}));
+    let first =
+        child(&set, "w", 0, 3, json!({})).into_iter().take(2).map(|it| annotated(it, rule.clone()));
+    stage.add([set.clone()].into_iter().chain(first).chain([pod("other", 1)]));
+    assert_eq!([stage.nodes_of("w-"), stage.nodes_of("other")], [["n1"], ["n0"]]);
+}

@@ -238,3 +238,15 @@ fn where_a_webhook_pinned_its_pods_this_time_does_not_count() {
     stage.remove("Pod", "urgent");
     assert!(!is_suspended(&stage, "JobSet", "set"));
 }
+
+#[test]
+fn no_room_is_kept_for_pods_that_must_join_a_first_one() {
+    let set = jobset(json!([{"name": "w", "template": {"spec": {"parallelism": 3}}}]));
+    let set = annotated(set, json!({"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}));
+    let (mut stage, mut family) = (Stage::new(&[3], json!({})), child(&set, "w", 0, 3, json!({})));
+    stage.add([vec![set], family.clone(), vec![urgent(3)]].concat());
+    stage.run(10);
+    stage.remove("Pod", "urgent");
+    stage.add(anew(family.drain(..2).collect()).chain([pod("other", 2)]));
+    assert_eq!((stage.bound("w-"), stage.bound("other")), (1, 1));
+}

@@ -1,7 +1,9 @@
 //! The engine with its edge around it: bytes in, requests out.
 
-use muster_engine::model::{self, Eviction, Name, Time};
-use muster_engine::{Engine, Errand, GangEvent, Notice, Outcome, Write};
+mod notices;
+
+use muster_engine::model::{self, Name, Time};
+use muster_engine::{Engine, Errand, Outcome, Write};
 use rustc_hash::FxHashMap;
 
 use crate::dialect::DIALECTS;
@@ -9,9 +11,9 @@ use crate::grouping::Grouping;
 use crate::metrics::{self, Counters, Family};
 use crate::owners::OwnerKind;
 use crate::read::{Audience, BadInput, Feed, Kind, Page, Source, WatchProgress};
-use crate::report::{Ignored, Report, Reporter, cause_name, eviction_message, holder_fault};
+use crate::report::{Ignored, Report, Reporter};
 use crate::settings::{Holders, Settings, Shares};
-use crate::suspension::{Suspensions, is_stand_in};
+use crate::suspension::Suspensions;
 use crate::write::{self, Request, message_of};
 
 /// Reports take no more of the requests in flight than this, so that a bind finds room at once.
@@ -334,82 +336,5 @@ impl Scheduler {
     fn suspensions(&mut self) -> (&mut Suspensions, Audience<'_>) {
         let Self { engine, grouping, reporter, log, namespace, suspensions, .. } = self;
         (suspensions, Audience { engine, grouping, reporter, log, namespace, kind: Kind::Pod })
-    }
-
-    fn hear_notices(&mut self, now: Time) {
-        for notice in self.engine.take_notices() {
-            match notice {
-                Notice::Changed(id) | Notice::Nominated(id)
-                    if self
-                        .engine
-                        .gang_name(id)
-                        .is_some_and(|it| self.suspensions.hear_of(it, now)) => {}
-                Notice::Clock { member: pod, .. }
-                | Notice::Gang { member: pod, .. }
-                | Notice::Evicting { pod, .. }
-                    if is_stand_in(&pod.uid) => {}
-                Notice::Bound if self.unreal_binds > 0 => self.unreal_binds -= 1,
-                Notice::Changed(id) => self.reporter.workload_changed(id),
-                Notice::Nominated(id) => self.reporter.workload_nominated(id, now),
-                Notice::Clock { gang, member, event } => {
-                    self.reporter.clock_event(gang.as_ref(), member, &event, now)
-                }
-                Notice::Bound => self.counters.binds += 1.0,
-                Notice::Gang { gang, member, event } => {
-                    let started = matches!(event, GangEvent::Started { .. });
-                    self.counters.gangs_started += f64::from(u8::from(started));
-                    let (level, what) = if started {
-                        (Level::Info, "gang started")
-                    } else {
-                        (Level::Warning, "gang released")
-                    };
-                    let detail = self.reporter.gang_event(&gang, member, &event, now);
-                    self.log.push(
-                        level,
-                        what,
-                        [
-                            ("namespace", gang.namespace.into()),
-                            ("gang", gang.name.into()),
-                            ("detail", detail),
-                        ],
-                    );
-                }
-                Notice::Evicting { pod, why } => {
-                    let (suspensions, mut to) = self.suspensions();
-                    suspensions.hear_eviction(&pod.uid, &why, &mut to, now);
-                    let message = eviction_message(&why);
-                    // The other causes have one Event for the whole workload.
-                    let reason = match *why {
-                        Eviction::CardLost { .. } => Some("CardLost"),
-                        Eviction::Displaced { .. } => Some("Preempted"),
-                        Eviction::Drained { .. } => Some("Drained"),
-                        Eviction::GangBroken { .. } | Eviction::TimeLimit { .. } => None,
-                    };
-                    if let Some(reason) = reason {
-                        self.reporter.pod_event(pod.clone(), reason, message.clone(), now);
-                    }
-                    *self.counters.evictions.entry(cause_name(&why).1).or_default() += 1.0;
-                    self.log.push(
-                        Level::Info,
-                        "evicting pod",
-                        [
-                            ("namespace", pod.namespace.into()),
-                            ("pod", pod.name.into()),
-                            ("why", message),
-                        ],
-                    );
-                }
-                Notice::Holder { node, holder, fault } => {
-                    let (label, why) = holder_fault(&fault);
-                    *self.counters.holder_faults.entry(label).or_default() += 1.0;
-                    let fields = [
-                        ("node", node.into()),
-                        ("holder", holder.unwrap_or_default().into()),
-                        ("why", why.to_owned()),
-                    ];
-                    self.log.push(Level::Warning, "shared card given up", fields);
-                }
-            }
-        }
     }
 }

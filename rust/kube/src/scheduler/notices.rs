@@ -1,0 +1,87 @@
+//! Passing on what the engine has to tell: to the reporter, the counters, the log and the suspensions.
+
+use muster_engine::model::{Eviction, Time};
+use muster_engine::{GangEvent, Notice};
+
+use super::{Level, Scheduler};
+use crate::report::{cause_name, eviction_message, holder_fault};
+use crate::suspension::is_stand_in;
+
+impl Scheduler {
+    pub(super) fn hear_notices(&mut self, now: Time) {
+        for notice in self.engine.take_notices() {
+            match notice {
+                Notice::Changed(id) | Notice::Nominated(id)
+                    if self
+                        .engine
+                        .gang_name(id)
+                        .is_some_and(|it| self.suspensions.hear_of(it, now)) => {}
+                Notice::Clock { member: pod, .. }
+                | Notice::Gang { member: pod, .. }
+                | Notice::Evicting { pod, .. }
+                    if is_stand_in(&pod.uid) => {}
+                Notice::Bound if self.unreal_binds > 0 => self.unreal_binds -= 1,
+                Notice::Changed(id) => self.reporter.workload_changed(id),
+                Notice::Nominated(id) => self.reporter.workload_nominated(id, now),
+                Notice::Clock { gang, member, event } => {
+                    self.reporter.clock_event(gang.as_ref(), member, &event, now)
+                }
+                Notice::Bound => self.counters.binds += 1.0,
+                Notice::Gang { gang, member, event } => {
+                    let started = matches!(event, GangEvent::Started { .. });
+                    self.counters.gangs_started += f64::from(u8::from(started));
+                    let (level, what) = if started {
+                        (Level::Info, "gang started")
+                    } else {
+                        (Level::Warning, "gang released")
+                    };
+                    let detail = self.reporter.gang_event(&gang, member, &event, now);
+                    self.log.push(
+                        level,
+                        what,
+                        [
+                            ("namespace", gang.namespace.into()),
+                            ("gang", gang.name.into()),
+                            ("detail", detail),
+                        ],
+                    );
+                }
+                Notice::Evicting { pod, why } => {
+                    let (suspensions, mut to) = self.suspensions();
+                    suspensions.hear_eviction(&pod.uid, &why, &mut to, now);
+                    let message = eviction_message(&why);
+                    // The other causes have one Event for the whole workload.
+                    let reason = match *why {
+                        Eviction::CardLost { .. } => Some("CardLost"),
+                        Eviction::Displaced { .. } => Some("Preempted"),
+                        Eviction::Drained { .. } => Some("Drained"),
+                        Eviction::GangBroken { .. } | Eviction::TimeLimit { .. } => None,
+                    };
+                    if let Some(reason) = reason {
+                        self.reporter.pod_event(pod.clone(), reason, message.clone(), now);
+                    }
+                    *self.counters.evictions.entry(cause_name(&why).1).or_default() += 1.0;
+                    self.log.push(
+                        Level::Info,
+                        "evicting pod",
+                        [
+                            ("namespace", pod.namespace.into()),
+                            ("pod", pod.name.into()),
+                            ("why", message),
+                        ],
+                    );
+                }
+                Notice::Holder { node, holder, fault } => {
+                    let (label, why) = holder_fault(&fault);
+                    *self.counters.holder_faults.entry(label).or_default() += 1.0;
+                    let fields = [
+                        ("node", node.into()),
+                        ("holder", holder.unwrap_or_default().into()),
+                        ("why", why.to_owned()),
+                    ];
+                    self.log.push(Level::Warning, "shared card given up", fields);
+                }
+            }
+        }
+    }
+}
