@@ -110,8 +110,9 @@ impl Migration {
                 self.add_queue(dialect.api_version, &object.metadata, queue, &mut notes)
             }
             Meaning::Levels(levels) => {
-                let levels =
-                    levels.into_iter().map(|Level { label, .. }| label).unique().collect_vec();
+                let levels = levels.into_iter().map(|Level { label, .. }| label).unique();
+                // A node is a level in any case.
+                let levels = levels.filter(|label| label != names::HOST).collect_vec();
                 if *self.levels.get_or_insert(levels.clone()) != levels {
                     notes.push(Note::new("spec", "topology.levels is one list, and has those of the first topology; a gang may still name any node label"));
                 }

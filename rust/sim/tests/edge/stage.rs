@@ -112,19 +112,8 @@ fn collection(object: &Value) -> String {
 impl Stage {
     /// With nodes `n0` and so on, of these many GPUs.
     pub fn new(nodes: &[u32], settings: Value) -> Self {
-        let defaults = json!({
-            "placement": {"strategy": "pack"},
-            "topology": {"levels": []},
-            "volumes": {"bindTimeout": "10m"},
-            "gangs": {"brokenTimeout": "60s", "holdAfter": "10m"},
-            "holders": {"image": "holder", "imagePullSecrets": [], "startTimeout": "2m"},
-            "evictions": {"exitTimeout": "60s", "consolidate": true, "suspend": true, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
-            "timeLimits": {"warnBefore": "5m"},
-            "flavors": {},
-            "shares": {"enforcement": "none"},
-            "devices": {"resources": {}},
-            "fairShare": {"strength": 0, "halfLife": "1d", "leastTurn": "30m"},
-        });
+        let defaults =
+            with(muster_sim::default_settings(), json!({"evictions": {"suspend": true}}));
         let mut stage = Self {
             objects: BTreeMap::new(),
             requests: Vec::new(),
