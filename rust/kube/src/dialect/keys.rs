@@ -23,13 +23,17 @@ const GROUPS: [&str; 6] = [
 pub const TASK: &str = "volcano.sh/task-spec";
 const SUBGROUPS: [&str; 2] = ["kai.scheduler/subgroup-name", TASK];
 const BATCH_MINIMUM: &str = "kai.scheduler/batch-min-member";
-const MINIMUMS: [&str; 5] = [
+/// For the gang that an owner makes.
+const MINIMUMS: [&str; 3] = [
     BATCH_MINIMUM,
     "scheduling.volcano.sh/group-min-member",
-    "pod-group.scheduling.sigs.k8s.io/min-available",
-    "gang.scheduling.koordinator.sh/min-available",
     // During an update, a group keeps the size that it was made with.
     "leaderworkerset.sigs.k8s.io/size",
+];
+/// For a named group that has no object.
+const GROUP_MINIMUMS: [&str; 2] = [
+    "pod-group.scheduling.sigs.k8s.io/min-available",
+    "gang.scheduling.koordinator.sh/min-available",
 ];
 const QUEUES: [(System, &str); 4] = [
     (System::Kai, "kai.scheduler/queue"),
@@ -181,7 +185,9 @@ fn system_of(key: &str) -> Option<System> {
 /// Whether a label or annotation may mean something here.
 pub fn is_read(key: &str) -> bool {
     system_of(key).is_some()
-        || [&GROUPS[..], &MINIMUMS, &KAI_SHARE].iter().any(|keys| keys.contains(&key))
+        || [&GROUPS[..], &MINIMUMS, &GROUP_MINIMUMS, &KAI_SHARE]
+            .iter()
+            .any(|keys| keys.contains(&key))
         || REFUSED.iter().any(|(other, ..)| *other == key)
         || key.ends_with(EXCLUSIVE)
 }
@@ -212,10 +218,11 @@ pub fn unread(meta: &Meta, system: System, known: &[&str]) -> Vec<Note> {
 /// The same, for every system, on a pod, its owner or its group.
 pub fn ignored(meta: &Meta) -> Vec<Note> {
     let (queues, refused) = (QUEUES.map(|(_, key)| key), REFUSED.map(|(key, ..)| key));
-    let lists: [&[&str]; 9] = [
+    let lists: [&[&str]; 10] = [
         &GROUPS,
         &SUBGROUPS,
         &MINIMUMS,
+        &GROUP_MINIMUMS,
         &queues,
         &refused,
         &KAI_LEVELS,
@@ -270,6 +277,8 @@ pub fn read_keys(meta: &Meta, kind: &str, wishes: &mut Wishes) -> Result<(), Str
     let minimum = minimums.iter().find_map(|key| keys::min_member(meta, key).transpose());
     let ungrouped = (get(KAI_UNGROUPED) == Some("true")).then_some(1);
     foreign.min_member = or_note(minimum.transpose(), &mut flaw).or(ungrouped);
+    let minimum = GROUP_MINIMUMS.iter().find_map(|key| keys::min_member(meta, key).transpose());
+    wishes.group_minimum = or_note(minimum.transpose(), &mut flaw);
     let peers = foreign.group.as_ref().map(|group| koordinator::peers(meta, group));
     wishes.peers = or_note(peers.transpose(), &mut flaw).unwrap_or_default();
 

@@ -221,6 +221,8 @@ impl Grouping {
     }
 
     fn in_group(&self, draft: &mut Draft<'_>, group: Name, described: Option<&Layout>) -> Seat {
+        // What an owner would need is no reason to start before the group's own object has been seen.
+        draft.keys.min_member = draft.wishes.own.min_member.or(draft.wishes.group_minimum);
         let peers = described.map(|it| &it.peers).filter(|peers| !peers.is_empty());
         let peers = peers.unwrap_or(&draft.wishes.peers);
         if peers.len() > 1 && draft.wishes.own.group.is_none() {

@@ -32,6 +32,8 @@ pub struct Wishes {
     pub kai_priority_class: Option<Name>,
     /// The groups that start together with its own, that one included.
     pub peers: Vec<Name>,
+    /// The minimum of its foreign group, if that has no object.
+    pub group_minimum: Option<u32>,
     /// It is one of several gangs that its group describes.
     pub group_replica: Option<Name>,
     pub notes: Vec<Note>,
@@ -104,6 +106,7 @@ impl Wishes {
             max_runtime: self.max_runtime.into_iter().chain(owner.max_runtime).min(),
             foreign: owner.foreign.clone().or(&self.foreign),
             foreign_queue: owner.foreign_queue.clone().or(self.foreign_queue),
+            group_minimum: self.group_minimum.or(owner.group_minimum),
             kai_project: owner.kai_project.clone().or(self.kai_project),
             kai_priority_class: owner.kai_priority_class.clone().or(self.kai_priority_class),
             notes: self.notes.into_iter().chain(owner.notes.iter().cloned()).collect(),

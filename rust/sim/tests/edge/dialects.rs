@@ -397,3 +397,20 @@ fn subgroups_that_repeat_or_are_too_many_are_refused() {
         stage.assert_waits("p", &["InvalidRequest", words]);
     }
 }
+
+#[test]
+fn a_member_waits_for_its_groups_object_whatever_minimum_its_owner_would_have() {
+    let keys = [
+        ("kai.scheduler/skip-podgrouper", "true"),
+        ("kai.scheduler/batch-min-member", "1"),
+        ("scheduling.volcano.sh/group-min-member", "1"),
+        ("leaderworkerset.sigs.k8s.io/size", "1"),
+    ];
+    for (key, value) in keys {
+        let mut stage = Stage::new(&[8], json!({}));
+        stage.add([annotated(pod("p", 1), json!({"pod-group-name": "g", key: value}))]);
+        stage.assert_waits("p", &["WaitingForMembers", "no PodGroup g"]);
+        stage.add([object("scheduling.run.ai/v2alpha2", "PodGroup", "g", json!({}))]);
+        assert_eq!(stage.bound("p"), 1);
+    }
+}
