@@ -354,8 +354,6 @@ def test_the_charts_token_lists_and_watches_all_that_the_engine_reads(plane):
 
     everything = {"takeOver": list(SCHEDULER_NAMES), "owners": OWNERS}
     with closing(Api(plane.server, plane.authority, plane.token_for())) as muster:
-        # Helm would not overwrite settings that an earlier test has edited.
-        plane.api.delete("ConfigMap", "muster", NAMESPACE)
         try:
             plane.install_chart({"config": everything})
             wait_for(lambda: not refused(everything), "the new rights")
@@ -363,6 +361,17 @@ def test_the_charts_token_lists_and_watches_all_that_the_engine_reads(plane):
             plane.install_chart()
         extra = sources_for(everything) - sources_for({})
         wait_for(lambda: refused(everything) == extra, "only those rights to go")
+
+
+def test_an_upgrade_overwrites_settings_that_were_edited_by_hand(plane, api):
+    def settings():
+        return api.get("ConfigMap", "muster", NAMESPACE)["data"]
+
+    installed = settings()
+    api.patch("ConfigMap", "muster", {"data": {"config.yaml": "takeOver: [kai]"}}, NAMESPACE)
+    assert settings() != installed
+    plane.install_chart()
+    assert settings() == installed
 
 
 def test_each_setting_brings_its_own_rights_and_scheduler_name(render):

@@ -15,7 +15,7 @@ PACKAGES = (
     f"kubernetes-server=={KUBERNETES_VERSION}",
     f"kubernetes-client=={KUBERNETES_VERSION}",
     "etcd>=3.4.16,<4",
-    "kubernetes-helm>=3.14,<5",
+    "kubernetes-helm>=4,<5",
 )
 
 

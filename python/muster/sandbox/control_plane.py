@@ -79,7 +79,7 @@ class ControlPlane:
         """Install or upgrade Muster's chart. Nothing runs its Deployment: see `Muster`.
 
         So nothing stands behind its Service either, and the webhook is left out unless `values`
-        give it a URL on loopback.
+        give it a URL on loopback. What was edited since the last install is overwritten.
         """
         values = values or {}
         webhook = values.get("webhook", {})
@@ -87,7 +87,7 @@ class ControlPlane:
             values = values | {"webhook": webhook | {"enabled": False}}
         self.helm(
             *("upgrade", "--install", "muster", CHART, "--namespace", NAMESPACE),
-            *("--create-namespace", "--values", "-"),
+            *("--create-namespace", "--force-conflicts", "--values", "-"),
             stdin=json.dumps(values),
         )
         wait_for(self._definitions_are_established, "the chart's CRDs to be served")
