@@ -1,5 +1,7 @@
 # Needs Python 3.11 or later, Rust and make. Everything else is installed into .venv and target.
 PYTHON ?= python3
+# With `dev`, the extension has debug assertions and shares its build with the Rust tests.
+CARGO_PROFILE ?= release
 BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
@@ -20,8 +22,9 @@ lint: build
 	$(BIN)/python -m mypy.stubtest muster._native --allowlist tests/stub_only_names.txt
 	$(BIN)/lint-imports
 
+# Leaving out muster-py, which has no tests, would change features and so build everything again.
 test-rust:
-	cargo test --locked --workspace --exclude muster-py
+	cargo test --locked --workspace
 
 # Each worker has a control plane of its own, and spends much of its time waiting on it.
 test-python: build
@@ -32,10 +35,11 @@ bench: build
 	$(BIN)/python -m compileall -q python
 	$(BIN)/python -m bench $(ARGS)
 
-build: .venv/built
+build: .venv/built-$(CARGO_PROFILE)
 
-.venv/built: .venv/installed pyproject.toml Cargo.toml Cargo.lock $(shell find rust -type f)
-	$(BIN)/maturin develop --release --locked --uv
+.venv/built-$(CARGO_PROFILE): .venv/installed pyproject.toml Cargo.toml Cargo.lock $(shell find rust -type f)
+	rm -f .venv/built-*
+	$(BIN)/maturin develop --profile $(CARGO_PROFILE) --locked --uv
 	touch $@
 
 # Without bytecode, importing the Kubernetes client takes several seconds at every start.
