@@ -1,7 +1,7 @@
 # Needs Python 3.11 or later, Rust and make. Everything else is installed into .venv and target.
 PYTHON ?= python3
 # With `dev`, the extension has debug assertions and shares its build with the Rust tests.
-CARGO_PROFILE ?= release
+export CARGO_PROFILE ?= release
 BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)

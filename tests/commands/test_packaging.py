@@ -20,7 +20,9 @@ def run(*command, **options):
 
 
 def test_a_wheel_gives_both_commands_and_the_chart(tmp_path):
-    run(BIN / "maturin", "build", "--release", "--locked", "--out", tmp_path, cwd=ROOT)
+    # The profile that `make build` used, so that nothing is compiled again.
+    profile = os.environ.get("CARGO_PROFILE", "release")
+    run(BIN / "maturin", "build", "--profile", profile, "--locked", "--out", tmp_path, cwd=ROOT)
     (wheel,) = tmp_path.glob("*.whl")
     site = tmp_path / "site"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
