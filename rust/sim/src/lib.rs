@@ -11,6 +11,7 @@ mod contest;
 mod devices;
 mod dice;
 mod disruption;
+mod edits;
 mod history;
 mod kubelet;
 mod numa;
