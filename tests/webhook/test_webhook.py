@@ -418,7 +418,6 @@ def test_a_replaced_certificate_is_distrusted_in_the_end(plane, api, monkeypatch
             )
             tasks.cancel_scope.cancel()
 
-    # The standard loop would end before TLS has closed, and leak the sockets into a later test.
     anyio.run(keep, backend_options={"use_uvloop": True})
     assert len(certificates_in(stored(api))) == 1
 

@@ -1,6 +1,5 @@
 """Plain HTTP requests to the API server: bytes in, bytes out, and always a time limit."""
 
-import socket
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
@@ -13,6 +12,7 @@ from yarl import URL
 from muster.cluster.credentials import Credentials, CredentialsError, CredentialSource
 from muster.cluster.pool import ANSWER_SECONDS, CONNECT_SECONDS, IDLE_SECONDS, Pool
 from muster.cluster.response import NOT_SENT, Response
+from muster.cluster.sockets import Sockets
 
 log = structlog.get_logger()
 
@@ -148,15 +148,19 @@ class Client:
 async def connect(source: CredentialSource) -> AsyncIterator[Client]:
     """Raises `CredentialsError`. The server is not contacted until the first request."""
     credentials = await source.load()
+    sockets = Sockets()
     # No limit on connections: callers bound their own, and the lease must never wait for one.
     connector = aiohttp.TCPConnector(
-        limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=_probed_socket
+        limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=sockets.make
     )
-    async with aiohttp.ClientSession(
-        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=1 << 20
-    ) as session:
-        with closing(Client(session, source, credentials)) as client:
-            yield client
+    try:
+        async with aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=1 << 20
+        ) as session:
+            with closing(Client(session, source, credentials)) as client:
+                yield client
+    finally:
+        await sockets.hang_up()
 
 
 def _headers(credentials: Credentials) -> dict[str, str]:
@@ -181,14 +185,3 @@ async def _never_resend(
         raise
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
         raise aiohttp.ClientConnectionError(str(error)) from error
-
-
-def _probed_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """A socket that fails about 20 s after its peer vanishes. A quiet watch would never notice."""
-    family, kind, protocol, _, _ = address
-    connection = socket.socket(family, kind, protocol)
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for option, value in (("TCP_KEEPIDLE", 10), ("TCP_KEEPINTVL", 3), ("TCP_KEEPCNT", 3)):
-        if hasattr(socket, option):
-            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
-    return connection

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
+import anyio.lowlevel
 from aiohttp import web
 
 
@@ -37,4 +38,14 @@ async def listen(
         yield runner.addresses[0][1]
     finally:
         with anyio.CancelScope(shield=True):
-            await runner.cleanup()
+            await _close(runner)
+
+
+async def _close(runner: web.AppRunner) -> None:
+    """aiohttp does not wait for TLS's goodbye, and a reply as the loop closes makes that fail."""
+    handlers = runner.server.connections if runner.server else []
+    transports = [handler.transport for handler in handlers if handler.transport]
+    await runner.cleanup()
+    for transport in transports:
+        transport.abort()
+    await anyio.lowlevel.checkpoint()
