@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import socket
 import ssl
 import threading
 import time
@@ -12,6 +11,8 @@ from dataclasses import dataclass
 import aiohttp
 from aiohttp import web
 from yarl import URL
+
+from muster.cluster.sockets import Sockets
 
 
 @dataclass
@@ -42,7 +43,6 @@ class FaultyProxy:
         self._rules = []
         self._seen = []
         self._watches = set()
-        self._sockets = []
 
     def __enter__(self):
         started = threading.Event()
@@ -70,7 +70,8 @@ class FaultyProxy:
 
     async def _serve(self, started):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
-        connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, socket_factory=self._socket)
+        sockets = Sockets()
+        connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, socket_factory=sockets.make)
         async with aiohttp.ClientSession(connector=connector) as self._session:
             server = web.Server(self._handle, handler_cancellation=True)
             runner = web.ServerRunner(server, shutdown_timeout=0.01)
@@ -85,13 +86,7 @@ class FaultyProxy:
             for connection in server.connections:
                 connection.force_close()
             await asyncio.sleep(0)
-        # TLS takes an exchange to close, and a loop that ends before that leaks the socket.
-        while any(each.fileno() >= 0 for each in self._sockets):  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
-
-    def _socket(self, address):
-        self._sockets.append(socket.socket(*address[:3]))
-        return self._sockets[-1]
+        await sockets.hang_up()
 
     async def _handle(self, request):
         authorization = request.headers.get("Authorization")
