@@ -9,6 +9,8 @@ generated from them.
 
 from typing import Annotated, Literal
 
+from muster.config.admission import Admission, Flavor
+from muster.config.dispatch import Dispatch
 from muster.config.owners import OwnerKind
 from muster.config.section import Section
 from muster.config.systems import SCHEDULER_NAMES, System
@@ -21,7 +23,6 @@ from muster.config.values import (
     FlavorName,
     Image,
     LabelKey,
-    LabelValue,
     LogLevel,
     NodePath,
     ObjectName,
@@ -40,11 +41,6 @@ class Placement(Section):
 class Topology(Section):
     levels: Annotated[list[LabelKey], DISTINCT] = []
     """Node label keys of the network's levels, widest first."""
-
-
-class Flavor(Section):
-    node_selector: dict[LabelKey, LabelValue] = {}
-    """The labels that a node of this flavor has."""
 
 
 class Gangs(Section):
@@ -173,6 +169,12 @@ class Settings(Section):
 
     flavors: dict[FlavorName, Flavor] = {}
     """Kinds of node, each a name with a `nodeSelector`, to which queues can refer."""
+
+    admission: Admission = Admission()
+    """Releasing suspended jobs and gated pods."""
+
+    dispatch: Dispatch = Dispatch()
+    """Sending jobs to other clusters."""
 
     gangs: Gangs = Gangs()
     """Timers for gangs."""
