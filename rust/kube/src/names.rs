@@ -35,6 +35,21 @@ pub const RANK: &str = "muster.sh/rank";
 pub const MAX_RUNTIME: &str = "muster.sh/max-runtime";
 pub const NOT_HONOURED: &str = "muster.sh/not-honoured";
 pub const SUSPENDED: &str = "muster.sh/suspended";
+pub const MIN_PARALLELISM: &str = "muster.sh/min-parallelism";
+
+/// A label that tells how a job's admission stands, and the scheduling gate of a pod that waits for its own.
+pub const ADMISSION: &str = "muster.sh/admission";
+pub const BOOKING: &str = "muster.sh/booking";
+pub const REASON: &str = "muster.sh/reason";
+/// On the pods of an admitted job: its UID, a slash and their role.
+pub const ADMITTED: &str = "muster.sh/admitted";
+/// With a check's name.
+pub const CHECK: &str = "check.muster.sh/";
+/// The `managedBy` of a job that runs in another cluster, and the annotation that names that while it may.
+pub const DISPATCH: &str = "muster.sh/dispatch";
+pub const WORKER: &str = "muster.sh/worker";
+pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
+pub const KUEUE_GATE: &str = "kueue.x-k8s.io/admission";
 
 /// The one UsageRecord.
 pub const HISTORY: &str = "history";

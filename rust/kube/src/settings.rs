@@ -1,14 +1,17 @@
 //! The settings, as the control plane hands them over: checked, and with every key present.
 
 use muster_engine::model::{self, Name, Network, Span, Strategy};
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use std::collections::BTreeMap;
 
 use crate::clock::parse_span;
 use crate::dialect::System;
 use crate::names::{HOST, IMPLIED_LEVELS, quoted, resource};
-use crate::owners::OwnerKind;
+use crate::owners::{OwnerKind, is_blank};
+use crate::read::RawToleration;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +25,9 @@ pub struct Settings {
     fair_share: FairShare,
     pub holders: Holders,
     pub shares: Shares,
-    flavors: BTreeMap<Name, Flavor>,
+    pub flavors: Flavors,
+    pub admission: Admission,
+    pub dispatch: Dispatch,
     devices: Devices,
     #[serde(default)]
     pub take_over: Vec<System>,
@@ -37,10 +42,75 @@ pub struct Shares {
     pub cdi_kind: Option<Name>,
 }
 
-#[derive(Deserialize)]
+pub type Flavors = BTreeMap<Name, Flavor>;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Flavor {
+    pub node_selector: BTreeMap<Name, Name>,
+    /// As in a pod.
+    pub tolerations: Vec<Value>,
+    pub check_fit: Option<bool>,
+    pub provisioning: Option<Provisioning>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Flavor {
-    node_selector: BTreeMap<Name, Name>,
+pub struct Provisioning {
+    pub class_name: Name,
+    #[serde(default)]
+    pub parameters: BTreeMap<Name, Name>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Admission {
+    check_fit: bool,
+    pub provisioning: Option<Provisioning>,
+    #[serde(deserialize_with = "duration")]
+    pub ready_timeout: Span,
+    #[serde(deserialize_with = "duration")]
+    pub backoff: Span,
+    #[serde(deserialize_with = "duration")]
+    pub max_backoff: Span,
+    pub retry_limit: Option<u32>,
+}
+
+#[derive(Deserialize)]
+pub struct Dispatch {
+    pub workers: BTreeMap<Name, IgnoredAny>,
+    pub queues: Vec<Name>,
+}
+
+impl Flavor {
+    /// How nodes are asked for, if they are.
+    pub fn provisioning<'a>(&'a self, general: &'a Admission) -> Option<&'a Provisioning> {
+        let inherited = general.provisioning.as_ref().filter(|_| self.check_fit.is_none());
+        self.provisioning.as_ref().or(inherited)
+    }
+
+    /// Whether work is admitted on it by quota alone.
+    pub fn grows(&self, general: &Admission) -> bool {
+        !self.check_fit.unwrap_or(general.check_fit) || self.provisioning(general).is_some()
+    }
+
+    /// Its tolerations as the API server would store them.
+    pub fn tolerations(&self) -> impl Iterator<Item = Value> {
+        self.tolerations.iter().cloned().map(|mut toleration| {
+            toleration.as_object_mut().into_iter().for_each(|it| it.retain(|_, it| !is_blank(it)));
+            toleration
+        })
+    }
+
+    pub fn for_engine(&self, name: &Name, general: &Admission) -> model::Flavor {
+        let read = |toleration| RawToleration::deserialize(toleration).ok()?.read();
+        model::Flavor {
+            name: name.clone(),
+            selector: self.node_selector.clone().into_iter().collect(),
+            tolerations: self.tolerations().filter_map(read).collect(),
+            grows: self.grows(general),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -126,13 +196,12 @@ pub struct Holders {
 }
 
 impl Settings {
+    /// Without the flavors, to which other systems may add.
     pub fn for_engine(&self) -> model::Settings {
-        let flavor = |(name, flavor): (&Name, &Flavor)| model::Flavor {
-            name: name.clone(),
-            selector: flavor.node_selector.clone().into_iter().collect(),
-        };
         model::Settings {
-            flavors: self.flavors.iter().map(flavor).collect(),
+            flavors: Vec::new(),
+            grows: Flavor::default().grows(&self.admission),
+            dispatches: !self.dispatch.workers.is_empty(),
             shares_need_size: self.shares.enforcement != "none",
             device_resources: self
                 .devices

@@ -134,6 +134,8 @@ pub fn default_settings() -> Value {
         "evictions": {"exitTimeout": "60s", "consolidate": true, "suspend": false, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
         "timeLimits": {"warnBefore": "5m"},
         "flavors": {},
+        "admission": {"checkFit": true, "readyTimeout": "30m", "backoff": "1m", "maxBackoff": "1h"},
+        "dispatch": {"workers": {}, "queues": []},
         "shares": {"enforcement": "none"},
         "devices": {"resources": {}},
         "fairShare": {"strength": 0, "halfLife": "1d", "leastTurn": "30m"},

@@ -102,6 +102,12 @@ spec:
                   description: The namespaces that may submit here and below. Omitted, any may.
                   type: array
                   items: {type: string, maxLength: 63}
+                admissionChecks:
+                  description: Names of the checks that must approve each job that is admitted here or below.
+                  type: array
+                  maxItems: 16
+                  x-kubernetes-list-type: set
+                  items: {type: string, maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'}
                 minRuntime:
                   description: How long work is safe from eviction for other work, such as 10m.
                   {{- include "muster.crd.duration" . | nindent 18 }}

@@ -25,6 +25,7 @@ impl Engine {
     /// Makes a claim, or adds to the workload's own.
     pub(super) fn claim(&mut self, line: LineId, id: WorkloadId, proposal: Proposal) {
         let Proposal { holds, victims, berths, strength } = proposal;
+        self.drop_deposit(id);
         for &pod in victims.iter().flat_map(|victim| &victim.pods) {
             let member = self.roster.member_mut(pod);
             (member.is_doomed, member.displaced_by) = (true, Some(id));

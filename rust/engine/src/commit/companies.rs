@@ -185,8 +185,10 @@ impl Engine {
         let mut volumes = Vec::new();
         if let Some(mounts) = &pod.mounts {
             add_users(&mut company, pod, mounts, &self.ledger.storage, &mut self.interners);
-            if pod.member.is_some() {
+            if let Some(member) = &pod.member {
                 volumes = add_claims(&mut company, pod, mounts, &self.ledger.storage);
+                // Volumes are made for the node on which the pod itself lands.
+                company.unbound.retain(|_| member.traits.shape.rules.site.is_none());
             }
         }
         let company = self.interners.company(company);

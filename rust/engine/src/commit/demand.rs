@@ -86,6 +86,7 @@ impl Engine {
     fn unheld(&self, workload: &Workload) -> Vec<(QueueId, Resources)> {
         let claim = workload.claim.as_ref().filter(|claim| claim.kind == ClaimKind::Evicting);
         let holds = claim.iter().flat_map(|claim| &claim.holds).chain(&workload.holds);
+        let holds = holds.chain(&workload.deposit);
         let mut held = holds.map(|&hold| self.ledger[hold].demand.clone()).counts();
         let unheld = |cohort: &Cohort| {
             let (shape, pods) = (&cohort.traits.shape, cohort.count(Stage::UNPLACED));

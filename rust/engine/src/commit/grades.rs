@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Engine;
 use crate::model::{
-    Amount, Blocker, Flavor, Grade, Name, NodeSpec, Obstacle, Rate, Reason, Resource, Want,
+    Amount, Blocker, Flavor, Grade, Name, NodeSpec, Obstacle, Rate, Reason, Resource, Site, Want,
 };
 use crate::state::{Account, LineId, QueueId, Stage, Ticket, Workload, WorkloadId};
 
@@ -22,7 +22,13 @@ pub struct Variant {
 impl Engine {
     /// Sets what follows for a node from the settings.
     pub(super) fn classify(&self, spec: &mut NodeSpec) {
-        spec.flavor = Flavor::of(&spec.labels, &self.settings.flavors);
+        if spec.site != Site::Here {
+            return;
+        }
+        let flavors = &self.settings.flavors;
+        spec.flavor = Flavor::of(&spec.labels, flavors);
+        let own = flavors.iter().find(|flavor| Some(&flavor.name) == spec.flavor.as_ref());
+        spec.tolerations = own.map(|flavor| flavor.tolerations.clone()).unwrap_or_default();
         let is_sliced = spec.rates.gpu != Rate::WHOLE;
         spec.takes_shares =
             !is_sliced && (spec.card_memory.is_some() || !self.settings.shares_need_size);

@@ -5,7 +5,7 @@
 //! [`broken`], [`cards`]) and places what it can ([`schedule`], [`grades`]). A placement becomes a plan, which is
 //! prepared and launched ([`plan`], [`volumes`], [`reserving`]). Work that finds no room looks for some among the running work
 //! ([`contend`]), and either evicts ([`claims`], [`evictions`]) or gathers ([`gathering`]). The writes that all this calls for wait in an outbox until the
-//! caller has room for them, and their outcomes come back ([`writes`]).
+//! caller has room for them, and their outcomes come back ([`writes`]). Work that others will bind takes the same way ([`entry`]).
 
 mod affiliation;
 mod broken;
@@ -19,6 +19,7 @@ mod credit;
 mod demand;
 mod device_claims;
 mod effort;
+mod entry;
 mod evictions;
 mod futility;
 mod gathering;
@@ -56,6 +57,7 @@ use self::churn::Churn;
 use self::companies::Companies;
 use self::device_claims::DeviceClaims;
 use self::effort::Effort;
+use self::entry::Notional;
 use self::evictions::Chronicle;
 pub use self::evictions::Evicted;
 use self::futility::Futility;
@@ -178,6 +180,7 @@ pub struct Engine {
     futility: Futility,
     effort: Effort,
     churn: Churn,
+    notional: Notional,
     sampling: Sampling,
     records: Records,
     chronicles: SlotMap<ChronicleId, Chronicle>,
@@ -214,6 +217,7 @@ impl Default for Engine {
             futility: Futility::default(),
             effort: Effort::default(),
             churn: Churn::default(),
+            notional: Notional::default(),
             sampling: Sampling::default(),
             records: Records::default(),
             chronicles: SlotMap::default(),

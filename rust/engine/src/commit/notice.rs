@@ -11,7 +11,8 @@ pub enum Notice {
     Changed(WorkloadId),
     /// A claimant has begun to evict, which its pods should show without delay.
     Nominated(WorkloadId),
-    Bound,
+    /// With the pod's UID.
+    Bound(Name),
     /// `member` is the gang's oldest pod.
     Gang {
         gang: WorkloadName,

@@ -24,6 +24,7 @@ impl Engine {
                     self.observe_node(&self.ledger[id].name.clone(), Some(spec));
                 }
             }
+            self.imagine_nodes();
             self.agenda.stirs += 1;
             self.churn.note_change();
             self.roster.touch_where(|_| true);
@@ -87,7 +88,8 @@ impl Engine {
         let gang = self.roster[id].gang_mut();
         if gang.spec != spec {
             // An owner's gang is described for as long as it has pods, and they tell of themselves.
-            if is_running || (gang.spec.is_some() && spec.is_some()) {
+            let is_entry = gang.spec.iter().chain(&spec).any(|spec| spec.is_entry);
+            if !is_entry && (is_running || (gang.spec.is_some() && spec.is_some())) {
                 self.churn.note_change();
             }
             // A gang that is short because its minimum was raised is not finishing.

@@ -76,6 +76,9 @@ impl Engine {
             .unwrap_or_else(|| self.roster.add_pod(facts.pod.clone()));
         let demand = self.interners.demands.intern(facts.demand.clone());
         let mut rules = std::mem::take(&mut member.rules);
+        if rules.site.is_some() {
+            self.stock_notional_nodes(&demand);
+        }
         let Affiliation { gang, terms, rank, gang_start } = std::mem::take(&mut member.affiliation);
         self.note_relations(id, &mut facts);
         // What follows from other objects stays as it is until the next step.

@@ -105,7 +105,7 @@ impl Engine {
 
     pub fn nodes(&self) -> impl Iterator<Item = (&Name, &NodeSpec)> {
         let nodes = self.ledger.node_ids().map(|id| &self.ledger[id]);
-        nodes.filter_map(|node| Some((&node.name, node.spec.as_ref()?)))
+        nodes.filter_map(|node| Some((&node.name, node.real()?)))
     }
 
     pub fn capacity(&self) -> Resources {
@@ -323,8 +323,9 @@ impl Engine {
         for (id, workload) in &self.roster.workloads {
             census.placed += workload.count(&[Stage::Planned, Stage::Binding]);
             census.bound += workload.count(&[Stage::Bound]);
-            census.holds +=
-                workload.holds.len() + workload.claim.as_ref().map_or(0, |claim| claim.holds.len());
+            census.holds += workload.holds.len()
+                + workload.deposit.len()
+                + workload.claim.as_ref().map_or(0, |claim| claim.holds.len());
             census.broken_gangs +=
                 u32::from(workload.gang.as_ref().is_some_and(|gang| gang.broken_since.is_some()));
             for cohort in

@@ -23,6 +23,9 @@ impl Engine {
         self.agenda.levelled.remove(&id);
         let charter = self.charter(id);
         self.settle_accounts(id, &charter);
+        if self.roster[id].count(&[Stage::Gated, Stage::Waiting]) == 0 {
+            self.drop_deposit(id);
+        }
         let workload = &mut self.roster[id];
         workload.tidy();
         workload.cohorts.iter_mut().for_each(|cohort| cohort.wait = None);
@@ -77,9 +80,8 @@ impl Engine {
             self.backlog.replace(&account.queue, &shape, cohort.in_backlog, waiting);
             cohort.in_backlog = waiting;
         }
-        for &hold in
-            workload.holds.iter().chain(workload.claim.iter().flat_map(|claim| &claim.holds))
-        {
+        let claimed = workload.claim.iter().flat_map(|claim| &claim.holds);
+        for &hold in workload.holds.iter().chain(&workload.deposit).chain(claimed) {
             self.ledger.amend(hold, |hold| hold.account = Some(charter.account.clone()));
         }
         if moved && workload.count(Stage::PLACED) + workload.count(&[Stage::Leaving]) > 0 {
@@ -188,6 +190,7 @@ impl Engine {
         let only_for = (is_claimed
             || (grade.is_some() && workload.claim.is_some())
             || turn == Turn::Repair
+            || !workload.deposit.is_empty()
             || !workload.avoid.is_empty()
             || workload.letdowns.is_some())
         .then_some(id);

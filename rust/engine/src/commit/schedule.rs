@@ -38,6 +38,7 @@ impl Engine {
                 let (line, ticket) = self.best_of_equals(line, ticket);
                 budget = budget.saturating_sub(self.attempt(line, ticket));
                 self.review_stale();
+                self.fill(ticket.workload);
                 // A workload with many asks files them all again after each placement.
                 budget = budget.saturating_sub(
                     self.roster.workloads.get(ticket.workload).map_or(0, |each| each.tickets.len()),
@@ -122,7 +123,7 @@ impl Engine {
     }
 
     /// Places a workload as if its own holds and the `lifted` ones were not there. Returns how many pods.
-    fn place(
+    pub(super) fn place(
         &mut self,
         id: LineId,
         ticket: Ticket,
@@ -158,6 +159,7 @@ impl Engine {
         if placed.len() > 1 && workload.cohorts.iter().any(is_ranked) {
             sort_for_ranks(ledger, &line.ask.want, &mut placed);
         }
+        workload.deposit.clear();
         workload.holds.retain(|_| ticket.turn() != Turn::Repair);
         if let Some(claim) = workload.claim.take_if(|claim| claim.line == Some(claiming)) {
             self.end_claim(ticket.workload, *claim);

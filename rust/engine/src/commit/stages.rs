@@ -40,7 +40,8 @@ impl Engine {
         if before == Stage::Binding {
             self.outbox.cancel(Intent::Bind(id));
             self.outbox.cancel(Intent::Verify(id));
-            self.notices.extend((stage == Stage::Bound).then_some(Notice::Bound));
+            let uid = &self.roster.pods[id].name.uid;
+            self.notices.extend((stage == Stage::Bound).then(|| Notice::Bound(uid.clone())));
         }
         self.roster.set_stage(id, stage);
 

@@ -141,7 +141,9 @@ fn has_news_of_holds(
         return false;
     };
     let Some(claim) = roster[ticket.workload].claim_in(id) else {
-        return ticket.turn() == Turn::Repair;
+        let has_deposit = !roster[ticket.workload].deposit.is_empty();
+        return ticket.turn() == Turn::Repair
+            || (has_deposit && (news.has_eased || news.may_be_unsound));
     };
     let is_clear = |&hold: &AllocationId| {
         let hold = &ledger[hold];

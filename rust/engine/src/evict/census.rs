@@ -468,9 +468,8 @@ impl<'a> Builder<'a> {
         }
         field.node_starts = starts;
 
-        for (id, room) in
-            ledger.node_ids().filter_map(|id| Some((id, ledger[id].room(Tenure::Held)?)))
-        {
+        let real = ledger.node_ids().filter(|&id| ledger[id].real().is_some());
+        for (id, room) in real.filter_map(|id| Some((id, ledger[id].room(Tenure::Held)?))) {
             for resource in Resource::MAIN {
                 let free = ledger.free_on(id, room, &resource);
                 field.free.update(&resource, |sum| sum + free);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Amount, Demand, Labels, Limits, Mounts, Name, PodTerm, Portion, Quota, Rank, Rates,
-    Requirement, Resources, Rules, Segments, Span, Taint, Tariff, Text, Time, Topology,
+    Requirement, Resources, Rules, Segments, Span, Taint, Tariff, Text, Time, Toleration, Topology,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,9 +18,23 @@ pub struct NodeSpec {
     /// Of one card, in whole bytes.
     pub card_memory: Option<Amount>,
     pub rates: Rates,
-    /// These two follow from the settings, and the engine sets them.
+    /// The rest follow from the settings, and the engine sets them.
     pub flavor: Option<Name>,
     pub takes_shares: bool,
+    pub site: Site,
+    /// What work is given when it is admitted on its flavor.
+    pub tolerations: Vec<Toleration>,
+}
+
+/// Where a node is. All but the first are notional.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Site {
+    #[default]
+    Here,
+    /// An autoscaler will add it.
+    ToCome,
+    /// In another cluster.
+    Elsewhere,
 }
 
 impl NodeSpec {
@@ -192,6 +206,8 @@ pub struct QueueSpec {
     /// Who may submit; `None` is anyone.
     pub namespaces: Option<Vec<Name>>,
     pub state: QueueState,
+    /// What must approve each admission here and below.
+    pub checks: Vec<Name>,
     pub policy: Policy,
     /// Why the queue cannot be used as it is written.
     pub flaw: Option<Text>,
@@ -209,6 +225,7 @@ impl Default for QueueSpec {
             priority: 0,
             namespaces: None,
             state: QueueState::Open,
+            checks: Vec::new(),
             policy: Policy::default(),
             flaw: None,
         }

@@ -35,7 +35,7 @@ pub use devices::{
 };
 pub use facts::{
     Affiliation, BudgetSpec, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts, PodRef,
-    Policy, PriorityClass, QueueSpec, QueueState, Role, Tenancy, Terms, WorkloadName,
+    Policy, PriorityClass, QueueSpec, QueueState, Role, Site, Tenancy, Terms, WorkloadName,
 };
 pub(crate) use intern::Remembered;
 pub use intern::{Interned, Interner};

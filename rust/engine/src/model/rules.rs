@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Grade, Interner, Name, NodeSpec, Obstacle};
+use super::{Grade, Interner, Name, NodeSpec, Obstacle, Site};
 
 /// Key and value pairs, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -84,7 +84,15 @@ impl NodeTerm {
         all_hold(&self.labels, labels)
             && self.name.iter().all(|operator| operator.accepts(Some(name)))
     }
+
+    fn may_hold(&self, known: &Labels) -> bool {
+        let may_hold = |each: &Requirement| {
+            known.get(&each.key).is_none_or(|value| each.operator.accepts(Some(value)))
+        };
+        self.name.is_empty() && self.labels.iter().all(may_hold)
+    }
 }
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum TaintEffect {
     NoSchedule,
@@ -133,14 +141,33 @@ pub struct Rules {
     /// Pods that are yet to be made must join it, so it goes where the most room is, whatever the strategy.
     pub is_vanguard: bool,
     pub grade: Option<Grade>,
+    /// Set for a pod that is only admitted: where its nodes may be. One that may wait for nodes to come takes
+    /// those that are here first.
+    pub site: Option<Site>,
 }
 
 impl Rules {
-    /// The first rule that keeps the pod off this node.
+    pub(crate) fn allow(&self, name: &Name, node: &NodeSpec) -> bool {
+        self.can_reach(node) && self.obstacle(name, node).is_none()
+    }
+
+    /// Other nodes are no part of the pod's world, nor of its reasons.
+    pub(crate) fn can_reach(&self, node: &NodeSpec) -> bool {
+        let own = self.site.unwrap_or_default();
+        own == node.site || (own, node.site) == (Site::ToCome, Site::Here)
+    }
+
+    /// The first rule that keeps the pod off a node that it can reach. Of a notional node only some labels are known.
     pub(crate) fn obstacle(&self, name: &Name, node: &NodeSpec) -> Option<Obstacle> {
-        let fails =
-            |terms: &&Vec<NodeTerm>| !terms.iter().any(|term| term.holds(name, &node.labels));
-        if !self.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value)) {
+        let is_real = node.site == Site::Here;
+        let holds = |term: &NodeTerm| match is_real {
+            true => term.holds(name, &node.labels),
+            false => term.may_hold(&node.labels),
+        };
+        let fails = |terms: &&Vec<NodeTerm>| !terms.iter().any(holds);
+        let has =
+            |(key, value): &(Name, Name)| node.labels.get(key).map_or(!is_real, |it| it == value);
+        if !self.selector.iter().all(has) {
             Some(Obstacle::Selector)
         } else if self.affinity.iter().any(|terms| fails(&terms)) {
             Some(Obstacle::Affinity)
@@ -168,13 +195,17 @@ impl Rules {
             all += f64::from(*weight);
             missed += if term.holds(name, &node.labels) { 0.0 } else { f64::from(*weight) };
         }
-        (self.untolerated(node, true).count(), missed / f64::max(all, 1.0))
+        // A node that has yet to come is the last resort.
+        let taints =
+            if node.site == Site::Here { self.untolerated(node, true).count() } else { usize::MAX };
+        (taints, missed / f64::max(all, 1.0))
     }
 
     fn untolerated<'a>(&self, node: &'a NodeSpec, soft: bool) -> impl Iterator<Item = &'a Taint> {
+        let given = if self.site.is_some() { &node.tolerations[..] } else { &[] };
         node.taints.iter().filter(move |taint| {
             (taint.effect == TaintEffect::PreferNoSchedule) == soft
-                && !self.tolerations.iter().any(|each| each.covers(taint))
+                && !self.tolerations.iter().chain(given).any(|each| each.covers(taint))
         })
     }
 }

@@ -16,6 +16,10 @@ pub struct Settings {
     pub strategy: Strategy,
     pub network: Network,
     pub flavors: Vec<Flavor>,
+    /// As for a flavor, where there are none.
+    pub grows: bool,
+    /// Work can be admitted for other clusters.
+    pub dispatches: bool,
     /// Shares go only to cards whose size is known.
     pub shares_need_size: bool,
     /// What the devices of these drivers count as, whatever their slices say.
@@ -49,6 +53,8 @@ impl Default for Settings {
             strategy: Strategy::default(),
             network: Network::default(),
             flavors: Vec::new(),
+            grows: false,
+            dispatches: false,
             shares_need_size: false,
             device_resources: Vec::new(),
             volume_timeout: Span::seconds(600),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Amount, Demand, Labels, Name, Resource, Resources};
+use super::{Amount, Demand, Labels, Name, Resource, Resources, Toleration};
 
 /// The part of a card that one unit of a resource is: a slice, or a replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,10 +34,14 @@ pub struct Rates {
 }
 
 /// A kind of node that the settings name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Flavor {
     pub name: Name,
     pub selector: Vec<(Name, Name)>,
+    /// What work is given when it is admitted on it.
+    pub tolerations: Vec<Toleration>,
+    /// Work is admitted on it by quota alone, since nodes will come.
+    pub grows: bool,
 }
 
 impl Flavor {

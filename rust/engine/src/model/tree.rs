@@ -20,6 +20,8 @@ pub struct GroupSpec {
     pub topology: Topology,
     pub segments: Option<Segments>,
     pub subgroups: Vec<SubgroupSpec>,
+    /// It stands for a job that is admitted. It starts with as many pods as fit, and never grows.
+    pub is_entry: bool,
 }
 
 impl GroupSpec {

@@ -177,8 +177,9 @@ impl<'a> Doctor<'a> {
             });
         }
         let nodes = self.ledger.node_ids().map(|id| &self.ledger[id]);
-        let furthest =
-            nodes.filter_map(|node| shape.rules.obstacle(&node.name, node.spec.as_ref()?)).max();
+        let nodes = nodes.filter_map(|node| Some((&node.name, node.spec.as_ref()?)));
+        let nodes = nodes.filter(|(_, spec)| shape.rules.can_reach(spec));
+        let furthest = nodes.filter_map(|(name, spec)| shape.rules.obstacle(name, spec)).max();
         Some(furthest.map_or(Reason::NoNodes.into(), |obstacle| Explanation {
             reason: Reason::NoNodeSuits { rules: shape.rules.clone(), obstacle },
             figures: Figures::Nodes(totals.nodes),

@@ -190,8 +190,7 @@ impl Suitable {
         self.nodes.grow(ledger.span());
         let judge = |id: NodeId| {
             let node = &ledger[id];
-            let suits =
-                node.spec.as_ref().is_some_and(|spec| rules.obstacle(&node.name, spec).is_none());
+            let suits = node.spec.as_ref().is_some_and(|spec| rules.allow(&node.name, spec));
             self.nodes.set(id.index(), suits);
         };
         match ledger.reshaped.read(&mut self.cursor) {

@@ -331,12 +331,15 @@ impl Ledger {
         self.name_order.resize(order.len(), 0);
         self.totals = Totals::default();
         self.closed.clear();
+        let mut notional = Vec::new();
         for (id, place) in order.into_iter().zip(0..) {
             self.name_order[id.index()] = place;
             let node = &self.nodes[id.index()];
-            if let Some(spec) = &node.spec {
+            if let Some(spec) = node.real() {
                 self.totals.add(node, spec, &self.devices.inventory.on(&node.name));
                 self.closed.extend(spec.is_closed.then_some(id));
+            } else if node.spec.is_some() {
+                notional.push(node.tariff.grade());
             } else if node.allocations.is_empty()
                 && node.zones.is_none()
                 && !in_use(id)
@@ -346,6 +349,8 @@ impl Ledger {
                 self.vacant.push(id);
             }
         }
+        // A pool that has been scaled to nothing is most likely one of accelerators.
+        notional.into_iter().for_each(|grade| _ = self.totals.grades.entry(grade).or_insert(true));
         self.totals.capacity += &self.devices.inventory.afar();
     }
 

@@ -13,7 +13,7 @@ use super::card::CardLoad;
 use super::sign::Sign;
 use super::zones::Zones;
 use super::{Allocation, AllocationId, CardId, Room};
-use crate::model::{Amount, Demand, HostPort, Name, NodeSpec, Resource, Resources, Tariff};
+use crate::model::{Amount, Demand, HostPort, Name, NodeSpec, Resource, Resources, Site, Tariff};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(u32);
@@ -179,6 +179,11 @@ impl Default for Node {
 }
 
 impl Node {
+    /// Its spec, unless it is notional.
+    pub fn real(&self) -> Option<&NodeSpec> {
+        self.spec.as_ref().filter(|spec| spec.site == Site::Here)
+    }
+
     fn views(&self, tenure: Tenure) -> std::ops::Range<usize> {
         let views = tenure.views();
         if tenure == Tenure::Leaving { views } else { views.start..self.loads.len() }

@@ -233,6 +233,8 @@ pub struct Workload {
     pub core_plan: Option<PlanId>,
     /// The room of members that it has lost.
     pub holds: Vec<AllocationId>,
+    /// The room that it was admitted with, until it is placed.
+    pub deposit: Vec<AllocationId>,
     pub claim: Option<Box<Claim>>,
     /// The strongest plan that evicted for it, and in which epoch.
     pub shield: Option<(u64, Strength)>,
@@ -257,6 +259,7 @@ impl Workload {
             gang,
             core_plan: None,
             holds: Vec::new(),
+            deposit: Vec::new(),
             claim: None,
             shield: None,
             letdowns: None,
@@ -345,7 +348,7 @@ impl Workload {
 
     /// The holds that make way for one of its own placements.
     pub fn holds_for(&self, line: LineId, ticket: Ticket) -> impl Iterator<Item = AllocationId> {
-        let lost = self.holds.iter().filter(move |_| ticket.repair.0);
+        let lost = self.holds.iter().filter(move |_| ticket.repair.0).chain(&self.deposit);
         lost.chain(self.claim_in(line).into_iter().flat_map(|claim| &claim.holds)).copied()
     }
 

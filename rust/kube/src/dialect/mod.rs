@@ -28,17 +28,19 @@ pub enum System {
     Kai,
     Volcano,
     Koordinator,
+    Kueue,
 }
 
 impl System {
-    pub const ALL: [Self; 3] = [Self::Kai, Self::Volcano, Self::Koordinator];
+    pub const ALL: [Self; 4] = [Self::Kai, Self::Volcano, Self::Koordinator, Self::Kueue];
 
-    /// In the setting `takeOver`, in a sentence, and as a pod's `schedulerName`.
+    /// In the setting `takeOver`, in a sentence, and as a pod's `schedulerName`. Kueue binds no pods.
     fn names(self) -> [&'static str; 3] {
         match self {
             Self::Kai => ["kai", "KAI", "kai-scheduler"],
             Self::Volcano => ["volcano", "Volcano", "volcano"],
             Self::Koordinator => ["koordinator", "Koordinator", "koord-scheduler"],
+            Self::Kueue => ["kueue", "Kueue", ""],
         }
     }
 
@@ -50,8 +52,8 @@ impl System {
         self.names()[1]
     }
 
-    pub fn scheduler(self) -> &'static str {
-        self.names()[2]
+    pub fn answers_to(self, scheduler: &str) -> bool {
+        !scheduler.is_empty() && scheduler == self.names()[2]
     }
 }
 

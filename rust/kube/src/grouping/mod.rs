@@ -42,6 +42,7 @@ use crate::names;
 use crate::owners::{OwnerFacts, OwnerKind};
 use crate::read::Key;
 use crate::report::{Regarding, Telling};
+use crate::settings::Flavors;
 
 /// What a pod of Muster's says itself. The pods of one template share it.
 #[derive(PartialEq, Eq, Hash)]
@@ -104,6 +105,9 @@ pub struct Grouping {
     pub taken_over: Vec<System>,
     pub queues: Queues,
     pub levels: Levels,
+    /// Those of other systems. The settings' own go first.
+    pub foreign_flavors: Flavors,
+    pub are_flavors_stale: bool,
     pub inquiries: Inquiries,
     /// By UID, as are the owners.
     pods: FxHashMap<Name, Filed>,

@@ -178,8 +178,13 @@ impl Grouping {
         wishes.flaw = wishes.flaw.or_else(|| layout?.flaw.clone());
         let mut terms = filed.own.terms.clone();
         let is_service = job.is_some_and(|job| job.kind.is("apps/v1", "Deployment"));
-        keys.protected =
-            Some(self.standing(filed, layout, is_service, (&mut wishes, &mut terms), engine));
+        keys.protected = Some(self.standing(
+            (&filed.namespace, &filed.own),
+            layout,
+            is_service,
+            (&mut wishes, &mut terms),
+            engine,
+        ));
         keys.topology = keys.topology.map(|it| Arc::new(self.levels.resolve(&it)));
         keys.segments = keys.segments.map(|it| Arc::new(self.levels.resolve_segments(&it)));
         let notes = std::mem::take(&mut wishes.notes);

@@ -3,7 +3,7 @@
 use muster_engine::Engine;
 use muster_engine::model::{Name, Terms};
 
-use super::{Filed, Grouping, Kinds, Layout, Wishes};
+use super::{Grouping, Kinds, Layout, Own, Wishes};
 use crate::dialect::{Note, System};
 use crate::names::{self, quoted};
 
@@ -15,13 +15,13 @@ impl Grouping {
     /// Settles the queue in `wishes` and the priority in `terms`. Returns whether the pod is protected.
     pub(super) fn standing(
         &self,
-        filed: &Filed,
+        (namespace, own): (&Name, &Own),
         layout: Option<&Layout>,
         is_service: bool,
         (wishes, terms): (&mut Wishes, &mut Terms),
         engine: &Engine,
     ) -> bool {
-        let addressee = filed.own.addressee;
+        let addressee = own.addressee;
         wishes.queue = wishes.queue.take().or_else(|| layout?.own_queue.clone());
         let of_group = layout.and_then(|layout| layout.system.zip(layout.queue.clone()));
         let project = wishes.kai_project.clone().filter(|_| addressee == Some(System::Kai));
@@ -44,8 +44,8 @@ impl Grouping {
             None => {
                 wishes.queue = match addressee {
                     Some(System::Kai) => Some(KAI_QUEUE).filter(|name| self.queues.exists(name)),
-                    Some(System::Koordinator) => self.queues.of_namespace(&filed.namespace),
-                    Some(System::Volcano) | None => None,
+                    Some(System::Koordinator) => self.queues.of_namespace(namespace),
+                    Some(System::Volcano | System::Kueue) | None => None,
                 }
             }
         }
@@ -63,7 +63,7 @@ impl Grouping {
         let stated = layout.and_then(|layout| layout.priority_class.as_deref());
         let classes = [
             wishes.kai_priority_class.as_deref().filter(|_| is_kais),
-            (is_kais && !filed.own.has_priority_class).then_some(by_kind),
+            (is_kais && !own.has_priority_class).then_some(by_kind),
         ];
         if let Some(name) = stated.filter(|name| engine.priority_class(name).is_none()) {
             let field = format!("the gang's priority class {}", quoted(name));
@@ -83,7 +83,7 @@ impl Grouping {
         // KAI keeps such work waiting if it has no quota. For other work, waiting would be new.
         let guaranteed = wishes.queue.as_ref().map(|queue| self.queues.guaranteed(queue));
         let counted = if is_kais { Kinds::MAIN } else { guaranteed.unwrap_or_default() };
-        let is_possible = filed.own.asks.meets(counted);
+        let is_possible = own.asks.meets(counted);
         let awaits_queue = wishes.queue.as_ref().is_some_and(|queue| !self.queues.exists(queue));
         if stated == Some(true) && !is_possible && !awaits_queue {
             wishes.notes.push(Note::new(

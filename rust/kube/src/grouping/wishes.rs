@@ -24,6 +24,8 @@ pub struct Wishes {
     pub queue: Option<Name>,
     pub user: Option<Name>,
     pub max_runtime: Option<Span>,
+    /// The fewest pods with which a Job may be admitted.
+    pub min_parallelism: Option<u32>,
     /// The same, in other systems' words. They count only where Muster's say nothing.
     pub foreign: Keys,
     pub foreign_queue: Option<(System, Name)>,
@@ -81,6 +83,7 @@ impl Wishes {
             queue: meta.label(names::QUEUE).cloned(),
             user: meta.label(names::USER).cloned(),
             max_runtime,
+            min_parallelism: or_note(keys::min_member(meta, names::MIN_PARALLELISM), &mut flaw),
             ..Self::default()
         };
         or_note(dialect::read_keys(meta, kind, &mut wishes), &mut flaw);

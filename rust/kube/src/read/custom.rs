@@ -39,6 +39,7 @@ struct RawQueue {
     priority: i32,
     namespaces: Option<Vec<Name>>,
     state: Name,
+    admission_checks: Vec<Name>,
     flavors: BTreeMap<Name, RawFlavor>,
     flavor_order: Vec<Name>,
     order: Name,
@@ -126,6 +127,7 @@ impl RawQueue {
             weight,
             priority: self.priority,
             namespaces: self.namespaces,
+            checks: self.admission_checks,
             state: match self.state.as_str() {
                 "Hold" => QueueState::Hold,
                 "Drain" => QueueState::Drain,
@@ -244,6 +246,7 @@ impl Object for PodGroup {
             subgroups: subgroups.collect(),
             topology: raw.topology.read(),
             segments: raw.segments.as_ref().map(RawSegments::read),
+            is_entry: false,
         };
         to.grouping.observe_pod_group(&key, Some(spec), to.engine);
         to.reporter.saw_group(

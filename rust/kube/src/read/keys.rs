@@ -12,8 +12,9 @@ use crate::names::{self, quoted};
 
 const LABELS: [&str; 5] =
     [names::QUEUE, names::GROUP, names::SUBGROUP, names::PREEMPTIBLE, names::USER];
-const ANNOTATIONS: [&str; 11] = [
+const ANNOTATIONS: [&str; 12] = [
     names::MIN_MEMBER,
+    names::MIN_PARALLELISM,
     names::GPU_FRACTION,
     names::GPU_MEMORY,
     names::GPU_COUNT,
@@ -59,6 +60,7 @@ impl<'de> Visitor<'de> for Annotations {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<Name>()? {
             if key.starts_with("muster.sh/")
+                || key.starts_with(names::CHECK)
                 || names::INDEXES.contains(&&*key)
                 || OTHERS_ANNOTATIONS.contains(&&*key)
                 || dialect::is_read(&key)

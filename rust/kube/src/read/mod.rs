@@ -40,6 +40,7 @@ pub use self::kinds::{Kind, Source};
 pub use self::meta::{Key, Meta};
 pub use self::pod::{check_pod, or_note, stand_in};
 pub use self::record::{StoredRecord, record_name};
+pub use self::rules::RawToleration;
 pub use self::selector::{Selector, is_in};
 pub use self::usage::StoredUsage;
 use crate::grouping::Grouping;

@@ -111,7 +111,7 @@ impl Object for Pod {
         let mut demand = self.demand();
         let is_holder = meta.namespace == to.namespace && meta.labels.contains_key(names::HOLDER);
         let addressee =
-            to.grouping.taken_over.iter().find(|it| it.scheduler() == spec.scheduler_name);
+            to.grouping.taken_over.iter().find(|it| it.answers_to(&spec.scheduler_name));
         if is_holder && is_bound && demand.requests.get(&Resource::Gpu) == Amount::ONE {
             let device = self.device();
             return to.engine.observe_pod(self.facts(demand, Role::Holder { device }));

@@ -79,6 +79,7 @@ pub fn rules(spec: &PodSpec, is_share: bool) -> Result<Rules, String> {
         is_share,
         is_vanguard: false,
         grade: None,
+        site: None,
         preferences: preferences.filter(|each| !is_empty(each)).collect::<Result<_, _>>()?,
     })
 }

@@ -12,7 +12,7 @@ use crate::metrics::{self, Counters, Family};
 use crate::owners::OwnerKind;
 use crate::read::{Audience, BadInput, Feed, Kind, Page, Source, WatchProgress};
 use crate::report::{Ignored, Report, Reporter};
-use crate::settings::{Holders, Settings, Shares};
+use crate::settings::{Admission, Flavors, Holders, Settings, Shares};
 use crate::suspension::Suspensions;
 use crate::write::{self, Request, message_of};
 
@@ -65,11 +65,12 @@ pub struct Scheduler {
     namespace: Name,
     engine: Engine,
     settings: model::Settings,
+    /// The flavors that the settings name.
+    flavors: Flavors,
+    admission: Admission,
     grouping: Grouping,
     suspensions: Suspensions,
     ignored: Ignored,
-    /// Binds of stand-ins, of which the engine will tell as of any others.
-    unreal_binds: u32,
     holders: Holders,
     shares: Shares,
     /// In the order of their kinds.
@@ -91,10 +92,11 @@ impl Scheduler {
             namespace: namespace.into(),
             engine: Engine::default(),
             settings: model::Settings::default(),
+            flavors: Flavors::default(),
+            admission: Admission::default(),
             grouping: Grouping::default(),
             suspensions: Suspensions::default(),
             ignored: Ignored::default(),
-            unreal_binds: 0,
             holders: Holders::default(),
             shares: Shares::default(),
             feeds: Vec::new(),
@@ -115,6 +117,7 @@ impl Scheduler {
         self.settings = settings.for_engine();
         self.reporter.archive.keep_for = settings.evictions.keep_records;
         self.suspensions.configure(settings.evictions.suspend);
+        (self.flavors, self.admission) = (settings.flavors, settings.admission);
         (self.holders, self.shares) = (settings.holders, settings.shares);
         if self.feeds.is_empty() {
             let (kinds, systems) = (OwnerKind::table(settings.owners), settings.take_over);
@@ -132,6 +135,10 @@ impl Scheduler {
             settings.network.levels =
                 levels.order(|it| DIALECTS[it].system.is_some_and(|it| taken_over.contains(&it)));
         }
+        let mut flavors = self.grouping.foreign_flavors.clone();
+        flavors.extend(self.flavors.clone());
+        settings.flavors =
+            flavors.iter().map(|(name, it)| it.for_engine(name, &self.admission)).collect();
         self.engine.configure(settings);
     }
 
@@ -237,7 +244,9 @@ impl Scheduler {
         let (suspensions, mut to) = self.suspensions();
         suspensions.catch_up(&mut to, Time(now));
         self.grouping.catch_up(&mut self.engine);
-        if std::mem::take(&mut self.grouping.levels.is_order_stale) {
+        if std::mem::take(&mut self.grouping.levels.is_order_stale)
+            | std::mem::take(&mut self.grouping.are_flavors_stale)
+        {
             self.configure_engine();
         }
         self.engine.step(Time(now));
@@ -288,8 +297,6 @@ impl Scheduler {
                 );
                 return Some((request, Sent::Errand(errand)));
             };
-            self.unreal_binds +=
-                u32::from(matches!(errand.write, Write::Bind { dry_run: false, .. }));
             self.engine.settle(errand, outcome, now);
         }
         let (request, report) =

@@ -20,13 +20,13 @@ impl Scheduler {
                 | Notice::Gang { member: pod, .. }
                 | Notice::Evicting { pod, .. }
                     if is_stand_in(&pod.uid) => {}
-                Notice::Bound if self.unreal_binds > 0 => self.unreal_binds -= 1,
+                Notice::Bound(uid) if is_stand_in(&uid) => {}
                 Notice::Changed(id) => self.reporter.workload_changed(id),
                 Notice::Nominated(id) => self.reporter.workload_nominated(id, now),
                 Notice::Clock { gang, member, event } => {
                     self.reporter.clock_event(gang.as_ref(), member, &event, now)
                 }
-                Notice::Bound => self.counters.binds += 1.0,
+                Notice::Bound(_) => self.counters.binds += 1.0,
                 Notice::Gang { gang, member, event } => {
                     let started = matches!(event, GangEvent::Started { .. });
                     self.counters.gangs_started += f64::from(u8::from(started));

@@ -29,7 +29,7 @@ impl Scarcity {
         demand.sort_by(|one, other| other.1.total_cmp(&one.1));
         demand.truncate(MOST_RULES);
         let gpus = |id: NodeId| {
-            let capacity = ledger[id].spec.as_ref().map(|spec| spec.capacity.get(&Resource::Gpu));
+            let capacity = ledger[id].real().map(|spec| spec.capacity.get(&Resource::Gpu));
             capacity.unwrap_or_default().approximate() as f32
         };
         let nodes = ledger.node_ids().filter(|&id| gpus(id) > 0.0).collect_vec();
@@ -70,5 +70,5 @@ impl Scarcity {
 }
 
 fn allows(ledger: &Ledger, rules: &Rules, id: NodeId) -> bool {
-    ledger[id].spec.as_ref().is_some_and(|spec| rules.obstacle(&ledger[id].name, spec).is_none())
+    ledger[id].spec.as_ref().is_some_and(|spec| rules.allow(&ledger[id].name, spec))
 }

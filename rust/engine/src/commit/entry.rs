@@ -1,0 +1,144 @@
+//! Work that is only admitted: its room is found here, and its pods are made or bound by others.
+//!
+//! Such work waits, evicts and is charged as any other, and the caller takes its binds for leave to start. Where
+//! only quota is to count, it is placed on a *notional* node, which has room for everything and takes nothing else.
+
+use itertools::Itertools;
+use smol_str::format_smolstr;
+
+use super::Engine;
+use crate::model::{
+    Amount, Demand, Flavor, Name, NodeSpec, PodRef, QueueSpec, Resource, Resources, Site,
+};
+use crate::state::{Allocation, Sighting, Stage, Tenure, Ticket, Turn, WorkloadId};
+
+/// What a notional node has of each resource, and how many pods it takes. Sums of these must not wrap.
+const PLENTY: u64 = 1 << 60;
+const MOST_PODS: u64 = 1 << 22;
+
+#[derive(Default)]
+pub struct Notional {
+    nodes: Vec<Name>,
+    /// Of all that has been asked of them.
+    capacity: Resources,
+}
+
+impl Engine {
+    /// Makes the notional nodes that the settings call for. With flavors there is none for the rest, since work
+    /// would go there to escape its flavors' limits.
+    pub(super) fn imagine_nodes(&mut self) {
+        let settings = &self.settings;
+        let rest = Flavor { name: Flavor::REST, grows: settings.grows, ..Flavor::default() };
+        let flavors = settings.flavors.iter().chain(settings.flavors.is_empty().then_some(&rest));
+        let mut capacity = self.notional.capacity.clone();
+        capacity.set(&Resource::Pods, Amount::units(MOST_PODS));
+        let nodes = flavors.flat_map(|flavor| {
+            let sites = [
+                (Site::ToCome, "to come", flavor.grows),
+                (Site::Elsewhere, "elsewhere", settings.dispatches),
+            ];
+            sites.into_iter().filter(|site| site.2).map(|(site, word, _)| {
+                let spec = NodeSpec {
+                    site,
+                    labels: flavor.selector.iter().cloned().collect(),
+                    flavor: Some(flavor.name.clone()).filter(|_| !settings.flavors.is_empty()),
+                    capacity: capacity.clone(),
+                    ..NodeSpec::default()
+                };
+                // These are stored. No real node can have such a name.
+                (format_smolstr!("{}({word})", flavor.name), spec)
+            })
+        });
+        let nodes = nodes.collect_vec();
+        let names = nodes.iter().map(|(name, _)| name.clone()).collect();
+        for name in std::mem::replace(&mut self.notional.nodes, names) {
+            if !self.notional.nodes.contains(&name) {
+                self.observe_node(&name, None);
+            }
+        }
+        nodes.into_iter().for_each(|(name, spec)| self.observe_node(&name, Some(spec)));
+    }
+
+    pub(super) fn stock_notional_nodes(&mut self, demand: &Demand) {
+        let known = &mut self.notional.capacity;
+        if demand.requests.iter().any(|(resource, _)| known.get(&resource).is_zero()) {
+            demand.requests.iter().for_each(|(each, _)| known.set(&each, Amount::units(PLENTY)));
+            self.imagine_nodes();
+        }
+    }
+
+    /// Adds to a gang's minimum, just placed, the pods that the free room allows. The others wait no longer.
+    pub(super) fn fill(&mut self, id: WorkloadId) {
+        let is_starting = self.roster.workloads.get(id).is_some_and(|workload| {
+            workload.core_plan.is_some() && workload.spec().is_some_and(|spec| spec.is_entry)
+        });
+        while is_starting && !self.roster[id].tickets.is_empty() {
+            let mut tickets = self.roster[id].tickets.clone().into_iter();
+            let is_placed = tickets.any(|(line, ticket)| {
+                ticket.turn() == Turn::Grow
+                    && self.place(line, Ticket { elastic: false, ..ticket }, &[]).is_ok()
+            });
+            if !is_placed {
+                let rest = self.roster.members_at(id, &[Stage::Waiting]).collect_vec();
+                rest.into_iter().for_each(|pod| self.move_to(pod, Stage::Gated));
+                return self.review_stale();
+            }
+            self.review_stale();
+        }
+    }
+
+    /// The pods of this one's workload whose binds are on their way, with their nodes, by rank.
+    pub fn launched_with(&self, uid: &str) -> Vec<(PodRef, Name)> {
+        let member = self.roster.find_pod(uid).and_then(|id| self.roster.pods[id].member.as_ref());
+        let pods = member.map(|member| self.roster.members_at(member.workload, &[Stage::Binding]));
+        let pods = pods.into_iter().flatten().sorted_by_key(|&pod| &self.roster.member(pod).age);
+        let placed = pods.map(|pod| &self.roster.pods[pod]).filter_map(|pod| {
+            Some((pod.name.clone(), self.ledger[self.ledger[pod.allocation?].node].name.clone()))
+        });
+        placed.collect()
+    }
+
+    /// Takes back the room of a pod whose bind was never sent.
+    pub fn recall(&mut self, uid: &str, is_gated: bool) {
+        let id = self.roster.find_pod(uid);
+        let is_live = |stage| Stage::LIVE.contains(&stage);
+        if let Some(id) = id.filter(|&id| self.roster.stage(id).is_some_and(is_live)) {
+            self.move_to(id, if is_gated { Stage::Gated } else { Stage::Waiting });
+        }
+    }
+
+    /// Retires a pod that only kept room for `heir`, which waits. The room stays held until the heir's workload is
+    /// placed, and is charged once throughout.
+    pub fn bequeath(&mut self, uid: &str, heir: &str) {
+        let seat = self.roster.find_pod(uid).and_then(|id| self.roster.pods[id].allocation);
+        let heir = self.roster.find_pod(heir).and_then(|id| self.roster.pods[id].member.as_ref());
+        if let Some((seat, id)) = seat.zip(heir.map(|heir| heir.workload)) {
+            let hold = Allocation {
+                tenure: Tenure::Held,
+                pod: None,
+                sighting: Sighting::Unbound,
+                ..self.ledger[seat].clone()
+            };
+            self.roster[id].deposit.push(self.ledger.charge(hold));
+            self.roster.touch(id);
+        }
+        self.retire(uid);
+    }
+
+    pub(super) fn drop_deposit(&mut self, id: WorkloadId) {
+        for hold in std::mem::take(&mut self.roster[id].deposit) {
+            self.ledger.release(hold);
+        }
+    }
+
+    /// Notional nodes too.
+    pub fn node(&self, name: &str) -> Option<&NodeSpec> {
+        self.ledger[self.ledger.find_node(name)?].spec.as_ref()
+    }
+
+    /// A queue, and those above it.
+    pub fn lineage(&self, queue: &Name) -> impl Iterator<Item = &QueueSpec> {
+        let queues = &self.ledger.queues;
+        queues.find(queue).into_iter().flat_map(|id| queues.lineage(id)).map(|id| &queues[id].spec)
+    }
+}
