@@ -6,7 +6,7 @@ one call at a time.
 
 from typing import Literal, TypeAlias, final
 
-__all__ = ["Engine", "__version__", "check_pod", "migrate", "migrated_kinds"]
+__all__ = ["Engine", "__version__", "check_pod", "dispatched_kinds", "migrate", "migrated_kinds"]
 
 __version__: str
 
@@ -28,6 +28,11 @@ def migrate(objects: bytes) -> str:
 
     Returns JSON: `queues` (manifests, parents first), `settings`, and `notes` of
     `{kind, namespace, name, field, message}` on all that is not carried over.
+    """
+
+def dispatched_kinds(settings: str) -> list[list[str]]:
+    """Of each kind that can run in another cluster: `apiVersion`, kind and plural, and the dotted
+    paths of the fields that suspend it and that name its manager.
     """
 
 def migrated_kinds() -> list[tuple[str, str, str]]:

@@ -36,8 +36,14 @@ class Role(Section):
     labels: dict[LabelKey, LabelValue] = {}
     """The labels of its pods, if none of `roleLabels` gives its name."""
 
+    template: FieldPath | None = None
+    """Where it has its pod template. A kind can be admitted only if every role says."""
+
+    replica_template: FieldPath | None = None
+    """Where it has the template of the object that makes the pods of one replica."""
+
     scheduler: FieldPath | None = None
-    """Where its template names a scheduler. It is left out if only other roles name Muster."""
+    """Where it names a scheduler, if not `template`. If only others name Muster, it is left out."""
 
     replicas: list[FieldPath] = []
     """How many replicas it has. Paths after the first only cap the number."""
@@ -50,6 +56,9 @@ class Role(Section):
 
     pods_each: list[FieldPath] = []
     """How many pods make up one replica, by default 1. Paths after the first only cap it."""
+
+    completions: FieldPath | None = None
+    """How many pods of one replica must succeed, if that may be more than run at once."""
 
     replica_label: LabelKey | None = None
     """The label that numbers the replica of a pod."""
@@ -68,6 +77,14 @@ class Role(Section):
 
     first_alone_if: list[Condition] = []
     """If one of these holds, only pods of rank 0 are made until those are placed."""
+
+
+class Product(Section):
+    kind: KindName
+    """A kind that has a row with roles."""
+
+    spec: FieldPath | None = None
+    """Where the owner has that object's spec."""
 
 
 class OwnerKind(Section):
@@ -112,6 +129,15 @@ class OwnerKind(Section):
 
     suspend_if: list[Condition] = []
     """It may be suspended only if all of these hold."""
+
+    finished_if: list[Condition] = []
+    """It has ended if one of these holds. By default its status conditions tell."""
+
+    managed_by: Condition | None = None
+    """`PATH=VALUE`: what keeps its own controller away while it runs in another cluster."""
+
+    makes: Product | None = None
+    """The object that makes its pods, if it has no roles itself."""
 
     makes_jobs: Switch = False
     """What it owns, other than pods, are jobs of their own, as with a CronJob."""

@@ -17,6 +17,7 @@ mod write;
 
 pub use dialect::{migrate, migrated_kinds};
 pub use metrics::{Family, Sample};
+pub use owners::dispatched_kinds;
 pub use read::{BadInput, Kind, Page, Source, WatchProgress, check_pod};
 pub use scheduler::{Level, LogLine, Scheduler};
 pub use write::Request;

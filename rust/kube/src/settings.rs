@@ -11,7 +11,7 @@ use crate::clock::parse_span;
 use crate::dialect::System;
 use crate::names::{HOST, IMPLIED_LEVELS, quoted, resource};
 use crate::owners::{OwnerKind, is_blank};
-use crate::read::RawToleration;
+use crate::read::{BadInput, RawToleration};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -196,6 +196,10 @@ pub struct Holders {
 }
 
 impl Settings {
+    pub fn read(text: &str) -> Result<Self, BadInput> {
+        serde_json::from_str(text).map_err(|cause| BadInput { what: "the settings", cause })
+    }
+
     /// Without the flavors, to which other systems may add.
     pub fn for_engine(&self) -> model::Settings {
         model::Settings {

@@ -180,11 +180,17 @@ fn migrated_kinds() -> Vec<(String, String, String)> {
     muster_kube::migrated_kinds()
 }
 
+#[pyfunction]
+fn dispatched_kinds(settings: &str) -> PyResult<Vec<[String; 5]>> {
+    muster_kube::dispatched_kinds(settings).map_err(value_error)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(check_pod, module)?)?;
     module.add_function(wrap_pyfunction!(migrate, module)?)?;
     module.add_function(wrap_pyfunction!(migrated_kinds, module)?)?;
+    module.add_function(wrap_pyfunction!(dispatched_kinds, module)?)?;
     module.add_class::<Engine>()
 }

@@ -153,7 +153,9 @@ impl Migration {
 
     /// Looks at every `metadata` and `schedulerName`, so that the templates of any kind are found.
     fn read_keys(&mut self, kind: &str, path: String, value: &Value, notes: &mut Vec<Note>) {
-        let named = |system: &System| value["schedulerName"] == system.scheduler();
+        let named = |system: &System| {
+            system.answers_to(value["schedulerName"].as_str().unwrap_or_default())
+        };
         self.systems.extend(System::ALL.into_iter().find(named));
         if let Some(meta) = value.get("metadata").and_then(|meta| Meta::deserialize(meta).ok()) {
             let mut wishes = Wishes::default();

@@ -15,10 +15,8 @@ pub use self::table::{OwnerKind, Path, When, is_blank};
 use crate::dialect::System;
 use crate::grouping::{Layout, Wishes};
 use crate::names;
-use crate::read::Loose;
-
-/// Kueue suspends and resumes the jobs that have this label, and two would fight.
-const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
+use crate::read::{BadInput, Loose};
+use crate::settings::Settings;
 
 const RAY_PRIORITY: &str = "ray.io/priority-class-name";
 
@@ -75,10 +73,25 @@ pub fn read(table: &[OwnerKind], row: usize, object: &Loose) -> (OwnerFacts, Opt
         one_by_one: one_by_one.map(|condition| condition.0.clone()),
         may_be_suspended: kind.suspend.is_some()
             && kind.suspend_if.iter().all(|condition| condition.holds(scopes))
-            && meta.label(KUEUE_QUEUE).is_none()
+            // Whoever admits it suspends and resumes it, and two would fight.
+            && meta.label(names::KUEUE_QUEUE).is_none()
+            && meta.annotations.get(names::BOOKING).is_none()
             && meta.deletion_timestamp.is_none(),
         is_suspended: kind.suspend.as_ref().is_some_and(|path| path.find(fields).is_some()),
         memo: meta.annotations.get(names::SUSPENDED).map(Name::from),
     };
     (facts, spec)
+}
+
+/// Of each kind that can run in another cluster: its version, kind and plural, and where it has the fields that
+/// suspend it and that name its manager.
+pub fn dispatched_kinds(settings: &str) -> Result<Vec<[String; 5]>, BadInput> {
+    let row = |kind: &OwnerKind| {
+        let (suspend, (manager, _)) = (kind.suspend.as_ref()?, kind.managed_by.as_ref()?.parts()?);
+        Some(
+            [&kind.api_version, &kind.kind, &kind.plural, &suspend.0, &manager.0]
+                .map(Name::to_string),
+        )
+    };
+    Ok(OwnerKind::table(Settings::read(settings)?.owners).iter().filter_map(row).collect())
 }

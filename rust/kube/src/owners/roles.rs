@@ -21,7 +21,9 @@ pub fn layout(kind: &OwnerKind, object: &Value) -> Result<Layout, String> {
     }
     // If no template names such a scheduler, a webhook gives the name, and to which pods is not known.
     let is_ours = |row: &RoleRow, entry| {
-        let named = row.scheduler.as_ref()?.text(entry).unwrap_or_default();
+        let in_template = |it: &Path| Path(format_smolstr!("{}.spec.schedulerName", it.0));
+        let path = row.scheduler.clone().or(row.template.as_ref().map(in_template))?;
+        let named = path.text(entry).unwrap_or_default();
         Some(named == names::SCHEDULER || System::ALL.iter().any(|it| it.answers_to(&named)))
     };
     let is_told = all.iter().any(|(row, (_, entry))| is_ours(row, entry) == Some(true));

@@ -29,7 +29,20 @@ pub struct OwnerKind {
     #[serde(default)]
     pub suspend_if: Vec<Condition>,
     #[serde(default)]
+    pub finished_if: Vec<Condition>,
+    pub managed_by: Option<Condition>,
+    pub makes: Option<Product>,
+    #[serde(default)]
     pub makes_jobs: bool,
+}
+
+/// The object that makes the pods of an owner which has no roles itself.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Product {
+    pub kind: Name,
+    /// Without it, the spec is known only from the object that is made.
+    pub spec: Option<Path>,
 }
 
 /// When an owner's pods are a gang, besides when they ask for a minimum or a topology.
@@ -51,11 +64,14 @@ pub struct RoleRow {
     pub each: Option<Path>,
     pub name_at: Option<Path>,
     pub labels: BTreeMap<Name, Name>,
+    pub template: Option<Path>,
+    pub replica_template: Option<Path>,
     pub scheduler: Option<Path>,
     pub replicas: Vec<Path>,
     pub default_replicas: Option<u32>,
     pub min_replicas: Option<Path>,
     pub pods_each: Vec<Path>,
+    pub completions: Option<Path>,
     pub replica_label: Option<Name>,
     pub skip_if: Vec<Condition>,
     pub elastic_if: Vec<Condition>,
@@ -115,6 +131,11 @@ impl Path {
 }
 
 impl Condition {
+    /// For one of the form `PATH=VALUE`.
+    pub fn parts(&self) -> Option<(Path, &str)> {
+        self.0.split_once('=').map(|(path, value)| (Path(path.into()), value))
+    }
+
     /// Its path is looked for in each of `scopes` in turn.
     pub fn holds(&self, scopes: &[&Value]) -> bool {
         let (is_denied, test) = self.0.strip_prefix('!').map_or((false, &*self.0), |it| (true, it));

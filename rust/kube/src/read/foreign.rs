@@ -1,4 +1,4 @@
-//! Kinds that a table describes, and no struct: owners of pods, and other schedulers' objects.
+//! Kinds that a table describes, and no struct, such as other schedulers' objects.
 
 use itertools::Itertools;
 use muster_engine::model::{Name, PodRef};
@@ -9,7 +9,6 @@ use super::meta::{Key, Meta};
 use super::{Audience, Kind, Object};
 use crate::dialect::{DIALECTS, Meaning, Note};
 use crate::grouping::Description;
-use crate::owners::{self, OwnerKind};
 use crate::report::{ForeignObject, Regarding};
 
 #[derive(Deserialize)]
@@ -39,39 +38,6 @@ impl From<Sections> for Loose {
             metadata,
             fields: Value::from_iter([("metadata", kept), ("spec", spec), ("status", status)]),
         }
-    }
-}
-
-#[derive(Deserialize)]
-pub struct Owner(Loose);
-
-fn row(kind: Kind) -> usize {
-    if let Kind::Owner(row) = kind { row } else { OwnerKind::JOB }
-}
-
-impl Object for Owner {
-    fn meta(&self) -> &Meta {
-        &self.0.metadata
-    }
-
-    fn key(meta: &Meta) -> Key {
-        meta.key_by_uid()
-    }
-
-    fn observe(self, to: &mut Audience<'_>) {
-        let key = Self::key(self.meta());
-        let (facts, spec) = owners::read(&to.grouping.kinds, row(to.kind), &self.0);
-        if spec.is_some() {
-            to.engine.observe_owner(&key, spec);
-        }
-        to.grouping.observe_owner(&key, facts);
-    }
-
-    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
-        if to.kind == Kind::Job {
-            to.engine.observe_owner(key, None);
-        }
-        to.grouping.forget_owner(&key.name);
     }
 }
 

@@ -15,6 +15,7 @@ pub mod keys;
 mod kinds;
 mod meta;
 mod mounts;
+mod owner;
 mod pod;
 mod rates;
 mod record;
@@ -105,7 +106,7 @@ macro_rules! for_kind {
             Kind::Node => $feed.$method::<cluster::Node>($($argument),*),
             Kind::Namespace => $feed.$method::<cluster::Namespace>($($argument),*),
             Kind::PriorityClass => $feed.$method::<cluster::PriorityClass>($($argument),*),
-            Kind::Job | Kind::Owner(_) => $feed.$method::<foreign::Owner>($($argument),*),
+            Kind::Job | Kind::Owner(_) => $feed.$method::<owner::Owner>($($argument),*),
             Kind::Foreign(_) => $feed.$method::<foreign::Foreign>($($argument),*),
             Kind::DisruptionBudget => $feed.$method::<budget::DisruptionBudget>($($argument),*),
             Kind::VolumeClaim => $feed.$method::<volumes::VolumeClaim>($($argument),*),

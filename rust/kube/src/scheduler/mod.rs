@@ -112,8 +112,7 @@ impl Scheduler {
 
     /// Call this first. That call fixes what is read, and later ones leave `owners` and `takeOver` as they are.
     pub fn configure(&mut self, settings: &str) -> Result<(), BadInput> {
-        let settings: Settings = serde_json::from_str(settings)
-            .map_err(|cause| BadInput { what: "the settings", cause })?;
+        let settings = Settings::read(settings)?;
         self.settings = settings.for_engine();
         self.reporter.archive.keep_for = settings.evictions.keep_records;
         self.suspensions.configure(settings.evictions.suspend);
