@@ -1,0 +1,144 @@
+//! All that the cluster shows of the work that is admitted. Objects come in any order, so this only keeps them, and
+//! notes whom they concern.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use muster_engine::model::{MemberFacts, Name, PodFacts};
+use rustc_hash::FxHashMap;
+
+use super::application::Application;
+use super::booking::{Grant, Link};
+use super::provisioning::{self, Answer};
+use crate::grouping::State;
+use crate::names;
+use crate::owners::Blueprint;
+use crate::read::{Key, Meta};
+
+/// A pod of an admitted job.
+pub struct Guest {
+    pub link: Link,
+    pub namespace: Name,
+    pub state: State,
+    pub node: Option<Name>,
+    pub is_ready: bool,
+    /// Given if another scheduler binds it. The engine then hears of it only as its job's room is brought up to date.
+    pub facts: Option<PodFacts>,
+    /// Once it has counted for its job, on what terms.
+    pub member: Option<Box<MemberFacts>>,
+    /// The engine has not heard of it as it is.
+    pub is_stale: bool,
+}
+
+impl Guest {
+    pub fn new(link: Link, namespace: Name, state: State, node: Option<Name>, is_ready: bool) -> Self {
+        Self { link, namespace, state, node, is_ready, facts: None, member: None, is_stale: true }
+    }
+
+    pub fn is_live(&self) -> bool {
+        !matches!(self.state, State::Leaving | State::Succeeded | State::Failed)
+    }
+
+    pub fn takes_room(&self) -> bool {
+        matches!(self.state, State::Bound | State::Leaving) && self.node.is_some()
+    }
+}
+
+/// By the pod's UID.
+pub type Guests = BTreeMap<Name, Guest>;
+
+/// The maps are by the UID of the job or the gated pod.
+#[derive(Default)]
+pub struct Desk {
+    pub(super) applications: FxHashMap<Name, Arc<Application>>,
+    pub(super) guests: FxHashMap<Name, Guests>,
+    /// Of the object that a job has made, with that one's UID.
+    pub(super) products: FxHashMap<Name, (Name, Arc<Blueprint>)>,
+    /// By the id of the grant that each was asked for.
+    pub(super) answers: FxHashMap<Name, BTreeMap<Name, Answer>>,
+    /// The job of each guest and each product.
+    pub(super) hosts: FxHashMap<Name, Name>,
+    /// In the order of their news, which breaks ties between jobs of one second.
+    stirred: Vec<Name>,
+}
+
+impl Desk {
+    pub fn knows(&self, uid: &Name) -> bool {
+        self.applications.contains_key(uid)
+    }
+
+    pub fn observe(&mut self, uid: &Name, application: Option<Application>) {
+        if self.applications.get(uid).map(|it| &**it) == application.as_ref() {
+            return;
+        }
+        self.applications.remove(uid);
+        self.applications.extend(application.map(|it| (uid.clone(), Arc::new(it))));
+        self.stir(uid);
+    }
+
+    /// A pod does not get out of its job's account by dropping the annotation.
+    pub fn link(&self, pod: &Meta) -> Option<Link> {
+        let known = self.hosts.get(&pod.uid).and_then(|job| self.guests.get(job)?.get(&pod.uid));
+        let stated = || Link::read(pod.annotations.get(names::ADMITTED)?);
+        known.map(|guest| guest.link.clone()).or_else(stated)
+    }
+
+    pub fn observe_guest(&mut self, uid: &Name, guest: Guest) {
+        let job = Grant::leader(&guest.link.grant);
+        let guests = self.guests.entry(job.clone()).or_default();
+        let member = guests.remove(uid).and_then(|known| known.member);
+        guests.insert(uid.clone(), Guest { member, ..guest });
+        self.stir(&job);
+        self.hosts.insert(uid.clone(), job);
+    }
+
+    pub fn observe_product(&mut self, uid: &Name, job: &Name, blueprint: Blueprint) {
+        if self.products.get(job).is_none_or(|(known, it)| known != uid || **it != blueprint) {
+            self.products.insert(job.clone(), (uid.clone(), Arc::new(blueprint)));
+            self.hosts.insert(uid.clone(), job.clone());
+            self.stir(job);
+        }
+    }
+
+    /// For a pod or an owner, whatever it was here.
+    pub fn forget(&mut self, uid: &Name) {
+        self.observe(uid, None);
+        let Some(job) = self.hosts.remove(uid) else { return };
+        if self.products.get(&job).is_some_and(|(product, _)| product == uid) {
+            self.products.remove(&job);
+        }
+        let guests = self.guests.get_mut(&job);
+        if guests.is_some_and(|guests| guests.remove(uid).is_some() && guests.is_empty()) {
+            self.guests.remove(&job);
+        }
+        self.stir(&job);
+    }
+
+    pub fn observe_answer(&mut self, request: &Key, answer: Option<Answer>) {
+        let Some(grant) = provisioning::grant_of(&request.name) else { return };
+        let leader = Grant::leader(&grant);
+        let answers = self.answers.entry(leader.clone()).or_default();
+        let key = provisioning::key(&request.namespace, &grant);
+        answers.remove(&key);
+        answers.extend(answer.map(|answer| (key, answer)));
+        if answers.is_empty() {
+            self.answers.remove(&leader);
+        }
+        self.stir(&leader);
+    }
+
+    pub fn has_news(&self) -> bool {
+        !self.stirred.is_empty()
+    }
+
+    pub(super) fn stir(&mut self, uid: &Name) {
+        if self.stirred.last() != Some(uid) {
+            self.stirred.push(uid.clone());
+        }
+    }
+
+    pub(super) fn take_stirred(&mut self) -> Vec<Name> {
+        std::mem::take(&mut self.stirred).into_iter().unique().collect()
+    }
+}
