@@ -42,6 +42,13 @@
 - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [queues/status, podgroups, podgroups/status], verbs: [patch]}
 {{- end }}
+{{- if has "kueue" $takeOver }}
+# takeOver: kueue
+- apiGroups: [kueue.x-k8s.io]
+  resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses]
+  verbs: [list, watch]
+- {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues/status, localqueues/status], verbs: [patch]}
+{{- end }}
 {{- if has "koordinator" $takeOver }}
 # takeOver: koordinator. Where a CRD has no status subresource, the status is patched on the object.
 - {apiGroups: [scheduling.sigs.k8s.io], resources: [elasticquotas], verbs: [list, watch]}

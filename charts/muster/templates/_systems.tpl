@@ -2,7 +2,7 @@
 {{- define "muster.isForMuster" -}}
 {{- $schedulers := dict "kai" "kai-scheduler" "volcano" "volcano" "koordinator" "koord-scheduler" }}
 {{- $names := list "muster" }}
-{{- range (.Values.config | default dict).takeOver }}
+{{- range without ((.Values.config | default dict).takeOver | default list) "kueue" }}
 {{- $names = append $names (get $schedulers .) }}
 {{- end -}}
 object.spec.?schedulerName.orValue('') in ['{{ join "', '" $names }}']

@@ -39,7 +39,7 @@ def migrate(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Print the queues and settings that stand for KAI's, Volcano's or Koordinator's.
+    """Print queues and settings that stand for KAI's, Volcano's, Koordinator's or Kueue's.
 
     Lists every field that cannot be carried over, and changes nothing.
     """

@@ -40,12 +40,26 @@ class Toleration(Section):
     """The effect of the taint. By default any."""
 
 
+class Taint(Section):
+    key: LabelKey
+    """The key of the taint."""
+
+    value: LabelValue = ""
+    """Its value."""
+
+    effect: Literal["NoSchedule", "NoExecute"]
+    """Its effect, which a toleration must match."""
+
+
 class Flavor(Section):
     node_selector: dict[LabelKey, LabelValue] = {}
     """The labels that a node of this flavor has."""
 
     tolerations: list[Toleration] = []
     """What the pods of a job are given when it is admitted on this flavor."""
+
+    taints: list[Taint] = []
+    """What work must tolerate to use this flavor, whether its nodes have them or not."""
 
     check_fit: Switch | None = None
     """In place of `admission.checkFit`, for this flavor."""

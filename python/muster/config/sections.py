@@ -13,7 +13,7 @@ from muster.config.admission import Admission, Flavor
 from muster.config.dispatch import Dispatch
 from muster.config.owners import OwnerKind
 from muster.config.section import Section
-from muster.config.systems import SCHEDULER_NAMES, System
+from muster.config.systems import System, scheduler_names
 from muster.config.values import (
     DISTINCT,
     CdiKind,
@@ -192,7 +192,7 @@ class Settings(Section):
     """Claims that wait for their first consumer."""
 
     take_over: Annotated[list[System], DISTINCT] = []
-    """Other schedulers to stand in for: Muster answers to their names and reads their queues."""
+    """Other systems to stand in for: Muster answers to their names and reads their queues."""
 
     owners: list[OwnerKind] = []
     """Kinds that own pods, beside those that Muster knows, and how to read a gang from each."""
@@ -213,7 +213,7 @@ class Settings(Section):
     """Logging."""
 
     def answers_to(self, scheduler_name: str | None) -> bool:
-        return scheduler_name in ("muster", *(SCHEDULER_NAMES[each] for each in self.take_over))
+        return scheduler_name in ("muster", *scheduler_names(self.take_over))
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True)

@@ -1,16 +1,13 @@
-"""The schedulers that `takeOver` can name. The chart's `_systems.tpl` has the same names."""
+"""The systems that `takeOver` can name. The chart's `_systems.tpl` has the same names."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Literal
 
-from pydantic import BeforeValidator
+System = Literal["kai", "volcano", "koordinator", "kueue"]
 
 SCHEDULER_NAMES = {"kai": "kai-scheduler", "volcano": "volcano", "koordinator": "koord-scheduler"}
+"""Kueue binds no pods, and so has none."""
 
 
-def _supported(system: object) -> object:
-    if system == "kueue":
-        raise ValueError('"kueue" is not supported by this version; remove it')
-    return system
-
-
-System = Annotated[Literal["kai", "volcano", "koordinator"], BeforeValidator(_supported)]
+def scheduler_names(systems: Iterable[System]) -> tuple[str, ...]:
+    return tuple(SCHEDULER_NAMES[each] for each in systems if each in SCHEDULER_NAMES)

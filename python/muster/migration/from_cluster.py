@@ -21,6 +21,7 @@ async def read_cluster(credentials: CredentialSource) -> Inventory:
     inventory = Inventory()
     # By UID, since a kind that is served in two versions shows each object twice.
     found: dict[str, bytes] = {}
+    listed: set[tuple[str, str]] = set()
     async with connect(credentials) as client:
         # Any web server would say 404 to every list, which looks like a cluster with no queues.
         await _get(client, "/api/v1", "resources")
@@ -31,12 +32,22 @@ async def read_cluster(credentials: CredentialSource) -> Inventory:
                     item["metadata"].pop("managedFields", None)
                     body = encoded({"apiVersion": version, "kind": kind} | item)
                     found.setdefault(item["metadata"]["uid"], body)
+                listed.add(_family(version, kind))
             except ApiError as error:
                 if error.response.status != 404 and await _is_served(client, root, plural):
                     unread = {"apiVersion": version, "kind": kind, "cause": str(error)}
                     inventory.unread.append(unread)
+    # A version that needs a webhook to convert to it fails once that has stopped, and adds nothing.
+    inventory.unread = [
+        each for each in inventory.unread if _family(each["apiVersion"], each["kind"]) not in listed
+    ]
     inventory.objects = list(found.values())
     return inventory
+
+
+def _family(version: str, kind: str) -> tuple[str, str]:
+    """The same for every version of a kind."""
+    return version.rpartition("/")[0], kind
 
 
 async def _listed(client: Client, path: str) -> AsyncIterator[Object]:

@@ -16,7 +16,7 @@ from muster.sandbox.manifest_file import NoObjectError, objects_in
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _STANDARD_INPUT = Path("-")
-_QUEUE_KINDS = ("Queue", "ElasticQuota")
+_QUEUE_KINDS = ("Queue", "ElasticQuota", "ClusterQueue", "Cohort")
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 
 

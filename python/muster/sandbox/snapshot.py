@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from muster.config import Settings, SettingsError, parse_settings
-from muster.config.systems import SCHEDULER_NAMES
+from muster.config.systems import scheduler_names
 from muster.sandbox import card_parts, devices, pods
 from muster.sandbox.amounts import Amounts, allocated, share, total
 from muster.sandbox.api import Api, Object
@@ -50,7 +50,7 @@ class Snapshot:
             slices=by_name("ResourceSlice"),
             claims=by_title("ResourceClaim"),
             flavors={name: dict(each.node_selector) for name, each in settings.flavors.items()},
-            taken_over=tuple(SCHEDULER_NAMES[system] for system in settings.take_over),
+            taken_over=scheduler_names(settings.take_over),
         )
 
     @cached_property

@@ -49,6 +49,7 @@ pub const CHECK: &str = "check.muster.sh/";
 pub const DISPATCH: &str = "muster.sh/dispatch";
 pub const WORKER: &str = "muster.sh/worker";
 pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
+pub const KUEUE_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";
 pub const KUEUE_GATE: &str = "kueue.x-k8s.io/admission";
 
 /// The one UsageRecord.
@@ -73,7 +74,7 @@ pub const TIER: &str = "hypernode.muster.sh/tier-";
 pub const IMPLIED_LEVELS: [&str; 4] = [REGION, ZONE, "nvidia.com/gpu.clique", HOST];
 
 /// Labels or annotations by which controllers number their pods, in the order in which they count.
-pub const INDEXES: [&str; 7] = [
+pub const INDEXES: [&str; 8] = [
     "gang.scheduling.koordinator.sh/network-topology-index",
     "batch.kubernetes.io/job-completion-index",
     "leaderworkerset.sigs.k8s.io/worker-index",
@@ -81,6 +82,7 @@ pub const INDEXES: [&str; 7] = [
     "ray.io/replica-host-index",
     "volcano.sh/task-index",
     "apps.kubernetes.io/pod-index",
+    KUEUE_INDEX,
 ];
 pub const JOB_INDEX: &str = "jobset.sigs.k8s.io/job-global-index";
 

@@ -11,7 +11,7 @@ use crate::clock::parse_span;
 use crate::dialect::System;
 use crate::names::{HOST, IMPLIED_LEVELS, quoted, resource};
 use crate::owners::{OwnerKind, is_blank};
-use crate::read::{BadInput, RawToleration};
+use crate::read::{BadInput, RawTaint, RawToleration};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,6 +50,8 @@ pub struct Flavor {
     pub node_selector: BTreeMap<Name, Name>,
     /// As in a pod.
     pub tolerations: Vec<Value>,
+    /// As on a node.
+    pub taints: Vec<Value>,
     pub check_fit: Option<bool>,
     pub provisioning: Option<Provisioning>,
 }
@@ -108,6 +110,11 @@ impl Flavor {
             name: name.clone(),
             selector: self.node_selector.clone().into_iter().collect(),
             tolerations: self.tolerations().filter_map(read).collect(),
+            taints: self
+                .taints
+                .iter()
+                .filter_map(|it| RawTaint::deserialize(it).ok()?.read())
+                .collect(),
             grows: self.grows(general),
         }
     }

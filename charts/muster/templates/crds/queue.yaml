@@ -98,6 +98,46 @@ spec:
                   maxItems: 64
                   x-kubernetes-list-type: set
                   items: {type: string, minLength: 1, maxLength: 63}
+                otherFlavors:
+                  description: Allowed (the default), or Forbidden, with which a resource that `flavors` names is used only on the flavors that name it.
+                  type: string
+                  enum: [Allowed, Forbidden]
+                preemption:
+                  description: Narrows whom this queue's work may evict. A field that is omitted is as in the parent, or Any.
+                  type: object
+                  properties:
+                    withinQueue:
+                      description: Work in the same queue.
+                      type: string
+                      enum: [Any, LowerPriority, Never]
+                    reclaim:
+                      description: Work in other queues, for work that fits its guarantee.
+                      type: string
+                      enum: [Any, LowerPriority, Never]
+                    whileBorrowing:
+                      description: Work in other queues, for work that does not fit its guarantee.
+                      type: string
+                      enum: [Any, LowerPriority, Never]
+                    whileBorrowingUpTo:
+                      description: The highest priority that a victim of whileBorrowing may have.
+                      type: integer
+                      format: int32
+                namespaceSelector:
+                  description: Only namespaces with these labels may submit here and below. Omitted, any may.
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties: {type: string}
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key: {type: string}
+                          operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                          values: {type: array, items: {type: string}}
                 namespaces:
                   description: The namespaces that may submit here and below. Omitted, any may.
                   type: array

@@ -44,22 +44,22 @@ impl Engine {
         }
     }
 
-    /// The preferred first. There are none for protected work that is guaranteed nothing on any.
+    /// The preferred first, or why there are none.
     pub(super) fn variants(
         &mut self,
         id: WorkloadId,
         (queue, account): (QueueId, &Account),
         want: Want,
-    ) -> SmallVec<[Variant; 1]> {
+    ) -> Result<SmallVec<[Variant; 1]>, Reason> {
         if self.agenda.grades.is_none() {
-            return smallvec![Variant { want, grade: None, reluctance: 0 }];
+            return Ok(smallvec![Variant { want, grade: None, reluctance: 0 }]);
         }
         let workload = &self.roster[id];
         // A launcher without GPUs does not have to be on its workers' flavor.
         let is_accelerated =
             workload.cohorts.iter().any(|cohort| cohort.traits.shape.wants_accelerators());
         if is_accelerated && want.offers().iter().all(|offer| !offer.shape.wants_accelerators()) {
-            return smallvec![Variant { want, grade: None, reluctance: 0 }];
+            return Ok(smallvec![Variant { want, grade: None, reluctance: 0 }]);
         }
         let gpus = want
             .offers()
@@ -75,13 +75,12 @@ impl Engine {
             .grades
             .iter()
             .map(|(grade, &has_accelerators)| (grade.clone(), has_accelerators));
-        let is_home = |grade: &Grade| {
-            home.as_ref().is_none_or(|home| {
-                home.covers(grade.flavor.as_ref(), grade.rate.unwrap_or_default())
-            })
+        let is_open = |grade: &Grade| match &home {
+            Some(home) => home.covers(grade.flavor.as_ref(), grade.rate.unwrap_or_default()),
+            None => self.may_use(queue, &want, grade, is_accelerated),
         };
         let grades = grades
-            .filter(|(grade, _)| is_home(grade))
+            .filter(|(grade, _)| is_open(grade))
             .chain(home.clone().filter(|home| home.rate.is_some()).map(|home| (home, false)));
         let grades = grades.map(|(grade, has)| {
             (Grade { rate: grade.rate.filter(|_| !gpus.is_zero()), ..grade }, has)
@@ -116,6 +115,8 @@ impl Engine {
                 grade: Some(home),
                 reluctance: 0,
             });
+        } else if variants.is_empty() {
+            return Err(Reason::NoFlavor { queue: account.queue.clone() });
         } else if account.protected && self.roster[id].count(Stage::PLACED) == 0 {
             let guarantee = &self.ledger.queues[queue].spec.guarantee;
             variants.retain(|variant| {
@@ -126,7 +127,30 @@ impl Engine {
                 cost.iter().any(|(resource, _)| guarantee.contains_key(&resource))
             });
         }
-        variants
+        if variants.is_empty() {
+            return Err(Reason::NotGuaranteed { queue: account.queue.clone() });
+        }
+        Ok(variants)
+    }
+
+    /// Whether its queues and the flavor's taints let on a grade those of a want's pods that are to be on one.
+    fn may_use(&self, queue: QueueId, want: &Want, grade: &Grade, is_accelerated: bool) -> bool {
+        let (queues, rest) = (&self.ledger.queues, Flavor::default());
+        let flavor =
+            self.settings.flavors.iter().find(|it| Some(&it.name) == grade.flavor.as_ref());
+        let flavor = flavor.unwrap_or(&rest);
+        let is_strict = queues.lineage(queue).any(|id| queues[id].spec.forbids_other_flavors);
+        let offers = want.offers();
+        let shapes = offers.iter().map(|offer| &offer.shape);
+        shapes.filter(|shape| shape.wants_accelerators() == is_accelerated).all(|shape| {
+            let tolerations = &shape.rules.tolerations;
+            let is_allowed = || {
+                let mut asked = self.ledger.asking_cost(shape, None, 1);
+                asked += &self.ledger.paid_for(shape, None);
+                queues.lineage(queue).all(|id| queues[id].allows(flavor, &asked, tolerations))
+            };
+            flavor.is_tolerated(tolerations) && (!is_strict || is_allowed())
+        })
     }
 
     /// The grade that most of its placed members are on.

@@ -62,9 +62,7 @@ impl Engine {
         if before != after {
             self.companies.selectors.note_relabelled_namespace();
         }
-        if self.agenda.begun
-            && before.and_then(|each| each.queue) != after.and_then(|each| each.queue)
-        {
+        if self.agenda.begun && before.unwrap_or_default() != after.unwrap_or_default() {
             self.roster.touch_where(|workload| workload.name.namespace == *name);
         }
     }

@@ -306,6 +306,17 @@ impl Engine {
         statuses.collect()
     }
 
+    /// The queue of each workload that waits or runs, its inlet, and whether it runs.
+    pub fn queued_workloads(&self) -> impl Iterator<Item = (&Name, Option<&Name>, bool)> {
+        self.roster.workloads.values().filter_map(|workload| {
+            let at = |stages| workload.cohorts.iter().find(|cohort| cohort.count(stages) > 0);
+            let running = at(Stage::SENT);
+            let cohort = running.or_else(|| at(Stage::UNBOUND))?;
+            let inlet = cohort.traits.terms.inlet.as_ref().map(|inlet| &inlet.name);
+            Some((&cohort.account.as_ref()?.queue, inlet, running.is_some()))
+        })
+    }
+
     /// Counts of everything. It takes time in proportion to the number of workloads.
     pub fn census(&self) -> Census {
         let totals = self.ledger.totals();

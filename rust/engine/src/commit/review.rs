@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use super::grades::Variant;
 use super::requests::{Request, barred, set_wait};
 use super::{Engine, Notice};
-use crate::model::{Flaw, Reason};
+use crate::model::{Flaw, QueueState, Reason};
 use crate::share::Ask;
 use crate::state::{
-    Charter, Choices, Cohort, LineId, QueueId, Stage, Standing, Tally, Ticket, Turn, Wait,
-    Workload, WorkloadId,
+    Charter, Cohort, LineId, QueueId, Stage, Standing, Tally, Ticket, Turn, Wait, Workload,
+    WorkloadId,
 };
 
 impl Engine {
@@ -117,6 +117,7 @@ impl Engine {
             workload.cohorts[index].wait = reason.map(|reason| barred(reason.into()));
         }
         let closure = entrance.as_ref().ok().and_then(|&queue| self.ledger.queues.closure(queue));
+        let closure = closure.or_else(|| closed_inlet(workload));
 
         if self.abandon_outdated_plans(id, tally, closure.is_some()) {
             return;
@@ -163,11 +164,9 @@ impl Engine {
             let ticket = Ticket { reluctance: variant.reluctance, choice, ..ticket };
             self.join_line(queue, charter, variant, is_elastic, ticket)
         };
-        match variants.into_iter().zip(0..).map(join).collect::<Choices>() {
-            lines if lines.is_empty() => {
-                barred(Reason::NotGuaranteed { queue: charter.account.queue.clone() }.into())
-            }
-            lines => Wait::Lines(lines),
+        match variants {
+            Ok(variants) => Wait::Lines(variants.into_iter().zip(0..).map(join).collect()),
+            Err(reason) => barred(reason.into()),
         }
     }
 
@@ -239,7 +238,9 @@ impl Engine {
                 }));
             }
         }
-        let id = self.ledger.queues.entrance(&charter.account.queue, &workload.name.namespace)?;
+        let namespace =
+            (&workload.name.namespace, self.catalog.labels_of(&workload.name.namespace));
+        let id = self.ledger.queues.entrance(&charter.account.queue, namespace)?;
         let queue = &self.ledger.queues[id];
         let is_guaranteed = |cohort: &Cohort| {
             let (shape, company) = (&cohort.traits.shape, &cohort.traits.company);
@@ -288,6 +289,12 @@ impl Engine {
             || workload.count(&[Stage::Resting]) > 0
             || workload.cohorts.iter().any(has_reason)
     }
+}
+
+fn closed_inlet(workload: &Workload) -> Option<Reason> {
+    let mut inlets = workload.cohorts.iter().filter_map(|it| it.traits.terms.inlet.as_ref());
+    let queue = inlets.find(|inlet| inlet.is_closed)?.name.clone();
+    Some(Reason::QueueClosed { queue, state: QueueState::Hold })
 }
 
 /// What is wrong with these pods alone.

@@ -318,8 +318,11 @@ impl<'a> Builder<'a> {
                 .as_ref()
                 .is_none_or(|company| company.unready.is_none() && company.unclaimed.is_none());
         let queue = self.field.groups[self.field[unit].group].queue;
-        let would_start =
-            || queue.is_some_and(|queue| ledger.queues.would_start(queue, &pod.name.namespace));
+        let would_start = || {
+            let namespace = (&pod.name.namespace, catalog.labels_of(&pod.name.namespace));
+            member.traits.terms.inlet.as_ref().is_none_or(|inlet| !inlet.is_closed)
+                && queue.is_some_and(|queue| ledger.queues.would_start(queue, namespace))
+        };
         let owner =
             member.owner.as_ref().filter(|owner| owner.replaces_pods && is_sound && would_start());
         if let Some(owner) = owner {

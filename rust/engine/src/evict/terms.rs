@@ -46,6 +46,14 @@ struct Access {
     side: SmallVec<[QueueId; 4]>,
     /// For a turn, what the group or the top of its side must keep.
     floor: Amount,
+    /// The highest priority that the claimant's queue lets it evict there, if any.
+    up_to: Option<i32>,
+}
+
+impl Access {
+    fn reaches(&self, priority: Option<i32>) -> bool {
+        priority.is_some() && priority <= self.up_to
+    }
 }
 
 pub struct Terms {
@@ -76,7 +84,7 @@ impl Terms {
             };
             match rights.sides(ledger, queue) {
                 None => own_access(ledger, seeker, group),
-                Some(sides) => other_access(field, ledger, sides),
+                Some(sides) => other_access(field, ledger, seeker, sides),
             }
         };
         Self {
@@ -94,7 +102,7 @@ impl Terms {
     /// Whether any unit at all might be had. Most waiting work has none, and learns so here.
     pub fn has_prospects(&self, field: &Field) -> bool {
         field.groups.iter().zip(&self.accesses).any(|(group, access)| match self.aim {
-            Aim::Evict | Aim::Move if group.lowest_priority.is_none() => false,
+            Aim::Evict | Aim::Move if !access.reaches(group.lowest_priority) => false,
             Aim::Evict if access.is_own => access.ground.is_some() || self.outranks(group),
             Aim::Evict => access.ground.is_some() && group.has_surplus,
             Aim::Move => group.has_movable && (access.is_own || group.has_surplus),
@@ -106,7 +114,8 @@ impl Terms {
     pub fn waits_for_young(&self, field: &Field) -> bool {
         field.groups.iter().zip(&self.accesses).any(|(group, access)| {
             let is_over = |queue: &QueueId| !field.levels[queue.0].over_share.is_empty();
-            group.lowest_young.is_some_and(|lowest| match access.is_own {
+            let lowest = group.lowest_young.filter(|_| access.reaches(group.lowest_young));
+            lowest.is_some_and(|lowest| match access.is_own {
                 true => lowest < self.strength.1,
                 false => access.ground.is_some() && access.side.iter().any(is_over),
             })
@@ -118,7 +127,7 @@ impl Terms {
             .groups
             .iter()
             .zip(&self.accesses)
-            .any(|(group, access)| access.is_own && self.outranks(group))
+            .any(|(group, access)| access.is_own && access.up_to.is_some() && self.outranks(group))
     }
 
     fn outranks(&self, group: &Group) -> bool {
@@ -127,7 +136,7 @@ impl Terms {
 
     /// Turns come with time alone, so a claimant that might have one must look again.
     pub fn note_turns(&self, field: &mut Field, half_life: Span) {
-        if self.accesses.iter().any(|access| access.ground == Some(Ground::Turn)) {
+        if self.accesses.iter().any(|it| it.ground == Some(Ground::Turn) && it.up_to.is_some()) {
             let pause = Span((half_life.0 / 32).min(self.least_turn.0 / 8).max(1000));
             field.recheck = earliest(field.recheck, Some(self.now + pause));
         }
@@ -143,6 +152,7 @@ impl Terms {
         let access = &self.accesses[unit.group];
         let ground = match self.aim {
             _ if unit.is_vetoed || !self.may_evict => None,
+            _ if !access.reaches(Some(unit.priority)) => None,
             Aim::Move => {
                 let widest = field.cost(id).get(&Resource::Gpu).copies_of(Amount::ONE)
                     / unit.seats.len().max(1) as u32;
@@ -298,15 +308,22 @@ fn own_access(ledger: &Ledger, seeker: &Seeker<'_>, group: &Group) -> Access {
         let rival = Holding::of(ledger, seeker.queue, Some(tenant)).score();
         turn.holding.least_to_stay_above(rival, &ledger.totals().capacity)
     });
+    let victims = ledger.queues[seeker.queue].policy.preemption.within_queue;
     Access {
         is_own: true,
+        up_to: victims.unwrap_or_default().up_to(seeker.priority),
         ground: floor.map(|_| Ground::Turn),
         floor: floor.unwrap_or_default(),
         ..Access::default()
     }
 }
 
-fn other_access(field: &Field, ledger: &Ledger, Sides { own, other }: Sides) -> Access {
+fn other_access(
+    field: &Field,
+    ledger: &Ledger,
+    seeker: &Seeker<'_>,
+    Sides { own, other }: Sides,
+) -> Access {
     let level = other.last().map(|top| (top, &field.levels[top.0]));
     let is_equal = |other: QueueId| {
         ledger.queues[other].spec.priority == ledger.queues[own.queue].spec.priority
@@ -323,5 +340,12 @@ fn other_access(field: &Field, ledger: &Ledger, Sides { own, other }: Sides) -> 
             ((own.is_within_share && is_over).then_some(Ground::FairShare), Amount::ZERO)
         }
     };
-    Access { is_own: false, ground, side: other, floor }
+    let policy = ledger.queues[seeker.queue].policy.preemption;
+    let (victims, cap) = match own.is_guaranteed {
+        true => (policy.reclaim, None),
+        false => (policy.while_borrowing, policy.while_borrowing_up_to),
+    };
+    let up_to = victims.unwrap_or_default().up_to(seeker.priority);
+    let up_to = up_to.map(|priority| priority.min(cap.unwrap_or(i32::MAX)));
+    Access { is_own: false, ground, side: other, floor, up_to }
 }

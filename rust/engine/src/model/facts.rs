@@ -161,6 +161,7 @@ pub struct BudgetSpec {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Terms {
     pub queue: Option<Name>,
+    pub inlet: Option<Arc<Inlet>>,
     pub subgroup: Option<Name>,
     pub min_member: Option<u32>,
     pub topology: Option<Arc<Topology>>,
@@ -175,6 +176,14 @@ pub struct Terms {
     pub grace: Span,
     /// Why the pod cannot be scheduled as it is written.
     pub flaw: Option<Text>,
+}
+
+/// A namespace's own way into a queue, which can be closed while the queue is open.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Inlet {
+    /// No queue can have such a name.
+    pub name: Name,
+    pub is_closed: bool,
 }
 
 /// A gang, or a lone pod.
@@ -201,10 +210,14 @@ pub struct QueueSpec {
     pub lending_limit: Quota,
     /// The flavors to try first. If there are none, its parent's.
     pub flavor_order: Vec<Name>,
+    /// Its work keeps to the flavors that it names.
+    pub forbids_other_flavors: bool,
     pub weight: f64,
     pub priority: i32,
     /// Who may submit; `None` is anyone.
     pub namespaces: Option<Vec<Name>>,
+    /// What the labels of their namespaces must meet besides.
+    pub namespace_selector: Vec<Requirement>,
     pub state: QueueState,
     /// What must approve each admission here and below.
     pub checks: Vec<Name>,
@@ -221,9 +234,11 @@ impl Default for QueueSpec {
             limit: Quota::new(),
             lending_limit: Quota::new(),
             flavor_order: Vec::new(),
+            forbids_other_flavors: false,
             weight: 1.0,
             priority: 0,
             namespaces: None,
+            namespace_selector: Vec::new(),
             state: QueueState::Open,
             checks: Vec::new(),
             policy: Policy::default(),
@@ -241,6 +256,7 @@ pub struct Policy {
     /// Nothing passes work that is blocked.
     pub strict: Option<bool>,
     pub tenancy: Option<Tenancy>,
+    pub preemption: Preemption,
 }
 
 impl Policy {
@@ -251,6 +267,50 @@ impl Policy {
             max_runtime: super::earliest(self.max_runtime, parent.max_runtime),
             strict: self.strict.or(parent.strict),
             tenancy: self.tenancy.or(parent.tenancy),
+            preemption: self.preemption.under(parent.preemption),
+        }
+    }
+}
+
+/// Whom a queue's work may evict, of those that it has a ground to. This only ever takes victims away, so it
+/// cannot keep evictions from stopping.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Preemption {
+    pub within_queue: Option<Victims>,
+    /// In other queues, by right of a guarantee.
+    pub reclaim: Option<Victims>,
+    /// In other queues, with no such right.
+    pub while_borrowing: Option<Victims>,
+    /// The highest priority of those.
+    pub while_borrowing_up_to: Option<i32>,
+}
+
+impl Preemption {
+    fn under(self, parent: Self) -> Self {
+        Self {
+            within_queue: self.within_queue.or(parent.within_queue),
+            reclaim: self.reclaim.or(parent.reclaim),
+            while_borrowing: self.while_borrowing.or(parent.while_borrowing),
+            while_borrowing_up_to: self.while_borrowing_up_to.or(parent.while_borrowing_up_to),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Victims {
+    #[default]
+    Any,
+    LowerPriority,
+    Nobody,
+}
+
+impl Victims {
+    /// The highest priority that a victim of a claimant of this one may have.
+    pub(crate) fn up_to(self, claimant: i32) -> Option<i32> {
+        match self {
+            Self::Any => Some(i32::MAX),
+            Self::LowerPriority => claimant.checked_sub(1),
+            Self::Nobody => None,
         }
     }
 }

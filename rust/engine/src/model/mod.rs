@@ -34,8 +34,9 @@ pub use devices::{
     SliceSpec, Steps, TaintRule,
 };
 pub use facts::{
-    Affiliation, BudgetSpec, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts, PodRef,
-    Policy, PriorityClass, QueueSpec, QueueState, Role, Site, Tenancy, Terms, WorkloadName,
+    Affiliation, BudgetSpec, Inlet, Life, MemberFacts, NodeSpec, Owner, OwnerSpec, PodFacts,
+    PodRef, Policy, Preemption, PriorityClass, QueueSpec, QueueState, Role, Site, Tenancy, Terms,
+    Victims, WorkloadName,
 };
 pub(crate) use intern::Remembered;
 pub use intern::{Interned, Interner};
@@ -77,7 +78,7 @@ pub type Text = std::sync::Arc<str>;
 pub const DEFAULT_QUEUE: Name = Name::new_static("default");
 
 /// The candidate that `name` is most likely a misspelling of.
-pub(crate) fn closest<'a>(name: &str, candidates: impl Iterator<Item = &'a Name>) -> Option<Name> {
+pub fn closest<'a>(name: &str, candidates: impl Iterator<Item = &'a Name>) -> Option<Name> {
     candidates
         .map(|candidate| (strsim::damerau_levenshtein(name, candidate), candidate))
         .filter(|&(distance, _)| distance > 0 && distance <= name.len() / 3)

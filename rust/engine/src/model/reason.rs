@@ -55,6 +55,10 @@ pub enum Reason {
         queue: Name,
     },
     NoNodes,
+    /// No node is of a flavor that its queue lets it use, and whose taints it tolerates.
+    NoFlavor {
+        queue: Name,
+    },
     /// Rules keep the pod off every node. The obstacle is that of the nodes that got furthest.
     NoNodeSuits {
         rules: Interned<Rules>,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Amount, Demand, Labels, Name, Resource, Resources, Toleration};
+use super::{Amount, Demand, Labels, Name, Resource, Resources, Taint, Toleration};
 
 /// The part of a card that one unit of a resource is: a slice, or a replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,6 +40,8 @@ pub struct Flavor {
     pub selector: Vec<(Name, Name)>,
     /// What work is given when it is admitted on it.
     pub tolerations: Vec<Toleration>,
+    /// What work must tolerate to use it, whether its nodes have them or not.
+    pub taints: Vec<Taint>,
     /// Work is admitted on it by quota alone, since nodes will come.
     pub grows: bool,
 }
@@ -47,6 +49,17 @@ pub struct Flavor {
 impl Flavor {
     /// Where there are flavors, the nodes of none are divided fairly too, under this name.
     pub const REST: Name = Name::new_static("");
+
+    pub(crate) fn is_tolerated(&self, own: &[Toleration]) -> bool {
+        let tolerations = || own.iter().chain(&self.tolerations);
+        self.taints.iter().all(|taint| tolerations().any(|each| each.covers(taint)))
+    }
+
+    /// Whether it would let work past a taint for which that has no toleration of its own.
+    pub(crate) fn adds_to(&self, own: &[Toleration]) -> bool {
+        let has = |given: &Toleration| own.iter().any(|it| it.key.is_none() || it.key == given.key);
+        !self.tolerations.iter().all(has)
+    }
 
     /// Of those that select a node, the one with the most labels, and then the first by name.
     pub(crate) fn of(labels: &Labels, flavors: &[Self]) -> Option<Name> {

@@ -9,8 +9,8 @@ use super::node::{LATER, NOW};
 use super::sign::Sign;
 use super::{Account, Tenure};
 use crate::model::{
-    Amount, Ceiling, DEFAULT_QUEUE, Name, Overrun, Policy, QueueFlaw, QueueSpec, QueueState, Quota,
-    Reason, Resource, Resources, closest,
+    Amount, Ceiling, DEFAULT_QUEUE, Flavor, Labels, Name, Overrun, Policy, QueueFlaw, QueueSpec,
+    QueueState, Quota, Reason, Resource, Resources, Toleration, all_hold, closest,
 };
 
 /// Valid until the tree is built anew. Ids are in the order of the queues' names.
@@ -102,6 +102,19 @@ impl Queue {
     pub fn kept(&self, resource: &Resource) -> Amount {
         let (owed, lent) = (self.owed.get(resource), self.spec.lending_limit.get(resource));
         owed.zip(lent).map_or(Amount::ZERO, |(&owed, &lent)| owed.saturating_sub(lent))
+    }
+
+    /// Whether it lets work on a flavor. `asked` is what that would cost on any.
+    pub fn allows(&self, flavor: &Flavor, asked: &Resources, tolerations: &[Toleration]) -> bool {
+        let QueueSpec { guarantee, limit, flavor_order, forbids_other_flavors, .. } = &self.spec;
+        let named = || guarantee.keys().chain(limit.keys()).filter(|it| it.flavor().is_some());
+        let here = || named().filter(|resource| resource.flavor() == Some(&flavor.name));
+        let is_covered = |resource: &Resource| {
+            asked.get(resource.plain()).is_zero() || here().any(|it| it.plain() == resource.plain())
+        };
+        let is_named = || here().next().is_some() || flavor_order.contains(&flavor.name);
+        !forbids_other_flavors
+            || (named().all(is_covered) && (is_named() || !flavor.adds_to(tolerations)))
     }
 
     /// Each ceiling that applies to work of this cost, as the overrun that passing it would be.
@@ -311,22 +324,27 @@ impl Queues {
             .clone()
     }
 
-    fn refuser(&self, id: QueueId, namespace: &Name) -> Option<&Queue> {
+    fn refuser(&self, id: QueueId, (namespace, labels): (&Name, &Labels)) -> Option<&Queue> {
         let refuses = |queue: &&Queue| {
             queue.spec.namespaces.as_ref().is_some_and(|only| !only.contains(namespace))
+                || !all_hold(&queue.spec.namespace_selector, labels)
         };
         self.lineage(id).map(|id| &self[id]).find(refuses)
     }
 
     /// Whether a sound queue would start new work of this namespace.
-    pub fn would_start(&self, id: QueueId, namespace: &Name) -> bool {
+    pub fn would_start(&self, id: QueueId, namespace: (&Name, &Labels)) -> bool {
         self[id].children.is_empty()
             && self.closure(id).is_none()
             && self.refuser(id, namespace).is_none()
     }
 
     /// The leaf of this name, if work of this namespace may join it.
-    pub fn entrance(&mut self, name: &Name, namespace: &Name) -> Result<QueueId, Reason> {
+    pub fn entrance(
+        &mut self,
+        name: &Name,
+        namespace: (&Name, &Labels),
+    ) -> Result<QueueId, Reason> {
         let Some(id) = self.find(name) else {
             return Err(Reason::QueueNotFound { queue: name.clone(), closest: self.suggest(name) });
         };
@@ -340,7 +358,7 @@ impl Queues {
         match self.refuser(id, namespace) {
             Some(queue) => Err(Reason::QueueForbidden {
                 queue: queue.name.clone(),
-                namespace: namespace.clone(),
+                namespace: namespace.0.clone(),
             }),
             None => Ok(id),
         }

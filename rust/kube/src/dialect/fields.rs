@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Note;
 use crate::grouping::MOST_SUBGROUPS;
-use crate::names::shortened;
+use crate::names::{quoted, shortened};
 use crate::owners::is_blank;
 use crate::quantity;
 
@@ -19,17 +19,20 @@ pub struct Fields {
     path: String,
     left: Value,
     pub status: Value,
+    /// A priority class has this in place of a spec.
+    pub value: Value,
     notes: Vec<Note>,
     flaw: Option<String>,
 }
 
 impl Fields {
     pub fn new(object: &Value) -> Self {
-        Self { status: object["status"].clone(), ..Self::at("spec".into(), object["spec"].clone()) }
+        let [status, value] = ["status", "value"].map(|key| object[key].clone());
+        Self { status, value, ..Self::at("spec".into(), object["spec"].clone()) }
     }
 
     fn at(path: String, left: Value) -> Self {
-        Self { path, left, status: Value::Null, notes: Vec::new(), flaw: None }
+        Self { path, left, status: Value::Null, value: Value::Null, notes: Vec::new(), flaw: None }
     }
 
     fn remove(&mut self, path: &str) -> Option<Value> {
@@ -44,6 +47,32 @@ impl Fields {
         let value = self.remove(path)?;
         let read = T::deserialize(&value);
         read.inspect_err(|cause| self.refuse(path, &format!("cannot be read: {cause}"))).ok()
+    }
+
+    pub fn require<T: DeserializeOwned + Default>(&mut self, path: &str) -> T {
+        let (notes, value) = (self.notes.len(), self.take(path));
+        if value.is_none() && self.notes.len() == notes {
+            self.refuse(path, "is missing");
+        }
+        value.unwrap_or_default()
+    }
+
+    pub fn choice(&mut self, path: &str, values: &[&'static str]) -> Option<&'static str> {
+        let given: Name = self.take(path)?;
+        let known = values.iter().copied().find(|&value| value == given);
+        if known.is_none() {
+            self.refuse(path, &format!("{} is none of {}", quoted(&given), values.join(", ")));
+        }
+        known
+    }
+
+    pub fn quantity(&mut self, path: &str) -> Option<Amount> {
+        let value = self.remove(path)?;
+        let amount = quantity::of_value(&value);
+        if amount.is_none() {
+            self.refuse(path, &format!("{value} is not a quantity from 0 up"));
+        }
+        amount
     }
 
     /// For a field that makes no difference to Muster.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use muster_engine::model::{Amount, DEFAULT_QUEUE, Name, Resource, Resources, Segments, Topology};
 
-use super::{Note, System, koordinator, volcano};
+use super::{Note, System, koordinator, kueue, volcano};
 use crate::grouping::Wishes;
 use crate::names::{self, quoted};
 use crate::read::keys::{self, annotation};
@@ -97,7 +97,7 @@ pub const NO_SUCH_RESOURCE: &str = "shares and claimed GPUs count as nvidia.com/
 const BY_RANK: &str = "within a gang, the lowest ranks start first and the highest go first";
 
 /// Keys that are not honoured: each with the value that asks for what Muster does anyway, and what it does.
-const IGNORED: [(&str, &str, &str); 12] = [
+const IGNORED: [(&str, &str, &str); 17] = [
     (
         "kai.scheduler/node-pool",
         "default",
@@ -122,6 +122,27 @@ const IGNORED: [(&str, &str, &str); 12] = [
         "waiting-and-running",
         "a gang that stays below its minimum is released",
     ),
+    (
+        "kueue.x-k8s.io/job-completions-equal-parallelism",
+        "false",
+        "a Job's completions are never changed",
+    ),
+    ("kueue.x-k8s.io/elastic-job", "false", "Kueue's workload slices are not made"),
+    (
+        "kueue.x-k8s.io/prebuilt-workload-name",
+        "",
+        "Workloads are not read, and the job is queued as it is written",
+    ),
+    (
+        "kueue.x-k8s.io/retriable-in-group",
+        "true",
+        "a gang that stays below its minimum is released",
+    ),
+    (
+        "kueue.x-k8s.io/podset-group-name",
+        "",
+        "each role of a job has a domain of its own; to have one for all, give the job muster.sh/topology-required",
+    ),
 ];
 
 /// Hard rules that Muster cannot keep: each with the value that is one, if not any, and the way out.
@@ -145,7 +166,7 @@ const SLICE_CHOICE: &str = "request a MIG resource, or claim a slice through DRA
 const MODEL_CHOICE: &str = "select nodes by the label nvidia.com/gpu.product";
 
 /// Any key with one of these prefixes that is not understood is told.
-const PREFIXES: [(System, &str); 10] = [
+const PREFIXES: [(System, &str); 12] = [
     (System::Kai, "kai.scheduler/"),
     (System::Volcano, "volcano.sh/"),
     (System::Volcano, "scheduling.volcano.sh/"),
@@ -156,6 +177,8 @@ const PREFIXES: [(System, &str); 10] = [
     (System::Koordinator, "gang.scheduling.koordinator.sh/"),
     (System::Koordinator, "quota.scheduling.koordinator.sh/"),
     (System::Koordinator, "scheduling.koordinator.sh/"),
+    (System::Kueue, kueue::PREFIXES[0]),
+    (System::Kueue, kueue::PREFIXES[1]),
 ];
 /// How the keys end by which a JobSet or LeaderWorkerSet asks for a domain to each of its parts.
 pub const EXCLUSIVE: &str = "/exclusive-topology";
@@ -197,7 +220,7 @@ pub fn is_exclusive(meta: &Meta) -> bool {
     meta.annotations.iter().any(|(key, _)| key.ends_with(EXCLUSIVE))
 }
 
-fn entries(meta: &Meta) -> impl Iterator<Item = (&'static str, &Name, &Name)> {
+pub fn entries(meta: &Meta) -> impl Iterator<Item = (&'static str, &Name, &Name)> {
     let labels = meta.labels.iter().map(|(key, value)| ("label", key, value));
     let annotations = meta.annotations.iter().filter(|(key, _)| !meta.labels.contains_key(key));
     labels.chain(annotations.map(|(key, value)| ("annotation", key, value)))
@@ -215,7 +238,7 @@ pub fn unread(meta: &Meta, system: System, known: &[&str]) -> Vec<Note> {
     entries(meta).filter_map(note).collect()
 }
 
-/// The same, for every system, on a pod, its owner or its group.
+/// The same, for every system but Kueue, on a pod, its owner or its group.
 pub fn ignored(meta: &Meta) -> Vec<Note> {
     let (queues, refused) = (QUEUES.map(|(_, key)| key), REFUSED.map(|(key, ..)| key));
     let lists: [&[&str]; 10] = [
@@ -231,7 +254,8 @@ pub fn ignored(meta: &Meta) -> Vec<Note> {
         &UNDERSTOOD,
     ];
     let known = lists.concat();
-    System::ALL.into_iter().flat_map(|system| unread(meta, system, &known)).collect()
+    let systems = System::ALL.into_iter().filter(|&system| system != System::Kueue);
+    systems.flat_map(|system| unread(meta, system, &known)).collect()
 }
 
 pub fn is_protected_in_kai(value: &str) -> Result<bool, &'static str> {
@@ -257,9 +281,14 @@ pub fn read_keys(meta: &Meta, kind: &str, wishes: &mut Wishes) -> Result<(), Str
         untranslated
             .map(|what| Note::new("part of its request for a GPU", names::shortened(what, 500))),
     );
-    if !entries(meta).any(|(_, key, _)| is_read(key)) {
-        return Ok(());
-    }
+    let is_others = |key| is_read(key) && system_of(key) != Some(System::Kueue);
+    let has_others = entries(meta).any(|(_, key, _)| is_others(key));
+    let read = if has_others { read_schedulers_keys(meta, kind, wishes) } else { Ok(()) };
+    kueue::read_keys(meta, kind, wishes);
+    read
+}
+
+fn read_schedulers_keys(meta: &Meta, kind: &str, wishes: &mut Wishes) -> Result<(), String> {
     let get = |key: &str| meta.label_or_annotation(key).filter(|value| !value.is_empty());
     let first = |keys: &[&str]| keys.iter().find_map(|key| get(key)).map(Name::from);
     let (mut flaw, foreign, notes) = (None, &mut wishes.foreign, &mut wishes.notes);

@@ -7,19 +7,26 @@ use muster_engine::model::Name;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::kueue::{self, Part};
 use super::{DIALECTS, Meaning, Note, System, keys};
 use crate::grouping::{ForeignQueue, Level, Wishes};
 use crate::names::{self, quoted};
-use crate::owners::OwnerKind;
+use crate::owners::{OwnerKind, is_blank};
 use crate::read::{BadInput, Loose, Meta};
+use crate::settings::Flavor;
 
 /// The longest name of a Queue, which a label must hold.
 const LONGEST_NAME: usize = 63;
 /// How the API groups of those systems end.
-const API_GROUPS: [&str; 4] = ["run.ai", "kai.scheduler", "volcano.sh", "koordinator.sh"];
+const API_GROUPS: [&str; 5] = ["run.ai", "kai.scheduler", "volcano.sh", "koordinator.sh", KUEUE];
+const KUEUE: &str = "kueue.x-k8s.io";
 /// The ConfigMaps in which they keep their settings, by a key that each has.
-const SETTINGS_KEYS: [&str; 3] =
-    ["volcano-scheduler.conf", "koord-scheduler-config", "colocation-config"];
+const SETTINGS_KEYS: [&str; 4] = [
+    "volcano-scheduler.conf",
+    "koord-scheduler-config",
+    "colocation-config",
+    "controller_manager_config.yaml",
+];
 const SETTINGS: &str =
     "that scheduler's own settings and plugins have no equivalent; see Muster's settings";
 
@@ -38,6 +45,7 @@ struct Migration {
     queues: BTreeMap<Name, (&'static str, Value)>,
     systems: BTreeSet<System>,
     levels: Option<Vec<Name>>,
+    parts: Vec<(Name, Part)>,
     findings: Vec<Finding>,
 }
 
@@ -52,6 +60,8 @@ pub fn migrated_kinds() -> Vec<(String, String, String)> {
         ("kai.scheduler/v1", "Config", "configs"),
         ("kai.scheduler/v1", "SchedulingShard", "schedulingshards"),
         ("scheduling.koordinator.sh/v1alpha1", "Reservation", "reservations"),
+        ("kueue.x-k8s.io/v1beta2", "AdmissionCheck", "admissionchecks"),
+        ("kueue.x-k8s.io/v1beta1", "AdmissionCheck", "admissionchecks"),
         ("v1", "Pod", "pods"),
     ]);
     all.map(|(version, kind, plural)| (version.into(), kind.into(), plural.into())).collect()
@@ -79,6 +89,32 @@ pub fn migrate(objects: &[u8]) -> Result<String, BadInput> {
     Ok(migration.finish().to_string())
 }
 
+/// What counts under `takeOver`, and is left to the operator once that ends.
+fn by_hand(part: &Part) -> Option<Note> {
+    let (field, task) = match part {
+        Part::LocalQueue { cluster_queue, is_stopped } => {
+            let stop = if *is_stopped { ", which nothing will stop" } else { "" };
+            (
+                "spec.clusterQueue",
+                format!("give its jobs the label {}={cluster_queue}{stop}", names::QUEUE),
+            )
+        }
+        Part::PriorityClass(value) => {
+            ("value", format!("give its jobs' pods a PriorityClass of value {value}"))
+        }
+        Part::Flavor(flavor) if !flavor.tolerations().all(|it| is_settable(&it)) => {
+            ("spec.tolerations", "give pods those that have no key, or tolerationSeconds".into())
+        }
+        Part::Flavor(_) | Part::ClusterQueue(_) | Part::Cohort(_) => return None,
+    };
+    Some(Note::new(field, format!("to do without takeOver, {task}")))
+}
+
+/// Whether the setting `flavors` takes a toleration.
+fn is_settable(toleration: &Value) -> bool {
+    !toleration["key"].is_null() && toleration["tolerationSeconds"].is_null()
+}
+
 impl Migration {
     fn read(&mut self, api_version: &str, kind: &str, object: &Value) -> Vec<Note> {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
@@ -89,13 +125,27 @@ impl Migration {
             self.read_keys(kind, String::new(), object, &mut notes);
             let is_foreign =
                 API_GROUPS.iter().any(|end| group.ends_with(end)) || kind == "ElasticQuota";
-            if is_foreign && !["batch.volcano.sh", "flow.volcano.sh"].contains(&group) {
+            let is_work = ["batch.volcano.sh", "flow.volcano.sh"].contains(&group)
+                || (group, kind) == (KUEUE, "Workload");
+            if (group, kind) == (KUEUE, "AdmissionCheck") {
+                let why = format!(
+                    "a controller must answer this check on each job, under {}NAME. For Kueue's own, remove it from the queues and see the settings admission.provisioning and dispatch",
+                    names::CHECK
+                );
+                notes.push(Note::new("spec", why));
+            } else if is_foreign && !is_work {
                 notes.push(Note::new(
                     "spec",
                     format!("Muster does not read {kind} in {api_version}"),
                 ));
             }
-            let settings = SETTINGS_KEYS.into_iter().filter(|key| !object["data"][key].is_null());
+            // Many controllers keep their settings under the key that Kueue does.
+            let is_theirs = |key: &&str| {
+                object["data"][key]
+                    .as_str()
+                    .is_some_and(|text| *key != SETTINGS_KEYS[3] || text.contains(KUEUE))
+            };
+            let settings = SETTINGS_KEYS.into_iter().filter(is_theirs);
             notes.extend(settings.map(|key| Note::new(format!("data.{key}"), SETTINGS)));
             return notes;
         };
@@ -107,7 +157,11 @@ impl Migration {
         let (meaning, mut notes) = dialect.translate(&object);
         match meaning {
             Meaning::Queue(queue) => {
-                self.add_queue(dialect.api_version, &object.metadata, queue, &mut notes)
+                self.add_queue(dialect.api_version, &object.metadata.name, queue, &mut notes)
+            }
+            Meaning::Part(part) => {
+                notes.extend(by_hand(&part));
+                self.parts.push((object.metadata.name, part));
             }
             Meaning::Levels(levels) => {
                 let levels = levels.into_iter().map(|Level { label, .. }| label).unique();
@@ -125,11 +179,10 @@ impl Migration {
     fn add_queue(
         &mut self,
         origin: &'static str,
-        meta: &Meta,
+        name: &Name,
         queue: ForeignQueue,
         notes: &mut Vec<Note>,
     ) {
-        let name = &meta.name;
         let obstacle = match self.queues.get(name) {
             _ if queue.flaw.is_some() => Some("part of it cannot be read".to_owned()),
             _ if name.is_empty() || name.len() > LONGEST_NAME => {
@@ -160,13 +213,16 @@ impl Migration {
         if let Some(meta) = value.get("metadata").and_then(|meta| Meta::deserialize(meta).ok()) {
             let mut wishes = Wishes::default();
             let flaw = keys::read_keys(&meta, kind, &mut wishes).err();
+            let asks = wishes.asks_of_kueue.as_deref().cloned().unwrap_or_default();
+            self.systems.extend(asks.foreign_queue.map(|(system, _)| system));
+            let flaw = flaw.or(asks.flaw.map(|flaw| flaw.to_string()));
             let flaw =
                 flaw.map(|flaw| Note::new("metadata", format!("its pods would not start: {flaw}")));
             let within = |note: Note| match path.strip_prefix('.') {
                 Some(path) => Note { field: format!("{path}: {}", note.field), ..note },
                 None => note,
             };
-            notes.extend(wishes.notes.into_iter().chain(flaw).map(within));
+            notes.extend(wishes.notes.into_iter().chain(asks.notes).chain(flaw).map(within));
         }
         let below: Vec<(String, &Value)> = match value {
             Value::Object(fields) => {
@@ -183,7 +239,32 @@ impl Migration {
         below.into_iter().for_each(|(path, value)| self.read_keys("Pod", path, value, notes));
     }
 
+    /// Adds the queues that Kueue's objects come to, and returns the setting for their flavors.
+    fn assemble(&mut self) -> BTreeMap<Name, Value> {
+        let mut assembly = kueue::assemble(self.parts.iter().map(|(name, part)| (name, part)));
+        for (name, (kind, own_name, queue)) in assembly.queues {
+            let mut notes = Vec::new();
+            self.add_queue(KUEUE, &name, queue, &mut notes);
+            assembly.remarks.extend(notes.into_iter().map(|note| (kind, own_name.clone(), note)));
+        }
+        self.findings.extend(assembly.remarks.into_iter().map(|(kind, name, note)| {
+            let Note { field, message } = note;
+            Finding { kind: kind.into(), namespace: Name::default(), name, field, message }
+        }));
+        let setting = |flavor: Flavor| {
+            let tolerations = flavor.tolerations().filter(is_settable).collect_vec();
+            let fields = [
+                ("nodeSelector", json!(flavor.node_selector)),
+                ("tolerations", tolerations.into()),
+                ("taints", flavor.taints.into()),
+            ];
+            fields.into_iter().filter(|(_, value)| !is_blank(value)).collect()
+        };
+        assembly.flavors.into_iter().map(|(name, flavor)| (name, setting(flavor))).collect()
+    }
+
     fn finish(mut self) -> Value {
+        let flavors = self.assemble();
         let parent = |name: &str| self.queues.get(name)?.1["parent"].as_str();
         let depth = |name: &str| {
             std::iter::successors(parent(name), |name| parent(name)).take(self.queues.len()).count()
@@ -213,6 +294,9 @@ impl Migration {
         }
         if let Some(levels) = self.levels.as_ref().filter(|levels| !levels.is_empty()) {
             settings["topology"] = json!({"levels": levels});
+        }
+        if !flavors.is_empty() {
+            settings["flavors"] = json!(flavors);
         }
         json!({"queues": names.into_iter().map(manifest).collect_vec(), "settings": settings, "notes": self.findings})
     }

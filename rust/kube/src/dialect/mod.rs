@@ -5,6 +5,7 @@ mod fields;
 mod kai;
 mod keys;
 mod koordinator;
+pub mod kueue;
 mod migrate;
 mod upstream;
 mod volcano;
@@ -16,6 +17,7 @@ use self::fields::Fields;
 pub use self::keys::{
     EXCLUSIVE, KAI_SHARE, UNSIZED, check_resources, is_exclusive, is_read, read_keys,
 };
+use self::kueue::Part;
 pub use self::migrate::{migrate, migrated_kinds};
 pub use self::upstream::GroupReference;
 use crate::grouping::{Domain, ForeignQueue, Layout, Level};
@@ -68,6 +70,10 @@ impl Note {
     pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
         Self { field: field.into(), message: message.into() }
     }
+
+    pub fn shadowed() -> Self {
+        Self::new("spec", "another queue has this name, and counts; rename one")
+    }
 }
 
 pub enum Meaning {
@@ -76,6 +82,8 @@ pub enum Meaning {
     Groups(Vec<(Name, Layout)>),
     Levels(Vec<Level>),
     Domain(Domain),
+    /// It means something only together with others.
+    Part(Part),
     Nothing,
 }
 
@@ -88,6 +96,8 @@ pub enum StatusForm {
     VolcanoGroup,
     Quota,
     CoschedulingGroup,
+    ClusterQueue,
+    LocalQueue,
 }
 
 pub struct Dialect {
@@ -108,8 +118,8 @@ const fn dialect(
     Dialect { api_version, kind, plural, system, status, read }
 }
 
-/// Of two groups or queues with one name, the earlier here counts.
-pub const DIALECTS: [Dialect; 14] = {
+/// Of two groups or queues with one name, the earlier here counts, and so does the earlier of two versions.
+pub const DIALECTS: [Dialect; 26] = {
     use StatusForm::*;
     let (kai, volcano, koordinator) =
         (Some(System::Kai), Some(System::Volcano), Some(System::Koordinator));
@@ -118,6 +128,25 @@ pub const DIALECTS: [Dialect; 14] = {
     const fn groups(api_version: &str) -> [&str; 3] {
         [api_version, "PodGroup", "podgroups"]
     }
+    const fn of_kueue(
+        [kind, plural]: [&'static str; 2],
+        status: Option<StatusForm>,
+        read: fn(&Meta, &mut Fields) -> Meaning,
+    ) -> (Dialect, Dialect) {
+        let system = Some(System::Kueue);
+        (
+            dialect(["kueue.x-k8s.io/v1beta2", kind, plural], system, status, read),
+            dialect(["kueue.x-k8s.io/v1beta1", kind, plural], system, status, read),
+        )
+    }
+    let queues =
+        of_kueue(["ClusterQueue", "clusterqueues"], Some(ClusterQueue), kueue::cluster_queue);
+    let cohorts = of_kueue(["Cohort", "cohorts"], None, kueue::cohort);
+    let inlets = of_kueue(["LocalQueue", "localqueues"], Some(LocalQueue), kueue::local_queue);
+    let flavors = of_kueue(["ResourceFlavor", "resourceflavors"], None, kueue::flavor);
+    let levels = of_kueue(["Topology", "topologies"], None, kai::topology);
+    let classes =
+        of_kueue(["WorkloadPriorityClass", "workloadpriorityclasses"], None, kueue::priority_class);
     let layers = [
         "scheduling.koordinator.sh/v1alpha1",
         "ClusterNetworkTopology",
@@ -153,11 +182,32 @@ pub const DIALECTS: [Dialect; 14] = {
             None,
             upstream::workload,
         ),
+        queues.0,
+        queues.1,
+        cohorts.0,
+        cohorts.1,
+        inlets.0,
+        inlets.1,
+        flavors.0,
+        flavors.1,
+        levels.0,
+        levels.1,
+        classes.0,
+        classes.1,
     ]
 };
 
 impl Dialect {
-    /// Queues are read only while Muster stands in for their system.
+    /// Queues are read only while Muster stands in for their system, and so is all of Kueue's.
+    pub fn needs_take_over(&self) -> bool {
+        self.is_queue() || self.system == Some(System::Kueue)
+    }
+
+    pub fn is_part(&self) -> bool {
+        self.system == Some(System::Kueue) && self.kind != "Topology"
+    }
+
+    /// Whether one such object makes one queue by itself.
     pub fn is_queue(&self) -> bool {
         use StatusForm::*;
         matches!(self.status, Some(KaiQueue | VolcanoQueue | Quota))
@@ -170,13 +220,18 @@ impl Dialect {
         let flaw = flaw.map(|flaw| format!("{} {}: {flaw}", self.kind, object.metadata.name));
         match &mut meaning {
             Meaning::Queue(queue) => queue.flaw = flaw,
+            Meaning::Part(Part::ClusterQueue(member) | Part::Cohort(member)) => {
+                member.queue.flaw = flaw
+            }
+            // What names it then finds none, and waits.
+            Meaning::Part(_) if flaw.is_some() => meaning = Meaning::Nothing,
             Meaning::Groups(groups) => {
                 for (_, layout) in groups {
                     layout.own_queue = object.metadata.label(names::QUEUE).cloned();
                     (layout.system, layout.flaw) = (self.system, flaw.as_deref().map(Into::into));
                 }
             }
-            Meaning::Levels(_) | Meaning::Domain(_) | Meaning::Nothing => {}
+            Meaning::Levels(_) | Meaning::Domain(_) | Meaning::Part(_) | Meaning::Nothing => {}
         }
         (meaning, notes)
     }

@@ -84,7 +84,8 @@ impl Grouping {
 
     /// The job that would stop with this pod's gang. A pod by itself counts if it is all that its job runs.
     pub fn job_of(&self, pod: &Name) -> Option<Job<'_>> {
-        let filed = self.pods.get(pod)?;
+        // Kueue may manage a job that has no label of its, and would resume it.
+        let filed = self.pods.get(pod).filter(|filed| !filed.own.wishes.is_kueues)?;
         let lineage = self.lineage(filed);
         let job = self.job_in(&lineage)?;
         let is_alone =

@@ -8,6 +8,7 @@
 mod census;
 mod frameworks;
 mod inquiries;
+mod kueue;
 mod layout;
 mod levels;
 mod lineage;
@@ -30,6 +31,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::census::{Census, Seat, Source};
 pub use self::census::{Counts, State};
 pub use self::inquiries::Inquiries;
+pub use self::kueue::{Kueue, inlet_name, is_inlet};
 pub use self::layout::{Layout, MOST_SUBGROUPS, Ranks, Replicas, Role};
 pub use self::levels::{Domain, Level, Levels, tier_level};
 pub use self::lineage::Job;
@@ -105,6 +107,7 @@ pub struct Grouping {
     pub taken_over: Vec<System>,
     pub queues: Queues,
     pub levels: Levels,
+    pub kueue: Kueue,
     /// Those of other systems. The settings' own go first.
     pub foreign_flavors: Flavors,
     pub are_flavors_stale: bool,
@@ -143,9 +146,10 @@ impl Grouping {
         &mut self,
         pod: &PodRef,
         labels: &Labels,
-        applicant: Applicant,
+        mut applicant: Applicant,
         engine: &Engine,
     ) -> (Affiliation, bool) {
+        applicant.own.wishes = self.heeded(applicant.own.wishes);
         let is_plain = is_plain(&applicant, labels);
         let Applicant { own, rank, maker, state, gang_start } = applicant;
         if is_plain {
@@ -184,7 +188,10 @@ impl Grouping {
         self.relink(uid, filed.maker.map(|maker| maker.uid.clone()), None);
     }
 
-    pub fn observe_owner(&mut self, key: &Key, facts: OwnerFacts) {
+    pub fn observe_owner(&mut self, key: &Key, mut facts: OwnerFacts) {
+        if facts.wishes.asks_of_kueue.is_some() {
+            facts.wishes = Arc::new(self.heeded(Arc::unwrap_or_clone(facts.wishes)));
+        }
         let uid = &key.name;
         let before = self.owners.get(uid).map(|known| &known.facts);
         if before == Some(&facts) {
@@ -272,10 +279,14 @@ impl Grouping {
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.stale_pods.is_empty() || !self.stale_gangs.is_empty() || self.inquiries.has_answers()
+        !self.stale_pods.is_empty()
+            || !self.stale_gangs.is_empty()
+            || self.inquiries.has_answers()
+            || self.kueue.has_changed
     }
 
     pub fn catch_up(&mut self, engine: &mut Engine) {
+        self.follow_kueue(engine);
         for uid in self.inquiries.take_answered() {
             self.touch_below(&uid);
         }

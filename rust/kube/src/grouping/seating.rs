@@ -17,7 +17,7 @@ use super::lineage::{Lineage, Link};
 use super::tree::{OTHERS, leaf_name};
 use super::wishes::{Keys, Wishes};
 use super::{Filed, Grouping, Own, frameworks};
-use crate::dialect::{Note, UNSIZED};
+use crate::dialect::{Note, System, UNSIZED};
 use crate::names;
 use crate::owners::When;
 use crate::read::{Key, keys};
@@ -167,7 +167,7 @@ impl Grouping {
 
         let Draft { mut wishes, mut keys, rank, .. } = draft;
         if keys.segments.take_if(|segments| segments.size == UNSIZED).is_some() {
-            wishes.flaw.get_or_insert("it has a topology for segments, and needs the annotation kai.scheduler/segment-size".into());
+            wishes.flaw.get_or_insert("it has a topology for segments, and needs the annotation kai.scheduler/segment-size or kueue.x-k8s.io/podset-slice-size".into());
         }
         let gang = seat.as_ref().filter(|seat| !seat.is_loose);
         if gang.is_none() {
@@ -319,7 +319,13 @@ impl Grouping {
             draft.wishes.flaw.get_or_insert(flaw.into());
         }
         let segments = draft.keys.segments.as_deref().cloned();
-        if let Some((size, segments)) = facts.layout.segment_size.zip(segments) {
+        // Kueue's slices of a JobSet are its Jobs, unless they have a size.
+        let role = facts.layout.role_of(draft.labels, draft.keys.subgroup.as_ref(), draft.rank);
+        let is_job_set = self.kinds[facts.row].kind == "JobSet";
+        let of_job = role
+            .filter(|_| is_job_set && self.taken_over.contains(&System::Kueue))
+            .map(|role| role.replicas.pods);
+        if let Some((size, segments)) = facts.layout.segment_size.or(of_job).zip(segments) {
             let size = if segments.size == UNSIZED { size } else { segments.size };
             draft.keys.segments = Some(Arc::new(Segments { size, ..segments }));
         }

@@ -6,6 +6,7 @@ use muster_engine::model::{Name, Terms};
 use super::{Grouping, Kinds, Layout, Own, Wishes};
 use crate::dialect::{Note, System};
 use crate::names::{self, quoted};
+use crate::read::Key;
 
 const KAI_QUEUE: Name = Name::new_static("default-queue");
 /// In KAI, work of this priority or more is not preemptible unless it says so.
@@ -21,6 +22,9 @@ impl Grouping {
         (wishes, terms): (&mut Wishes, &mut Terms),
         engine: &Engine,
     ) -> bool {
+        if wishes.asks_of_kueue.is_some() {
+            *wishes = self.heeded(std::mem::take(wishes));
+        }
         let addressee = own.addressee;
         wishes.queue = wishes.queue.take().or_else(|| layout?.own_queue.clone());
         let of_group = layout.and_then(|layout| layout.system.zip(layout.queue.clone()));
@@ -30,6 +34,10 @@ impl Grouping {
             named.or(project.map(|name| (System::Kai, name))).filter(|_| wishes.queue.is_none());
         let mut system = addressee.or(layout.and_then(|layout| layout.system));
         match named {
+            Some((System::Kueue, name)) => {
+                let queue = self.kueue.enter(&Key { namespace: namespace.clone(), name }, terms);
+                (wishes.queue, system) = (Some(queue), Some(System::Kueue));
+            }
             Some((of, name)) if self.taken_over.contains(&of) || self.queues.exists(&name) => {
                 (wishes.queue, system) = (Some(name), system.or(Some(of)));
             }
@@ -74,6 +82,7 @@ impl Grouping {
             terms.priority = class.value;
             terms.never_preempts |= class.never_preempts;
         }
+        self.kueue.prioritize(wishes, terms);
 
         if let Some(is_protected) = wishes.own.protected {
             return is_protected;

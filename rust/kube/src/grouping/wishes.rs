@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_engine::model::{Name, Segments, Span, Text, Topology};
 
+use crate::dialect::kueue::Asks;
 use crate::dialect::{self, Note, System};
 use crate::names;
 use crate::read::{Meta, keys, or_note};
@@ -32,6 +33,11 @@ pub struct Wishes {
     /// Two labels that are too common to be read on any pods but KAI's.
     pub kai_project: Option<Name>,
     pub kai_priority_class: Option<Name>,
+    /// Kept apart, until [`Grouping::heeded`](super::Grouping::heeded) adds them to the rest or drops them.
+    pub asks_of_kueue: Asks,
+    pub kueue_priority_class: Option<Name>,
+    /// A Kueue that runs has admitted it.
+    pub is_kueues: bool,
     /// The groups that start together with its own, that one included.
     pub peers: Vec<Name>,
     /// The minimum of its foreign group, if that has no object.
@@ -102,11 +108,18 @@ impl Wishes {
 
     /// With what an owner says. Of Muster's keys the nearest counts, and of the others', as in KAI, the topmost.
     pub fn under(self, owner: &Self) -> Self {
+        let asks_of_kueue = match (self.asks_of_kueue, &owner.asks_of_kueue) {
+            (Some(own), Some(above)) => Some(Arc::new(Arc::unwrap_or_clone(own).under(above))),
+            (own, above) => own.or_else(|| above.clone()),
+        };
         Self {
             own: self.own.or(&owner.own),
             queue: self.queue.or_else(|| owner.queue.clone()),
             user: self.user.or_else(|| owner.user.clone()),
             max_runtime: self.max_runtime.into_iter().chain(owner.max_runtime).min(),
+            min_parallelism: self.min_parallelism.or(owner.min_parallelism),
+            asks_of_kueue,
+            kueue_priority_class: owner.kueue_priority_class.clone().or(self.kueue_priority_class),
             foreign: owner.foreign.clone().or(&self.foreign),
             foreign_queue: owner.foreign_queue.clone().or(self.foreign_queue),
             group_minimum: self.group_minimum.or(owner.group_minimum),
@@ -123,6 +136,9 @@ impl Wishes {
     }
 
     pub fn is_foreign(&self) -> bool {
-        self.foreign != Keys::default() || self.foreign_queue.is_some() || !self.notes.is_empty()
+        self.foreign != Keys::default()
+            || self.foreign_queue.is_some()
+            || self.kueue_priority_class.is_some()
+            || !self.notes.is_empty()
     }
 }

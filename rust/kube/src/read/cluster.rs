@@ -27,10 +27,17 @@ struct Spec {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct RawTaint {
+pub struct RawTaint {
     key: Name,
     value: Name,
     effect: Name,
+}
+
+impl RawTaint {
+    pub fn read(&self) -> Option<Taint> {
+        let Self { key, value, effect } = self;
+        Some(Taint { key: key.clone(), value: value.clone(), effect: taint_effect(effect)? })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -64,9 +71,7 @@ impl Node {
             value: Name::default(),
             effect: TaintEffect::NoSchedule,
         });
-        let stated = self.spec.taints.iter().filter_map(|RawTaint { key, value, effect }| {
-            Some(Taint { key: key.clone(), value: value.clone(), effect: taint_effect(effect)? })
-        });
+        let stated = self.spec.taints.iter().filter_map(RawTaint::read);
         let mut taints: Vec<_> = implied.chain(stated).collect();
         taints.sort();
         taints.dedup();

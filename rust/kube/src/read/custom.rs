@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use muster_engine::model::{
-    GroupSpec, Name, Policy, QueueSpec, QueueState, Quota, Resource, Segments, Span, SubgroupSpec,
-    Tenancy, Topology,
+    GroupSpec, Name, Policy, Preemption, QueueSpec, QueueState, Quota, Resource, Segments, Span,
+    SubgroupSpec, Tenancy, Topology, Victims,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::meta::{Key, Meta, Scalar};
-use super::{Audience, Object, unless_empty};
+use super::{Audience, Object, Selector, unless_empty};
 use crate::clock::parse_span;
 use crate::names::{self, quoted};
 use crate::quantity;
@@ -38,10 +38,13 @@ struct RawQueue {
     weight: Option<Scalar>,
     priority: i32,
     namespaces: Option<Vec<Name>>,
+    namespace_selector: Selector,
     state: Name,
+    preemption: RawPreemption,
     admission_checks: Vec<Name>,
     flavors: BTreeMap<Name, RawFlavor>,
     flavor_order: Vec<Name>,
+    other_flavors: Name,
     order: Name,
     share_between: Name,
     min_runtime: Option<Scalar>,
@@ -55,6 +58,33 @@ struct RawFlavor {
     guarantee: RawQuota,
     limit: RawQuota,
     lending_limit: RawQuota,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawPreemption {
+    within_queue: Name,
+    reclaim: Name,
+    while_borrowing: Name,
+    while_borrowing_up_to: Option<i32>,
+}
+
+impl RawPreemption {
+    fn read(self) -> Preemption {
+        let victims = |policy: Name| {
+            unless_empty(policy).map(|policy| match policy.as_str() {
+                "Never" => Victims::Nobody,
+                "LowerPriority" => Victims::LowerPriority,
+                _ => Victims::Any,
+            })
+        };
+        Preemption {
+            within_queue: victims(self.within_queue),
+            reclaim: victims(self.reclaim),
+            while_borrowing: victims(self.while_borrowing),
+            while_borrowing_up_to: self.while_borrowing_up_to,
+        }
+    }
 }
 
 impl RawQueue {
@@ -116,17 +146,24 @@ impl RawQueue {
                 "Users" => Tenancy::Users,
                 _ => Tenancy::Undivided,
             }),
+            preemption: self.preemption.read(),
         };
+        let namespace_selector = self.namespace_selector.requirements().unwrap_or_else(|_| {
+            flaws.push("spec.namespaceSelector has an operator other than In, NotIn, Exists and DoesNotExist".into());
+            Vec::new()
+        });
         QueueSpec {
             parent: unless_empty(self.parent),
             lending_limit,
             policy,
             flavor_order: self.flavor_order,
+            forbids_other_flavors: self.other_flavors == "Forbidden",
             guarantee,
             limit,
             weight,
             priority: self.priority,
             namespaces: self.namespaces,
+            namespace_selector,
             checks: self.admission_checks,
             state: match self.state.as_str() {
                 "Hold" => QueueState::Hold,

@@ -9,13 +9,13 @@ use super::meta::{Key, Meta};
 use super::{Audience, Kind, Object};
 use crate::dialect::{DIALECTS, Meaning, Note};
 use crate::grouping::Description;
-use crate::report::{ForeignObject, Regarding};
+use crate::report::{ForeignObject, Regarding, Shown};
 
 #[derive(Deserialize)]
 #[serde(from = "Sections")]
 pub struct Loose {
     pub metadata: Meta,
-    /// Its spec, its status, and those of its annotations that are read.
+    /// Its spec, its status, its value, and those of its annotations that are read.
     pub fields: Value,
 }
 
@@ -27,16 +27,23 @@ struct Sections {
     spec: Value,
     #[serde(default)]
     status: Value,
+    #[serde(default)]
+    value: Value,
 }
 
 impl From<Sections> for Loose {
-    fn from(Sections { metadata, spec, status }: Sections) -> Self {
+    fn from(Sections { metadata, spec, status, value }: Sections) -> Self {
         let annotations =
             metadata.annotations.iter().map(|(key, it)| (key.to_string(), it.as_str().into()));
         let kept = Value::from_iter([("annotations", annotations.collect::<Map<_, _>>())]);
         Self {
             metadata,
-            fields: Value::from_iter([("metadata", kept), ("spec", spec), ("status", status)]),
+            fields: Value::from_iter([
+                ("metadata", kept),
+                ("spec", spec),
+                ("status", status),
+                ("value", value),
+            ]),
         }
     }
 }
@@ -75,11 +82,13 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
         },
     };
     let (mut queue, mut groups, mut levels, mut domain) = (None, Vec::new(), None, None);
+    let mut part = None;
     match meaning {
         Meaning::Queue(read) => queue = Some(read),
         Meaning::Groups(read) => groups = read,
         Meaning::Levels(read) => levels = Some(read),
         Meaning::Domain(read) => domain = Some(read),
+        Meaning::Part(read) => part = Some((regarding.clone(), read)),
         Meaning::Nothing => {}
     }
 
@@ -89,10 +98,13 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
         grouping.notes.extend(regarding.tellings(&uid, &notes));
     }
     if is_taken_over && dialect.status.is_some() {
-        let shown = object.map(|Loose { mut fields, .. }| ForeignObject {
-            uid: uid.clone(),
+        let shown = object.map(|Loose { mut fields, metadata }| ForeignObject {
+            shown: Shown {
+                uid: uid.clone(),
+                generation: metadata.generation,
+                status: fields["status"].take(),
+            },
             created,
-            status: fields["status"].take(),
             layout: groups.first().map(|(_, layout)| layout.clone()),
         });
         to.reporter.saw_foreign((index, key.clone()), shown);
@@ -105,10 +117,10 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
                 grouping.touch_foreign();
             }
             if is_there && grouping.queues.is_shadowed(&key.name, &origin) {
-                let note = Note::new("spec", "another queue has this name, and counts; rename one");
-                grouping.notes.extend(regarding.tellings(&uid, &[note]));
+                grouping.notes.extend(regarding.tellings(&uid, &[Note::shadowed()]));
             }
         }
+        _ if dialect.is_part() => grouping.kueue.observe(index, key, part),
         "HyperNode" => grouping.levels.observe_domain(&key.name, domain),
         "PodGroup" | "Workload" => {
             let describe = |(name, layout): (Name, _)| {

@@ -54,8 +54,9 @@ impl Source {
             Self { kind, name, path }
         };
         let owners = owners.iter().enumerate().filter(|&(row, _)| row != OwnerKind::JOB);
-        let is_read =
-            |it: &Dialect| !it.is_queue() || it.system.is_some_and(|it| taken_over.contains(&it));
+        let is_read = |it: &Dialect| {
+            !it.needs_take_over() || it.system.is_some_and(|it| taken_over.contains(&it))
+        };
         let dialects = DIALECTS.iter().enumerate().filter(|(_, dialect)| is_read(dialect));
         (Kind::ALL.into_iter().map(fixed))
             .chain(owners.map(|(row, it)| listed(Kind::Owner(row), &it.api_version, &it.plural)))

@@ -35,6 +35,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+pub use self::cluster::RawTaint;
 pub use self::custom::queue_spec;
 pub use self::foreign::Loose;
 pub use self::kinds::{Kind, Source};

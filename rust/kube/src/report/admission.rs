@@ -37,7 +37,7 @@ impl<'a> Applicant<'a> {
         pods: Counts,
         engine: &mut Engine,
     ) -> Self {
-        let shown = object.status["phase"].as_str().unwrap_or_default();
+        let shown = object.shown.status["phase"].as_str().unwrap_or_default();
         let (placed, minimum) =
             (pods.bound + pods.succeeded + pods.failed, layout.total.unwrap_or(0).max(1));
         let phase = match shown {

@@ -9,10 +9,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Map, Value, json};
 
 use super::admission::{Applicant, Phase, admit};
+use super::kueue::{self, Workloads};
+use super::status::Shown;
 use super::words::{WHEN_WRITTEN, Wording};
 use crate::clock::format_second;
 use crate::dialect::{DIALECTS, StatusForm};
-use crate::grouping::{Counts, Grouping, Layout};
+use crate::grouping::{Counts, Grouping, Layout, inlet_name};
 use crate::owners::is_blank;
 use crate::read::Key;
 use crate::write::{MERGE_PATCH, Request};
@@ -23,9 +25,8 @@ pub type ForeignKey = (usize, Key);
 
 #[derive(PartialEq)]
 pub struct ForeignObject {
-    pub uid: Name,
+    pub shown: Shown,
     pub created: Time,
-    pub status: Value,
     /// For a group.
     pub layout: Option<Layout>,
 }
@@ -85,11 +86,16 @@ impl ForeignStatuses {
             ))
         });
         let phases = admit(applicants.collect(), &queues, &engine.capacity());
+        let has_kueues = of_form(StatusForm::ClusterQueue)
+            .chain(of_form(StatusForm::LocalQueue))
+            .next()
+            .is_some();
+        let workloads = if has_kueues { Workloads::count(engine) } else { Workloads::default() };
 
         self.wanted.clear();
         let mut changed = Vec::new();
         for (key @ (dialect, name), object) in &self.objects {
-            let shown = &object.status;
+            let shown = &object.shown.status;
             let mut why = || {
                 let explanation = engine.gang_status(&names::gang(name))?.explanation?;
                 (grouping.members_of(name).waiting > 0).then(|| Wording::new(&explanation))
@@ -105,6 +111,20 @@ impl ForeignStatuses {
                 }
                 StatusForm::CoschedulingGroup => {
                     of_coscheduling_group(object, grouping.members_of(name))
+                }
+                _ if DIALECTS[*dialect].is_part() && !grouping.kueue.counts(*dialect) => continue,
+                StatusForm::ClusterQueue => {
+                    let Some(queue) = queues.get(&name.name) else { continue };
+                    let (meters, counts) =
+                        (grouping.kueue.meters(&name.name), workloads.of(&name.name));
+                    kueue::of_cluster_queue(queue, meters, counts, &object.shown, now)
+                }
+                StatusForm::LocalQueue => {
+                    let Some((queue, is_stopped)) = grouping.kueue.local_queue(name) else {
+                        continue;
+                    };
+                    let (own, queue) = ((inlet_name(name), is_stopped), (queue, queues.get(queue)));
+                    kueue::of_local_queue(own, queue, &workloads, &object.shown, now)
                 }
                 form => of_queue(form, queues.get(&name.name), shown),
             };
@@ -127,7 +147,8 @@ impl ForeignStatuses {
             "/apis/{version}/{within}{plural}/{name}{}",
             if is_whole { "" } else { "/status" }
         );
-        let patch = json!({"metadata": {"uid": self.objects.get(key)?.uid}, "status": status});
+        let patch =
+            json!({"metadata": {"uid": self.objects.get(key)?.shown.uid}, "status": status});
         Some((
             Request::new("foreign-status", "PATCH", path).with(MERGE_PATCH, &patch),
             status.clone(),
@@ -143,7 +164,7 @@ impl ForeignStatuses {
             if self.wanted.get(key) == Some(&written) {
                 self.wanted.remove(key);
             }
-            merge(&mut object.status, written);
+            merge(&mut object.shown.status, written);
         }
         status == 404 && !was_whole && self.to_write_whole.insert(key.clone())
     }
@@ -177,7 +198,7 @@ fn of_coscheduling_group(object: &ForeignObject, pods: Counts) -> Value {
     let minimum = object.layout.as_ref().and_then(|it| it.total).unwrap_or(1).max(1);
     let phase = match () {
         // Cleaning up its pods changes nothing.
-        () if pods.all() == 0 && !is_blank(&object.status["phase"]) => return json!({}),
+        () if pods.all() == 0 && !is_blank(&object.shown.status["phase"]) => return json!({}),
         () if pods.succeeded >= minimum => "Finished",
         () if pods.bound > 0 && pods.bound + pods.succeeded >= minimum => "Running",
         () if pods.failed > 0 && pods.live() == 0 => "Failed",

@@ -13,6 +13,7 @@ mod figures;
 mod flaws;
 mod foreign;
 mod ignored;
+mod kueue;
 mod rules;
 mod status;
 mod stops;
@@ -37,7 +38,9 @@ pub use self::ignored::{Ignored, Telling};
 pub use self::status::Shown;
 pub use self::stops::{cause_name, eviction_message, ground_name, ground_named};
 use self::timetable::{Subject, Timetable};
-pub use self::words::{BIND_REFUSED, Cause, REASON_NAMES, Wording, holder_fault, reason_name};
+pub use self::words::{
+    BIND_REFUSED, Cause, REASON_NAMES, Wording, holder_fault, reason_name, suggest,
+};
 use crate::clock::{format_second, format_span};
 use crate::grouping::Grouping;
 use crate::names::{API_VERSION, resource_name};

@@ -88,7 +88,7 @@ pub fn of_group(gang: &GangStatus, wording: Option<Wording>, shown: &Shown, now:
 }
 
 /// Keeps the message that is shown while its cause is the same, and the time while the status is.
-fn condition(kind: &str, holds: bool, wording: Wording, shown: &Shown, now: Time) -> Value {
+pub fn condition(kind: &str, holds: bool, wording: Wording, shown: &Shown, now: Time) -> Value {
     let status = if holds { "True" } else { "False" };
     let mut conditions = shown.status["conditions"].as_array().into_iter().flatten();
     let shown_as = conditions.find(|each| each["type"] == kind);

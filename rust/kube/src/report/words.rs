@@ -19,6 +19,7 @@ use super::figures::figures_text;
 use super::flaws::{flaw_text, queue_flaw_text};
 use super::rules::{obstacle_text, provisos_text, volume_text};
 use crate::clock::format_span;
+use crate::grouping::is_inlet;
 use crate::names::{self, quoted, resource_name, shortened};
 use crate::quantity::plain;
 
@@ -88,6 +89,7 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         Reason::Over(_) | Reason::NotGuaranteed { .. } => "OverGuarantee",
         // Autoscalers buy nodes on this word, so it is only for what more or other nodes would help.
         Reason::NoNodes
+        | Reason::NoFlavor { .. }
         | Reason::NoNodeSuits { .. }
         | Reason::NoNodeLargeEnough { .. }
         | Reason::GangTooLarge { .. }
@@ -136,6 +138,14 @@ fn cause_text(reason: &Reason) -> String {
             pods(*minimum),
             names::GROUP
         ),
+        Reason::QueueNotFound { queue, .. } if is_inlet(queue) => format!(
+            "LocalQueue {} not found. Create it, or correct the label {}",
+            quoted(queue),
+            names::KUEUE_QUEUE
+        ),
+        Reason::QueueClosed { queue, .. } if is_inlet(queue) => format!(
+            "LocalQueue {queue} is stopped, and starts nothing. Set its spec.stopPolicy to None"
+        ),
         Reason::QueueNotFound { queue, closest } => format!(
             "queue {} not found{} Create it, or correct the label {}",
             quoted(queue),
@@ -144,17 +154,20 @@ fn cause_text(reason: &Reason) -> String {
         ),
         Reason::QueueInvalid { queue, flaw } => format!("queue {queue}: {}", queue_flaw_text(flaw)),
         Reason::QueueClosed { queue, state } => format!(
-            "queue {queue} is in state {}, and starts nothing. An operator can set its spec.state to Open",
+            "queue {queue} is in state {}, and starts nothing. An operator can set its spec.state to Open, or a ClusterQueue's stopPolicy to None",
             if *state == QueueState::Drain { "Drain" } else { "Hold" }
         ),
         Reason::QueueForbidden { queue, namespace } => format!(
-            "queue {queue} does not admit namespace {namespace}. Use another queue, or have the namespace added to its spec.namespaces"
+            "queue {queue} does not admit namespace {namespace}. Use another queue, or have the namespace added to its spec.namespaces or namespaceSelector"
         ),
         Reason::Over(overrun) => overrun_text(overrun),
         Reason::NotGuaranteed { queue } => format!(
             "work that is not preemptible must fit its queue's guarantee, and queue {queue} is guaranteed nothing that this asks for. Make it preemptible, or give the queue a guarantee"
         ),
         Reason::NoNodes => "the cluster has no nodes. Add one".to_owned(),
+        Reason::NoFlavor { queue } => format!(
+            "no node is of a flavor that queue {queue} lets it use, and whose taints it tolerates. Add such a node, give the queue quota on another flavor, or give the pod a toleration"
+        ),
         Reason::NoNodeSuits { rules, obstacle } => obstacle_text(rules, obstacle),
         Reason::NoNodeLargeEnough { demand, short } => format!(
             "no node is large enough for a pod that asks for {}: {}. It can never start on these nodes; ask for less, or add a larger node",

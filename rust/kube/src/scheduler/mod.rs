@@ -170,6 +170,9 @@ impl Scheduler {
         let is_listed = self.feed(kind).0.is_synced();
         match kind {
             Kind::Owner(row) => self.grouping.set_listed(row, is_listed),
+            Kind::Foreign(at) if DIALECTS[at].is_part() => {
+                self.grouping.kueue.set_listed(at, is_listed)
+            }
             Kind::Foreign(at) if DIALECTS[at].is_queue() => {
                 DIALECTS[at].system.inspect(|&it| self.grouping.set_queues_listed(it, is_listed));
             }
