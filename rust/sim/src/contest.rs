@@ -2,16 +2,25 @@
 //! Every victim is recreated, so a scheduler that can loop does.
 
 use rand::RngExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cluster::Phase;
 use crate::dice::BUDGET;
-use crate::objects::{Pod, budget};
+use crate::objects::{Pod, Queue, budget};
 use crate::{SECOND, Sim};
 
 /// Plays the contest of a seed, and lets it come to rest after each wave of work. It panics if it
 /// does not, or if the checker finds a promise broken.
 pub fn run_contest(seed: u64) -> Sim {
+    play(seed, false)
+}
+
+/// The same, among queues that narrow whom their work may evict.
+pub fn run_contest_with_policies(seed: u64) -> Sim {
+    play(seed, true)
+}
+
+fn play(seed: u64, has_policies: bool) -> Sim {
     let mut sim = Sim::new(seed);
     let strategy = sim.one_of(&["pack", "spread"]);
     sim.configure(json!({"placement": {"strategy": strategy}}));
@@ -20,7 +29,7 @@ pub fn run_contest(seed: u64) -> Sim {
         let node = sim.random_node(index);
         sim.add_node(node);
     }
-    let leaves = sim.grow_tree();
+    let leaves = sim.grow_tree(has_policies);
     let leaves: Vec<&str> = leaves.iter().map(String::as_str).collect();
     for wave in 0..8 {
         let queue = sim.one_of(&leaves);
@@ -42,7 +51,7 @@ pub fn run_contest(seed: u64) -> Sim {
 
 impl Sim {
     /// Each queue is at the top, or under an earlier one. Returns the leaves.
-    fn grow_tree(&mut self) -> Vec<String> {
+    fn grow_tree(&mut self, has_policies: bool) -> Vec<String> {
         let names: Vec<String> =
             (0..self.random.random_range(2..8)).map(|index| format!("q{index}")).collect();
         let mut leaves = names.clone();
@@ -50,8 +59,22 @@ impl Sim {
             let parent = names[..index].get(self.random.random_range(0..=2 * index));
             leaves.retain(|leaf| Some(leaf) != parent);
             let queue = self.random_queue(name, parent.map(String::as_str));
-            self.add_queue(queue);
+            let preemption = has_policies.then(|| self.random_policy());
+            self.add_queue(Queue { preemption, ..queue });
         }
         leaves
+    }
+
+    fn random_policy(&mut self) -> Value {
+        let mut policy = json!({});
+        for field in ["withinQueue", "reclaim", "whileBorrowing"] {
+            if self.random.random_bool(0.6) {
+                policy[field] = self.one_of(&["Any", "LowerPriority", "Never"]).into();
+            }
+        }
+        if self.random.random_bool(0.3) {
+            policy["whileBorrowingUpTo"] = self.one_of(&[0, 10]).into();
+        }
+        policy
     }
 }

@@ -23,7 +23,7 @@ mod volumes;
 
 pub use checker::can_start;
 pub use cluster::{Cluster, Phase, PodState};
-pub use contest::run_contest;
+pub use contest::{run_contest, run_contest_with_policies};
 pub use history::run_history;
 pub use objects::{
     Budget, Claim, DRIVER, DYNAMIC, GPU_DRIVER, HOST, Job, Node, Owner, Pod, Queue, STATIC, Share,

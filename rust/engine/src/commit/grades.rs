@@ -51,7 +51,8 @@ impl Engine {
         (queue, account): (QueueId, &Account),
         want: Want,
     ) -> Result<SmallVec<[Variant; 1]>, Reason> {
-        if self.agenda.grades.is_none() {
+        let is_ungraded = self.agenda.grades.is_none();
+        if is_ungraded && !self.is_confined(queue) {
             return Ok(smallvec![Variant { want, grade: None, reluctance: 0 }]);
         }
         let workload = &self.roster[id];
@@ -60,6 +61,15 @@ impl Engine {
             workload.cohorts.iter().any(|cohort| cohort.traits.shape.wants_accelerators());
         if is_accelerated && want.offers().iter().all(|offer| !offer.shape.wants_accelerators()) {
             return Ok(smallvec![Variant { want, grade: None, reluctance: 0 }]);
+        }
+        // That no node is of its queue's flavors does not open the others to it.
+        if is_ungraded {
+            let is_open = workload.count(Stage::PLACED) > 0
+                || self.may_use(queue, &want, None, is_accelerated);
+            return match is_open {
+                true => Ok(smallvec![Variant { want, grade: None, reluctance: 0 }]),
+                false => Err(Reason::NoFlavor { queue: account.queue.clone() }),
+            };
         }
         let gpus = want
             .offers()
@@ -77,7 +87,7 @@ impl Engine {
             .map(|(grade, &has_accelerators)| (grade.clone(), has_accelerators));
         let is_open = |grade: &Grade| match &home {
             Some(home) => home.covers(grade.flavor.as_ref(), grade.rate.unwrap_or_default()),
-            None => self.may_use(queue, &want, grade, is_accelerated),
+            None => self.may_use(queue, &want, grade.flavor.as_ref(), is_accelerated),
         };
         let grades = grades
             .filter(|(grade, _)| is_open(grade))
@@ -133,13 +143,23 @@ impl Engine {
         Ok(variants)
     }
 
-    /// Whether its queues and the flavor's taints let on a grade those of a want's pods that are to be on one.
-    fn may_use(&self, queue: QueueId, want: &Want, grade: &Grade, is_accelerated: bool) -> bool {
+    fn is_confined(&self, queue: QueueId) -> bool {
+        let queues = &self.ledger.queues;
+        queues.lineage(queue).any(|id| queues[id].spec.forbids_other_flavors)
+    }
+
+    /// Whether its queues and the flavor's taints let on a flavor those of a want's pods that are to be on one.
+    fn may_use(
+        &self,
+        queue: QueueId,
+        want: &Want,
+        name: Option<&Name>,
+        is_accelerated: bool,
+    ) -> bool {
         let (queues, rest) = (&self.ledger.queues, Flavor::default());
         let flavor =
-            self.settings.flavors.iter().find(|it| Some(&it.name) == grade.flavor.as_ref());
-        let flavor = flavor.unwrap_or(&rest);
-        let is_strict = queues.lineage(queue).any(|id| queues[id].spec.forbids_other_flavors);
+            self.settings.flavors.iter().find(|it| Some(&it.name) == name).unwrap_or(&rest);
+        let is_confined = self.is_confined(queue);
         let offers = want.offers();
         let shapes = offers.iter().map(|offer| &offer.shape);
         shapes.filter(|shape| shape.wants_accelerators() == is_accelerated).all(|shape| {
@@ -149,7 +169,7 @@ impl Engine {
                 asked += &self.ledger.paid_for(shape, None);
                 queues.lineage(queue).all(|id| queues[id].allows(flavor, &asked, tolerations))
             };
-            flavor.is_tolerated(tolerations) && (!is_strict || is_allowed())
+            flavor.is_tolerated(tolerations) && (!is_confined || is_allowed())
         })
     }
 

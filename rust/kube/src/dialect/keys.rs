@@ -97,7 +97,7 @@ pub const NO_SUCH_RESOURCE: &str = "shares and claimed GPUs count as nvidia.com/
 const BY_RANK: &str = "within a gang, the lowest ranks start first and the highest go first";
 
 /// Keys that are not honoured: each with the value that asks for what Muster does anyway, and what it does.
-const IGNORED: [(&str, &str, &str); 17] = [
+const IGNORED: [(&str, &str, &str); 16] = [
     (
         "kai.scheduler/node-pool",
         "default",
@@ -121,11 +121,6 @@ const IGNORED: [(&str, &str, &str); 17] = [
         "gang.scheduling.koordinator.sh/match-policy",
         "waiting-and-running",
         "a gang that stays below its minimum is released",
-    ),
-    (
-        "kueue.x-k8s.io/job-completions-equal-parallelism",
-        "false",
-        "a Job's completions are never changed",
     ),
     ("kueue.x-k8s.io/elastic-job", "false", "Kueue's workload slices are not made"),
     (

@@ -23,6 +23,8 @@ use crate::report::{Regarding, suggest};
 #[derive(Default)]
 struct Version {
     is_listed: bool,
+    /// It has had an object, so that it is served.
+    is_served: bool,
     parts: BTreeMap<Key, (Regarding, Part)>,
 }
 
@@ -30,7 +32,7 @@ struct Version {
 pub struct Kueue {
     /// By dialect.
     versions: BTreeMap<usize, Version>,
-    /// The dialect that counts for each kind that has objects.
+    /// The dialect that counts for each kind that has had objects.
     chosen: BTreeMap<&'static str, usize>,
     pub(super) has_changed: bool,
     /// What the engine was told.
@@ -48,7 +50,8 @@ pub fn is_inlet(queue: &str) -> bool {
 
 impl Kueue {
     pub fn observe(&mut self, dialect: usize, key: &Key, part: Option<(Regarding, Part)>) {
-        let parts = &mut self.versions.entry(dialect).or_default().parts;
+        let Version { parts, is_served, .. } = self.versions.entry(dialect).or_default();
+        *is_served |= part.is_some();
         let before = parts.remove(key).map(|(_, part)| part);
         self.has_changed |= before.as_ref() != part.as_ref().map(|(_, part)| part);
         parts.extend(part.map(|part| (key.clone(), part)));
@@ -118,8 +121,9 @@ impl Kueue {
         let mut is_known = true;
         self.chosen.clear();
         for (kind, versions) in kinds {
-            let showing = versions.iter().filter(|(_, version)| !version.parts.is_empty());
-            let best = showing.min_by_key(|(_, version)| !version.is_listed);
+            // One that can be listed no longer still shows what has been deleted since.
+            let served = versions.iter().filter(|(_, version)| version.is_served);
+            let best = served.min_by_key(|(_, it)| (!it.is_listed, it.parts.is_empty()));
             is_known &= best.map_or(versions.iter().all(|it| it.1.is_listed), |it| it.1.is_listed);
             self.chosen.extend(best.map(|(at, _)| (kind, **at)));
         }

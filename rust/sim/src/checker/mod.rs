@@ -14,6 +14,7 @@ mod gangs;
 mod neighbours;
 mod owed;
 mod plan;
+mod policy;
 mod quota;
 mod reasons;
 mod rest;

@@ -4,6 +4,7 @@
 //! more, without which each queue on that pod's side still has its whole guarantee.
 
 use super::claims::{gpus_held, others_holds, unheld};
+use super::policy::may_reclaim;
 use super::quota::{
     are_plain, from_thousandths, gpus_of, gpus_taken, gpus_used, guarantee, leaf, lineage, overrun,
     promised, side, unlent,
@@ -21,6 +22,7 @@ pub fn judge_wait(cluster: &Cluster, pod: &PodState) {
             && !spec.protected
             && spec.budget.is_none()
             && leaf(spec) != leaf(claimant)
+            && may_reclaim(cluster, claimant, spec)
     };
     let is_unowed = |victim: &PodState| {
         may_go(victim)

@@ -4,6 +4,7 @@ use muster_kube::Kind;
 use serde_json::Value;
 
 use super::claims::{held, is_about};
+use super::policy::judge_policy;
 use super::quota::{are_plain, from_thousandths, gpus_of, leaf, side};
 use super::runtime::min_runtime;
 use super::spare::judge_need;
@@ -98,6 +99,7 @@ impl Checker {
                     self.longest_run(cluster, victim) >= min_runtime(cluster, victim),
                     "{name} is within minRuntime"
                 );
+                judge_policy(cluster, &claimant.spec, &victim.spec, cause);
                 self.judge_guarantees(cluster, plan, victim, cause);
             }
         }

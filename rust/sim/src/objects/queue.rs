@@ -14,6 +14,8 @@ pub struct Queue {
     pub default_runtime: Option<i64>,
     pub max_runtime: Option<i64>,
     pub drains: bool,
+    /// Its `preemption`, as it is written.
+    pub preemption: Option<Value>,
     pub spec: Value,
 }
 
@@ -54,6 +56,10 @@ impl Queue {
         Self { drains: true, ..self }
     }
 
+    pub fn preempts(self, policy: Value) -> Self {
+        Self { preemption: Some(policy), ..self }
+    }
+
     /// Adds to its spec.
     pub fn with(mut self, spec: Value) -> Self {
         merge(&mut self.spec, &spec);
@@ -82,6 +88,9 @@ impl Queue {
         }
         if self.drains {
             spec["state"] = "Drain".into();
+        }
+        if let Some(policy) = &self.preemption {
+            spec["preemption"] = policy.clone();
         }
         merge(&mut spec, &self.spec);
         json!({"metadata": {"name": self.name}, "spec": spec})

@@ -2,6 +2,7 @@
 //! would. The same kinds meet the real API server in `tests/e2e`.
 
 mod dialects;
+mod kueue;
 mod migration;
 mod owners;
 mod stage;

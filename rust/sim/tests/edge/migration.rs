@@ -3,12 +3,12 @@ use serde_json::{Value, json};
 use crate::dialects::{SIGS, VOLCANO, kai_queue};
 use crate::stage::*;
 
-fn migrate(objects: impl IntoIterator<Item = Value>) -> Value {
+pub fn migrate(objects: impl IntoIterator<Item = Value>) -> Value {
     let objects = Value::from_iter(objects).to_string();
     muster_kube::migrate(objects.as_bytes()).unwrap().parse().unwrap()
 }
 
-fn fields(result: &Value) -> Vec<&str> {
+pub fn fields(result: &Value) -> Vec<&str> {
     result["notes"].as_array().unwrap().iter().map(|note| note["field"].as_str().unwrap()).collect()
 }
 

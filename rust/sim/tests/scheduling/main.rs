@@ -19,6 +19,7 @@ mod holds;
 mod neighbours;
 mod numa;
 mod packing;
+mod policies;
 mod preemption;
 mod preferences;
 mod properties;
