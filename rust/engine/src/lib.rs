@@ -18,6 +18,6 @@ mod state;
 
 pub use commit::{
     Census, ClaimChange, ClockEvent, Engine, Errand, Evicted, GangEvent, GangPhase, GangStatus,
-    HolderFault, NewAllotment, Notice, Outcome, QueueStatus, Write,
+    HolderFault, Launched, NewAllotment, Notice, Outcome, QueueStatus, Write,
 };
 pub use state::WorkloadId;

@@ -50,6 +50,20 @@ pub fn format_span(Span(mut left): Span) -> String {
     if text.is_empty() { "0s".to_owned() } else { text }
 }
 
+/// For a field of a stored object.
+pub mod timestamp {
+    use muster_engine::model::Time;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(time: &Option<Time>, output: S) -> Result<S::Ok, S::Error> {
+        time.map(super::format_time).serialize(output)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Time>, D::Error> {
+        Ok(Option::<String>::deserialize(input)?.as_deref().and_then(super::parse_time))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

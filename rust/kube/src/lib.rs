@@ -1,6 +1,7 @@
 //! The engine's edge. Watch bytes become facts, and the engine's writes, reasons and notices become
 //! API requests and words. Like the engine, it does no I/O and reads no clock.
 
+mod admission;
 mod clock;
 mod dialect;
 mod grouping;

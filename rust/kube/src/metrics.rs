@@ -6,6 +6,7 @@ use muster_engine::model::{Quota, Resources};
 use muster_engine::{Engine, QueueStatus};
 use serde::Serialize;
 
+use crate::admission::{Admissions, Tally};
 use crate::names::resource_name;
 use crate::report::{REASON_NAMES, reason_name};
 
@@ -70,8 +71,15 @@ pub struct Counters {
     pub holder_faults: BTreeMap<&'static str, f64>,
 }
 
-pub fn counters(counters: &Counters) -> Vec<Family> {
+pub fn counters(counters: &Counters, admissions: &Tally) -> Vec<Family> {
     vec![
+        Family::single("muster_admissions_total", "Jobs and gated pods admitted.", admissions.admitted),
+        Family::by(
+            "muster_admissions_withdrawn_total",
+            "Jobs and gated pods whose room was taken back, by reason.",
+            "reason",
+            admissions.taken_back.clone(),
+        ),
         Family::single("muster_binds_total", "Pods bound.", counters.binds),
         Family::single(
             "muster_gangs_started_total",
@@ -93,7 +101,7 @@ pub fn counters(counters: &Counters) -> Vec<Family> {
     ]
 }
 
-pub fn gauges(engine: &Engine) -> Vec<Family> {
+pub fn gauges(engine: &Engine, admissions: &Admissions) -> Vec<Family> {
     let census = engine.census();
     let mut reasons: BTreeMap<_, u32> = REASON_NAMES.into_iter().map(|name| (name, 0)).collect();
     for (reason, pods) in &census.waiting {
@@ -148,6 +156,7 @@ pub fn gauges(engine: &Engine) -> Vec<Family> {
         Family::single("muster_nodes", "Nodes.", census.nodes as f64),
         Family::new("muster_capacity", "What the nodes have in all.", capacity),
         Family::by("muster_pods", "Muster's pods, by state.", "state", pods),
+        Family::by("muster_applications", "Jobs and gated pods in admission, by state.", "state", admissions.census()),
         Family::by("muster_waiting_pods", "Waiting pods, by reason.", "reason", reasons),
         Family::single(
             "muster_broken_gangs",

@@ -41,7 +41,7 @@ pub const MIN_PARALLELISM: &str = "muster.sh/min-parallelism";
 pub const ADMISSION: &str = "muster.sh/admission";
 pub const BOOKING: &str = "muster.sh/booking";
 pub const REASON: &str = "muster.sh/reason";
-/// On the pods of an admitted job: its UID, a slash and their role.
+/// On the pods of an admitted job: the id of its grant, a slash and their role.
 pub const ADMITTED: &str = "muster.sh/admitted";
 /// With a check's name.
 pub const CHECK: &str = "check.muster.sh/";
@@ -50,7 +50,11 @@ pub const DISPATCH: &str = "muster.sh/dispatch";
 pub const WORKER: &str = "muster.sh/worker";
 pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 pub const KUEUE_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";
-pub const KUEUE_GATE: &str = "kueue.x-k8s.io/admission";
+pub const KUEUE_GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/topology"];
+/// Some kinds take no `managedBy` but Kueue's.
+pub const DISPATCHERS: [&str; 2] = [DISPATCH, "kueue.x-k8s.io/multikueue"];
+pub const EQUAL_COMPLETIONS: [&str; 2] =
+    ["muster.sh/completions-equal-parallelism", "kueue.x-k8s.io/job-completions-equal-parallelism"];
 
 /// The one UsageRecord.
 pub const HISTORY: &str = "history";

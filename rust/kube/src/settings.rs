@@ -2,7 +2,7 @@
 
 use muster_engine::model::{self, Name, Network, Span, Strategy};
 use serde::de::{Error, IgnoredAny};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use std::collections::BTreeMap;
@@ -56,7 +56,7 @@ pub struct Flavor {
     pub provisioning: Option<Provisioning>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Provisioning {
     pub class_name: Name,
@@ -64,7 +64,7 @@ pub struct Provisioning {
     pub parameters: BTreeMap<Name, Name>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Admission {
     check_fit: bool,

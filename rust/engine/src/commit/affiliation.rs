@@ -59,6 +59,8 @@ impl Engine {
         if workload != before.0 {
             self.abandon_plan_of(id);
             self.roster[before.0].bereave();
+            let deposit = self.roster[before.0].deposit.pop();
+            self.roster[workload].deposit.extend(deposit);
             let member = self.roster.leave(id).expect("it is a member");
             self.roster.join(id, Member { workload, ..member });
             self.follow_account(id);

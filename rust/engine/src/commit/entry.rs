@@ -8,13 +8,21 @@ use smol_str::format_smolstr;
 
 use super::Engine;
 use crate::model::{
-    Amount, Demand, Flavor, Name, NodeSpec, PodRef, QueueSpec, Resource, Resources, Site,
+    Amount, Demand, Flavor, Name, NodeSpec, PodRef, QueueSpec, Resource, Resources, Site, Time, Tree, WorkloadName,
 };
 use crate::state::{Allocation, Sighting, Stage, Tenure, Ticket, Turn, WorkloadId};
 
 /// What a notional node has of each resource, and how many pods it takes. Sums of these must not wrap.
 const PLENTY: u64 = 1 << 60;
 const MOST_PODS: u64 = 1 << 22;
+
+/// A pod whose bind is on its way.
+#[derive(Clone, Debug)]
+pub struct Launched {
+    pub pod: PodRef,
+    pub node: Name,
+    pub devices: Vec<Name>,
+}
 
 #[derive(Default)]
 pub struct Notional {
@@ -34,7 +42,7 @@ impl Engine {
         capacity.set(&Resource::Pods, Amount::units(MOST_PODS));
         let nodes = flavors.flat_map(|flavor| {
             let sites = [
-                (Site::ToCome, "to come", flavor.grows),
+                (Site::ToCome, "to-come", flavor.grows),
                 (Site::Elsewhere, "elsewhere", settings.dispatches),
             ];
             sites.into_iter().filter(|site| site.2).map(|(site, word, _)| {
@@ -87,32 +95,50 @@ impl Engine {
         }
     }
 
-    /// The pods of this one's workload whose binds are on their way, with their nodes, by rank.
-    pub fn launched_with(&self, uid: &str) -> Vec<(PodRef, Name)> {
-        let member = self.roster.find_pod(uid).and_then(|id| self.roster.pods[id].member.as_ref());
-        let pods = member.map(|member| self.roster.members_at(member.workload, &[Stage::Binding]));
+    /// The pods of this one's workload whose binds are on their way, by rank.
+    pub fn launched_with(&self, uid: &str) -> Vec<Launched> {
+        let pods = self.workload_of(uid).map(|id| self.roster.members_at(id, &[Stage::Binding]));
         let pods = pods.into_iter().flatten().sorted_by_key(|&pod| &self.roster.member(pod).age);
         let placed = pods.map(|pod| &self.roster.pods[pod]).filter_map(|pod| {
-            Some((pod.name.clone(), self.ledger[self.ledger[pod.allocation?].node].name.clone()))
+            let Allocation { node, cards, .. } = &self.ledger[pod.allocation?];
+            Some(Launched {
+                pod: pod.name.clone(),
+                node: self.ledger[*node].name.clone(),
+                devices: cards.iter().filter_map(|&card| self.cards[card].device.clone()).collect(),
+            })
         });
         placed.collect()
     }
 
-    /// Takes back the room of a pod whose bind was never sent.
-    pub fn recall(&mut self, uid: &str, is_gated: bool) {
-        let id = self.roster.find_pod(uid);
-        let is_live = |stage| Stage::LIVE.contains(&stage);
-        if let Some(id) = id.filter(|&id| self.roster.stage(id).is_some_and(is_live)) {
-            self.move_to(id, if is_gated { Stage::Gated } else { Stage::Waiting });
+    /// The levels of the network that the rules of this pod's workload name.
+    pub fn levels_of(&self, uid: &str) -> Vec<Name> {
+        let tree = self.workload_of(uid).map(|id| self.charter(id).tree);
+        tree.iter().flat_map(Tree::levels).unique().cloned().collect()
+    }
+
+    /// For a gang that has had its room for a while, and only now starts to run.
+    pub fn restart_clock(&mut self, gang: &WorkloadName, since: Time) {
+        let Some(id) = self.roster.find_gang(gang) else { return };
+        for pod in self.roster.members_at(id, Stage::SENT).collect_vec() {
+            self.roster.member_mut(pod).since = Some(since);
         }
+        let workload = &mut self.roster[id];
+        workload.gang_mut().started = Some(since);
+        if let Some(run) = &mut workload.run {
+            (run.started, run.joined, run.is_warned) = (since, since, false);
+        }
+        self.roster.touch(id);
+    }
+
+    fn workload_of(&self, uid: &str) -> Option<WorkloadId> {
+        Some(self.roster.pods[self.roster.find_pod(uid)?].member.as_ref()?.workload)
     }
 
     /// Retires a pod that only kept room for `heir`, which waits. The room stays held until the heir's workload is
     /// placed, and is charged once throughout.
     pub fn bequeath(&mut self, uid: &str, heir: &str) {
         let seat = self.roster.find_pod(uid).and_then(|id| self.roster.pods[id].allocation);
-        let heir = self.roster.find_pod(heir).and_then(|id| self.roster.pods[id].member.as_ref());
-        if let Some((seat, id)) = seat.zip(heir.map(|heir| heir.workload)) {
+        if let Some((seat, id)) = seat.zip(self.workload_of(heir)) {
             let hold = Allocation {
                 tenure: Tenure::Held,
                 pod: None,

@@ -57,6 +57,7 @@ use self::churn::Churn;
 use self::companies::Companies;
 use self::device_claims::DeviceClaims;
 use self::effort::Effort;
+pub use self::entry::Launched;
 use self::entry::Notional;
 use self::evictions::Chronicle;
 pub use self::evictions::Evicted;

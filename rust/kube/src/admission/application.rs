@@ -6,14 +6,14 @@ use std::sync::Arc;
 use muster_engine::model::{Name, PodRef, Time};
 use serde_json::{Value, json};
 
-use super::booking::{Booking, PAUSED, Verdict};
+use super::booking::{Booking, Grant, PAUSED, Verdict};
 use super::outline::{Outline, Slots};
 use crate::dialect::System;
 use crate::grouping::{Grouping, Wishes};
 use crate::names;
 use crate::owners::{Blueprint, OwnerFacts, OwnerKind, Progress};
 use crate::read::{Loose, Meta, trimmed};
-use crate::report::{Cause, Regarding};
+use crate::report::Regarding;
 
 #[derive(PartialEq)]
 pub struct Application {
@@ -28,8 +28,7 @@ pub struct Application {
     pub label: Option<Name>,
     pub booking: Booking,
     pub checks: BTreeMap<Name, Verdict>,
-    /// The name and the cause of the reason that it shows.
-    pub reason: Option<(Name, Cause)>,
+    pub reason: Option<Name>,
     pub outline: Outline,
     pub form: Form,
 }
@@ -156,7 +155,6 @@ impl Application {
             let name = key.strip_prefix(names::CHECK)?;
             Some((name.into(), Verdict::read(name, value)))
         };
-        let reason = meta.annotations.get(names::REASON).and_then(|it| it.split_once(": "));
         let root = if api_version == "v1" { "api" } else { "apis" };
         Self {
             object: Regarding {
@@ -171,7 +169,7 @@ impl Application {
             label: meta.label(names::ADMISSION).cloned(),
             booking: booking.unwrap_or_default(),
             checks: meta.annotations.iter().filter_map(check).collect(),
-            reason: reason.map(|(name, message)| (name.into(), Cause::new(name, message))),
+            reason: meta.annotations.get(names::REASON).map(Name::from),
             outline,
             form,
         }
@@ -183,6 +181,20 @@ impl Application {
 
     pub fn job(&self) -> Option<&Job> {
         if let Form::Job(job) = &self.form { Some(job) } else { None }
+    }
+
+    /// For a pod that Muster binds.
+    pub fn is_ours(&self) -> bool {
+        matches!(self.form, Form::Pod { is_ours: true, .. })
+    }
+
+    /// The name and the message of the reason that it shows.
+    pub fn reason(&self) -> Option<(&str, &str)> {
+        self.reason.as_ref()?.split_once(": ")
+    }
+
+    pub fn next_grant(&self) -> Name {
+        Grant::id_for(self.uid(), &self.booking.next(self.uid()))
     }
 
     pub fn is_paused(&self) -> bool {

@@ -17,6 +17,10 @@ const VERSION: u32 = 1;
 pub const MOST_PODS: u32 = 20_000;
 /// As the label's value. It is the one that users set themselves.
 pub const PAUSED: &str = "Paused";
+/// The check of a job that runs in another cluster.
+pub const DISPATCH_CHECK: &str = "dispatch";
+/// A booking lists no more, since annotations may have only 256 KiB.
+const MOST_SPOTS: usize = 1000;
 pub const PENDING: &str = "Pending";
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -88,7 +92,7 @@ pub struct Allowance {
     #[serde(skip_serializing_if = "is_default")]
     pub name: Name,
     pub pods: u32,
-    /// Where room was found for the first of them: each a node, and after spaces the cards of a share.
+    /// Where room was found for the first of them: each a node, and after commas the cards of a share.
     pub spots: Vec<Name>,
     /// These two are added to its template, and taken out again.
     #[serde(skip_serializing_if = "is_default")]
@@ -132,6 +136,15 @@ impl Booking {
 impl Grant {
     pub fn id_for(uid: &Name, booking: &Booking) -> Name {
         format_smolstr!("{uid}.{}", booking.serial)
+    }
+
+    /// As it is stored.
+    pub fn abridged(&self) -> Self {
+        let (mut grant, pods) = (self.clone(), self.roles.iter().map(|it| it.spots.len()).sum::<usize>());
+        for Allowance { spots, .. } in &mut grant.roles {
+            spots.truncate((spots.len() * MOST_SPOTS / pods.max(1)).max(1));
+        }
+        grant
     }
 
     pub fn leader(id: &str) -> Name {

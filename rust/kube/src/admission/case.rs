@@ -163,7 +163,9 @@ impl Case {
 
     fn follow_party(&mut self, job: &Job, (house, epoch): (&House, u64), to: &mut Audience<'_>, now: Time) {
         let application = Arc::clone(&self.application);
-        let made = to.desk.products.get(application.uid()).map(|(_, blueprint)| blueprint);
+        let namespace = &application.object.object.namespace;
+        let made = to.desk.products.get(application.uid()).filter(|(key, _)| key.namespace == *namespace);
+        let made = made.map(|(_, blueprint)| blueprint);
         let blueprint = job.blueprint.as_ref().or(made).filter(|_| !application.is_over);
         let basis = blueprint.map(|blueprint| Basis {
             wishes: Arc::clone(&job.wishes),
@@ -175,7 +177,6 @@ impl Case {
         if basis == self.basis || (basis.is_none() && !application.is_over) {
             return;
         }
-        let namespace = &application.object.object.namespace;
         let party = basis.as_ref().map(|it| Party::new(namespace, job, &it.blueprint, house, to));
         if let Some(party) = &party {
             to.grouping.notes.extend(application.object.tellings(application.uid(), &party.notes));

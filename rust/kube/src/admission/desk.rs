@@ -53,8 +53,8 @@ pub type Guests = BTreeMap<Name, Guest>;
 pub struct Desk {
     pub(super) applications: FxHashMap<Name, Arc<Application>>,
     pub(super) guests: FxHashMap<Name, Guests>,
-    /// Of the object that a job has made, with that one's UID.
-    pub(super) products: FxHashMap<Name, (Name, Arc<Blueprint>)>,
+    /// Of the object that a job has made, with that one's namespace and UID.
+    pub(super) products: FxHashMap<Name, (Key, Arc<Blueprint>)>,
     /// By the id of the grant that each was asked for.
     pub(super) answers: FxHashMap<Name, BTreeMap<Name, Answer>>,
     /// The job of each guest and each product.
@@ -84,6 +84,10 @@ impl Desk {
         known.map(|guest| guest.link.clone()).or_else(stated)
     }
 
+    pub fn is_guest(&self, uid: &Name) -> bool {
+        self.hosts.contains_key(uid)
+    }
+
     pub fn observe_guest(&mut self, uid: &Name, guest: Guest) {
         let job = Grant::leader(&guest.link.grant);
         let guests = self.guests.entry(job.clone()).or_default();
@@ -93,10 +97,11 @@ impl Desk {
         self.hosts.insert(uid.clone(), job);
     }
 
-    pub fn observe_product(&mut self, uid: &Name, job: &Name, blueprint: Blueprint) {
-        if self.products.get(job).is_none_or(|(known, it)| known != uid || **it != blueprint) {
-            self.products.insert(job.clone(), (uid.clone(), Arc::new(blueprint)));
-            self.hosts.insert(uid.clone(), job.clone());
+    pub fn observe_product(&mut self, key: &Key, job: &Name, blueprint: Blueprint) {
+        let is_its = self.applications.get(job).is_none_or(|it| it.object.object.namespace == key.namespace);
+        if is_its && self.products.get(job).is_none_or(|(known, it)| known != key || **it != blueprint) {
+            self.products.insert(job.clone(), (key.clone(), Arc::new(blueprint)));
+            self.hosts.insert(key.name.clone(), job.clone());
             self.stir(job);
         }
     }
@@ -105,7 +110,7 @@ impl Desk {
     pub fn forget(&mut self, uid: &Name) {
         self.observe(uid, None);
         let Some(job) = self.hosts.remove(uid) else { return };
-        if self.products.get(&job).is_some_and(|(product, _)| product == uid) {
+        if self.products.get(&job).is_some_and(|(product, _)| product.name == *uid) {
             self.products.remove(&job);
         }
         let guests = self.guests.get_mut(&job);
@@ -126,6 +131,16 @@ impl Desk {
             self.answers.remove(&leader);
         }
         self.stir(&leader);
+    }
+
+    /// For a pod that another scheduler has yet to bind.
+    pub fn is_at_gate(&self, uid: &Name) -> bool {
+        self.applications.get(uid).is_some_and(|it| !it.is_ours())
+    }
+
+    /// Whether it had a grant when it was last seen.
+    pub fn is_booked(&self, uid: &Name) -> bool {
+        self.applications.get(uid).is_some_and(|it| it.booking.grant.is_some())
     }
 
     pub fn has_news(&self) -> bool {

@@ -5,7 +5,7 @@ use muster_engine::model::{Eviction, Ground, Name, Span, Time, WorkloadName};
 use muster_engine::{ClockEvent, Launched, Outcome, Write};
 
 use super::Admissions;
-use super::booking::Phase;
+use super::booking::{Grant, Phase};
 use super::course::{self, Setback};
 use super::offer::Placement;
 use super::writes::patch;
@@ -122,7 +122,7 @@ impl Admissions {
     pub fn settle_gate(&mut self, write: &Write, outcome: &Outcome) {
         let Write::Bind { pod, dry_run: false, .. } = write else { return };
         let Some(case) = self.cases.get_mut(&pod.uid) else { return };
-        let is_final = |it: &super::booking::Grant| it.checks.is_empty() && it.provisioning.is_none();
+        let is_final = |it: &Grant| it.checks.is_empty() && it.provisioning.is_none();
         self.tally.admitted += f64::from(*outcome == Outcome::Accepted && case.offer.as_ref().is_none_or(is_final));
         case.offer.take_if(|_| matches!(outcome, Outcome::Refused(_)));
     }
@@ -149,7 +149,8 @@ impl Admissions {
         let case = self.cases.get_mut(&uid).expect("it is there");
         let message = eviction_message(why).replace("this pod's", "its");
         let is_placeholder = standing_in(pod).is_some() || uid == *pod;
-        let is_whole = is_placeholder || to.engine.is_leaving_whole(pod) && to.desk.is_whole_job(&uid, pod, to.engine);
+        let mut running = to.desk.guests.get(&uid).into_iter().flatten().filter(|(_, it)| it.takes_room() && it.is_live());
+        let is_whole = is_placeholder || (case.setback.is_none() && running.all(|(pod, _)| to.engine.is_leaving_whole(pod)));
         let setback = match why {
             Eviction::TimeLimit { .. } if case.application.booking.phase == Phase::Reserved => {
                 Setback::Failed("it waited for its checks or its nodes for as long as it may run".into())

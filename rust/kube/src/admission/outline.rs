@@ -160,13 +160,7 @@ impl Slots {
 
     fn give(&self, object: &mut Value, grant: &Grant, is_linked: bool, scales_completions: bool) {
         let fill = |template: &mut Value, role: usize| {
-            let Allowance { selector, tolerations, .. } = &grant.roles[role];
-            for (key, value) in selector {
-                *slot(template, &["spec", "nodeSelector", key]) = value.as_str().into();
-            }
-            for toleration in tolerations {
-                list(slot(template, &["spec", "tolerations"])).push(toleration.clone());
-            }
+            place(template, &grant.roles[role]);
             let link = Link { grant: grant.id.clone(), role };
             let link = is_linked.then(|| (names::ADMITTED, link.text()));
             for (key, value) in link.into_iter().chain(provisioning::annotations(grant)) {
@@ -215,6 +209,17 @@ impl Slots {
     }
 }
 
+/// Gives a template its role's selector and tolerations.
+pub fn place(template: &mut Value, Allowance { selector, tolerations, .. }: &Allowance) {
+    for (key, value) in selector {
+        *slot(template, &["spec", "nodeSelector", key]) = value.as_str().into();
+    }
+    for toleration in tolerations {
+        let own = list(slot(template, &["spec", "tolerations"]));
+        own.extend((!own.contains(toleration)).then(|| toleration.clone()));
+    }
+}
+
 fn resize(job: &mut Value, pods: u32, scales_completions: bool) {
     let spec = slot(job, &["spec"]);
     if scales_completions && spec["completions"] == spec["parallelism"] {
@@ -256,6 +261,14 @@ impl Outline {
         Self { text: outline.to_string(), slots }
     }
 
+    fn tree(&self) -> Value {
+        serde_json::from_str(&self.text).expect("it was written here")
+    }
+
+    pub fn parallelism(&self) -> Option<u32> {
+        self.tree()["spec"]["parallelism"].as_u64()?.try_into().ok()
+    }
+
     /// A TrainJob takes an overlay only in a write that leaves it suspended.
     pub fn takes_two_steps(&self) -> bool {
         matches!(self.slots, Slots::Job { templates: None, .. })
@@ -264,7 +277,7 @@ impl Outline {
     /// `was` is the booking that the object has. `job` tells whether its pods are made in this cluster, and
     /// whether it scales its completions.
     pub fn patch(&self, was: &Booking, change: &Change, job: Option<(bool, bool)>) -> Value {
-        let before: Value = serde_json::from_str(&self.text).expect("it was written here");
+        let before = self.tree();
         let (mut after, Change { booking, is_paused, reason }) = (before.clone(), change);
         match (&was.grant, &booking.grant, job) {
             (None, Some(grant), Some((is_here, scales))) => {
@@ -292,7 +305,7 @@ impl Outline {
 
     /// The patch that only lifts a pod's gates.
     pub fn opening(&self) -> Value {
-        let before: Value = serde_json::from_str(&self.text).expect("it was written here");
+        let before = self.tree();
         let mut after = before.clone();
         self.slots.hold(&mut after, false);
         remove(&mut after, ["metadata", "labels"], names::ADMISSION);

@@ -123,6 +123,21 @@ impl Room {
         self.dismiss(self.waiting_pods()..before, engine);
     }
 
+    /// For stand-ins of which too few were placed. They wait again when they are next told to.
+    pub fn start_over(&mut self, engine: &mut Engine) {
+        self.dismiss(0..self.waiting_pods(), engine);
+        self.state = Occupancy::Waiting(Vec::new());
+    }
+
+    /// For stand-ins that have just been placed. Muster's own pods reach the engine before they reach their seats.
+    pub fn expect_heirs(&self, grant: &Grant, engine: &mut Engine) {
+        let casts = self.party.casts.iter().zip(&grant.roles);
+        let seats = casts.flat_map(|(cast, role)| std::iter::repeat_n(cast, role.pods as usize));
+        for (number, _) in seats.enumerate().filter(|(_, cast)| cast.is_native) {
+            engine.expect_successor(&stand_in_uid(&self.job.uid, number));
+        }
+    }
+
     /// Takes all but the guests out of the engine. They must then be [lodged](lodge).
     pub fn close(self, guests: &mut Guests, engine: &mut Engine) {
         let seats = if let Occupancy::Seated(it) = &self.state { it.seats.len() } else { self.waiting_pods() };

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use itertools::Itertools;
-use muster_engine::model::{Name, Time};
-use muster_engine::{Outcome, Write};
+use muster_engine::model::Time;
+use muster_engine::Outcome;
 use serde_json::{Value, json};
 
 use super::Admissions;
@@ -203,7 +202,7 @@ impl Admissions {
                     if letter.act == Act::Book {
                         *self.tally.taken_back.entry(reason).or_default() += 1.0;
                     }
-                    to.reporter.rationed_event(about, reason, message, letter.act != Act::Tell, now);
+                    to.reporter.rationed_event(about, reason, message, now);
                 }
                 false
             }
@@ -217,7 +216,7 @@ impl Admissions {
                 let is_known = case.refusal.is_some();
                 case.refusal = case.refusal.take().filter(|_| letter.act == Act::Tell).or(Some(answer.clone()));
                 if !is_known {
-                    to.reporter.rationed_event(about, "WriteRefused", format!("the API server refused Muster's write: {answer}"), false, now);
+                    to.reporter.rationed_event(about, "WriteRefused", format!("the API server refused Muster's write: {answer}"), now);
                 }
                 true
             }

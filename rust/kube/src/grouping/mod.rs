@@ -15,6 +15,7 @@ mod lineage;
 mod queues;
 mod seating;
 mod standing;
+mod templates;
 mod tree;
 mod wishes;
 
@@ -37,7 +38,7 @@ pub use self::levels::{Domain, Level, Levels, tier_level};
 pub use self::lineage::Job;
 pub use self::queues::{ForeignQueue, Kinds, Queues};
 pub use self::seating::plain;
-pub use self::tree::least_pods;
+pub use self::tree::{least_pods, lower_minimums};
 pub use self::wishes::Wishes;
 use crate::dialect::{Note, System};
 use crate::names;
@@ -111,6 +112,10 @@ pub struct Grouping {
     /// Those of other systems. The settings' own go first.
     pub foreign_flavors: Flavors,
     pub are_flavors_stale: bool,
+    /// The one that is the cluster's default.
+    pub default_priority_class: Option<Name>,
+    /// Grows whenever every pod is seated anew.
+    pub epoch: u64,
     pub inquiries: Inquiries,
     /// By UID, as are the owners.
     pods: FxHashMap<Name, Filed>,
@@ -279,7 +284,8 @@ impl Grouping {
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.stale_pods.is_empty()
+        self.are_all_stale
+            || !self.stale_pods.is_empty()
             || !self.stale_gangs.is_empty()
             || self.inquiries.has_answers()
             || self.kueue.has_changed
@@ -291,6 +297,7 @@ impl Grouping {
             self.touch_below(&uid);
         }
         if self.levels.take_change(engine) | std::mem::take(&mut self.are_all_stale) {
+            self.epoch += 1;
             self.stale_pods.extend(self.pods.keys().cloned());
         }
         while let Some(uid) = self.stale_pods.pop_first() {
@@ -308,6 +315,12 @@ impl Grouping {
         while let Some(key) = self.stale_gangs.pop_first() {
             self.describe(&key, engine);
         }
+    }
+
+    /// `None` if Muster does not answer to this scheduler name. Otherwise whose name it is, if not Muster's own.
+    pub fn addressee(&self, scheduler: &str) -> Option<Option<System>> {
+        let system = self.taken_over.iter().find(|it| it.answers_to(scheduler)).copied();
+        (scheduler == names::SCHEDULER || system.is_some()).then_some(system)
     }
 
     /// The pods of another system's group.

@@ -45,7 +45,7 @@ pub fn plain(own: Own, rank: Option<Rank>, gang_start: Option<Time>) -> Affiliat
     Affiliation { gang, terms: with_wishes(terms, wishes, keys), rank, gang_start }
 }
 
-fn with_wishes(terms: Terms, wishes: Wishes, keys: Keys) -> Terms {
+pub(super) fn with_wishes(terms: Terms, wishes: Wishes, keys: Keys) -> Terms {
     Terms {
         queue: wishes.queue,
         subgroup: keys.subgroup,

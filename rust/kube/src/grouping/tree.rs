@@ -117,16 +117,21 @@ fn part<'a>(role: &'a Role, census: &Census) -> Part<'a> {
 }
 
 /// Workers outnumber those that lead them, so a lower total comes out of the largest role first.
-fn meet_total(parts: &mut [Part<'_>], total: u32) {
-    let sum = parts.iter().map(|part| part.minimum).fold(0, u32::saturating_add);
-    let (mut excess, mut lack) = (sum.saturating_sub(total), total.saturating_sub(sum));
+pub fn lower_minimums<'a>(minimums: impl DoubleEndedIterator<Item = &'a mut u32>, mut excess: u32) {
+    let mut minimums = minimums.rev().collect_vec();
     for keep in [1, 0] {
-        let can_give = parts.iter_mut().rev().filter(|part| part.role.most.is_some());
-        for part in can_give.sorted_by_key(|part| Reverse(part.minimum)) {
-            let cut = excess.min(part.minimum.saturating_sub(keep));
-            (part.minimum, excess) = (part.minimum - cut, excess - cut);
+        for minimum in minimums.iter_mut().sorted_by_key(|minimum| Reverse(***minimum)) {
+            let cut = excess.min(minimum.saturating_sub(keep));
+            (**minimum, excess) = (**minimum - cut, excess - cut);
         }
     }
+}
+
+fn meet_total(parts: &mut [Part<'_>], total: u32) {
+    let sum = parts.iter().map(|part| part.minimum).fold(0, u32::saturating_add);
+    let (excess, mut lack) = (sum.saturating_sub(total), total.saturating_sub(sum));
+    let can_give = parts.iter_mut().filter(|part| part.role.most.is_some());
+    lower_minimums(can_give.map(|part| &mut part.minimum), excess);
     // Pods that run count first, or a running gang could be found short of pods that it never needed.
     let is_sized = parts.iter().any(|part| part.role.most.is_some());
     let rooms: [&dyn Fn(&Part) -> u32; 2] =

@@ -12,7 +12,7 @@ use super::table::{Condition, Keys, OwnerKind, RoleRow};
 use crate::grouping::{Ranks, Role, Wishes};
 use crate::read::{Meta, trimmed};
 
-const ENDS: [&str; 3] = ["Complete", "Succeeded", "Failed"];
+const ENDS: [&str; 4] = ["Complete", "Completed", "Succeeded", "Failed"];
 
 #[derive(Default, PartialEq)]
 pub struct Blueprint {
@@ -43,6 +43,7 @@ pub struct Progress {
     pub has_ended: bool,
     /// The rest are known only of Jobs. The first is the most pods that it will still run.
     pub remaining: Option<u32>,
+    pub completions: Option<u32>,
     pub is_active: bool,
     /// Its template cannot be changed while it has one.
     pub has_start_time: bool,
@@ -62,9 +63,11 @@ impl Progress {
         }
         let has = |key: &str| status[key].as_u64() > Some(0);
         let has_start_time = status["startTime"].is_string();
+        let job = Job::deserialize(object).unwrap_or_default();
         Self {
             has_ended,
-            remaining: Some(Job::deserialize(object).unwrap_or_default().remaining()),
+            remaining: Some(job.remaining()),
+            completions: Some(job.completions()).filter(|&it| it != u32::MAX),
             is_active: has("active"),
             has_start_time,
             is_untouched: !(has_start_time || has("succeeded") || has("failed")),

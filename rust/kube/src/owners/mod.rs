@@ -1,5 +1,6 @@
 //! Objects that own pods, read by their rows in the table of kinds.
 
+mod blueprint;
 mod job;
 mod roles;
 mod table;
@@ -10,8 +11,9 @@ use muster_engine::model::{Name, Owner, OwnerSpec};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::blueprint::{Blueprint, Part, Progress};
 use self::job::Job;
-pub use self::table::{OwnerKind, Path, When, is_blank};
+pub use self::table::{Keys, OwnerKind, Path, When, is_blank};
 use crate::dialect::System;
 use crate::grouping::{Layout, Wishes};
 use crate::names;

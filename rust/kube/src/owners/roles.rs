@@ -4,7 +4,7 @@ use muster_engine::model::Name;
 use serde_json::Value;
 use smol_str::format_smolstr;
 
-use super::table::{Condition, OwnerKind, Path, RoleRow};
+use super::table::{Condition, Keys, OwnerKind, Path, RoleRow};
 use crate::dialect::System;
 use crate::grouping::{Layout, MOST_SUBGROUPS, Ranks, Replicas, Role};
 use crate::names::{self, shortened};
@@ -13,12 +13,7 @@ use crate::read::is_in;
 pub fn layout(kind: &OwnerKind, object: &Value) -> Result<Layout, String> {
     let segment_size = kind.segment_size.as_ref().map(|path| count(path, object)).transpose()?;
     let (segment_size, mut roles) = (segment_size.flatten().filter(|&size| size > 0), Vec::new());
-    let all =
-        kind.roles.iter().flat_map(|row| entries(row, object).into_iter().map(move |it| (row, it)));
-    let all: Vec<_> = all.collect();
-    if all.len() > MOST_SUBGROUPS as usize {
-        return Err(format!("it has more than {MOST_SUBGROUPS} roles"));
-    }
+    let all = all_entries(kind, object)?;
     // If no template names such a scheduler, a webhook gives the name, and to which pods is not known.
     let is_ours = |row: &RoleRow, entry| {
         let in_template = |it: &Path| Path(format_smolstr!("{}.spec.schedulerName", it.0));
@@ -26,42 +21,73 @@ pub fn layout(kind: &OwnerKind, object: &Value) -> Result<Layout, String> {
         let named = path.text(entry).unwrap_or_default();
         Some(named == names::SCHEDULER || System::ALL.iter().any(|it| it.answers_to(&named)))
     };
-    let is_told = all.iter().any(|(row, (_, entry))| is_ours(row, entry) == Some(true));
-    for (row, (name, entry)) in all {
+    let is_told = all.iter().any(|(row, entry)| is_ours(row, entry.value) == Some(true));
+    for (row, Entry { name, value: entry, .. }) in all {
         if !is_told || is_ours(row, entry) != Some(false) {
             roles.extend(read(row, name, [entry, object], segment_size)?);
         }
     }
     let pods = roles.iter().filter_map(|role| role.most).fold(0, u32::saturating_add);
-    let totals = kind.minimum.iter().filter_map(|path| count(path, object).transpose());
     Ok(Layout {
         is_single: !kind.roles.is_empty() && pods <= 1,
         roles,
         segment_size,
         role_labels: kind.role_labels.clone(),
-        total: totals.into_iter().find(|total| *total != Ok(0)).transpose()?,
+        total: total(kind, object)?,
         ..Layout::default()
     })
 }
 
-fn entries<'a>(row: &RoleRow, object: &'a Value) -> Vec<(Name, &'a Value)> {
-    static BLANK: Value = Value::Null;
-    let name_at = row.name_at.clone().unwrap_or(Path("name".into()));
-    match (row.each.as_ref().map(|each| each.find(object)), &row.at) {
-        (Some(Some(Value::Object(map))), _) => {
-            map.iter().map(|(name, entry)| (name.to_lowercase().into(), entry)).collect()
-        }
-        (Some(Some(Value::Array(list))), _) => {
-            list.iter().map(|entry| (name_at.text(entry).unwrap_or_default(), entry)).collect()
-        }
-        (Some(_), _) => Vec::new(),
-        (None, Some(at)) if !at.is_there(object) => Vec::new(),
-        (None, Some(at)) => vec![(row.name.clone(), at.find(object).unwrap_or(&BLANK))],
-        (None, None) => vec![(row.name.clone(), object)],
+/// How many pods must start, if the object says so.
+pub fn total(kind: &OwnerKind, object: &Value) -> Result<Option<u32>, String> {
+    let mut totals = kind.minimum.iter().filter_map(|path| count(path, object).transpose());
+    totals.find(|total| *total != Ok(0)).transpose()
+}
+
+/// The part of an object that describes one role.
+pub struct Entry<'a> {
+    pub name: Name,
+    pub value: &'a Value,
+    pub at: Keys,
+}
+
+pub fn all_entries<'a>(
+    kind: &'a OwnerKind,
+    object: &'a Value,
+) -> Result<Vec<(&'a RoleRow, Entry<'a>)>, String> {
+    let of_row = |row| entries(row, object).into_iter().map(move |it| (row, it));
+    let all: Vec<_> = kind.roles.iter().flat_map(of_row).collect();
+    match all.len() > MOST_SUBGROUPS as usize {
+        true => Err(format!("it has more than {MOST_SUBGROUPS} roles")),
+        false => Ok(all),
     }
 }
 
-fn count(path: &Path, entry: &Value) -> Result<Option<u32>, String> {
+fn entries<'a>(row: &RoleRow, object: &'a Value) -> Vec<Entry<'a>> {
+    static BLANK: Value = Value::Null;
+    let name_at = row.name_at.clone().unwrap_or(Path("name".into()));
+    let above = row.each.as_ref().or(row.at.as_ref()).map(|it| it.keys(object)).unwrap_or_default();
+    let entry = |name: Name, value, key: Option<Name>| {
+        Entry { name, value, at: above.iter().cloned().chain(key).collect() }
+    };
+    match (row.each.as_ref().map(|each| each.find(object)), &row.at) {
+        (Some(Some(Value::Object(map))), _) => {
+            map.iter().map(|(key, it)| entry(key.to_lowercase().into(), it, Some(key.into()))).collect()
+        }
+        (Some(Some(Value::Array(list))), _) => {
+            let named = |(index, it)| {
+                entry(name_at.text(it).unwrap_or_default(), it, Some(format_smolstr!("{index}")))
+            };
+            list.iter().enumerate().map(named).collect()
+        }
+        (Some(_), _) => Vec::new(),
+        (None, Some(at)) if !at.is_there(object) => Vec::new(),
+        (None, Some(at)) => vec![entry(row.name.clone(), at.find(object).unwrap_or(&BLANK), None)],
+        (None, None) => vec![entry(row.name.clone(), object, None)],
+    }
+}
+
+pub fn count(path: &Path, entry: &Value) -> Result<Option<u32>, String> {
     let read = |value: &Value| {
         value.as_u64().map(|count| u32::try_from(count).unwrap_or(u32::MAX)).ok_or_else(|| {
             let (path, value) = (&path.0, shortened(&value.to_string(), 40));
@@ -79,7 +105,7 @@ fn least(paths: &[Path], entry: &Value, default: u32) -> Result<u32, String> {
     })
 }
 
-fn read(
+pub fn read(
     row: &RoleRow,
     name: Name,
     [entry, object]: [&Value; 2],

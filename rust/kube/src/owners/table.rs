@@ -84,6 +84,9 @@ pub struct RoleRow {
 #[derive(Clone, Deserialize)]
 pub struct Path(pub Name);
 
+/// The way to a field of one object, by its own keys and by places in lists.
+pub type Keys = Vec<Name>;
+
 /// `PATH`, `!PATH` or `PATH=VALUE`.
 #[derive(Deserialize)]
 pub struct Condition(pub Name);
@@ -118,6 +121,21 @@ impl Path {
 
     pub fn text(&self, value: &Value) -> Option<Name> {
         self.find(value)?.as_str().map(Name::from)
+    }
+
+    /// As far as the object has the field, in its own spelling.
+    pub fn keys<'a>(&self, mut value: &'a Value) -> Keys {
+        let step = |key: &str| {
+            let mut fields = value.as_object().into_iter().flatten();
+            let found = value.get(key).map(|it| (key, it));
+            let found = found.or_else(|| {
+                fields.find(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(own, it)| (&**own, it))
+            });
+            let key = found.map_or(key, |(own, _)| own).into();
+            value = found.map_or(&Value::Null, |(_, below)| below);
+            key
+        };
+        self.0.split('.').map(step).collect()
     }
 
     /// The merge patch that sets the field.
@@ -174,6 +192,13 @@ impl OwnerKind {
     /// Whatever the version.
     pub fn is_like(&self, api_version: &str, kind: &str) -> bool {
         self.kind == kind && self.api_version.split('/').next() == api_version.split('/').next()
+    }
+
+    /// Whether this object of the kind can wait suspended, and tells what pods it will have.
+    pub fn can_be_admitted(&self, object: &Value) -> bool {
+        self.suspend.is_some()
+            && self.suspend_if.iter().all(|condition| condition.holds(&[object]))
+            && (self.makes.is_some() || !self.roles.is_empty())
     }
 
     pub fn when(&self) -> When {

@@ -140,6 +140,8 @@ pub struct PriorityClass {
     value: i32,
     #[serde(default)]
     preemption_policy: Name,
+    #[serde(default)]
+    global_default: bool,
 }
 
 impl Object for PriorityClass {
@@ -152,13 +154,17 @@ impl Object for PriorityClass {
             value: self.value,
             never_preempts: self.preemption_policy == "Never",
         };
-        if to.engine.priority_class(&self.metadata.name) != Some(class) {
+        let (name, default) = (&self.metadata.name, &mut to.grouping.default_priority_class);
+        let was_default = default.take_if(|it| it == name).is_some();
+        *default = self.global_default.then(|| name.clone()).or(default.take());
+        if to.engine.priority_class(name) != Some(class) || was_default != self.global_default {
             to.grouping.touch_foreign();
         }
         to.engine.observe_priority_class(&self.metadata.name, Some(class));
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.grouping.default_priority_class.take_if(|name| *name == key.name);
         to.grouping.touch_foreign();
         to.engine.observe_priority_class(&key.name, None);
     }

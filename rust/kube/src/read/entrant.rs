@@ -28,11 +28,15 @@ impl Pod {
     /// Once it has a node, nothing is left to do for it.
     pub(super) fn apply(&self, whole: impl FnOnce() -> Value, to: &mut Audience<'_>) {
         let (meta, taken_over) = (&self.metadata, &to.grouping.taken_over);
-        let is_ours = self.binder(taken_over) != Binder::Other;
+        let is_ours = self.binder(to.grouping) != Binder::Other;
         let is_due = self.spec.node_name.is_empty()
             && self.passage(taken_over).is_some()
             && (is_ours || to.desk.link(meta).is_none());
         let application = is_due.then(|| Application::of_pod(meta, &whole(), is_ours, taken_over));
+        // To the engine it was bound, and is now another pod that waits.
+        if application.as_ref().is_some_and(|it| it.booking.grant.is_none()) && to.desk.is_booked(&meta.uid) {
+            to.engine.retire(&meta.uid);
+        }
         to.desk.observe(&meta.uid, application);
     }
 

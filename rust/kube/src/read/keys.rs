@@ -32,15 +32,23 @@ const OTHERS_ANNOTATIONS: [&str; 4] =
 
 /// Only those that Muster reads. Others can be large, and are skipped without being copied.
 #[derive(Default)]
-pub struct Annotations(Vec<(Name, Name)>);
+pub struct Annotations {
+    read: Vec<(Name, Name)>,
+    /// Those that are not read count too.
+    has_any: bool,
+}
 
 impl Annotations {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().find(|(other, _)| other == key).map(|(_, value)| value.trim())
+        self.read.iter().find(|(other, _)| other == key).map(|(_, value)| value.trim())
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.has_any
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &(Name, Name)> {
-        self.0.iter()
+        self.read.iter()
     }
 }
 
@@ -59,13 +67,14 @@ impl<'de> Visitor<'de> for Annotations {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<Name>()? {
+            self.has_any = true;
             if key.starts_with("muster.sh/")
                 || key.starts_with(names::CHECK)
                 || names::INDEXES.contains(&&*key)
                 || OTHERS_ANNOTATIONS.contains(&&*key)
                 || dialect::is_read(&key)
             {
-                self.0.push((key, map.next_value()?));
+                self.read.push((key, map.next_value()?));
             } else {
                 map.next_value::<IgnoredAny>()?;
             }

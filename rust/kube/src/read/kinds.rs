@@ -30,6 +30,7 @@ pub enum Kind {
     DeviceTaintRule,
     /// The same rules, where a newer version serves them.
     BetaDeviceTaintRule,
+    ProvisioningRequest,
     /// By its row in the table of owners. Jobs are not among these, since nothing is decided without them.
     Owner(usize),
     /// By its place among the dialects.
@@ -67,7 +68,7 @@ impl Source {
 
 impl Kind {
     /// Those that no table lists.
-    pub const ALL: [Self; 24] = [
+    pub const ALL: [Self; 25] = [
         Self::Pod,
         Self::Node,
         Self::Namespace,
@@ -92,6 +93,7 @@ impl Kind {
         Self::DeviceClaim,
         Self::DeviceTaintRule,
         Self::BetaDeviceTaintRule,
+        Self::ProvisioningRequest,
     ];
 
     fn path(self) -> &'static str {
@@ -120,6 +122,7 @@ impl Kind {
             Self::DeviceClaim => "/apis/resource.k8s.io/v1/resourceclaims",
             Self::DeviceTaintRule => "/apis/resource.k8s.io/v1alpha3/devicetaintrules",
             Self::BetaDeviceTaintRule => "/apis/resource.k8s.io/v1beta2/devicetaintrules",
+            Self::ProvisioningRequest => "/apis/autoscaling.x-k8s.io/v1/provisioningrequests",
             Self::Owner(_) | Self::Foreign(_) => unreachable!("its table has its path"),
         }
     }
@@ -137,6 +140,6 @@ impl Kind {
 
     /// Scheduling can go on while it cannot be listed.
     pub fn is_dispensable(self) -> bool {
-        matches!(self, Self::Owner(_) | Self::Foreign(_))
+        matches!(self, Self::ProvisioningRequest | Self::Owner(_) | Self::Foreign(_))
     }
 }

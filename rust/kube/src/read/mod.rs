@@ -8,6 +8,7 @@ mod cluster;
 mod custom;
 mod device_claims;
 mod devices;
+mod entrant;
 mod expression;
 mod fit;
 mod foreign;
@@ -17,11 +18,13 @@ mod meta;
 mod mounts;
 mod owner;
 mod pod;
+mod provision;
 mod rates;
 mod record;
 mod rules;
 mod selector;
 mod shares;
+mod stand_in;
 mod storage;
 mod ties;
 mod usage;
@@ -33,6 +36,7 @@ use muster_engine::model::Name;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use self::cluster::RawTaint;
@@ -40,11 +44,13 @@ pub use self::custom::queue_spec;
 pub use self::foreign::Loose;
 pub use self::kinds::{Kind, Source};
 pub use self::meta::{Key, Meta};
-pub use self::pod::{check_pod, or_note, stand_in};
+pub use self::pod::{check_pod, or_note};
 pub use self::record::{StoredRecord, record_name};
 pub use self::rules::RawToleration;
 pub use self::selector::{Selector, is_in};
+pub use self::stand_in::{StandIn, is_stand_in, only, stand_in_uid, standing_in, trimmed};
 pub use self::usage::StoredUsage;
+use crate::admission::Desk;
 use crate::grouping::Grouping;
 use crate::names::shortened;
 use crate::report::Reporter;
@@ -77,6 +83,7 @@ pub struct WatchProgress {
 pub struct Audience<'a> {
     pub engine: &'a mut Engine,
     pub grouping: &'a mut Grouping,
+    pub desk: &'a mut Desk,
     pub reporter: &'a mut Reporter,
     pub log: &'a mut Log,
     /// Where holders live.
@@ -95,6 +102,8 @@ trait Object: DeserializeOwned {
     fn key(meta: &Meta) -> Key {
         Key { namespace: meta.namespace.clone(), name: meta.name.clone() }
     }
+    /// Comes first, for the few objects of which more is needed than their partial struct has.
+    fn read_whole(&self, _whole: impl FnOnce() -> Value, _to: &mut Audience<'_>) {}
     fn observe(self, to: &mut Audience<'_>);
     /// `witnessed` is false for an object that was only found missing from a list.
     fn forget(key: &Key, witnessed: bool, to: &mut Audience<'_>);
@@ -123,6 +132,7 @@ macro_rules! for_kind {
             Kind::DeviceClaim => $feed.$method::<device_claims::DeviceClaim>($($argument),*),
             Kind::DeviceTaintRule => $feed.$method::<devices::Rule<false>>($($argument),*),
             Kind::BetaDeviceTaintRule => $feed.$method::<devices::Rule<true>>($($argument),*),
+            Kind::ProvisioningRequest => $feed.$method::<provision::ProvisioningRequest>($($argument),*),
             Kind::Queue => $feed.$method::<custom::Queue>($($argument),*),
             Kind::PodGroup => $feed.$method::<custom::PodGroup>($($argument),*),
             Kind::GangRecord => $feed.$method::<record::GangRecord>($($argument),*),
@@ -224,7 +234,7 @@ impl Feed {
         }
         for item in list.items.iter().flatten() {
             match serde_json::from_str::<T>(item.get()) {
-                Ok(object) => self.observe(object, to),
+                Ok(object) => self.observe(object, || item.get().parse().unwrap_or_default(), to),
                 Err(cause) => {
                     let Outline { metadata, .. } =
                         serde_json::from_str(item.get()).unwrap_or_default();
@@ -260,7 +270,8 @@ impl Feed {
                     object,
                 }) => {
                     let meta = object.meta().identity();
-                    self.observe(object, to);
+                    let whole = || serde_json::from_str(line).map(|it: Event<Value>| it.object);
+                    self.observe(object, || whole().unwrap_or_default(), to);
                     (verb, meta)
                 }
                 typed => {
@@ -286,8 +297,9 @@ impl Feed {
         Ok(progress)
     }
 
-    fn observe<T: Object>(&mut self, object: T, to: &mut Audience<'_>) {
+    fn observe<T: Object>(&mut self, object: T, whole: impl FnOnce() -> Value, to: &mut Audience<'_>) {
         self.known.insert(T::key(object.meta()), self.lists);
+        object.read_whole(whole, to);
         object.observe(to);
     }
 

@@ -7,47 +7,62 @@ use muster_engine::model::{
     Resource, Role, Share, Span, Terms, Time,
 };
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::device_claims::{self, MadeClaim, PodClaim};
+use super::entrant::Passage;
 use super::fit::{self, Container, ContainerStatus, Requirements, ResourceList};
 use super::meta::{Key, Meta};
 use super::mounts::{Source, mounts};
 use super::rules::{self, Affinity, RawToleration};
 use super::ties::{Constraint, ties};
 use super::{Audience, BadInput, Object, keys, shares, unless_empty};
+use crate::admission::Guest;
 use crate::clock::parse_time;
 use crate::dialect::{self, GroupReference, System};
-use crate::grouping::{Applicant, Kinds, Own, State, Wishes, is_plain, plain};
+use crate::grouping::{Applicant, Grouping, Kinds, Own, State, Wishes, is_plain, plain};
 use crate::names;
-use crate::report::{BIND_REFUSED, Cause, ShownPod};
+use crate::report::{BIND_REFUSED, Cause, GATED, ShownPod};
 
 /// Kubernetes' default.
 const GRACE_SECONDS: u64 = 30;
 /// Reasons that a pod can have before its owner is known. The first is the API server's, and outlasts the gates.
-const EARLY_REASONS: [&str; 2] = ["SchedulingGated", "InvalidRequest"];
+const EARLY_REASONS: [&str; 2] = [GATED, "InvalidRequest"];
 
 #[derive(Deserialize)]
 pub struct Pod {
-    metadata: Meta,
+    pub(super) metadata: Meta,
     #[serde(default)]
-    spec: PodSpec,
+    pub(super) spec: PodSpec,
     #[serde(default)]
-    status: PodStatus,
+    pub(super) status: PodStatus,
+}
+
+/// Who binds a pod. Each of the first two has the system whose scheduler it names, if not Muster's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Binder {
+    Muster(Option<System>),
+    /// It is only a template, which has yet to pass the webhook.
+    MusterLater(Option<System>),
+    Other,
+}
+
+#[derive(Deserialize)]
+pub struct Gate {
+    pub name: Name,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     scheduler_name: Name,
-    node_name: Name,
+    pub(super) node_name: Name,
     priority: i32,
     priority_class_name: Name,
     preemption_policy: Name,
     active_deadline_seconds: Option<u64>,
     termination_grace_period_seconds: Option<i64>,
-    scheduling_gates: Vec<IgnoredAny>,
+    pub(super) scheduling_gates: Vec<Gate>,
     pub containers: Option<Vec<Container>>,
     pub init_containers: Vec<Container>,
     pub resources: Requirements,
@@ -57,7 +72,7 @@ pub struct PodSpec {
     pub tolerations: Vec<RawToleration>,
     pub topology_spread_constraints: Vec<Constraint>,
     volumes: Vec<Source>,
-    resource_claims: Vec<PodClaim>,
+    pub(super) resource_claims: Vec<PodClaim>,
     #[serde(alias = "workloadRef")]
     scheduling_group: Option<Box<GroupReference>>,
 }
@@ -81,7 +96,7 @@ pub struct Condition {
     last_transition_time: Option<Name>,
     #[serde(rename = "type")]
     kind: Name,
-    status: Name,
+    pub status: Name,
     pub reason: Name,
     message: Name,
 }
@@ -105,28 +120,76 @@ impl Object for Pod {
         meta.key_by_uid()
     }
 
-    fn observe(self, to: &mut Audience<'_>) {
-        let (meta, spec) = (&self.metadata, &self.spec);
-        let is_bound = !spec.node_name.is_empty();
-        let mut demand = self.demand();
+    fn read_whole(&self, whole: impl FnOnce() -> Value, to: &mut Audience<'_>) {
+        self.apply(whole, to);
+    }
+
+    fn observe(mut self, to: &mut Audience<'_>) {
+        let (meta, binder) = (&self.metadata, self.binder(to.grouping));
+        let (uid, demand) = (meta.uid.clone(), self.demand());
         let is_holder = meta.namespace == to.namespace && meta.labels.contains_key(names::HOLDER);
-        let addressee =
-            to.grouping.taken_over.iter().find(|it| it.answers_to(&spec.scheduler_name));
-        if is_holder && is_bound && demand.requests.get(&Resource::Gpu) == Amount::ONE {
+        if is_holder && !self.spec.node_name.is_empty() && demand.requests.get(&Resource::Gpu) == Amount::ONE {
             let device = self.device();
             return to.engine.observe_pod(self.facts(demand, Role::Holder { device }));
-        } else if spec.scheduler_name != names::SCHEDULER && addressee.is_none() {
-            return to.engine.observe_pod(self.facts(demand, Role::Foreign));
         }
+        let guest = to.desk.link(meta).map(|link| self.guest(link));
+        if binder != Binder::Other {
+            guest.into_iter().for_each(|guest| to.desk.observe_guest(&uid, guest));
+            return self.observe_member(demand, binder, None, to);
+        }
+        let passage = self.passage(&to.grouping.taken_over).filter(|_| guest.is_none());
+        if let Some(passage) = passage {
+            passage.disguise(&mut self, &to.grouping.taken_over);
+            return self.observe_member(demand, binder, Some(passage), to);
+        } else if !to.desk.is_guest(&uid) && to.engine.terms_of(&uid).is_some() {
+            // Someone has taken its gate or its booking away.
+            Self::forget(&meta.key_by_uid(), true, to);
+        }
+        let facts = self.facts(demand, Role::Foreign);
+        match guest {
+            Some(guest) => to.desk.observe_guest(&uid, Guest { facts: Some(facts), ..guest }),
+            None => to.engine.observe_pod(facts),
+        }
+    }
 
+    fn forget(key: &Key, witnessed: bool, to: &mut Audience<'_>) {
+        to.reporter.saw_pod(&key.name, None);
+        to.desk.forget(&key.name);
+        to.grouping.forget_pod(&key.name);
+        to.engine.forget_pod(&key.name, witnessed);
+    }
+}
+
+/// What is wrong with a pod as it is written, if Muster is to place it.
+pub fn check_pod(pod: &[u8]) -> Result<Option<String>, BadInput> {
+    let mut pod: Pod =
+        serde_json::from_slice(pod).map_err(|cause| BadInput { what: "the pod", cause })?;
+    let (_, applicant) = pod.member(&mut pod.demand(), Binder::Muster(None));
+    // Only the leader could tell whether other objects make it a gang.
+    let flaw = match is_plain(&applicant, &pod.metadata.take_labels()) {
+        true => plain(applicant.own, None, None).terms.flaw,
+        false => applicant.own.wishes.flaw.or(applicant.own.terms.flaw),
+    };
+    Ok(flaw.map(|flaw| flaw.to_string()))
+}
+
+impl Pod {
+    pub(super) fn binder(&self, grouping: &Grouping) -> Binder {
+        grouping.addressee(&self.spec.scheduler_name).map_or(Binder::Other, Binder::Muster)
+    }
+
+    fn observe_member(self, mut demand: Demand, binder: Binder, passage: Option<Passage>, to: &mut Audience<'_>) {
+        let (meta, is_bound) = (&self.metadata, !self.spec.node_name.is_empty());
         let cause = self.status.unscheduled().map(|it| Cause::new(&it.reason, &it.message));
         let shown = || ShownPod {
             version: meta.resource_version.clone(),
             cause,
             nominated: unless_empty(self.status.nominated_node_name.clone()),
+            is_gated: passage.is_some(),
         };
         to.reporter.saw_pod(&meta.uid, (!is_bound).then(shown));
-        let (member, applicant) = self.member(&mut demand, addressee.copied());
+        let (mut member, mut applicant) = self.member(&mut demand, binder);
+        passage.inspect(|passage| passage.amend(&mut member, &mut applicant));
         let mut facts = self.facts(demand, Role::Member(Box::new(member)));
         let (affiliation, is_held) =
             to.grouping.file(&facts.pod, &facts.labels, applicant, to.engine);
@@ -140,61 +203,7 @@ impl Object for Pod {
         to.engine.observe_pod(facts);
     }
 
-    fn forget(key: &Key, witnessed: bool, to: &mut Audience<'_>) {
-        to.reporter.saw_pod(&key.name, None);
-        to.grouping.forget_pod(&key.name);
-        to.engine.forget_pod(&key.name, witnessed);
-    }
-}
-
-/// What is wrong with a pod as it is written, if Muster is to place it.
-pub fn check_pod(pod: &[u8]) -> Result<Option<String>, BadInput> {
-    let mut pod: Pod =
-        serde_json::from_slice(pod).map_err(|cause| BadInput { what: "the pod", cause })?;
-    let (_, applicant) = pod.member(&mut pod.demand(), None);
-    // Only the leader could tell whether other objects make it a gang.
-    let flaw = match is_plain(&applicant, &pod.metadata.take_labels()) {
-        true => plain(applicant.own, None, None).terms.flaw,
-        false => applicant.own.wishes.flaw.or(applicant.own.terms.flaw),
-    };
-    Ok(flaw.map(|flaw| flaw.to_string()))
-}
-
-/// A pod that only the engine knows, and on which no other object has a say.
-pub struct StandIn(PodFacts);
-
-pub fn stand_in(manifest: &Value, namespace: &Name) -> Option<StandIn> {
-    let mut pod = Pod::deserialize(manifest).ok()?;
-    (pod.metadata.namespace, pod.metadata.deletion_timestamp) = (namespace.clone(), None);
-    (pod.spec.node_name, pod.spec.scheduling_gates, pod.status) = Default::default();
-    let mut demand = pod.demand();
-    let (member, Applicant { mut own, .. }) = pod.member(&mut demand, None);
-    own.wishes.own.group = Some(Name::default());
-    let member = MemberFacts { affiliation: plain(own, None, None), owner: None, ..member };
-    Some(StandIn(pod.facts(demand, Role::Member(Box::new(member)))))
-}
-
-impl StandIn {
-    pub fn copy(
-        &self,
-        pod: PodRef,
-        created: Time,
-        gang: &Name,
-        subgroup: Option<&Name>,
-        index: u32,
-    ) -> PodFacts {
-        let mut facts = PodFacts { pod, created, ..self.0.clone() };
-        if let Role::Member(member) = &mut facts.role {
-            let Affiliation { gang: own, terms, rank, .. } = &mut member.affiliation;
-            (*own, terms.subgroup, *rank) =
-                (Some(gang.clone()), subgroup.cloned(), Some(Rank { job: 0, index }));
-        }
-        facts
-    }
-}
-
-impl Pod {
-    fn facts(mut self, demand: Demand, role: Role) -> PodFacts {
+    pub(super) fn facts(mut self, demand: Demand, role: Role) -> PodFacts {
         let (meta, spec, created) = (&self.metadata, &self.spec, self.metadata.created());
         let rules = if let Role::Member(member) = &role { Some(&member.rules) } else { None };
         // Other schedulers' pods have their devices by their claims' reservations.
@@ -220,7 +229,7 @@ impl Pod {
         }
     }
 
-    fn state(&self) -> State {
+    pub(super) fn state(&self) -> State {
         match self.life() {
             Life::Succeeded { .. } => State::Succeeded,
             Life::Failed => State::Failed,
@@ -239,7 +248,7 @@ impl Pod {
         }
     }
 
-    fn demand(&self) -> Demand {
+    pub(super) fn demand(&self) -> Demand {
         let (spec, status) = (&self.spec, &self.status);
         Demand {
             requests: fit::requests(spec, status),
@@ -291,11 +300,15 @@ impl Pod {
     }
 
     /// Reads all that can be read, and keeps the first flaw. A pod that runs counts even if flawed.
-    fn member(&self, demand: &mut Demand, addressee: Option<System>) -> (MemberFacts, Applicant) {
+    pub(super) fn member(&self, demand: &mut Demand, binder: Binder) -> (MemberFacts, Applicant) {
         let (meta, spec) = (&self.metadata, &self.spec);
         let mut flaw = None;
-        let devices = shares::devices(meta);
-        let share = shares::share(meta, demand.requests.get(&Resource::Gpu));
+        let (addressee, devices, share) = match binder {
+            Binder::Muster(addressee) | Binder::MusterLater(addressee) => {
+                (addressee, shares::devices(meta), shares::share(meta, demand.requests.get(&Resource::Gpu)))
+            }
+            Binder::Other => (None, Vec::new(), Ok(None)),
+        };
         // A bound sharer whose annotation was spoilt afterwards may be using all of its cards.
         let is_spoilt = share.is_err() && !spec.node_name.is_empty();
         let whole_cards =
@@ -307,10 +320,14 @@ impl Pod {
         let mut rules = or_note(rules::rules(spec, demand.share.is_some()), &mut flaw);
         let rank = or_note(keys::rank(meta), &mut flaw);
         rules.is_vanguard = rank.is_some_and(|rank| rank.index == 0) && dialect::is_exclusive(meta);
-        or_note(dialect::check_resources(&demand.requests), &mut flaw);
+        if binder != Binder::Other {
+            or_note(dialect::check_resources(&demand.requests), &mut flaw);
+        }
         or_note(device_claims::check_count(&spec.resource_claims), &mut flaw);
         or_note(fit::check_countable(spec, &demand.requests), &mut flaw);
-        or_note(shares::check_delivery(meta, spec, demand.share.is_some()), &mut flaw);
+        if let Binder::Muster(_) = binder {
+            or_note(shares::check_delivery(meta, spec, demand.share.is_some()), &mut flaw);
+        }
         let grace = spec.termination_grace_period_seconds.map(|grace| grace.max(0) as u64);
         let terms = Terms {
             priority: spec.priority,

@@ -36,7 +36,7 @@ pub use self::foreign::ForeignObject;
 use self::foreign::{ForeignKey, ForeignStatuses};
 pub use self::ignored::{Ignored, Telling};
 pub use self::status::Shown;
-pub use self::stops::{cause_name, eviction_message, ground_name, ground_named};
+pub use self::stops::{cause_name, clock_event, eviction_message, ground_name, ground_named};
 use self::timetable::{Subject, Timetable};
 pub use self::words::{
     BIND_REFUSED, Cause, REASON_NAMES, Wording, holder_fault, reason_name, suggest,
@@ -49,6 +49,8 @@ use crate::write::{JSON_PATCH, Request, STRATEGIC_PATCH, pod_path};
 
 /// How many subjects one call may look at without finding anything to write.
 const LOOKS: usize = 256;
+/// The API server's own reason for a pod that has a gate.
+pub const GATED: &str = "SchedulingGated";
 
 /// What a report will have made true if it is accepted.
 pub enum Report {
@@ -66,6 +68,8 @@ pub struct ShownPod {
     pub version: Name,
     pub cause: Option<Cause>,
     pub nominated: Option<Name>,
+    /// Another scheduler will bind it. An autoscaler must not hear of it before its gate is lifted.
+    pub is_gated: bool,
 }
 
 pub struct Reporter {
@@ -234,11 +238,9 @@ impl Reporter {
         self.events.push(Event { about, is_warning, reason, message }, now);
     }
 
-    pub fn pod_event(&mut self, about: PodRef, reason: &'static str, message: String, now: Time) {
-        self.events.push_if_allowed(
-            Event { about: Regarding::pod(about), is_warning: true, reason, message },
-            now,
-        );
+    /// For a warning of which there may be thousands at once.
+    pub fn rationed_event(&mut self, about: Regarding, reason: &'static str, message: String, now: Time) {
+        self.events.push_if_allowed(Event { about, is_warning: true, reason, message }, now);
     }
 
     /// Call after each step of the engine.
@@ -375,8 +377,13 @@ impl Reporter {
     fn news_of(&self, uid: &Name, engine: &mut Engine) -> Option<(PodRef, Wording, Option<Name>)> {
         let shown = self.pods.get(uid)?;
         let (pod, explanation) = engine.explain(uid)?;
-        let wording = self.word(&explanation);
+        let mut wording = self.word(&explanation);
+        if shown.is_gated {
+            let message = format!("{}: {}", wording.reason, wording.message);
+            wording = Wording { reason: GATED, message };
+        }
         let nominated = match explanation.figures {
+            _ if shown.is_gated => shown.nominated.clone(),
             Figures::Nominated { node } => Some(node),
             // It has its room, and is about to be bound.
             Figures::Holder { .. } => shown.nominated.clone(),
@@ -430,7 +437,7 @@ impl Reporter {
         ))
     }
 
-    fn word(&self, explanation: &Explanation) -> Wording {
+    pub fn word(&self, explanation: &Explanation) -> Wording {
         let mut wording = Wording::new(explanation);
         if let Some(note) = self.note_on(&explanation.reason) {
             let end = wording.message.find(words::WHEN_WRITTEN).unwrap_or(wording.message.len());

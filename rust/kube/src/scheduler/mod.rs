@@ -6,6 +6,7 @@ use muster_engine::model::{self, Name, Time};
 use muster_engine::{Engine, Errand, Outcome, Write};
 use rustc_hash::FxHashMap;
 
+use crate::admission::{Admissions, Desk, Handling, House, Letter, patch_outcome};
 use crate::dialect::DIALECTS;
 use crate::grouping::Grouping;
 use crate::metrics::{self, Counters, Family};
@@ -48,6 +49,9 @@ impl Log {
 
 enum Sent {
     Errand(Errand),
+    /// A bind that is sent as the lifting of a gate.
+    Gate(Errand),
+    Letter(Letter),
     Report(Report),
     /// Each with the UID of the owner that it is about.
     Inquiry(Name),
@@ -69,6 +73,8 @@ pub struct Scheduler {
     flavors: Flavors,
     admission: Admission,
     grouping: Grouping,
+    desk: Desk,
+    admissions: Admissions,
     suspensions: Suspensions,
     ignored: Ignored,
     holders: Holders,
@@ -95,6 +101,8 @@ impl Scheduler {
             flavors: Flavors::default(),
             admission: Admission::default(),
             grouping: Grouping::default(),
+            desk: Desk::default(),
+            admissions: Admissions::default(),
             suspensions: Suspensions::default(),
             ignored: Ignored::default(),
             holders: Holders::default(),
@@ -138,6 +146,8 @@ impl Scheduler {
         flavors.extend(self.flavors.clone());
         settings.flavors =
             flavors.iter().map(|(name, it)| it.for_engine(name, &self.admission)).collect();
+        let (rules, dispatches) = (self.admission.clone(), settings.dispatches);
+        self.admissions.configure(House { rules, flavors, dispatches });
         self.engine.configure(settings);
     }
 
@@ -202,6 +212,18 @@ impl Scheduler {
                 self.engine.settle(errand, outcome, Time(now));
                 failed && status != 200
             }
+            Sent::Gate(errand) => {
+                let outcome = patch_outcome(status, body);
+                let failed = matches!(outcome, Outcome::Refused(_)) || !(200..500).contains(&status);
+                self.admissions.settle_gate(&errand.write, &outcome);
+                self.engine.settle(errand, outcome, Time(now));
+                failed
+            }
+            Sent::Letter(letter) => {
+                self.reports_in_flight -= usize::from(letter.is_report());
+                let (admissions, mut to) = self.admissions();
+                admissions.settle(letter, status, body, &mut to, Time(now))
+            }
             Sent::Report(report) => {
                 self.reports_in_flight -= 1;
                 self.reporter.settle(report, status, Time(now));
@@ -234,7 +256,14 @@ impl Scheduler {
     /// Most steps only pass on replies, and find nothing to decide.
     pub fn has_decisions(&self, now: i64) -> bool {
         let is_due = self.engine.next_wakeup().is_some_and(|time| time.0 <= now);
-        self.is_synced() && (is_due || self.grouping.has_changes())
+        self.is_synced() && (is_due || self.has_news(Time(now)))
+    }
+
+    /// Whether there is any that the engine has yet to hear.
+    fn has_news(&self, now: Time) -> bool {
+        self.grouping.has_changes()
+            || self.desk.has_news()
+            || self.admissions.is_behind(self.grouping.epoch, now)
     }
 
     /// Lets the engine work on what changed.
@@ -251,6 +280,8 @@ impl Scheduler {
         {
             self.configure_engine();
         }
+        let (admissions, mut to) = self.admissions();
+        admissions.catch_up(&mut to, Time(now));
         self.engine.step(Time(now));
     }
 
@@ -287,23 +318,38 @@ impl Scheduler {
         } else if let Some((request, job)) = self.suspensions.next(&self.grouping, now) {
             return Some((request, Sent::Switch(job)));
         }
-        while let Some(errand) = self.engine.next_errand() {
-            let (suspensions, mut to) = self.suspensions();
-            let Some(outcome) = suspensions.intercept(&errand.write, &mut to, now) else {
-                let request = write::request(
-                    &errand.write,
-                    &self.namespace,
-                    &self.holders,
-                    &self.shares,
-                    now,
-                );
+        loop {
+            let (admissions, mut to) = self.admissions();
+            if let Some((request, letter)) = admissions.next(&mut to, now) {
+                return Some((request, Sent::Letter(letter)));
+            }
+            let Some(errand) = to.engine.next_errand() else { break };
+            let outcome = match admissions.intercept(&errand.write, &mut to, now) {
+                Some(Handling::Replaced(request)) => return Some((request, Sent::Gate(errand))),
+                Some(Handling::Settled(outcome)) => Some(outcome),
+                None => {
+                    let (suspensions, mut to) = self.suspensions();
+                    suspensions.intercept(&errand.write, &mut to, now)
+                }
+            };
+            let Some(outcome) = outcome else {
+                let Self { namespace, holders, shares, .. } = self;
+                let request = write::request(&errand.write, namespace, holders, shares, now);
                 return Some((request, Sent::Errand(errand)));
             };
             self.engine.settle(errand, outcome, now);
         }
-        let (request, report) =
-            may_report.then(|| self.reporter.next(&mut self.engine, &self.grouping, now))??;
+        let report = may_report.then(|| self.next_report(now))??;
         self.reports_in_flight += 1;
+        Some(report)
+    }
+
+    fn next_report(&mut self, now: Time) -> Option<(Request, Sent)> {
+        let (admissions, mut to) = self.admissions();
+        if let Some((request, letter)) = admissions.next_reason(&mut to, now) {
+            return Some((request, Sent::Letter(letter)));
+        }
+        let (request, report) = self.reporter.next(&mut self.engine, &self.grouping, now)?;
         Some((request, Sent::Report(report)))
     }
 
@@ -313,7 +359,8 @@ impl Scheduler {
         let reports = [self.reporter.next_due(Time(now)), self.grouping.inquiries.next_due()];
         let own = [
             self.engine.next_wakeup(),
-            self.grouping.has_changes().then_some(Time(now)),
+            self.has_news(Time(now)).then_some(Time(now)),
+            self.admissions.next_due((self.had_room, may_report), Time(now)),
             self.suspensions.next_due(self.had_room),
         ];
         let soonest =
@@ -327,8 +374,9 @@ impl Scheduler {
 
     /// Gauges are left out while the engine's view is incomplete.
     pub fn metrics(&self) -> Vec<Family> {
-        let gauges = if self.is_synced() { metrics::gauges(&self.engine) } else { Vec::new() };
-        metrics::counters(&self.counters).into_iter().chain(gauges).collect()
+        let gauges = self.is_synced().then(|| metrics::gauges(&self.engine, &self.admissions));
+        let counters = metrics::counters(&self.counters, &self.admissions.tally);
+        counters.into_iter().chain(gauges.into_iter().flatten()).collect()
     }
 
     fn is_synced(&self) -> bool {
@@ -336,14 +384,19 @@ impl Scheduler {
     }
 
     fn feed(&mut self, kind: Kind) -> (&mut Feed, Audience<'_>) {
-        let Self { engine, grouping, reporter, log, namespace, feeds, .. } = self;
+        let Self { engine, grouping, desk, reporter, log, namespace, feeds, .. } = self;
         let index = feeds.binary_search_by_key(&kind, |feed| feed.source.kind);
         let feed = &mut feeds[index.expect("it is one of the sources")];
-        (feed, Audience { engine, grouping, reporter, log, namespace, kind })
+        (feed, Audience { engine, grouping, desk, reporter, log, namespace, kind })
     }
 
     fn suspensions(&mut self) -> (&mut Suspensions, Audience<'_>) {
-        let Self { engine, grouping, reporter, log, namespace, suspensions, .. } = self;
-        (suspensions, Audience { engine, grouping, reporter, log, namespace, kind: Kind::Pod })
+        let Self { engine, grouping, desk, reporter, log, namespace, suspensions, .. } = self;
+        (suspensions, Audience { engine, grouping, desk, reporter, log, namespace, kind: Kind::Pod })
+    }
+
+    fn admissions(&mut self) -> (&mut Admissions, Audience<'_>) {
+        let Self { engine, grouping, desk, reporter, log, namespace, admissions, .. } = self;
+        (admissions, Audience { engine, grouping, desk, reporter, log, namespace, kind: Kind::Pod })
     }
 }

@@ -1,16 +1,30 @@
-//! Passing on what the engine has to tell: to the reporter, the counters, the log and the suspensions.
+//! Passing on what the engine has to tell: to the reporter, the counters, the log, the admissions and the suspensions.
 
 use muster_engine::model::{Eviction, Time};
 use muster_engine::{GangEvent, Notice};
 
 use super::{Level, Scheduler};
-use crate::report::{cause_name, eviction_message, holder_fault};
-use crate::suspension::is_stand_in;
+use crate::read::is_stand_in;
+use crate::report::{Regarding, cause_name, eviction_message, holder_fault};
 
 impl Scheduler {
     pub(super) fn hear_notices(&mut self, now: Time) {
         for notice in self.engine.take_notices() {
+            let (admissions, mut to) = self.admissions();
+            let is_heard = match &notice {
+                Notice::Changed(id) | Notice::Nominated(id) => {
+                    to.engine.gang_name(*id).is_some_and(|gang| admissions.hear_of(gang, now))
+                }
+                Notice::Clock { gang: Some(gang), event, .. } => admissions.hear_clock(gang, event, &mut to, now),
+                Notice::Bound(uid) => to.desk.is_at_gate(uid),
+                Notice::Evicting { pod, why } => {
+                    admissions.hear_eviction(&pod.uid, why, &mut to, now);
+                    false
+                }
+                _ => false,
+            };
             match notice {
+                _ if is_heard => {}
                 Notice::Changed(id) | Notice::Nominated(id)
                     if self
                         .engine
@@ -58,7 +72,7 @@ impl Scheduler {
                         Eviction::GangBroken { .. } | Eviction::TimeLimit { .. } => None,
                     };
                     if let Some(reason) = reason {
-                        self.reporter.pod_event(pod.clone(), reason, message.clone(), now);
+                        self.reporter.rationed_event(Regarding::pod(pod.clone()), reason, message.clone(), now);
                     }
                     *self.counters.evictions.entry(cause_name(&why).1).or_default() += 1.0;
                     self.log.push(

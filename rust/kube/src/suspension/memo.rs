@@ -6,13 +6,12 @@ use muster_engine::model::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use smol_str::format_smolstr;
 
 use crate::clock::{format_span, format_time, parse_time};
 use crate::dialect::{EXCLUSIVE, KAI_SHARE};
 use crate::grouping::least_pods;
 use crate::names;
-use crate::read::stand_in;
+use crate::read::{StandIn, only, trimmed};
 
 const VERSION: u32 = 1;
 /// An object's annotations may have 256 KiB together.
@@ -22,22 +21,6 @@ const MOST_PODS: u64 = 20_000;
 /// Of all stand-ins together, written out.
 const MOST_BYTES: u64 = 32 << 20;
 const MOST_PARTS: usize = 2048;
-
-/// The fields that bear on where a pod fits.
-const SPEC: [&str; 11] = [
-    "priority",
-    "preemptionPolicy",
-    "activeDeadlineSeconds",
-    "terminationGracePeriodSeconds",
-    "resources",
-    "overhead",
-    "nodeSelector",
-    "affinity",
-    "tolerations",
-    "topologySpreadConstraints",
-    "hostNetwork",
-];
-const CONTAINER: [&str; 4] = ["name", "resources", "restartPolicy", "ports"];
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,14 +57,6 @@ pub struct Sample {
     pod: Value,
 }
 
-fn only(object: &Value, keys: &[&str]) -> Map<String, Value> {
-    keys.iter().filter_map(|&key| Some((key.to_owned(), object.get(key)?.clone()))).collect()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
 impl Sample {
     /// `None` for a pod that nothing can stand in for.
     pub fn new(
@@ -92,25 +67,10 @@ impl Sample {
     ) -> Option<Self> {
         let (meta, full) = (&pod["metadata"], &pod["spec"]);
         // Its claims go with it, and the next pod's are made only with that pod.
-        if full["containers"].is_null() || items(&full["resourceClaims"]).next().is_some() {
+        if full["containers"].is_null() || !full["resourceClaims"][0].is_null() {
             return None;
         }
-        let mut spec = only(full, &SPEC);
-        for field in ["containers", "initContainers"] {
-            let trim = |container: &Value| {
-                let mut kept = only(container, &CONTAINER);
-                let is_card =
-                    |it: &&Value| it["name"] == names::VISIBLE_DEVICES && it["value"].is_null();
-                kept.insert(
-                    "env".into(),
-                    items(&container["env"]).filter(is_card).cloned().collect(),
-                );
-                kept
-            };
-            spec.insert(field.into(), items(&full[field]).map(trim).collect());
-        }
-        let claims = items(&full["volumes"]).filter(|it| it["persistentVolumeClaim"].is_object());
-        spec.insert("volumes".into(), claims.cloned().collect());
+        let mut spec = trimmed(full);
         spec.insert("priority".into(), terms.priority.into());
         if terms.never_preempts {
             spec.insert("preemptionPolicy".into(), "Never".into());
@@ -257,14 +217,9 @@ impl Memo {
         let mut pods = Vec::new();
         for part in &self.parts {
             let Some((count, sample)) = part.members else { continue };
-            let model = stand_in(&self.pods[sample], &job.namespace)?;
+            let model = StandIn::of_pod(&self.pods[sample], &job.namespace)?;
             for index in 0..count {
-                let pod = PodRef {
-                    uid: format_smolstr!("{}{}/{}", super::STAND_IN, job.uid, pods.len()),
-                    name: format_smolstr!("{}-{}", job.name, pods.len()),
-                    ..job.clone()
-                };
-                pods.push(model.copy(pod, self.since(), gang, part.name.as_ref(), index));
+                pods.push(model.copy((job, pods.len()), self.since(), gang, part.name.as_ref(), index).0);
             }
         }
         Some(pods)

@@ -23,12 +23,10 @@ use self::memo::Memo;
 use self::pause::Pause;
 use crate::grouping::{Grouping, Job, State};
 use crate::names;
-use crate::read::Audience;
+use crate::read::{Audience, standing_in};
 use crate::report::{Cause, Regarding, Wording};
 use crate::write::{MERGE_PATCH, Request};
 
-/// How the UID of a stand-in begins. The rest is its job's, a slash and a number.
-const STAND_IN: &str = "stand-in/";
 /// How long room is kept for a job that has been resumed, after the last of its pods came.
 const HANDOVER: Span = Span::seconds(60);
 /// Work that is placed within this time is given no reason.
@@ -75,14 +73,6 @@ pub struct Suspensions {
     by_gang: BTreeMap<WorkloadName, Name>,
     alarms: BTreeSet<(Time, Name)>,
     has_begun: bool,
-}
-
-fn job_of(stand_in: &str) -> Option<Name> {
-    Some(stand_in.strip_prefix(STAND_IN)?.rsplit_once('/')?.0.into())
-}
-
-pub fn is_stand_in(uid: &str) -> bool {
-    uid.starts_with(STAND_IN)
 }
 
 fn regarding(job: &Job<'_>) -> Regarding {
@@ -243,7 +233,7 @@ impl Suspensions {
             | Write::Delete { pod, .. } => pod,
             _ => return None,
         };
-        let Some(uid) = job_of(&pod.uid) else {
+        let Some((uid, _)) = standing_in(&pod.uid) else {
             let must_wait = matches!(write, Write::Delete { grace: None, .. })
                 && self.delays(&pod.uid, to, now);
             return must_wait.then_some(Outcome::Unknown);

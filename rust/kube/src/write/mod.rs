@@ -9,7 +9,7 @@ mod share;
 use std::collections::BTreeMap;
 
 use muster_engine::Write;
-use muster_engine::model::{Eviction, Owner, PodRef, RecordKey, Time};
+use muster_engine::model::{Eviction, Owner, PodRef, RecordKey, Span, Time};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -140,14 +140,7 @@ pub fn request(
             Request::new("mark-disrupted", "PATCH", pod_path(pod, "/status"))
                 .with(STRATEGIC_PATCH, &patch)
         }
-        Write::Delete { pod, grace } => {
-            let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
-            if let Some(grace) = grace {
-                // Zero would remove the object while the containers still ran.
-                options["gracePeriodSeconds"] = grace.0.div_ceil(1000).max(1).into();
-            }
-            Request::new("evict", "DELETE", pod_path(pod, "")).with(JSON, &options)
-        }
+        Write::Delete { pod, grace } => deletion(pod, *grace),
         Write::ReserveVolume { volume, version, claim, uid, was_free } => {
             let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name, "uid": uid});
             let mut metadata = json!({"resourceVersion": version});
@@ -190,11 +183,11 @@ pub fn request(
                 metadata["ownerReferences"] =
                     json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}]);
             }
-            apply("record", &path, "GangRecord", metadata, StoredRecord::new(subject, record))
+            store("record", &path, "GangRecord", metadata, StoredRecord::new(subject, record))
         }
         Write::Checkpoint(checkpoint) => {
             let path = format!("/apis/{}/usagerecords/{}", names::API_VERSION, names::HISTORY);
-            apply(
+            store(
                 "usage-record",
                 &path,
                 "UsageRecord",
@@ -205,8 +198,19 @@ pub fn request(
     }
 }
 
-/// Makes or replaces one of Muster's own objects.
-fn apply(
+/// `grace` is given if the pod is to have less than its own.
+pub fn deletion(pod: &PodRef, grace: Option<Span>) -> Request {
+    let mut options =
+        json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
+    if let Some(grace) = grace {
+        // Zero would remove the object while the containers still ran.
+        options["gracePeriodSeconds"] = grace.0.div_ceil(1000).max(1).into();
+    }
+    Request::new("evict", "DELETE", pod_path(pod, "")).with(JSON, &options)
+}
+
+/// For one of Muster's own kinds.
+fn store(
     purpose: &'static str,
     path: &str,
     kind: &str,
@@ -215,6 +219,11 @@ fn apply(
 ) -> Request {
     let object =
         json!({"apiVersion": names::API_VERSION, "kind": kind, "metadata": metadata, "spec": spec});
+    apply(purpose, path, &object)
+}
+
+/// Makes or replaces an object.
+pub fn apply(purpose: &'static str, path: &str, object: &Value) -> Request {
     Request::new(purpose, "PATCH", format!("{path}?fieldManager=muster&force=true"))
-        .with(APPLY, &object)
+        .with(APPLY, object)
 }

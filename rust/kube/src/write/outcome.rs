@@ -45,10 +45,13 @@ pub fn message_of(status: u16, body: &[u8]) -> String {
 
 /// For a patch that is safe to repeat.
 pub fn plain_outcome(status: u16, body: &[u8]) -> Outcome {
+    let message = || message_of(status, body);
+    let is_denied = status >= 400 && NOT_ADMITTED.iter().any(|it| message().contains(it));
     match status {
         200..300 => Outcome::Accepted,
+        _ if is_denied => Outcome::Refused(message().into()),
         401 | 408 | 409 | 429 => Outcome::Unknown,
-        400..500 => Outcome::Refused(message_of(status, body).into()),
+        400..500 => Outcome::Refused(message().into()),
         _ => Outcome::Unknown,
     }
 }

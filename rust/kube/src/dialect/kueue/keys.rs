@@ -37,12 +37,13 @@ const SLICES: [&str; 3] = [
 ];
 
 /// With those that ask for what Muster does anyway, or only record what Kueue did.
-const UNDERSTOOD: [&str; 26] = [
+const UNDERSTOOD: [&str; 27] = [
     names::KUEUE_QUEUE,
     names::KUEUE_INDEX,
     PRIORITY_CLASS,
     MAX_SECONDS,
     MIN_PARALLELISM,
+    names::EQUAL_COMPLETIONS[1],
     GATED_BY,
     GROUP,
     GROUP_SIZE,
