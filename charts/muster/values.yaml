@@ -48,11 +48,12 @@ criticalPodQuota:
   pods: 10000
 
 # Gives a sharing container its card and limits, hides cards from containers that have none, and
-# refuses bad annotations. It also rewrites other schedulers' GPU requests. It sees only pods that
-# name `muster`, or a scheduler in `config.takeOver`.
+# refuses bad annotations. It also rewrites other schedulers' GPU requests, and holds back jobs and
+# pods until they are admitted. It sees only pods that name `muster` or a scheduler in
+# `config.takeOver`, and jobs and pods with a queue label.
 webhook:
   enabled: true
-  # While no replica answers, Ignore admits Muster's pods as they are, and Fail refuses them.
+  # While no replica answers, Ignore lets those in as they are, and Fail refuses them.
   failurePolicy: Ignore
   timeoutSeconds: 5
   # The pods' port, which the API server must be able to reach.
@@ -65,6 +66,6 @@ webhook:
     # {name: my-ca, kind: ClusterIssuer}. Empty means an authority that the chart makes.
     issuerRef: {}
 
-# Keeps users from choosing their own cards, also while Muster is down.
+# Keeps users from choosing their own cards and admitting their own jobs, also while Muster is down.
 admissionPolicy:
   enabled: true

@@ -45,6 +45,12 @@ def check_pod(pod: bytes) -> str | None:
     """
 
 @final
+class Door:
+    def __new__(cls, settings: str) -> Door: ...
+    def review(self, manifest: bytes, is_new: bool) -> tuple[str | None, str | None]:
+        """The JSON patch that keeps a job or pod from starting unadmitted, and a warning for it."""
+
+@final
 class Engine:
     def __new__(cls, namespace: str, instance: str) -> Engine:
         """`namespace` is where holder pods live; `instance` signs Events."""

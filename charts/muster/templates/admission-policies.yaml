@@ -17,7 +17,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/*], operations: [UPDATE]}
   matchConditions:
     - name: not-muster
-      expression: request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:muster'
+      expression: {{ include "muster.isNotMuster" . }}
     # Ends the evaluation early for nearly every write in the cluster.
     - name: has-or-had-one
       expression: >-
@@ -92,13 +92,11 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      {{- range include "muster.foreignRights" . | fromYamlArray }}
-      {{- if and (has "get" .verbs) (has "patch" .verbs) }}
+      {{- range include "muster.jobKinds" . | fromYamlArray }}
       - apiGroups: {{ toJson .apiGroups }}
         apiVersions: ["*"]
         resources: [{{ range $index, $each := .resources }}{{ if $index }}, {{ end }}{{ $each | quote }}, "{{ $each }}/status"{{ end }}]
         operations: [CREATE, UPDATE]
-      {{- end }}
       {{- end }}
   matchConditions:
     - name: sets-it
@@ -110,7 +108,57 @@ spec:
     - expression: authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
       reason: Forbidden
       message: only Muster may set or change the annotation muster.sh/suspended; leave it out, or remove it
-{{- range list "muster-written-annotations" "muster-visible-devices" "muster-suspended-jobs" }}
+---
+# A booking says that a job or pod is admitted, and a check that it may be. Both count only on the
+# object whose UID the booking has, so copies, and what operators hand down, are left alone.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-bookings
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+      {{- range include "muster.jobKinds" . | fromYamlArray }}
+      - apiGroups: {{ toJson .apiGroups }}
+        apiVersions: ["*"]
+        resources: [{{ range $index, $each := .resources }}{{ if $index }}, {{ end }}{{ $each | quote }}, "{{ $each }}/status"{{ end }}]
+        operations: [UPDATE]
+      {{- end }}
+  matchConditions:
+    - name: someone-else-changes-a-booked-object
+      expression: >-
+        {{ include "muster.isNotMuster" . }} &&
+        object.metadata.?annotations != oldObject.metadata.?annotations &&
+        [object, oldObject].exists(each, each.metadata.?annotations[?'muster.sh/booking'].orValue('')
+        .contains(oldObject.metadata.uid))
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+    - name: unapproved
+      expression: >-
+        variables.after.filter(key, key.startsWith('check.muster.sh/') && variables.after[key] != 'Pending' &&
+        variables.before[?key] != variables.after[?key] &&
+        !authorizer.group('muster.sh').resource('admissionchecks').namespace(request.namespace)
+        .name(key.substring(16)).check('approve').allowed())
+  validations:
+    # Whoever may bind pods can do more than this already.
+    - expression: >-
+        ['muster.sh/booking', 'muster.sh/worker'].all(key, variables.before[?key] == variables.after[?key]) ||
+        authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
+      reason: Forbidden
+      message: only Muster may set, change or remove the annotations muster.sh/booking and muster.sh/worker; leave them as they are
+    - expression: size(variables.unapproved) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'to answer the check ' + variables.unapproved[0] + ' takes the verb approve on the resource' +
+        ' admissionchecks of the API group muster.sh, for the name ' + variables.unapproved[0].substring(16)
+{{- range list "muster-written-annotations" "muster-visible-devices" "muster-suspended-jobs" "muster-bookings" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

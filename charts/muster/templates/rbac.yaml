@@ -55,10 +55,21 @@ rules:
   - apiGroups: [topology.node.k8s.io]
     resources: [noderesourcetopologies]
     verbs: [list, watch]
-  # get settles a bind whose reply was lost; delete evicts.
+  # get settles a bind whose reply was lost; delete evicts; patch lifts a scheduling gate.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch, delete, patch]
+  # A Job's template can be restored only once its startTime is cleared.
+  - apiGroups: [batch]
+    resources: [jobs/status]
+    verbs: [patch]
+  # These two ask an autoscaler for a job's nodes.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create, patch]
   - apiGroups: [""]
     resources: [pods/binding, events]
     verbs: [create]

@@ -1,3 +1,19 @@
+{{- define "muster.webhookCall" -}}
+{{- $root := index . 0 }}
+{{- $path := index . 1 }}
+{{- $webhook := $root.Values.webhook -}}
+# No caBundle: Muster or cert-manager writes it, and an upgrade must leave it alone.
+clientConfig:
+  {{- if $webhook.url }}
+  url: {{ printf "%s/%s" $webhook.url $path | quote }}
+  {{- else }}
+  service: {name: muster, namespace: {{ $root.Release.Namespace | quote }}, port: 443, path: /{{ $path }}}
+  {{- end }}
+failurePolicy: {{ $webhook.failurePolicy }}
+timeoutSeconds: {{ $webhook.timeoutSeconds }}
+sideEffects: None
+admissionReviewVersions: [v1]
+{{- end }}
 {{- $webhook := .Values.webhook }}
 {{- if $webhook.enabled }}
 {{- range $path, $kind := dict "mutate" "Mutating" "validate" "Validating" }}
@@ -12,28 +28,47 @@ metadata:
   annotations:
     cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/muster-webhook
   {{- end }}
+# The API server decides the matchConditions itself, so nothing else ever waits for Muster.
 webhooks:
   - name: {{ $path }}.pods.muster.sh
-    # No caBundle: Muster or cert-manager writes it, and an upgrade must leave it alone.
-    clientConfig:
-      {{- if $webhook.url }}
-      url: {{ printf "%s/%s" $webhook.url $path | quote }}
-      {{- else }}
-      service: {name: muster, namespace: {{ $.Release.Namespace | quote }}, port: 443, path: /{{ $path }}}
-      {{- end }}
+    {{- include "muster.webhookCall" (list $ $path) | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
-    # The API server decides this itself, so no other pod ever waits for Muster.
     matchConditions:
       - name: for-muster
         expression: {{ include "muster.isForMuster" $ }}
-    failurePolicy: {{ $webhook.failurePolicy }}
-    timeoutSeconds: {{ $webhook.timeoutSeconds }}
-    sideEffects: None
-    admissionReviewVersions: [v1]
     {{- if eq $path "mutate" }}
     # A later webhook may add containers.
     reinvocationPolicy: IfNeeded
+  - name: queue.pods.muster.sh
+    {{- include "muster.webhookCall" (list $ "queue") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    matchConditions:
+      - name: names-a-queue
+        expression: {{ include "muster.hasQueueLabel" $ | quote }}
+      - name: for-another-scheduler
+        expression: "!({{ include "muster.isForMuster" $ }})"
+      - name: not-of-an-admitted-job
+        expression: "!object.metadata.?annotations[?'muster.sh/admitted'].hasValue()"
+  - name: queue.jobs.muster.sh
+    {{- include "muster.webhookCall" (list $ "queue") | nindent 4 }}
+    rules:
+      {{- range include "muster.jobKinds" $ | fromYamlArray }}
+      - apiGroups: {{ toJson .apiGroups }}
+        apiVersions: ["*"]
+        resources: {{ toJson .resources }}
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      {{- end }}
+    matchConditions:
+      - name: not-muster
+        expression: {{ include "muster.isNotMuster" $ }}
+      - name: new-in-a-queue-or-changed-while-it-waits
+        expression: >-
+          oldObject == null ? {{ include "muster.hasQueueLabel" $ }} :
+          oldObject.metadata.?labels[?'muster.sh/admission'].orValue('Admitted') != 'Admitted' &&
+          object.?spec != oldObject.?spec
     {{- end }}
 {{- end }}
 {{- end }}

@@ -1,7 +1,8 @@
-"""The admission webhooks for Muster's pods: /mutate hands out cards, and /validate refuses.
+"""The admission webhooks.
 
-They are two because the API server validates only after every mutation. A container that another
-webhook adds is there by then, and so cannot be taken for a misspelt one.
+For Muster's pods, /mutate hands out cards and /validate refuses. They are two because the API
+server validates only after every mutation. A container that another webhook adds is there by then,
+and so cannot be taken for a misspelt one. /queue holds back work that carries a queue label.
 """
 
 import base64
@@ -47,7 +48,8 @@ class Webhook:
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.sni_callback = self._choose_certificate
         self.application = web.Application(client_max_size=LARGEST_REVIEW)
-        for name, judge in (("mutate", _mutate), ("validate", _validate)):
+        self._door: tuple[Settings, _native.Door] | None = None
+        for name, judge in (("mutate", _mutate), ("validate", _validate), ("queue", self._queue)):
             self.application.router.add_post(f"/{name}", partial(self._review, name, judge))
 
     def use_certificate(self, context: ssl.SSLContext, expires: datetime) -> None:
@@ -77,11 +79,10 @@ class Webhook:
         try:
             request = orjson.loads(body)["request"]
             response = {"uid": request["uid"], "allowed": True}
-            is_ours = _is_ours(request, settings)
-            outcome, fields = judge(request["object"], settings) if is_ours else ("passed", {})
+            outcome, fields = judge(request, settings)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             ADMISSIONS.labels(name, "unreadable").inc()
-            return web.Response(status=400, text=f"not an AdmissionReview of a pod: {error!r}\n")
+            return web.Response(status=400, text=f"not an AdmissionReview: {error!r}\n")
         ADMISSIONS.labels(name, outcome).inc()
         review = {
             "apiVersion": "admission.k8s.io/v1",
@@ -89,6 +90,14 @@ class Webhook:
             "response": response | fields,
         }
         return web.Response(body=orjson.dumps(review), content_type="application/json")
+
+    def _queue(self, request: Object, settings: Settings) -> Verdict:
+        if self._door is None or self._door[0] is not settings:
+            self._door = settings, _native.Door(settings.to_json())
+        is_new = request["operation"] == "CREATE"
+        patch, warning = self._door[1].review(orjson.dumps(request["object"]), is_new)
+        warnings = [warning] if warning else []
+        return _change(patch.encode(), warnings) if patch else ("passed", {"warnings": warnings})
 
 
 def _is_ours(request: Object, settings: Settings) -> bool:
@@ -100,22 +109,28 @@ def _is_ours(request: Object, settings: Settings) -> bool:
     )
 
 
-def _mutate(pod: Object, settings: Settings) -> Verdict:
+def _mutate(request: Object, settings: Settings) -> Verdict:
+    if not _is_ours(request, settings):
+        return "passed", {}
+    pod = request["object"]
     try:
         steps = forget_booking(pod), translate(pod, settings.shares), deliver(pod, settings.shares)
     except Untranslatable as cause:
         return _refusal(str(cause))
     patch = [operation for step in steps for operation in step.patch]
     warnings = [warning for step in steps for warning in step.warnings]
-    if not patch:
-        return "passed", {}
-    encoded = base64.b64encode(orjson.dumps(patch)).decode()
-    return "changed", {"patchType": "JSONPatch", "patch": encoded, "warnings": warnings}
+    return _change(orjson.dumps(patch), warnings) if patch else ("passed", {})
 
 
-def _validate(pod: Object, _: Settings) -> Verdict:
-    cause = _native.check_pod(orjson.dumps(pod))
+def _validate(request: Object, settings: Settings) -> Verdict:
+    is_ours = _is_ours(request, settings)
+    cause = _native.check_pod(orjson.dumps(request["object"])) if is_ours else None
     return ("passed", {}) if cause is None else _refusal(cause)
+
+
+def _change(patch: bytes, warnings: list[str]) -> Verdict:
+    encoded = base64.b64encode(patch).decode()
+    return "changed", {"patchType": "JSONPatch", "patch": encoded, "warnings": warnings}
 
 
 def _refusal(cause: str) -> Verdict:

@@ -16,6 +16,7 @@ mod settings;
 mod suspension;
 mod write;
 
+pub use admission::Door;
 pub use dialect::{migrate, migrated_kinds};
 pub use metrics::{Family, Sample};
 pub use owners::dispatched_kinds;

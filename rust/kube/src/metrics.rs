@@ -73,9 +73,13 @@ pub struct Counters {
 
 pub fn counters(counters: &Counters, admissions: &Tally) -> Vec<Family> {
     vec![
-        Family::single("muster_admissions_total", "Jobs and gated pods admitted.", admissions.admitted),
+        Family::single(
+            "muster_admitted_total",
+            "Jobs and gated pods admitted.",
+            admissions.admitted,
+        ),
         Family::by(
-            "muster_admissions_withdrawn_total",
+            "muster_requeued_total",
             "Jobs and gated pods whose room was taken back, by reason.",
             "reason",
             admissions.taken_back.clone(),
@@ -156,7 +160,12 @@ pub fn gauges(engine: &Engine, admissions: &Admissions) -> Vec<Family> {
         Family::single("muster_nodes", "Nodes.", census.nodes as f64),
         Family::new("muster_capacity", "What the nodes have in all.", capacity),
         Family::by("muster_pods", "Muster's pods, by state.", "state", pods),
-        Family::by("muster_applications", "Jobs and gated pods in admission, by state.", "state", admissions.census()),
+        Family::by(
+            "muster_applications",
+            "Jobs and gated pods in admission, by state.",
+            "state",
+            admissions.census(),
+        ),
         Family::by("muster_waiting_pods", "Waiting pods, by reason.", "reason", reasons),
         Family::single(
             "muster_broken_gangs",

@@ -156,6 +156,21 @@ impl Engine {
     }
 }
 
+#[pyclass(frozen, module = "muster._native")]
+struct Door(muster_kube::Door);
+
+#[pymethods]
+impl Door {
+    #[new]
+    fn new(settings: &str) -> PyResult<Self> {
+        muster_kube::Door::new(settings).map(Self).map_err(value_error)
+    }
+
+    fn review(&self, manifest: &[u8], is_new: bool) -> PyResult<(Option<String>, Option<String>)> {
+        self.0.review(manifest, is_new).map_err(value_error)
+    }
+}
+
 fn value_error(error: BadInput) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
@@ -192,5 +207,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(migrate, module)?)?;
     module.add_function(wrap_pyfunction!(migrated_kinds, module)?)?;
     module.add_function(wrap_pyfunction!(dispatched_kinds, module)?)?;
+    module.add_class::<Door>()?;
     module.add_class::<Engine>()
 }

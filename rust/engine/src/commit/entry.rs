@@ -8,7 +8,8 @@ use smol_str::format_smolstr;
 
 use super::Engine;
 use crate::model::{
-    Amount, Demand, Flavor, Name, NodeSpec, PodRef, QueueSpec, Resource, Resources, Site, Time, Tree, WorkloadName,
+    Amount, Demand, Flavor, Name, NodeSpec, PodRef, QueueSpec, Resource, Resources, Site, Time,
+    Tree, WorkloadName,
 };
 use crate::state::{Allocation, Sighting, Stage, Tenure, Ticket, Turn, WorkloadId};
 

@@ -160,7 +160,11 @@ impl Application {
             object: Regarding {
                 api_version: api_version.into(),
                 kind: kind.into(),
-                object: PodRef { uid: uid.clone(), namespace: namespace.clone(), name: name.clone() },
+                object: PodRef {
+                    uid: uid.clone(),
+                    namespace: namespace.clone(),
+                    name: name.clone(),
+                },
             },
             path: format!("/{root}/{api_version}/namespaces/{namespace}/{plural}/{name}"),
             created: meta.created(),

@@ -28,11 +28,21 @@ fn grant_of(application: Option<&Application>) -> Option<&Grant> {
 }
 
 impl Batches {
-    pub fn follow(&mut self, uid: &Name, [before, after]: [Option<&Application>; 2], desk: &mut Desk, now: Time) {
+    pub fn follow(
+        &mut self,
+        uid: &Name,
+        [before, after]: [Option<&Application>; 2],
+        desk: &mut Desk,
+        now: Time,
+    ) {
         let [left, joined] = [before, after].map(|it| grant_of(it).map(|grant| &grant.id));
         if let Some(id) = left.filter(|_| left != joined) {
             self.0.get_mut(id).map(|batch| batch.members.remove(uid));
-            self.decide(id, Verdict::Retry("another pod of its group was not admitted".into()), desk);
+            self.decide(
+                id,
+                Verdict::Retry("another pod of its group was not admitted".into()),
+                desk,
+            );
             if self.0.get(id).is_some_and(|batch| batch.members.is_empty()) {
                 self.0.remove(id);
             }
@@ -59,21 +69,37 @@ impl Batches {
         self.0.get(&grant.id)?.outcome.as_ref()
     }
 
-    pub fn members<'a>(&'a self, grant: &Grant, desk: &'a Desk) -> impl Iterator<Item = &'a Application> + use<'a> {
+    pub fn members<'a>(
+        &'a self,
+        grant: &Grant,
+        desk: &'a Desk,
+    ) -> impl Iterator<Item = &'a Application> + use<'a> {
         let members = self.0.get(&grant.id).into_iter().flat_map(|batch| &batch.members);
         members.filter_map(|uid| Some(&**desk.applications.get(uid)?))
     }
 
     /// What the checks say of one of them, as far as the others let it, and when that could change by itself.
-    pub fn verdict(&self, own: &Application, grant: &Grant, desk: &Desk, now: Time) -> (Verdict, Option<Time>) {
-        let (verdict, Some(batch)) = (own.verdict(), self.0.get(&grant.id)) else { return (Verdict::Pending, None) };
+    pub fn verdict(
+        &self,
+        own: &Application,
+        grant: &Grant,
+        desk: &Desk,
+        now: Time,
+    ) -> (Verdict, Option<Time>) {
+        let (verdict, Some(batch)) = (own.verdict(), self.0.get(&grant.id)) else {
+            return (Verdict::Pending, None);
+        };
         let deadline = batch.since + PATIENCE;
         match batch.members.len() > grant.fellows {
             _ if verdict > Verdict::Pending => (verdict, None),
-            true if self.members(grant, desk).all(|it| it.verdict() == Verdict::Ready) => (Verdict::Ready, None),
+            true if self.members(grant, desk).all(|it| it.verdict() == Verdict::Ready) => {
+                (Verdict::Ready, None)
+            }
             true => (Verdict::Pending, None),
             false if deadline > now => (Verdict::Pending, Some(deadline)),
-            false => (Verdict::Retry("not every pod of its group could be given its room".into()), None),
+            false => {
+                (Verdict::Retry("not every pod of its group could be given its room".into()), None)
+            }
         }
     }
 }

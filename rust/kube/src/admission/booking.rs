@@ -41,9 +41,9 @@ pub enum Phase {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Booking {
-    version: u32,
+    pub(super) version: u32,
     /// Of its object, so that it means nothing on a copy.
-    uid: Name,
+    pub(super) uid: Name,
     /// Grows with each write.
     pub serial: u32,
     pub phase: Phase,
@@ -124,6 +124,8 @@ impl Booking {
     }
 
     pub fn of(meta: &Meta) -> Option<Self> {
+        // The admission policy looks for the UID as plain text, which JSON could spell otherwise.
+        meta.annotations.get(names::BOOKING).filter(|text| text.contains(&*meta.uid))?;
         Self::found_on(meta).filter(|booking| booking.uid == meta.uid)
     }
 
@@ -140,7 +142,8 @@ impl Grant {
 
     /// As it is stored.
     pub fn abridged(&self) -> Self {
-        let (mut grant, pods) = (self.clone(), self.roles.iter().map(|it| it.spots.len()).sum::<usize>());
+        let (mut grant, pods) =
+            (self.clone(), self.roles.iter().map(|it| it.spots.len()).sum::<usize>());
         for Allowance { spots, .. } in &mut grant.roles {
             spots.truncate((spots.len() * MOST_SPOTS / pods.max(1)).max(1));
         }

@@ -79,7 +79,8 @@ impl Case {
         if Arc::ptr_eq(&self.application, &application) {
             return;
         }
-        let [before, after] = [&self.application, &application].map(|it| it.booking.grant.as_ref().map(|it| &it.id));
+        let [before, after] =
+            [&self.application, &application].map(|it| it.booking.grant.as_ref().map(|it| &it.id));
         if before != after {
             let was_offered = self.offer.take().is_some_and(|offer| Some(&offer.id) == after);
             self.setback.take_if(|_| !was_offered);
@@ -109,11 +110,21 @@ impl Case {
     }
 
     /// Brings the engine up to date with a job. `space` is how many waiting stand-ins it may have.
-    pub fn follow(&mut self, (house, epoch): (&House, u64), space: usize, to: &mut Audience<'_>, now: Time) {
+    pub fn follow(
+        &mut self,
+        (house, epoch): (&House, u64),
+        space: usize,
+        to: &mut Audience<'_>,
+        now: Time,
+    ) {
         let application = Arc::clone(&self.application);
         let Some(job) = application.job() else { return };
         self.follow_party(job, (house, epoch), to, now);
-        let is_outdated = !self.party.as_ref().zip(self.offered_to.as_ref()).is_some_and(|(one, other)| Arc::ptr_eq(one, other));
+        let is_outdated = !self
+            .party
+            .as_ref()
+            .zip(self.offered_to.as_ref())
+            .is_some_and(|(one, other)| Arc::ptr_eq(one, other));
         let is_off = application.is_paused() || self.setback.is_some() || is_outdated;
         if application.booking.grant.is_none() && is_off && !self.post.is_under_way(now) {
             (self.offer, self.offered_to, self.setback) = (None, None, None);
@@ -124,11 +135,20 @@ impl Case {
         let is_its = |namespace: &Name| *namespace == application.object.object.namespace;
         self.is_quiet = match job.is_dispatched {
             true => !job.is_abroad,
-            false => !job.progress.is_active && !guests.values().any(|it| it.is_live() && is_its(&it.namespace)),
+            false => {
+                !job.progress.is_active
+                    && !guests.values().any(|it| it.is_live() && is_its(&it.namespace))
+            }
         };
         let party = self.party.clone();
-        let may_ask = self.is_in_line() && self.is_quiet && self.unproven.is_none() && !application.booking.expired;
-        let mut asks = party.as_ref().filter(|it| may_ask && it.flaw.is_none()).map(|it| it.asks(&job.progress));
+        let may_ask = self.is_in_line()
+            && self.is_quiet
+            && self.unproven.is_none()
+            && !application.booking.expired;
+        let mut asks = party
+            .as_ref()
+            .filter(|it| may_ask && it.flaw.is_none())
+            .map(|it| it.asks(&job.progress));
         let pods = asks.iter().flatten().map(|ask| ask.pods as usize).sum::<usize>();
         self.kept_out = asks.take_if(|_| pods > space).map(|_| pods);
         if asks.take_if(|_| pods == 0).is_some() {
@@ -137,8 +157,15 @@ impl Case {
 
         let phase = application.booking.phase;
         let is_done = application.is_over || (phase == Phase::Evicting && self.is_quiet);
-        let grant = application.booking.grant.as_ref().or(self.offer.as_ref()).filter(|_| !is_done && party.is_some());
-        if let Some(room) = self.room.take_if(|room| !room.suits(grant) || (grant.is_none() && asks.is_none())) {
+        let grant = application
+            .booking
+            .grant
+            .as_ref()
+            .or(self.offer.as_ref())
+            .filter(|_| !is_done && party.is_some());
+        if let Some(room) =
+            self.room.take_if(|room| !room.suits(grant) || (grant.is_none() && asks.is_none()))
+        {
             room.close(guests, to.engine);
         }
         if let Some(party) = party.as_ref().filter(|_| grant.is_some() || asks.is_some()) {
@@ -150,21 +177,31 @@ impl Case {
                 _ => Outlook::Open,
             };
             match grant {
-                Some(grant) => room.seat((party, grant), guests, (&job.progress, outlook), to.engine),
+                Some(grant) => {
+                    room.seat((party, grant), guests, (&job.progress, outlook), to.engine)
+                }
                 None => room.wait(party, asks.unwrap_or_default(), to.engine),
             }
             if let Some(grant) = grant.filter(|_| phase == Phase::Admitted && job.is_linked) {
-                let readiness = self.readiness.get_or_insert_with(|| Readiness::new(grant, guests, now));
+                let readiness =
+                    self.readiness.get_or_insert_with(|| Readiness::new(grant, guests, now));
                 readiness.follow((party, grant), guests, &job.progress, now);
             }
         }
         room::lodge(guests, party.as_deref(), to.engine);
     }
 
-    fn follow_party(&mut self, job: &Job, (house, epoch): (&House, u64), to: &mut Audience<'_>, now: Time) {
+    fn follow_party(
+        &mut self,
+        job: &Job,
+        (house, epoch): (&House, u64),
+        to: &mut Audience<'_>,
+        now: Time,
+    ) {
         let application = Arc::clone(&self.application);
         let namespace = &application.object.object.namespace;
-        let made = to.desk.products.get(application.uid()).filter(|(key, _)| key.namespace == *namespace);
+        let made =
+            to.desk.products.get(application.uid()).filter(|(key, _)| key.namespace == *namespace);
         let made = made.map(|(_, blueprint)| blueprint);
         let blueprint = job.blueprint.as_ref().or(made).filter(|_| !application.is_over);
         let basis = blueprint.map(|blueprint| Basis {
@@ -180,8 +217,18 @@ impl Case {
         let party = basis.as_ref().map(|it| Party::new(namespace, job, &it.blueprint, house, to));
         if let Some(party) = &party {
             to.grouping.notes.extend(application.object.tellings(application.uid(), &party.notes));
-            if application.booking.grant.as_ref().is_some_and(|grant| self.has_outgrown(job, party, grant)) {
-                self.set_back(Setback::Evicted("it now asks for more or other pods than it was admitted with".into()), now);
+            if application
+                .booking
+                .grant
+                .as_ref()
+                .is_some_and(|grant| self.has_outgrown(job, party, grant))
+            {
+                self.set_back(
+                    Setback::Evicted(
+                        "it now asks for more or other pods than it was admitted with".into(),
+                    ),
+                    now,
+                );
             }
         }
         (self.basis, self.party, self.unproven) = (basis, party.map(Arc::new), None);
@@ -193,7 +240,8 @@ impl Case {
         party.casts.iter().zip(party.asks(&job.progress)).any(|(cast, ask)| {
             let given = grant.roles.iter().find(|it| it.name == cast.name).map_or(0, |it| it.pods);
             let before = self.party.as_ref().and_then(|party| party.find(&cast.name));
-            let differs = before.is_some_and(|it| it.model.0.demand.requests != cast.model.0.demand.requests);
+            let differs =
+                before.is_some_and(|it| it.model.0.demand.requests != cast.model.0.demand.requests);
             !cast.is_native && (ask.pods > given || differs)
         })
     }

@@ -66,7 +66,11 @@ impl Standing<'_> {
             (_, Phase::Queued | Phase::Evicting) if !application.is_held => {
                 // That is how its owner ends a pause.
                 let reason = application.reason.as_deref().filter(|_| !application.is_paused());
-                Step::Book(Change { is_paused: false, reason: reason.map(String::from), ..self.unchanged() })
+                Step::Book(Change {
+                    is_paused: false,
+                    reason: reason.map(String::from),
+                    ..self.unchanged()
+                })
             }
             (_, Phase::Queued) => self.queued(),
             (_, Phase::Evicting) if !self.is_quiet => Step::Wait(None),
@@ -104,10 +108,13 @@ impl Standing<'_> {
 
     fn queued(&self) -> Step {
         let (application, booking) = (self.application, &self.application.booking);
-        let is_told = application.reason().is_some_and(|(name, _)| [PAUSED, EXPIRED].contains(&name));
+        let is_told =
+            application.reason().is_some_and(|(name, _)| [PAUSED, EXPIRED].contains(&name));
         match (self.offer, booking.not_before) {
             _ if application.is_paused() && is_told => Step::Wait(None),
-            _ if application.is_paused() => Step::Book(self.set_back(&Setback::Paused("its label says so".into()))),
+            _ if application.is_paused() => {
+                Step::Book(self.set_back(&Setback::Paused("its label says so".into())))
+            }
             (_, Some(time)) if time > self.now => Step::Wait(Some(time)),
             (_, Some(_)) => {
                 let booking = Booking { not_before: None, ..booking.next(application.uid()) };
@@ -123,12 +130,17 @@ impl Standing<'_> {
         let (application, phase) = (self.application, self.application.booking.phase);
         let setback = match &self.verdict {
             _ if application.is_paused() => Some(Setback::Paused("its label says so".into())),
-            _ if phase == Phase::Admitted && application.is_held => Some(Setback::Paused("it was suspended while it ran".into())),
+            _ if phase == Phase::Admitted && application.is_held => {
+                Some(Setback::Paused("it was suspended while it ran".into()))
+            }
             _ if self.setback.is_some() => self.setback.cloned(),
             Verdict::Rejected(why) => Some(Setback::Paused(why.clone())),
             Verdict::Retry(why) => Some(Setback::Failed(why.clone())),
             _ => self.deadline.filter(|&it| it <= self.now).map(|_| {
-                Setback::Failed(format!("its pods were not ready for {}", format_span(self.house.rules.ready_timeout)))
+                Setback::Failed(format!(
+                    "its pods were not ready for {}",
+                    format_span(self.house.rules.ready_timeout)
+                ))
             }),
         };
         let mut change = self.unchanged();
@@ -150,14 +162,26 @@ impl Standing<'_> {
         let is_spent = rules.retry_limit.is_some_and(|limit| booking.retries >= limit);
         let paused = |why: &str| {
             let how = if application.job().is_some() { ", or unsuspend it" } else { "" };
-            (format!("{PAUSED}: {why}. To queue it again, set its label {} to Queued{how}", names::ADMISSION), true)
+            (
+                format!(
+                    "{PAUSED}: {why}. To queue it again, set its label {} to Queued{how}",
+                    names::ADMISSION
+                ),
+                true,
+            )
         };
         let (reason, is_paused) = match setback {
-            Setback::Evicted(why) => (format!("Evicted: {why}. It waits for its turn again"), false),
-            Setback::Failed(why) if is_spent => paused(&format!("{why}, and it has had the {} retries of admission.retryLimit", booking.retries)),
+            Setback::Evicted(why) => {
+                (format!("Evicted: {why}. It waits for its turn again"), false)
+            }
+            Setback::Failed(why) if is_spent => paused(&format!(
+                "{why}, and it has had the {} retries of admission.retryLimit",
+                booking.retries
+            )),
             Setback::Failed(why) => {
                 booking.retries = booking.retries.saturating_add(1);
-                let time = *booking.not_before.insert(self.now + self.house.backoff(booking.retries));
+                let time =
+                    *booking.not_before.insert(self.now + self.house.backoff(booking.retries));
                 (format!("BackingOff: {why}. It is queued again at {}", format_second(time)), false)
             }
             Setback::Paused(why) => paused(why),
@@ -194,6 +218,7 @@ pub fn grant(application: &Application, offer: &Grant) -> Change {
     // A check that is taken off the object is then still due.
     let grant = Grant { checks: checks.into_iter().cloned().collect(), ..offer.abridged() };
     let phase = if is_final { Phase::Admitted } else { Phase::Reserved };
-    let booking = Booking { phase, grant: Some(grant), ..application.booking.next(application.uid()) };
+    let booking =
+        Booking { phase, grant: Some(grant), ..application.booking.next(application.uid()) };
     Change { booking, is_paused: false, reason }
 }

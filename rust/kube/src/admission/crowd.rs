@@ -30,9 +30,16 @@ impl Crowds {
     }
 
     /// `kept_out` is how many pods it would have, if it found no space.
-    pub fn update(&mut self, job: &Application, [before, after]: [usize; 2], kept_out: Option<usize>, desk: &mut Desk) {
+    pub fn update(
+        &mut self,
+        job: &Application,
+        [before, after]: [usize; 2],
+        kept_out: Option<usize>,
+        desk: &mut Desk,
+    ) {
         let namespace = &job.object.object.namespace;
-        let (crowd, key) = (self.0.entry(namespace.clone()).or_default(), (job.created, job.uid().clone()));
+        let (crowd, key) =
+            (self.0.entry(namespace.clone()).or_default(), (job.created, job.uid().clone()));
         crowd.waiting = crowd.waiting + after - before;
         crowd.outside.remove(&key);
         crowd.outside.extend(kept_out.map(|pods| (key, pods)));

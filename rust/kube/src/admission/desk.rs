@@ -32,7 +32,13 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(link: Link, namespace: Name, state: State, node: Option<Name>, is_ready: bool) -> Self {
+    pub fn new(
+        link: Link,
+        namespace: Name,
+        state: State,
+        node: Option<Name>,
+        is_ready: bool,
+    ) -> Self {
         Self { link, namespace, state, node, is_ready, facts: None, member: None, is_stale: true }
     }
 
@@ -98,8 +104,11 @@ impl Desk {
     }
 
     pub fn observe_product(&mut self, key: &Key, job: &Name, blueprint: Blueprint) {
-        let is_its = self.applications.get(job).is_none_or(|it| it.object.object.namespace == key.namespace);
-        if is_its && self.products.get(job).is_none_or(|(known, it)| known != key || **it != blueprint) {
+        let is_its =
+            self.applications.get(job).is_none_or(|it| it.object.object.namespace == key.namespace);
+        if is_its
+            && self.products.get(job).is_none_or(|(known, it)| known != key || **it != blueprint)
+        {
             self.products.insert(job.clone(), (key.clone(), Arc::new(blueprint)));
             self.hosts.insert(key.name.clone(), job.clone());
             self.stir(job);

@@ -13,6 +13,7 @@ mod case;
 mod course;
 mod crowd;
 mod desk;
+mod door;
 mod errands;
 mod house;
 mod offer;
@@ -37,8 +38,9 @@ use self::batches::Batches;
 pub use self::booking::{Booking, Link, PAUSED};
 use self::case::Case;
 use self::crowd::Crowds;
-pub use self::desk::{Desk, Guest};
 use self::desk::Guests;
+pub use self::desk::{Desk, Guest};
+pub use self::door::Door;
 pub use self::errands::Handling;
 pub use self::house::House;
 pub use self::post::{Letter, patch_outcome};
@@ -90,7 +92,8 @@ impl Admissions {
         }
         while to.desk.has_news() {
             // A job that has gone gives up its gang's name before a namesake takes that.
-            let stirred = to.desk.take_stirred().into_iter().sorted_by_key(|uid| to.desk.knows(uid));
+            let stirred =
+                to.desk.take_stirred().into_iter().sorted_by_key(|uid| to.desk.knows(uid));
             stirred.for_each(|uid| self.follow(&uid, to, now));
         }
     }
@@ -103,7 +106,8 @@ impl Admissions {
             self.batches.follow(uid, [before.as_deref(), after.as_deref()], to.desk, now);
         }
         let Some(application) = after else { return self.close(uid, to) };
-        let case = self.cases.entry(uid.clone()).or_insert_with(|| Case::new(Arc::clone(&application)));
+        let case =
+            self.cases.entry(uid.clone()).or_insert_with(|| Case::new(Arc::clone(&application)));
         case.observe(Arc::clone(&application));
         self.due.push_back(uid.clone());
         if application.job().is_none() {
@@ -138,13 +142,15 @@ impl Admissions {
 
     fn set_alarm(&mut self, uid: &Name, time: Option<Time>) {
         let Some(case) = self.cases.get_mut(uid) else { return };
-        std::mem::replace(&mut case.alarm, time).map(|before| self.alarms.remove(&(before, uid.clone())));
+        std::mem::replace(&mut case.alarm, time)
+            .map(|before| self.alarms.remove(&(before, uid.clone())));
         self.alarms.extend(time.map(|time| (time, uid.clone())));
     }
 
     /// Whether [`Admissions::catch_up`] has anything to do, besides the desk's news.
     pub fn is_behind(&self, grouping_epoch: u64, now: Time) -> bool {
-        self.epoch != self.edition + grouping_epoch || self.alarms.first().is_some_and(|&(time, _)| time <= now)
+        self.epoch != self.edition + grouping_epoch
+            || self.alarms.first().is_some_and(|&(time, _)| time <= now)
     }
 
     /// Writes count only if there is room for them.
@@ -156,9 +162,14 @@ impl Admissions {
 
     /// How many jobs and gated pods there are with each value of the label.
     pub fn census(&self) -> BTreeMap<&'static str, u32> {
-        let mut counts = BTreeMap::from(["Queued", "Reserved", "Admitted", "Evicting", PAUSED].map(|it| (it, 0)));
-        for application in self.cases.values().map(|case| &case.application).filter(|it| !it.is_over) {
-            let label = if application.is_paused() { PAUSED } else { application.booking.phase.label() };
+        let mut counts = BTreeMap::from(
+            ["Queued", "Reserved", "Admitted", "Evicting", PAUSED].map(|it| (it, 0)),
+        );
+        for application in
+            self.cases.values().map(|case| &case.application).filter(|it| !it.is_over)
+        {
+            let label =
+                if application.is_paused() { PAUSED } else { application.booking.phase.label() };
             *counts.entry(label).or_default() += 1;
         }
         counts

@@ -41,8 +41,10 @@ impl Placement<'_> {
         for (cast, ask) in party.casts.iter().zip(asks) {
             let numbers = first..first + ask.pods as usize;
             first = numbers.end;
-            let numbered = self.pods.iter().filter_map(|it| Some((standing_in(&it.pod.uid)?.1, it)));
-            let own = numbered.filter(|(number, _)| numbers.contains(number)).sorted_by_key(|it| it.0);
+            let numbered =
+                self.pods.iter().filter_map(|it| Some((standing_in(&it.pod.uid)?.1, it)));
+            let own =
+                numbered.filter(|(number, _)| numbers.contains(number)).sorted_by_key(|it| it.0);
             let own = own.map(|(_, it)| it.clone()).collect_vec();
             if own.len() < ask.least as usize {
                 return None;
@@ -51,7 +53,8 @@ impl Placement<'_> {
             }
             let nodes = self.nodes(&own);
             let whole = party.topology.levels().filter_map(|level| shared(level, &all));
-            let pins = whole.chain(cast.topology.levels().filter_map(|level| shared(level, &nodes)));
+            let pins =
+                whole.chain(cast.topology.levels().filter_map(|level| shared(level, &nodes)));
             let allowance = self.allowance(&own, &cast.template, pins.filter(|_| is_pinned));
             grant.roles.push(Allowance { name: cast.name.clone(), ..allowance });
         }
@@ -63,11 +66,17 @@ impl Placement<'_> {
         let Form::Pod { template, .. } = &own.form else { return None };
         let placed = self.pods.iter().find(|it| it.pod.uid == *own.uid())?;
         let node = [self.engine.node(&placed.node)?];
-        let label = |level: Name| if level.starts_with(names::TIER) { names::HOST.into() } else { level };
+        let label =
+            |level: Name| if level.starts_with(names::TIER) { names::HOST.into() } else { level };
         let levels = self.engine.levels_of(own.uid()).into_iter();
         let pins = levels.filter_map(|level| shared(&label(level), &node));
         let roles = vec![self.allowance(std::slice::from_ref(placed), template, pins)];
-        Some(Grant { roles, fellows: self.pods.len() - 1, gang_start: self.gang_start, ..self.grant(leader) })
+        Some(Grant {
+            roles,
+            fellows: self.pods.len() - 1,
+            gang_start: self.gang_start,
+            ..self.grant(leader)
+        })
     }
 
     fn nodes(&self, pods: &[Launched]) -> Vec<&NodeSpec> {
@@ -77,8 +86,10 @@ impl Placement<'_> {
     fn grant(&self, application: &Application) -> Grant {
         let bare = Self::nothing(application, self.now);
         let checks = self.engine.lineage(self.queue).flat_map(|queue| queue.checks.iter().cloned());
-        let mut to_come = self.nodes(&self.pods).into_iter().filter(|node| node.site == Site::ToCome);
-        let provisioning = |node| self.house.flavor_of(node).provisioning(&self.house.rules).cloned();
+        let mut to_come =
+            self.nodes(&self.pods).into_iter().filter(|node| node.site == Site::ToCome);
+        let provisioning =
+            |node| self.house.flavor_of(node).provisioning(&self.house.rules).cloned();
         Grant {
             queue: self.queue.clone(),
             protected: self.protected,
@@ -89,21 +100,33 @@ impl Placement<'_> {
     }
 
     /// What a template has already is left out, so that it stays when the rest is taken back.
-    fn allowance(&self, pods: &[Launched], template: &str, pins: impl Iterator<Item = (Name, Name)>) -> Allowance {
+    fn allowance(
+        &self,
+        pods: &[Launched],
+        template: &str,
+        pins: impl Iterator<Item = (Name, Name)>,
+    ) -> Allowance {
         let template: Value = serde_json::from_str(template).unwrap_or_default();
         let spec = &template["spec"];
         let nodes = self.nodes(pods).into_iter().unique_by(|node| &node.flavor);
         let flavors = nodes.map(|node| self.house.flavor_of(node)).collect_vec();
-        let mut selector: BTreeMap<_, _> = flavors.first().map(|it| it.node_selector.clone()).unwrap_or_default();
-        selector.retain(|key, value| flavors.iter().all(|it| it.node_selector.get(key) == Some(value)));
+        let mut selector: BTreeMap<_, _> =
+            flavors.first().map(|it| it.node_selector.clone()).unwrap_or_default();
+        selector
+            .retain(|key, value| flavors.iter().all(|it| it.node_selector.get(key) == Some(value)));
         selector.extend(pins);
         selector.retain(|key, _| spec["nodeSelector"][key.as_str()].is_null());
-        let is_new = |toleration: &Value| spec["tolerations"].as_array().is_none_or(|own| !own.contains(toleration));
+        let is_new = |toleration: &Value| {
+            spec["tolerations"].as_array().is_none_or(|own| !own.contains(toleration))
+        };
         let tolerations = flavors.iter().flat_map(|flavor| flavor.tolerations());
         Allowance {
             name: Name::default(),
             pods: pods.len() as u32,
-            spots: pods.iter().map(|it| [&it.node].into_iter().chain(&it.devices).join(",").into()).collect(),
+            spots: pods
+                .iter()
+                .map(|it| [&it.node].into_iter().chain(&it.devices).join(",").into())
+                .collect(),
             selector,
             tolerations: tolerations.filter(is_new).unique_by(Value::to_string).collect(),
         }

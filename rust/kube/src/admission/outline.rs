@@ -71,7 +71,7 @@ pub fn list(value: &mut Value) -> &mut Vec<Value> {
     value.as_array_mut().expect("it is one now")
 }
 
-fn remove(value: &mut Value, [section, field]: [&str; 2], key: &str) {
+pub fn remove(value: &mut Value, [section, field]: [&str; 2], key: &str) {
     let fields = value.get_mut(section).and_then(|it| it.get_mut(field)?.as_object_mut());
     fields.map(|fields| fields.remove(key));
 }
@@ -98,8 +98,9 @@ fn graft<'a>(to: &mut Value, from: &Value, mut keys: impl Iterator<Item = &'a st
 
 impl Slots {
     pub fn of_job(kind: &OwnerKind, blueprint: Option<&Blueprint>, object: &Value) -> Self {
-        let templates =
-            |it: &Blueprint| it.parts.iter().map(|it| (it.role.name.clone(), it.at.clone())).collect();
+        let templates = |it: &Blueprint| {
+            it.parts.iter().map(|it| (it.role.name.clone(), it.at.clone())).collect()
+        };
         let suspend = kind.suspend.as_ref().map(|path| path.keys(object)).unwrap_or_default();
         Self::Job { suspend, templates: blueprint.map(templates) }
     }
@@ -188,7 +189,9 @@ impl Slots {
     }
 
     pub fn take_back(&self, object: &mut Value, grant: &Grant, scales_completions: bool) {
-        if let Some(Value::Array(overlays)) = object.get_mut("spec").and_then(|it| it.get_mut(OVERLAYS)) {
+        if let Some(Value::Array(overlays)) =
+            object.get_mut("spec").and_then(|it| it.get_mut(OVERLAYS))
+        {
             overlays.retain(|it| it["manager"] != MANAGER);
         }
         for role in &grant.roles {
@@ -250,7 +253,8 @@ impl Outline {
         let mut own = json!({"uid": meta.uid, "generation": meta.generation});
         if !meta.labels.is_empty() {
             let label = meta.labels.get_key_value(names::ADMISSION);
-            own["labels"] = label.map(|(key, it)| (key.as_str(), it.as_str())).into_iter().collect();
+            own["labels"] =
+                label.map(|(key, it)| (key.as_str(), it.as_str())).into_iter().collect();
         }
         if meta.annotations.has_any() {
             let is_kept = |key: &str| is_premise(key) || key == names::REASON;
@@ -283,7 +287,9 @@ impl Outline {
             (None, Some(grant), Some((is_here, scales))) => {
                 self.slots.give(&mut after, grant, is_here, scales);
             }
-            (Some(grant), None, Some((_, scales))) => self.slots.take_back(&mut after, grant, scales),
+            (Some(grant), None, Some((_, scales))) => {
+                self.slots.take_back(&mut after, grant, scales)
+            }
             // Nothing can be taken out of a pod again.
             (_, Some(grant), None) if booking.phase == Phase::Admitted => {
                 self.slots.give(&mut after, grant, false, false);
@@ -326,7 +332,8 @@ impl Outline {
                 continue;
             };
             let keys = keys.map(String::as_str).filter(|key| is_premise(key));
-            premises.extend(keys.chain([always]).unique().map(|key| vec!["metadata", section, key]));
+            premises
+                .extend(keys.chain([always]).unique().map(|key| vec!["metadata", section, key]));
         }
         let test = |keys: Vec<&str>| {
             let path = json_patch::jsonptr::PointerBuf::from_tokens(keys.iter().copied());

@@ -56,26 +56,43 @@ pub struct Ask {
 }
 
 impl Party {
-    pub fn new(namespace: &Name, job: &Job, blueprint: &Blueprint, house: &House, to: &Audience<'_>) -> Self {
+    pub fn new(
+        namespace: &Name,
+        job: &Job,
+        blueprint: &Blueprint,
+        house: &House,
+        to: &Audience<'_>,
+    ) -> Self {
         let mut party = Self { flaw: blueprint.flaw.clone(), ..Self::default() };
         let mut total = blueprint.total;
         for part in &blueprint.parts {
             match party.cast(namespace, job, part, house, to) {
                 Ok(stated) => total = stated.or(total),
-                Err(cause) => party.note_flaw(format!("its pod template cannot be read: {}", shortened(&cause.to_string(), 200))),
+                Err(cause) => party.note_flaw(format!(
+                    "its pod template cannot be read: {}",
+                    shortened(&cause.to_string(), 200)
+                )),
             }
         }
-        if let Some(total) = total.filter(|_| party.casts.iter().all(|it| it.is_native && it.fewest.is_none())) {
+        if let Some(total) =
+            total.filter(|_| party.casts.iter().all(|it| it.is_native && it.fewest.is_none()))
+        {
             let sum = party.casts.iter().map(|it| it.sought).fold(0, u32::saturating_add);
-            lower_minimums(party.casts.iter_mut().map(|it| &mut it.sought), sum.saturating_sub(total));
+            lower_minimums(
+                party.casts.iter_mut().map(|it| &mut it.sought),
+                sum.saturating_sub(total),
+            );
         }
 
         let pods: u64 = party.asks(&job.progress).iter().map(|ask| u64::from(ask.pods)).sum();
-        let replicas = party.casts.iter().filter_map(|it| Some(it.sought / it.replicas.as_ref()?.0));
+        let replicas =
+            party.casts.iter().filter_map(|it| Some(it.sought / it.replicas.as_ref()?.0));
         if pods > MOST_PODS.into() {
             party.note_flaw(format!("it has {pods} pods at once, and at most {MOST_PODS} are admitted together. Divide it"));
         } else if replicas.sum::<u32>() > MOST_SUBGROUPS {
-            party.note_flaw(format!("it has a topology for more than {MOST_SUBGROUPS} replicas. Divide it"));
+            party.note_flaw(format!(
+                "it has a topology for more than {MOST_SUBGROUPS} replicas. Divide it"
+            ));
         } else if let Some(name) = party.casts.iter().map(|it| &it.name).duplicates().next() {
             party.note_flaw(format!("it has two roles named {}. Rename one", quoted(name)));
         } else if job.is_dispatched && !house.dispatches {
@@ -98,26 +115,35 @@ impl Party {
         to: &Audience<'_>,
     ) -> serde_json::Result<Option<u32>> {
         let template: Value = serde_json::from_str(&part.template)?;
-        let text = |key: &str| template["spec"][key].as_str().filter(|it| !it.is_empty()).map(Name::from);
-        let (scheduler, class) = (text("schedulerName").unwrap_or_default(), text("priorityClassName"));
+        let text =
+            |key: &str| template["spec"][key].as_str().filter(|it| !it.is_empty()).map(Name::from);
+        let (scheduler, class) =
+            (text("schedulerName").unwrap_or_default(), text("priorityClassName"));
         let addressee = to.grouping.addressee(&scheduler);
         let site = if job.is_dispatched { Site::Elsewhere } else { Site::ToCome };
         let is_notional = job.is_dispatched || house.grows();
-        let (mut model, own) = StandIn::of_template(template, namespace, addressee, (site, is_notional))?;
+        let (mut model, own) =
+            StandIn::of_template(template, namespace, addressee, (site, is_notional))?;
         let layout = Layout { priority_class: job.priority_class.clone(), ..Layout::default() };
-        let prospect = to.grouping.prospect((namespace, own, class.as_deref()), (&job.wishes, &layout), to.engine);
+        let prospect = to.grouping.prospect(
+            (namespace, own, class.as_deref()),
+            (&job.wishes, &layout),
+            to.engine,
+        );
         let (mut terms, mut topology, role) = (prospect.terms, prospect.topology, &part.role);
         self.notes.extend(prospect.notes);
         self.flaw = self.flaw.take().or(terms.flaw.take());
 
         let (whole, minimum) = (terms.topology.take(), terms.min_member.take());
-        let mut replicas = part.replica_topology.as_deref().map(|it| (role.replicas.pods.max(1), it.clone()));
+        let mut replicas =
+            part.replica_topology.as_deref().map(|it| (role.replicas.pods.max(1), it.clone()));
         if role.replicas.count < Some(2) {
             topology = replicas.take().map_or(topology, |(_, rule)| rule);
         }
         // Kueue's slices of a JobSet are its Jobs, unless they have a size.
         if let Some(segments) = terms.segments.as_mut().filter(|it| it.size == UNSIZED) {
-            *segments = Arc::new(Segments { size: role.replicas.pods.max(1), ..Segments::clone(segments) });
+            *segments =
+                Arc::new(Segments { size: role.replicas.pods.max(1), ..Segments::clone(segments) });
         }
         terms.subgroup = None;
         let is_native = addressee.is_some() && !job.is_dispatched;
@@ -128,8 +154,13 @@ impl Party {
             self.topology = whole.map(Arc::unwrap_or_clone).unwrap_or_default();
         }
         if !is_native {
-            let parts = [replicas.take().map(|it| it.1), terms.segments.take().map(|it| it.topology.clone())];
-            let is_tier = |rule: &Topology| rule.required.as_ref().is_some_and(|it| it.starts_with(names::TIER));
+            let parts = [
+                replicas.take().map(|it| it.1),
+                terms.segments.take().map(|it| it.topology.clone()),
+            ];
+            let is_tier = |rule: &Topology| {
+                rule.required.as_ref().is_some_and(|it| it.starts_with(names::TIER))
+            };
             if parts.iter().flatten().any(|rule| rule.required.is_some()) {
                 self.note_flaw(format!("it requires a topology for each segment or replica, and one template's node selector cannot say that to another scheduler. Remove the rule, or {WAY_OUT}"));
             } else if is_tier(&topology) || is_tier(&self.topology) {
@@ -139,7 +170,10 @@ impl Party {
             }
         }
         if prospect.min_parallelism.is_some() && job.progress.remaining.is_none() {
-            self.note_flaw(format!("annotation {} is only for Jobs. Remove it", names::MIN_PARALLELISM));
+            self.note_flaw(format!(
+                "annotation {} is only for Jobs. Remove it",
+                names::MIN_PARALLELISM
+            ));
         }
 
         model.member().affiliation.terms = terms;
@@ -177,7 +211,8 @@ impl Party {
     }
 
     pub fn gang(&self, asks: &[Ask]) -> GroupSpec {
-        let mut gang = GroupSpec { topology: self.topology.clone(), is_entry: true, ..GroupSpec::default() };
+        let mut gang =
+            GroupSpec { topology: self.topology.clone(), is_entry: true, ..GroupSpec::default() };
         if self.is_flat() {
             gang.min_member = Some(asks[0].least);
             if gang.topology.is_empty() {
@@ -186,18 +221,24 @@ impl Party {
             return gang;
         }
         for (cast, ask) in self.casts.iter().zip(asks).filter(|(_, ask)| ask.pods > 0) {
-            let role = SubgroupSpec { name: cast.subgroup(), topology: cast.topology.clone(), ..SubgroupSpec::default() };
+            let role = SubgroupSpec {
+                name: cast.subgroup(),
+                topology: cast.topology.clone(),
+                ..SubgroupSpec::default()
+            };
             let Some((size, topology)) = &cast.replicas else {
                 gang.subgroups.push(SubgroupSpec { min_member: Some(ask.least), ..role });
                 continue;
             };
             gang.subgroups.push(role);
-            gang.subgroups.extend((0..ask.pods).step_by(*size as usize).map(|first| SubgroupSpec {
-                name: self.leaf(cast, first).0.unwrap_or_default(),
-                parent: Some(cast.subgroup()),
-                min_member: Some((ask.pods - first).min(*size)),
-                topology: topology.clone(),
-                ..SubgroupSpec::default()
+            gang.subgroups.extend((0..ask.pods).step_by(*size as usize).map(|first| {
+                SubgroupSpec {
+                    name: self.leaf(cast, first).0.unwrap_or_default(),
+                    parent: Some(cast.subgroup()),
+                    min_member: Some((ask.pods - first).min(*size)),
+                    topology: topology.clone(),
+                    ..SubgroupSpec::default()
+                }
             }));
         }
         gang
@@ -208,7 +249,9 @@ impl Party {
         match &cast.replicas {
             _ if self.is_flat() => (None, index),
             None => (Some(cast.subgroup()), index),
-            Some((size, _)) => (Some(format_smolstr!("{} {}", cast.name, index / size)), index % size),
+            Some((size, _)) => {
+                (Some(format_smolstr!("{} {}", cast.name, index / size)), index % size)
+            }
         }
     }
 }
@@ -224,8 +267,16 @@ impl Cast {
             (None, _) => self.completions,
             (_, Some(completions)) => completions,
             // Its pods drain a queue of work, and once one has succeeded none is replaced.
-            (_, None) => if succeeded > 0 { 0 } else { u32::MAX },
+            (_, None) => {
+                if succeeded > 0 {
+                    0
+                } else {
+                    u32::MAX
+                }
+            }
         };
-        self.most.min(completions.saturating_sub(succeeded)).min(progress.remaining.unwrap_or(u32::MAX))
+        self.most
+            .min(completions.saturating_sub(succeeded))
+            .min(progress.remaining.unwrap_or(u32::MAX))
     }
 }

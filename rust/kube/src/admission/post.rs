@@ -62,7 +62,8 @@ impl Post {
 
     /// Whether its booking may be about to change.
     pub fn is_under_way(&self, now: Time) -> bool {
-        self.is_in_flight || self.accepted.is_some_and(|(act, _, until)| act == Act::Book && until > now)
+        self.is_in_flight
+            || self.accepted.is_some_and(|(act, _, until)| act == Act::Book && until > now)
     }
 
     /// The error has the time at which to ask again, unless an answer will come first.
@@ -80,7 +81,13 @@ impl Post {
     }
 
     /// `application` is the object as it is now. Returns how many writes in a row have failed.
-    pub fn end(&mut self, letter: &Letter, outcome: &Outcome, application: &Application, now: Time) -> u32 {
+    pub fn end(
+        &mut self,
+        letter: &Letter,
+        outcome: &Outcome,
+        application: &Application,
+        now: Time,
+    ) -> u32 {
         let is_current = letter.serial == application.booking.serial;
         self.is_in_flight = false;
         if *outcome == Outcome::Accepted {
@@ -91,7 +98,8 @@ impl Post {
         } else {
             let is_refused = matches!(outcome, Outcome::Refused(_));
             self.failures += 1;
-            self.rest = (is_current || is_refused).then(|| (now + Span::backoff(self.failures), !is_refused));
+            self.rest = (is_current || is_refused)
+                .then(|| (now + Span::backoff(self.failures), !is_refused));
         }
         self.failures
     }
@@ -103,5 +111,9 @@ pub fn is_stale(status: u16, body: &[u8]) -> bool {
 
 /// For a patch of an [`Outline`](super::outline::Outline). The watch will show why one was stale, or its object gone.
 pub fn patch_outcome(status: u16, body: &[u8]) -> Outcome {
-    if status == 404 || is_stale(status, body) { Outcome::Unknown } else { plain_outcome(status, body) }
+    if status == 404 || is_stale(status, body) {
+        Outcome::Unknown
+    } else {
+        plain_outcome(status, body)
+    }
 }

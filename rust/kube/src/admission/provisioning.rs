@@ -54,7 +54,8 @@ pub fn key(namespace: &str, grant: &str) -> Name {
 }
 
 pub fn annotations(grant: &Grant) -> impl Iterator<Item = (&'static str, String)> {
-    let both = |class: &Name| [(CONSUMES, format!("{PREFIX}{}", grant.id)), (CLASS, class.to_string())];
+    let both =
+        |class: &Name| [(CONSUMES, format!("{PREFIX}{}", grant.id)), (CLASS, class.to_string())];
     grant.provisioning.iter().flat_map(move |it| both(&it.class_name))
 }
 
@@ -64,12 +65,16 @@ fn template_name(owner: &Regarding, index: usize) -> String {
 }
 
 fn metadata(name: &str, Regarding { api_version, kind, object }: &Regarding) -> Value {
-    let owner = json!({"apiVersion": api_version, "kind": kind, "name": object.name, "uid": object.uid});
+    let owner =
+        json!({"apiVersion": api_version, "kind": kind, "name": object.name, "uid": object.uid});
     json!({"name": name, "ownerReferences": [owner]})
 }
 
 fn path(owner: &Regarding, grant: &str) -> String {
-    format!("/apis/{API_VERSION}/namespaces/{}/provisioningrequests/{PREFIX}{grant}", owner.object.namespace)
+    format!(
+        "/apis/{API_VERSION}/namespaces/{}/provisioningrequests/{PREFIX}{grant}",
+        owner.object.namespace
+    )
 }
 
 pub fn supply(owner: &Regarding, index: usize, template: &Value) -> Request {
@@ -82,7 +87,11 @@ pub fn supply(owner: &Regarding, index: usize, template: &Value) -> Request {
     }
     let template = json!({"metadata": {"labels": template["metadata"]["labels"]}, "spec": spec});
     let object = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata(&name, owner), "template": template});
-    apply(PURPOSE, &format!("/api/v1/namespaces/{}/podtemplates/{name}", owner.object.namespace), &object)
+    apply(
+        PURPOSE,
+        &format!("/api/v1/namespaces/{}/podtemplates/{name}", owner.object.namespace),
+        &object,
+    )
 }
 
 /// `counts` has the number of pods for each template that was supplied.

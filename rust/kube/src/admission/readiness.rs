@@ -24,19 +24,27 @@ impl Readiness {
         Self { first_seen: now, unready_since: grant.since.filter(|_| !has_run), succeeded: 0 }
     }
 
-    pub fn follow(&mut self, (party, grant): (&Party, &Grant), guests: &Guests, progress: &Progress, now: Time) {
+    pub fn follow(
+        &mut self,
+        (party, grant): (&Party, &Grant),
+        guests: &Guests,
+        progress: &Progress,
+        now: Time,
+    ) {
         let has_begun = guests.values().any(|guest| guest.link.grant == grant.id);
         let is_ready = grant.roles.iter().enumerate().all(|(role, allowance)| {
             let Some(cast) = party.find(&allowance.name) else { return true };
             let succeeded = count(guests, grant, role, |guest| guest.state == State::Succeeded);
-            let is_yet_to_come = cast.is_staged && has_begun && count(guests, grant, role, |_| true) == 0;
+            let is_yet_to_come =
+                cast.is_staged && has_begun && count(guests, grant, role, |_| true) == 0;
             let ready = count(guests, grant, role, |guest| guest.is_ready && guest.is_live());
             is_yet_to_come || ready >= allowance.pods.min(cast.left(progress, succeeded))
         });
         // A job of many short pods may never have all of them ready at once.
         let succeeded = guests.values().filter(|guest| guest.state == State::Succeeded).count();
         let has_advanced = std::mem::replace(&mut self.succeeded, succeeded) < succeeded;
-        self.unready_since = self.unready_since.filter(|_| !has_advanced).or(Some(now)).filter(|_| !is_ready);
+        self.unready_since =
+            self.unready_since.filter(|_| !has_advanced).or(Some(now)).filter(|_| !is_ready);
     }
 
     pub fn deadline(&self, timeout: Span) -> Option<Time> {

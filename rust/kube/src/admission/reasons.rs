@@ -20,7 +20,14 @@ const LONGEST_PAUSE: u64 = 300;
 const BURST: i64 = 200;
 const INTERVAL: i64 = 50;
 /// Those that the job's owner or an operator must act on.
-const FAULTS: [&str; 6] = ["InvalidRequest", "QueueNotFound", "QueueInvalid", "QueueForbidden", "AdmissionRefused", EXPIRED];
+const FAULTS: [&str; 6] = [
+    "InvalidRequest",
+    "QueueNotFound",
+    "QueueInvalid",
+    "QueueForbidden",
+    "AdmissionRefused",
+    EXPIRED,
+];
 
 #[derive(Default)]
 pub struct Telling {
@@ -52,8 +59,14 @@ pub struct Reasons {
 impl Reasons {
     /// For a job whose reason may have changed.
     pub fn look_at(&mut self, case: &mut Case, now: Time) {
-        if case.is_in_line() && case.application.job().is_some() && !std::mem::replace(&mut case.telling.is_listed, true) {
-            self.looks.insert((case.telling.not_before.max(now + SETTLE), case.application.uid().clone()));
+        if case.is_in_line()
+            && case.application.job().is_some()
+            && !std::mem::replace(&mut case.telling.is_listed, true)
+        {
+            self.looks.insert((
+                case.telling.not_before.max(now + SETTLE),
+                case.application.uid().clone(),
+            ));
         }
     }
 
@@ -71,7 +84,13 @@ impl Reasons {
     }
 
     /// What to write now, and whether that is a fault.
-    pub fn judge(&mut self, case: &mut Case, has_ration: bool, to: &mut Audience<'_>, now: Time) -> Option<(Wording, bool)> {
+    pub fn judge(
+        &mut self,
+        case: &mut Case,
+        has_ration: bool,
+        to: &mut Audience<'_>,
+        now: Time,
+    ) -> Option<(Wording, bool)> {
         case.telling.is_listed = false;
         let shown = case.application.reason().map(|(name, message)| Cause::new(name, message));
         let wording = reason(case, to).filter(|it| Some(it.cause()) != shown)?;

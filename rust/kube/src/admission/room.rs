@@ -102,10 +102,13 @@ impl Room {
         let Occupancy::Seated(seating) = &self.state else { return true };
         // A stored grant may list fewer spots.
         let is_same = |(one, other): (&Allowance, &Allowance)| {
-            one.pods == other.pods && one.spots.iter().zip(&other.spots).all(|(one, other)| one == other)
+            one.pods == other.pods
+                && one.spots.iter().zip(&other.spots).all(|(one, other)| one == other)
         };
         let own = &seating.grant;
-        grant.is_some_and(|grant| own.id == grant.id && own.roles.iter().zip(&grant.roles).all(is_same))
+        grant.is_some_and(|grant| {
+            own.id == grant.id && own.roles.iter().zip(&grant.roles).all(is_same)
+        })
     }
 
     pub fn wait(&mut self, party: &Arc<Party>, asks: Vec<Ask>, engine: &mut Engine) {
@@ -113,10 +116,18 @@ impl Room {
             return;
         }
         engine.observe_group(&self.gang, Some(party.gang(&asks)));
-        let pods = party.casts.iter().zip(&asks).flat_map(|(cast, ask)| (0..ask.pods).map(move |it| (cast, it)));
+        let pods = party
+            .casts
+            .iter()
+            .zip(&asks)
+            .flat_map(|(cast, ask)| (0..ask.pods).map(move |it| (cast, it)));
         for (number, (cast, index)) in pods.enumerate() {
             let (leaf, rank) = party.leaf(cast, index);
-            engine.observe_pod(cast.model.copy((&self.job, number), self.created, &self.gang.name, leaf.as_ref(), rank).0);
+            engine.observe_pod(
+                cast.model
+                    .copy((&self.job, number), self.created, &self.gang.name, leaf.as_ref(), rank)
+                    .0,
+            );
         }
         let before = self.waiting_pods();
         (self.party, self.state) = (Arc::clone(party), Occupancy::Waiting(asks));
@@ -140,7 +151,11 @@ impl Room {
 
     /// Takes all but the guests out of the engine. They must then be [lodged](lodge).
     pub fn close(self, guests: &mut Guests, engine: &mut Engine) {
-        let seats = if let Occupancy::Seated(it) = &self.state { it.seats.len() } else { self.waiting_pods() };
+        let seats = if let Occupancy::Seated(it) = &self.state {
+            it.seats.len()
+        } else {
+            self.waiting_pods()
+        };
         self.dismiss(0..seats, engine);
         engine.observe_group(&self.gang, None);
         guests.values_mut().for_each(|guest| guest.is_stale = true);
@@ -158,7 +173,8 @@ impl Room {
         (progress, outlook): (&Progress, Outlook),
         engine: &mut Engine,
     ) {
-        let mut is_fresh = !Arc::ptr_eq(&std::mem::replace(&mut self.party, Arc::clone(party)), party);
+        let mut is_fresh =
+            !Arc::ptr_eq(&std::mem::replace(&mut self.party, Arc::clone(party)), party);
         let waiting = self.waiting_pods();
         let mut seating = match std::mem::replace(&mut self.state, Occupancy::Waiting(Vec::new())) {
             Occupancy::Seated(seating) => seating,
@@ -179,7 +195,9 @@ impl Room {
             seat.filter(|_| !stays).inspect(|&seat| seating.seats[seat].taker = Taker::Vacant);
             stays
         });
-        for (uid, guest) in guests.iter_mut().filter(|(_, it)| it.is_stale && it.link.grant == grant.id) {
+        for (uid, guest) in
+            guests.iter_mut().filter(|(_, it)| it.is_stale && it.link.grant == grant.id)
+        {
             match guest.facts {
                 _ if guest.namespace != self.job.namespace => {}
                 None => self.bequeath(&mut seating, uid, guest, engine),
@@ -191,16 +209,19 @@ impl Room {
             let cast = party.find(&grant.roles[role].name);
             let left = cast.map_or(0, |cast| match outlook {
                 Outlook::Unlinked if cast.is_native => 0,
-                _ => cast.left(progress, count(guests, grant, role, |it| it.state == State::Succeeded)),
+                _ => cast
+                    .left(progress, count(guests, grant, role, |it| it.state == State::Succeeded)),
             });
             self.fill(&mut seating, (role, cast), (left, outlook, is_fresh), engine);
         }
 
         // It is evicted whole, and is never short of members.
-        let members = seating.seats.iter().filter(|it| matches!(it.taker, Taker::StandIn | Taker::Guest));
+        let members =
+            seating.seats.iter().filter(|it| matches!(it.taker, Taker::StandIn | Taker::Guest));
         let minimum = if outlook == Outlook::Ousted { 1 } else { members.count().max(1) as u32 };
         if std::mem::replace(&mut seating.minimum, minimum) != minimum {
-            let gang = GroupSpec { min_member: Some(minimum), is_entry: true, ..GroupSpec::default() };
+            let gang =
+                GroupSpec { min_member: Some(minimum), is_entry: true, ..GroupSpec::default() };
             engine.observe_group(&self.gang, Some(gang));
         }
         self.state = Occupancy::Seated(seating);
@@ -224,10 +245,17 @@ impl Room {
     /// For a guest that another scheduler has bound.
     fn usher(&self, seating: &mut Seating, uid: &Name, guest: &mut Guest, engine: &mut Engine) {
         let (role, node) = (guest.link.role, guest.node.clone().unwrap_or_default());
-        let Some(cast) = seating.grant.roles.get(role).and_then(|it| self.party.find(&it.name)) else { return };
+        let Some(cast) = seating.grant.roles.get(role).and_then(|it| self.party.find(&it.name))
+        else {
+            return;
+        };
         let taker = if guest.is_live() { Taker::Guest } else { Taker::Leaving };
         let best = || {
-            let free = seating.seats.iter().enumerate().filter(|(_, it)| it.role == role && it.taker < taker);
+            let free = seating
+                .seats
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.role == role && it.taker < taker);
             Some(free.min_by_key(|(_, seat)| (seat.taker, seat.spot != node))?.0)
         };
         let Some(number) = seating.taken.get(uid).copied().flatten().or_else(best) else { return };
@@ -257,9 +285,12 @@ impl Room {
     ) {
         let with = |taker| {
             let seats = seating.seats.iter().enumerate();
-            seats.filter(move |(_, it)| it.role == role && it.taker == taker).map(|(number, _)| number)
+            seats
+                .filter(move |(_, it)| it.role == role && it.taker == taker)
+                .map(|(number, _)| number)
         };
-        let wanted = (left as usize).saturating_sub(with(Taker::Guest).chain(with(Taker::Leaving)).count());
+        let wanted =
+            (left as usize).saturating_sub(with(Taker::Guest).chain(with(Taker::Leaving)).count());
         let free: Vec<_> = with(Taker::StandIn).chain(with(Taker::Vacant)).collect();
         for (place, number) in free.into_iter().enumerate() {
             let is_there = seating.seats[number].taker == Taker::StandIn;
@@ -283,7 +314,13 @@ impl Room {
     }
 
     fn seated(&self, cast: &Cast, grant: &Grant, number: usize) -> StandIn {
-        let mut stand_in = cast.model.copy((&self.job, number), self.created, &self.gang.name, None, number as u32);
+        let mut stand_in = cast.model.copy(
+            (&self.job, number),
+            self.created,
+            &self.gang.name,
+            None,
+            number as u32,
+        );
         let member = stand_in.member();
         (member.affiliation.terms.segments, member.affiliation.gang_start) = (None, grant.since);
         (member.charged_to, member.bound_protected) = (Some(grant.queue.clone()), grant.protected);
@@ -296,26 +333,44 @@ impl Seating {
     /// The engine has the first `present` stand-ins already.
     fn new(grant: &Grant, present: usize) -> Self {
         let roles = grant.roles.iter().enumerate();
-        let spots = roles.flat_map(|(role, it)| it.spots.iter().cycle().take(it.pods as usize).map(move |spot| (role, spot)));
+        let spots = roles.flat_map(|(role, it)| {
+            it.spots.iter().cycle().take(it.pods as usize).map(move |spot| (role, spot))
+        });
         let seat = |(number, (role, spot)): (usize, (usize, &Name))| Seat {
             role,
             spot: spot.clone(),
             taker: if number < present { Taker::StandIn } else { Taker::Vacant },
         };
-        Self { grant: grant.clone(), seats: spots.enumerate().map(seat).collect(), taken: FxHashMap::default(), minimum: 0 }
+        Self {
+            grant: grant.clone(),
+            seats: spots.enumerate().map(seat).collect(),
+            taken: FxHashMap::default(),
+            minimum: 0,
+        }
     }
 }
 
 /// How many guests of one role are like this.
-pub fn count(guests: &Guests, grant: &Grant, role: usize, is_counted: impl Fn(&Guest) -> bool) -> u32 {
-    guests.values().filter(|it| it.link.role == role && is_counted(it) && it.link.grant == grant.id).count() as u32
+pub fn count(
+    guests: &Guests,
+    grant: &Grant,
+    role: usize,
+    is_counted: impl Fn(&Guest) -> bool,
+) -> u32 {
+    guests
+        .values()
+        .filter(|it| it.link.role == role && is_counted(it) && it.link.grant == grant.id)
+        .count() as u32
 }
 
 /// Tells the engine of the guests that have no seat. They count for their job's queue one by one, if that is known.
 pub fn lodge(guests: &mut Guests, party: Option<&Party>, engine: &mut Engine) {
     for (uid, guest) in guests.iter_mut().filter(|(_, guest)| guest.is_stale) {
-        let model = party.and_then(|party| party.casts.get(guest.link.role)).map(|cast| &cast.model);
-        if let Some(model) = model.filter(|it| guest.member.is_none() && it.0.pod.namespace == guest.namespace) {
+        let model =
+            party.and_then(|party| party.casts.get(guest.link.role)).map(|cast| &cast.model);
+        if let Some(model) =
+            model.filter(|it| guest.member.is_none() && it.0.pod.namespace == guest.namespace)
+        {
             guest.member = Some(Box::new(model.clone().member().clone()));
         }
         if guest.facts.is_some() && !guest.takes_room() {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use muster_engine::model::Time;
 use muster_engine::Outcome;
+use muster_engine::model::Time;
 use serde_json::{Value, json};
 
 use super::Admissions;
@@ -32,12 +32,19 @@ pub fn patch(application: &Application, change: &Change, dry_run: bool) -> Reque
         (Phase::Queued, Phase::Reserved) => ("reserve", ""),
         _ => ("requeue", ""),
     };
-    let request = Request::new(purpose, "PATCH", format!("{}?fieldManager=muster{query}", application.path));
+    let request =
+        Request::new(purpose, "PATCH", format!("{}?fieldManager=muster{query}", application.path));
     request.with(JSON_PATCH, &application.outline.patch(&application.booking, change, job))
 }
 
 fn letter(application: &Application, act: Act) -> Letter {
-    Letter { uid: application.uid().clone(), act, serial: application.booking.serial, admits: false, news: None }
+    Letter {
+        uid: application.uid().clone(),
+        act,
+        serial: application.booking.serial,
+        admits: false,
+        news: None,
+    }
 }
 
 impl Admissions {
@@ -50,8 +57,11 @@ impl Admissions {
                 Some(Ok((request, letter))) => {
                     let case = self.cases.get_mut(&uid).expect("it is there");
                     let Err(alarm) = case.post.begin(letter.act, now) else {
-                        let grant = case.application.booking.grant.as_ref().filter(|_| letter.admits);
-                        grant.inspect(|grant| self.batches.decide(&grant.id, Verdict::Ready, to.desk));
+                        let grant =
+                            case.application.booking.grant.as_ref().filter(|_| letter.admits);
+                        grant.inspect(|grant| {
+                            self.batches.decide(&grant.id, Verdict::Ready, to.desk)
+                        });
                         return Some((request, letter));
                     };
                     alarm
@@ -63,31 +73,55 @@ impl Admissions {
     }
 
     /// The error has the time at which to look again.
-    fn compose(&self, case: &Case, desk: &Desk, now: Time) -> Result<(Request, Letter), Option<Time>> {
+    fn compose(
+        &self,
+        case: &Case,
+        desk: &Desk,
+        now: Time,
+    ) -> Result<(Request, Letter), Option<Time>> {
         let application = &*case.application;
         let (verdict, patience, lacks_nodes) = self.verdict(application, desk, now);
         let mut standing = self.standing(case, now);
         standing.verdict = verdict;
         let (request, act) = match standing.step() {
-            Step::Book(change) => return Ok((patch(application, &change, false), booking_letter(application, &change))),
+            Step::Book(change) => {
+                return Ok((
+                    patch(application, &change, false),
+                    booking_letter(application, &change),
+                ));
+            }
             Step::Open => {
                 let request = Request::new("admit", "PATCH", application.path.clone());
                 (request.with(JSON_PATCH, &application.outline.opening()), Act::Open)
             }
             Step::Rewind => {
-                let patch = json!({"metadata": {"uid": application.uid()}, "status": {"startTime": null}});
-                (Request::new("requeue", "PATCH", format!("{}/status", application.path)).with(MERGE_PATCH, &patch), Act::Rewind)
+                let patch =
+                    json!({"metadata": {"uid": application.uid()}, "status": {"startTime": null}});
+                (
+                    Request::new("requeue", "PATCH", format!("{}/status", application.path))
+                        .with(MERGE_PATCH, &patch),
+                    Act::Rewind,
+                )
             }
             Step::Discard => {
                 let timeout = format_span(self.house.rules.ready_timeout);
-                let news = Some(("NotScheduled", format!("its scheduler did not bind it within {timeout} of its admission, so it is deleted to free its quota")));
+                let news = Some((
+                    "NotScheduled",
+                    format!(
+                        "its scheduler did not bind it within {timeout} of its admission, so it is deleted to free its quota"
+                    ),
+                ));
                 let request = write::deletion(&application.object.object, None);
                 return Ok((request, Letter { news, ..letter(application, Act::Discard) }));
             }
-            Step::Wait(_) if let Some(grant) = case.unproven.as_ref().filter(|_| case.is_in_line()) => {
+            Step::Wait(_)
+                if let Some(grant) = case.unproven.as_ref().filter(|_| case.is_in_line()) =>
+            {
                 (patch(application, &course::grant(application, grant), true), Act::Try)
             }
-            Step::Wait(alarm) => self.provision(case, lacks_nodes, desk).ok_or(alarm.or(patience))?,
+            Step::Wait(alarm) => {
+                self.provision(case, lacks_nodes, desk).ok_or(alarm.or(patience))?
+            }
         };
         Ok((request, letter(application, act)))
     }
@@ -97,10 +131,16 @@ impl Admissions {
             application: &case.application,
             house: &self.house,
             // The engine itself sends a pod's.
-            offer: case.offer.as_ref().filter(|_| case.application.job().is_some() && case.setback.is_none()),
+            offer: case
+                .offer
+                .as_ref()
+                .filter(|_| case.application.job().is_some() && case.setback.is_none()),
             setback: case.setback.as_ref().map(|(setback, _)| setback),
             verdict: Verdict::Pending,
-            deadline: case.readiness.as_ref().and_then(|it| it.deadline(self.house.rules.ready_timeout)),
+            deadline: case
+                .readiness
+                .as_ref()
+                .and_then(|it| it.deadline(self.house.rules.ready_timeout)),
             is_quiet: case.is_quiet,
             now,
         }
@@ -108,8 +148,15 @@ impl Admissions {
 
     /// With when it could change by itself, and whether nodes are yet to be asked for. None are before the checks
     /// have passed.
-    fn verdict(&self, application: &Application, desk: &Desk, now: Time) -> (Verdict, Option<Time>, bool) {
-        let Some(grant) = &application.booking.grant else { return (Verdict::Pending, None, false) };
+    fn verdict(
+        &self,
+        application: &Application,
+        desk: &Desk,
+        now: Time,
+    ) -> (Verdict, Option<Time>, bool) {
+        let Some(grant) = &application.booking.grant else {
+            return (Verdict::Pending, None, false);
+        };
         let (checks, patience) = match (application.job(), self.batches.outcome(grant)) {
             (Some(_), _) => (application.verdict(), None),
             (None, Some(outcome)) => return (outcome.clone(), None, false),
@@ -119,9 +166,17 @@ impl Admissions {
         let answer = desk.answers.get(&Grant::leader(&grant.id)).and_then(|all| all.get(&key));
         match (answer, application.booking.phase) {
             _ if grant.provisioning.is_none() => (checks, patience, false),
-            (Some(answer), Phase::Reserved) => (checks.max(answer.verdict.clone()), patience, false),
-            (None, Phase::Reserved) => (checks.clone().max(Verdict::Pending), patience, checks == Verdict::Ready),
-            (answer, _) => (answer.and_then(|it| it.revocation.clone()).map_or(checks, Verdict::Rejected), None, false),
+            (Some(answer), Phase::Reserved) => {
+                (checks.max(answer.verdict.clone()), patience, false)
+            }
+            (None, Phase::Reserved) => {
+                (checks.clone().max(Verdict::Pending), patience, checks == Verdict::Ready)
+            }
+            (answer, _) => (
+                answer.and_then(|it| it.revocation.clone()).map_or(checks, Verdict::Rejected),
+                None,
+                false,
+            ),
         }
     }
 
@@ -129,23 +184,34 @@ impl Admissions {
         let (application, owner) = (&case.application, &case.application.object);
         let grant = application.booking.grant.as_ref().filter(|_| !application.is_over);
         let asked = desk.answers.get(application.uid()).into_iter().flat_map(|all| all.keys());
-        let mut asked = asked.filter_map(|key| key.strip_prefix(&*owner.object.namespace)?.strip_prefix('/'));
+        let mut asked =
+            asked.filter_map(|key| key.strip_prefix(&*owner.object.namespace)?.strip_prefix('/'));
         if let Some(earlier) = asked.find(|id| grant.is_none_or(|grant| grant.id != *id)) {
             return Some((provisioning::cancel(owner, earlier), Act::Cancel));
         }
-        let grant = grant.filter(|grant| lacks_nodes && Grant::leader(&grant.id) == *application.uid())?;
+        let grant =
+            grant.filter(|grant| lacks_nodes && Grant::leader(&grant.id) == *application.uid())?;
         let sets = self.pod_sets(case, grant, desk);
         Some(match sets.get(case.supplied) {
-            Some((template, _)) => (provisioning::supply(owner, case.supplied, template), Act::Supply),
-            None => (provisioning::order(owner, grant, sets.iter().map(|&(_, pods)| pods)), Act::Order),
+            Some((template, _)) => {
+                (provisioning::supply(owner, case.supplied, template), Act::Supply)
+            }
+            None => {
+                (provisioning::order(owner, grant, sets.iter().map(|&(_, pods)| pods)), Act::Order)
+            }
         })
     }
 
     /// Each template as its pods will be, with their number.
     fn pod_sets(&self, case: &Case, grant: &Grant, desk: &Desk) -> Vec<(Value, u32)> {
-        let of_job = grant.roles.iter().filter_map(|role| Some((&case.party.as_ref()?.find(&role.name)?.template, role)));
+        let of_job = grant
+            .roles
+            .iter()
+            .filter_map(|role| Some((&case.party.as_ref()?.find(&role.name)?.template, role)));
         let of_pods = self.batches.members(grant, desk).filter_map(|pod| match &pod.form {
-            Form::Pod { template, .. } => Some((template, pod.booking.grant.as_ref()?.roles.first()?)),
+            Form::Pod { template, .. } => {
+                Some((template, pod.booking.grant.as_ref()?.roles.first()?))
+            }
             Form::Job(_) => None,
         });
         let mut sets: Vec<(Value, u32)> = Vec::new();
@@ -165,7 +231,9 @@ impl Admissions {
         for _ in 0..LOOKS {
             let (uid, has_ration) = self.reasons.next(now)?;
             let Some(case) = self.cases.get_mut(&uid) else { continue };
-            let Some((wording, is_fault)) = self.reasons.judge(case, has_ration, to, now) else { continue };
+            let Some((wording, is_fault)) = self.reasons.judge(case, has_ration, to, now) else {
+                continue;
+            };
             if case.post.begin(Act::Tell, now).is_err() {
                 self.reasons.look_at(case, now);
                 continue;
@@ -182,7 +250,14 @@ impl Admissions {
     }
 
     /// Returns whether the answer is worth a line in the log.
-    pub fn settle(&mut self, letter: Letter, status: u16, body: &[u8], to: &mut Audience<'_>, now: Time) -> bool {
+    pub fn settle(
+        &mut self,
+        letter: Letter,
+        status: u16,
+        body: &[u8],
+        to: &mut Audience<'_>,
+        now: Time,
+    ) -> bool {
         let outcome = match letter.act {
             Act::Discard | Act::Cancel if status == 404 => Outcome::Accepted,
             Act::Supply | Act::Order => plain_outcome(status, body),
@@ -208,15 +283,36 @@ impl Admissions {
             }
             Outcome::Refused(answer) => {
                 match letter.act {
-                    Act::Supply | Act::Order => case.set_back(Setback::Failed(format!("its ProvisioningRequest could not be made: {answer}")), now),
-                    Act::Book | Act::Rewind if case.offer.is_some() => case.unproven = case.offer.take(),
-                    Act::Book if letter.admits => case.set_back(Setback::Failed(format!("the API server refused to let it start: {answer}")), now),
+                    Act::Supply | Act::Order => case.set_back(
+                        Setback::Failed(format!(
+                            "its ProvisioningRequest could not be made: {answer}"
+                        )),
+                        now,
+                    ),
+                    Act::Book | Act::Rewind if case.offer.is_some() => {
+                        case.unproven = case.offer.take()
+                    }
+                    Act::Book if letter.admits => case.set_back(
+                        Setback::Failed(format!(
+                            "the API server refused to let it start: {answer}"
+                        )),
+                        now,
+                    ),
                     _ => {}
                 }
                 let is_known = case.refusal.is_some();
-                case.refusal = case.refusal.take().filter(|_| letter.act == Act::Tell).or(Some(answer.clone()));
+                case.refusal = case
+                    .refusal
+                    .take()
+                    .filter(|_| letter.act == Act::Tell)
+                    .or(Some(answer.clone()));
                 if !is_known {
-                    to.reporter.rationed_event(about, "WriteRefused", format!("the API server refused Muster's write: {answer}"), now);
+                    to.reporter.rationed_event(
+                        about,
+                        "WriteRefused",
+                        format!("the API server refused Muster's write: {answer}"),
+                        now,
+                    );
                 }
                 true
             }
@@ -228,8 +324,18 @@ impl Admissions {
 
 fn booking_letter(application: &Application, change: &Change) -> Letter {
     let (before, after) = (application.booking.phase, change.booking.phase);
-    let is_taken_back = matches!((before, after), (Phase::Reserved | Phase::Admitted, Phase::Queued | Phase::Evicting));
-    let reason = change.reason.as_deref().filter(|_| is_taken_back).and_then(|it| it.split_once(": "));
-    let news = reason.and_then(|(name, message)| Some((SETBACKS.into_iter().find(|it| *it == name)?, message.to_owned())));
-    Letter { admits: before != after && after == Phase::Admitted, news, ..letter(application, Act::Book) }
+    let is_taken_back = matches!(
+        (before, after),
+        (Phase::Reserved | Phase::Admitted, Phase::Queued | Phase::Evicting)
+    );
+    let reason =
+        change.reason.as_deref().filter(|_| is_taken_back).and_then(|it| it.split_once(": "));
+    let news = reason.and_then(|(name, message)| {
+        Some((SETBACKS.into_iter().find(|it| *it == name)?, message.to_owned()))
+    });
+    Letter {
+        admits: before != after && after == Phase::Admitted,
+        news,
+        ..letter(application, Act::Book)
+    }
 }

@@ -15,7 +15,8 @@ use serde::Deserialize;
 
 use self::fields::Fields;
 pub use self::keys::{
-    EXCLUSIVE, KAI_SHARE, UNSIZED, check_resources, is_exclusive, is_read, is_share_resource, read_keys,
+    EXCLUSIVE, KAI_SHARE, UNSIZED, check_resources, is_exclusive, is_read, is_share_resource,
+    read_keys,
 };
 use self::kueue::Part;
 pub use self::migrate::{migrate, migrated_kinds};

@@ -29,20 +29,26 @@ impl Grouping {
         let topology = own.wishes.foreign.topology.take().unwrap_or_default();
         let mut wishes = own.wishes.clone().under(&self.heeded(job.clone()));
         let mut terms = own.terms.clone();
-        match class.or(self.default_priority_class.as_deref()).map(|it| (it, engine.priority_class(it))) {
+        match class
+            .or(self.default_priority_class.as_deref())
+            .map(|it| (it, engine.priority_class(it)))
+        {
             Some((_, Some(class))) => {
                 (terms.priority, terms.never_preempts) = (class.value, class.never_preempts);
             }
             Some((name, None)) => {
                 let name = quoted(name);
-                let flaw = format!("PriorityClass {name} not found, so its pods would be refused. Create it, or correct priorityClassName");
+                let flaw = format!(
+                    "PriorityClass {name} not found, so its pods would be refused. Create it, or correct priorityClassName"
+                );
                 wishes.flaw.get_or_insert(flaw.into());
             }
             None => {}
         }
         let mut keys = wishes.keys();
         let standing = (&mut wishes, &mut terms);
-        keys.protected = Some(self.standing((namespace, &own), Some(layout), false, standing, engine));
+        keys.protected =
+            Some(self.standing((namespace, &own), Some(layout), false, standing, engine));
         keys.topology = keys.topology.map(|it| self.levels.resolve(&it).into());
         keys.segments = keys.segments.map(|it| self.levels.resolve_segments(&it).into());
         Prospect {

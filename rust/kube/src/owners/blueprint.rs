@@ -53,7 +53,8 @@ pub struct Progress {
 impl Progress {
     pub fn read(kind: &OwnerKind, row: usize, object: &Value) -> Self {
         let status = &object["status"];
-        let is_end = |it: &Value| it["status"] == "True" && ENDS.iter().any(|end| it["type"] == *end);
+        let is_end =
+            |it: &Value| it["status"] == "True" && ENDS.iter().any(|end| it["type"] == *end);
         let has_ended = match &kind.finished_if[..] {
             [] => status["conditions"].as_array().is_some_and(|all| all.iter().any(is_end)),
             conditions => conditions.iter().any(|it| it.holds(&[object])),
@@ -99,7 +100,12 @@ impl Blueprint {
 }
 
 impl Part {
-    fn read(kind: &OwnerKind, row: &RoleRow, entry: Entry<'_>, object: &Value) -> Result<Self, String> {
+    fn read(
+        kind: &OwnerKind,
+        row: &RoleRow,
+        entry: Entry<'_>,
+        object: &Value,
+    ) -> Result<Self, String> {
         let Entry { name, value, at } = entry;
         let path = row.template.as_ref().ok_or_else(|| {
             format!("the row for {} in the setting owners has a role with no template", kind.kind)
@@ -126,7 +132,9 @@ impl Part {
             is_elastic: row.elastic_if.iter().any(holds),
             replica_topology: replica.and_then(|it| Wishes::read(&it, "Job").own.topology),
             at: [at, path.keys(value)].concat(),
-            template: json!({"metadata": meta, "spec": trimmed(&template["spec"])}).to_string().into(),
+            template: json!({"metadata": meta, "spec": trimmed(&template["spec"])})
+                .to_string()
+                .into(),
         })
     }
 }

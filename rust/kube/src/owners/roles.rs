@@ -67,13 +67,16 @@ fn entries<'a>(row: &RoleRow, object: &'a Value) -> Vec<Entry<'a>> {
     static BLANK: Value = Value::Null;
     let name_at = row.name_at.clone().unwrap_or(Path("name".into()));
     let above = row.each.as_ref().or(row.at.as_ref()).map(|it| it.keys(object)).unwrap_or_default();
-    let entry = |name: Name, value, key: Option<Name>| {
-        Entry { name, value, at: above.iter().cloned().chain(key).collect() }
+    let entry = |name: Name, value, key: Option<Name>| Entry {
+        name,
+        value,
+        at: above.iter().cloned().chain(key).collect(),
     };
     match (row.each.as_ref().map(|each| each.find(object)), &row.at) {
-        (Some(Some(Value::Object(map))), _) => {
-            map.iter().map(|(key, it)| entry(key.to_lowercase().into(), it, Some(key.into()))).collect()
-        }
+        (Some(Some(Value::Object(map))), _) => map
+            .iter()
+            .map(|(key, it)| entry(key.to_lowercase().into(), it, Some(key.into())))
+            .collect(),
         (Some(Some(Value::Array(list))), _) => {
             let named = |(index, it)| {
                 entry(name_at.text(it).unwrap_or_default(), it, Some(format_smolstr!("{index}")))

@@ -34,7 +34,9 @@ impl Pod {
             && (is_ours || to.desk.link(meta).is_none());
         let application = is_due.then(|| Application::of_pod(meta, &whole(), is_ours, taken_over));
         // To the engine it was bound, and is now another pod that waits.
-        if application.as_ref().is_some_and(|it| it.booking.grant.is_none()) && to.desk.is_booked(&meta.uid) {
+        if application.as_ref().is_some_and(|it| it.booking.grant.is_none())
+            && to.desk.is_booked(&meta.uid)
+        {
             to.engine.retire(&meta.uid);
         }
         to.desk.observe(&meta.uid, application);
@@ -67,7 +69,8 @@ impl Passage {
         // Nothing could send its replacement to room that is held, so it is not moved.
         member.owner.iter_mut().for_each(|owner| owner.replaces_pods = false);
         if let Some(grant) = &self.0.grant {
-            (member.charged_to, member.bound_protected) = (Some(grant.queue.clone()), grant.protected);
+            (member.charged_to, member.bound_protected) =
+                (Some(grant.queue.clone()), grant.protected);
             member.bound_at = member.bound_at.or(grant.since);
             applicant.gang_start = grant.gang_start;
         }

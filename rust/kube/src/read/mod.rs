@@ -297,7 +297,12 @@ impl Feed {
         Ok(progress)
     }
 
-    fn observe<T: Object>(&mut self, object: T, whole: impl FnOnce() -> Value, to: &mut Audience<'_>) {
+    fn observe<T: Object>(
+        &mut self,
+        object: T,
+        whole: impl FnOnce() -> Value,
+        to: &mut Audience<'_>,
+    ) {
         self.known.insert(T::key(object.meta()), self.lists);
         object.read_whole(whole, to);
         object.observe(to);

@@ -30,11 +30,15 @@ impl Object for Owner {
         if spec.is_some() {
             to.engine.observe_owner(&key, spec);
         }
-        let application = Application::of_job(&self.0, &facts, to.grouping, to.desk.knows(&key.name));
+        let application =
+            Application::of_job(&self.0, &facts, to.grouping, to.desk.knows(&key.name));
         to.desk.observe(&key.name, application);
         let kinds = &to.grouping.kinds;
         let is_described_by_it = |job: &model::Owner| {
-            let made = kinds.iter().find(|it| it.is_like(&job.api_version, &job.kind)).and_then(|it| it.makes.as_ref());
+            let made = kinds
+                .iter()
+                .find(|it| it.is_like(&job.api_version, &job.kind))
+                .and_then(|it| it.makes.as_ref());
             made.is_some_and(|made| made.spec.is_none() && made.kind == kinds[facts.row].kind)
         };
         if let Some(job) = self.meta().controller().filter(is_described_by_it)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_engine::model::{
-    Affiliation, Amount, Demand, Life, Limits, MemberFacts, Name, PodFacts, PodRef, Portion, Rank,
+    Affiliation, Amount, Demand, Life, Limits, MemberFacts, Name, PodFacts, PodRef, Portion,
     Resource, Role, Share, Span, Terms, Time,
 };
 use serde::Deserialize;
@@ -128,7 +128,10 @@ impl Object for Pod {
         let (meta, binder) = (&self.metadata, self.binder(to.grouping));
         let (uid, demand) = (meta.uid.clone(), self.demand());
         let is_holder = meta.namespace == to.namespace && meta.labels.contains_key(names::HOLDER);
-        if is_holder && !self.spec.node_name.is_empty() && demand.requests.get(&Resource::Gpu) == Amount::ONE {
+        if is_holder
+            && !self.spec.node_name.is_empty()
+            && demand.requests.get(&Resource::Gpu) == Amount::ONE
+        {
             let device = self.device();
             return to.engine.observe_pod(self.facts(demand, Role::Holder { device }));
         }
@@ -178,7 +181,13 @@ impl Pod {
         grouping.addressee(&self.spec.scheduler_name).map_or(Binder::Other, Binder::Muster)
     }
 
-    fn observe_member(self, mut demand: Demand, binder: Binder, passage: Option<Passage>, to: &mut Audience<'_>) {
+    fn observe_member(
+        self,
+        mut demand: Demand,
+        binder: Binder,
+        passage: Option<Passage>,
+        to: &mut Audience<'_>,
+    ) {
         let (meta, is_bound) = (&self.metadata, !self.spec.node_name.is_empty());
         let cause = self.status.unscheduled().map(|it| Cause::new(&it.reason, &it.message));
         let shown = || ShownPod {
@@ -304,9 +313,11 @@ impl Pod {
         let (meta, spec) = (&self.metadata, &self.spec);
         let mut flaw = None;
         let (addressee, devices, share) = match binder {
-            Binder::Muster(addressee) | Binder::MusterLater(addressee) => {
-                (addressee, shares::devices(meta), shares::share(meta, demand.requests.get(&Resource::Gpu)))
-            }
+            Binder::Muster(addressee) | Binder::MusterLater(addressee) => (
+                addressee,
+                shares::devices(meta),
+                shares::share(meta, demand.requests.get(&Resource::Gpu)),
+            ),
             Binder::Other => (None, Vec::new(), Ok(None)),
         };
         // A bound sharer whose annotation was spoilt afterwards may be using all of its cards.

@@ -13,7 +13,8 @@ impl Object for ProvisioningRequest {
     }
 
     fn observe(self, to: &mut Audience<'_>) {
-        to.desk.observe_answer(&Self::key(self.meta()), Some(Answer::read(&self.0.fields["status"])));
+        to.desk
+            .observe_answer(&Self::key(self.meta()), Some(Answer::read(&self.0.fields["status"])));
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {

@@ -51,7 +51,8 @@ pub fn is_stand_in(uid: &str) -> bool {
 }
 
 pub fn only(object: &Value, keys: &[&str]) -> Map<String, Value> {
-    let kept = |&key: &&str| Some((key.to_owned(), object.get(key).filter(|it| !it.is_null())?.clone()));
+    let kept =
+        |&key: &&str| Some((key.to_owned(), object.get(key).filter(|it| !it.is_null())?.clone()));
     keys.iter().filter_map(kept).collect()
 }
 
@@ -65,7 +66,8 @@ pub fn trimmed(full: &Value) -> Map<String, Value> {
     for field in ["containers", "initContainers"] {
         let trim = |container: &Value| {
             let mut kept = only(container, &CONTAINER);
-            let is_card = |it: &&Value| it["name"] == names::VISIBLE_DEVICES && it["value"].is_null();
+            let is_card =
+                |it: &&Value| it["name"] == names::VISIBLE_DEVICES && it["value"].is_null();
             kept.insert("env".into(), items(&container["env"]).filter(is_card).cloned().collect());
             kept
         };
@@ -84,7 +86,8 @@ fn complete(spec: &mut Value, is_ours: bool) {
         for container in containers.filter(|it| it.is_object()) {
             let mut requests = Map::new();
             for list in ["limits", "requests"] {
-                requests.extend(container["resources"][list].as_object().cloned().unwrap_or_default());
+                requests
+                    .extend(container["resources"][list].as_object().cloned().unwrap_or_default());
             }
             requests.retain(|name, _| !(is_ours && is_share_resource(name)));
             // A custom resource keeps a bare number as it is written.

@@ -52,7 +52,7 @@ impl Ignored {
         log.push(Level::Warning, "field not honoured", fields);
         let message = format!("{} is not honoured: {}", note.field, note.message);
         match about.is_pod() {
-            true => reporter.pod_event(about.object, REASON, message, now),
+            true => reporter.rationed_event(about, REASON, message, now),
             false => reporter.event(about, true, REASON, message, now),
         }
     }

@@ -239,7 +239,13 @@ impl Reporter {
     }
 
     /// For a warning of which there may be thousands at once.
-    pub fn rationed_event(&mut self, about: Regarding, reason: &'static str, message: String, now: Time) {
+    pub fn rationed_event(
+        &mut self,
+        about: Regarding,
+        reason: &'static str,
+        message: String,
+        now: Time,
+    ) {
         self.events.push_if_allowed(Event { about, is_warning: true, reason, message }, now);
     }
 

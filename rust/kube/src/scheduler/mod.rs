@@ -214,7 +214,8 @@ impl Scheduler {
             }
             Sent::Gate(errand) => {
                 let outcome = patch_outcome(status, body);
-                let failed = matches!(outcome, Outcome::Refused(_)) || !(200..500).contains(&status);
+                let failed =
+                    matches!(outcome, Outcome::Refused(_)) || !(200..500).contains(&status);
                 self.admissions.settle_gate(&errand.write, &outcome);
                 self.engine.settle(errand, outcome, Time(now));
                 failed
@@ -392,7 +393,10 @@ impl Scheduler {
 
     fn suspensions(&mut self) -> (&mut Suspensions, Audience<'_>) {
         let Self { engine, grouping, desk, reporter, log, namespace, suspensions, .. } = self;
-        (suspensions, Audience { engine, grouping, desk, reporter, log, namespace, kind: Kind::Pod })
+        (
+            suspensions,
+            Audience { engine, grouping, desk, reporter, log, namespace, kind: Kind::Pod },
+        )
     }
 
     fn admissions(&mut self) -> (&mut Admissions, Audience<'_>) {

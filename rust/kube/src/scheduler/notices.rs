@@ -15,7 +15,9 @@ impl Scheduler {
                 Notice::Changed(id) | Notice::Nominated(id) => {
                     to.engine.gang_name(*id).is_some_and(|gang| admissions.hear_of(gang, now))
                 }
-                Notice::Clock { gang: Some(gang), event, .. } => admissions.hear_clock(gang, event, &mut to, now),
+                Notice::Clock { gang: Some(gang), event, .. } => {
+                    admissions.hear_clock(gang, event, &mut to, now)
+                }
                 Notice::Bound(uid) => to.desk.is_at_gate(uid),
                 Notice::Evicting { pod, why } => {
                     admissions.hear_eviction(&pod.uid, why, &mut to, now);
@@ -72,7 +74,12 @@ impl Scheduler {
                         Eviction::GangBroken { .. } | Eviction::TimeLimit { .. } => None,
                     };
                     if let Some(reason) = reason {
-                        self.reporter.rationed_event(Regarding::pod(pod.clone()), reason, message.clone(), now);
+                        self.reporter.rationed_event(
+                            Regarding::pod(pod.clone()),
+                            reason,
+                            message.clone(),
+                            now,
+                        );
                     }
                     *self.counters.evictions.entry(cause_name(&why).1).or_default() += 1.0;
                     self.log.push(

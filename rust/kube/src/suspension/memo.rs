@@ -219,7 +219,9 @@ impl Memo {
             let Some((count, sample)) = part.members else { continue };
             let model = StandIn::of_pod(&self.pods[sample], &job.namespace)?;
             for index in 0..count {
-                pods.push(model.copy((job, pods.len()), self.since(), gang, part.name.as_ref(), index).0);
+                pods.push(
+                    model.copy((job, pods.len()), self.since(), gang, part.name.as_ref(), index).0,
+                );
             }
         }
         Some(pods)
