@@ -308,12 +308,15 @@ impl Engine {
 
     /// The queue of each workload that waits or runs, its inlet, and whether it runs.
     pub fn queued_workloads(&self) -> impl Iterator<Item = (&Name, Option<&Name>, bool)> {
-        self.roster.workloads.values().filter_map(|workload| {
+        self.roster.workloads.iter().filter_map(|(id, workload)| {
             let at = |stages| workload.cohorts.iter().find(|cohort| cohort.count(stages) > 0);
             let running = at(Stage::SENT);
             let cohort = running.or_else(|| at(Stage::UNBOUND))?;
             let inlet = cohort.traits.terms.inlet.as_ref().map(|inlet| &inlet.name);
-            Some((&cohort.account.as_ref()?.queue, inlet, running.is_some()))
+            let first = self.roster.members_at(id, Stage::SENT).next();
+            let charged = first.and_then(|pod| self.roster.member(pod).charged_to.as_ref());
+            let queue = charged.or(cohort.account.as_ref().map(|account| &account.queue))?;
+            Some((queue, inlet, running.is_some()))
         })
     }
 

@@ -58,8 +58,9 @@ impl Kueue {
     }
 
     pub fn set_listed(&mut self, dialect: usize, is_listed: bool) {
+        let before = self.versions.get(&dialect).map(|version| version.is_listed);
         self.versions.entry(dialect).or_default().is_listed = is_listed;
-        self.has_changed = true;
+        self.has_changed |= before != Some(is_listed);
     }
 
     /// Whether this is the version of its kind that counts.

@@ -70,6 +70,7 @@ impl Grouping {
         let by_kind = if is_service { "inference" } else { "train" };
         let stated = layout.and_then(|layout| layout.priority_class.as_deref());
         let classes = [
+            stated,
             wishes.kai_priority_class.as_deref().filter(|_| is_kais),
             (is_kais && !own.has_priority_class).then_some(by_kind),
         ];
@@ -77,8 +78,8 @@ impl Grouping {
             let field = format!("the gang's priority class {}", quoted(name));
             wishes.notes.push(Note::new(field, "there is no such PriorityClass"));
         }
-        let mut classes = stated.into_iter().chain(classes.into_iter().flatten());
-        if let Some(class) = classes.find_map(|name| engine.priority_class(name)) {
+        if let Some(class) = classes.into_iter().flatten().find_map(|it| engine.priority_class(it))
+        {
             terms.priority = class.value;
             terms.never_preempts |= class.never_preempts;
         }

@@ -150,6 +150,13 @@ impl Stage {
         self.run(2);
     }
 
+    /// Its watch has failed, and no list has come since.
+    pub fn lose(&mut self, source: &str) {
+        let kind = self.scheduler.sources().find(|it| it.name == source).unwrap().kind;
+        self.scheduler.begin_sync(kind);
+        self.scheduler.do_without(kind);
+    }
+
     pub fn assert_quiet_after_restart(&mut self) {
         self.run(5);
         let before = self.requests.len();

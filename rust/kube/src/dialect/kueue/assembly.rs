@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use muster_engine::model::{Amount, DEFAULT_QUEUE, Name, Resource};
-use serde_json::Value;
+use serde_json::{Value, json};
 use smol_str::format_smolstr;
 
 use super::flavors::Merged;
@@ -54,7 +54,8 @@ struct Quota<'a> {
 }
 
 pub fn assemble<'a>(parts: impl IntoIterator<Item = (&'a Name, &'a Part)>) -> Assembly {
-    let (implied, mut members, mut flavors) = (Member::default(), BTreeMap::new(), BTreeMap::new());
+    let implied = Member { queue: ForeignQueue::new(json!({})), ..Member::default() };
+    let (mut members, mut flavors) = (BTreeMap::new(), BTreeMap::new());
     for (name, part) in parts {
         match part {
             Part::ClusterQueue(member) => _ = members.insert((CLUSTER_QUEUE, name), member),

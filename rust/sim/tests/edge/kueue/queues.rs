@@ -283,20 +283,21 @@ fn musters_own_queue_of_the_same_name_counts_in_its_place() {
 fn one_version_is_enough_and_with_none_the_work_waits() {
     let mut stage = in_its_place(&[8]);
     stage.add(team("a", json!(1), json!({})));
-    stage.unlistable = Some("clusterqueues.v1beta1.kueue.x-k8s.io");
+    stage.unlistable = Some("clusterqueues.kueue.x-k8s.io/v1beta1");
     stage.restart();
     stage.add(work("a", 2));
     stage.assert_waits("a-1", &["OverLimit"]);
-    stage.unlistable = Some("cohorts.v1beta2.kueue.x-k8s.io");
+    stage.unlistable = Some("cohorts.kueue.x-k8s.io/v1beta2");
     stage.restart();
     stage.assert_waits("a-1", &["InvalidRequest", "Kueue's queues cannot be listed"]);
 }
 
 #[test]
-fn a_version_whose_watch_has_stalled_brings_back_nothing_that_was_deleted() {
+fn a_version_that_is_converted_no_longer_brings_back_nothing_that_was_deleted() {
     let mut stage = in_its_place(&[8]);
     let [queue, local] = team("a", json!(1), json!({}));
     stage.add([with(queue.clone(), json!({"apiVersion": OLD})), queue, local]);
+    stage.lose("clusterqueues.kueue.x-k8s.io/v1beta1");
     stage.remove("ClusterQueue", "a");
     stage.add(work("a", 1));
     stage.assert_waits("a-0", &["QueueNotFound"]);
