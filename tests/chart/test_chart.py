@@ -396,6 +396,11 @@ def test_each_setting_brings_its_own_rights_and_scheduler_name(render):
         rights, names = rendered({"takeOver": [system]})
         assert names == ["muster", scheduler]
         assert {each.split()[2] for each in rights - usual} == {f"scheduling.{groups[system]}"}
+    rights, names = rendered({"takeOver": ["kueue"]})
+    assert names == ["muster"]
+    assert {each for each in rights - usual if each.split()[0] not in ("list", "watch")} == {
+        f"patch {kind}queues/status kueue.x-k8s.io" for kind in ("cluster", "local")
+    }
     assert rendered({"owners": OWNERS})[0] - usual == {
         "patch runs example.com",
         *(f"{v} {each['plural']} example.com" for v in ("get", "list", "watch") for each in OWNERS),

@@ -42,9 +42,9 @@ def report(*arguments, stdin=None):
 def test_the_examples_give_queues_with_parents_first_and_settings_as_helm_values():
     printed, found = migrate(EXAMPLES).stdout, report("-f", EXAMPLES)
     assert list(yaml.safe_load_all(printed)) == found["queues"]
-    assert found["notes"] == []
+    assert [each["kind"] for each in found["notes"]] == ["LocalQueue", "WorkloadPriorityClass"]
     specs = {each["metadata"]["name"]: each["spec"] for each in found["queues"]}
-    assert list(specs) == ["labs", "robotics", "weather", "grasping", "speech"]
+    assert list(specs) == ["biology", "labs", "robotics", "weather", "grasping", "proteins", "speech"]
     assert amounts(specs["speech"]["guarantee"]) == amounts({GPU: 4, "cpu": 16, "memory": "64G"})
     assert amounts(specs["grasping"]["limit"]) == {GPU: 8}
 
@@ -52,7 +52,8 @@ def test_the_examples_give_queues_with_parents_first_and_settings_as_helm_values
     values = yaml.safe_load(textwrap.dedent(comment.replace("#", "")))
     assert values == {"config": found["settings"]}
     settings = parse_settings(yaml.safe_dump(values["config"]))
-    assert sorted(settings.take_over) == ["kai", "koordinator", "volcano"]
+    assert sorted(settings.take_over) == ["kai", "koordinator", "kueue", "volcano"]
+    assert [each.key for each in settings.flavors["h100"].tolerations] == [GPU]
 
 
 def test_a_field_that_is_not_carried_over_is_listed_with_its_object():

@@ -1,4 +1,4 @@
-"""Under `takeOver`, Muster stands in for KAI, Volcano and Koordinator, with the chart's rights.
+"""Under `takeOver`, Muster stands in for each of the other systems, with the chart's rights.
 
 These tests upgrade the chart, so they have a control plane of their own.
 """
@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import definitions
 import foreign
+import kueue
 import pytest
 import yaml
 from foreign import (
@@ -36,10 +37,12 @@ from muster.sandbox.manifests import GPU, RACK, ZONE, node, pod, pods, priority_
 from muster.sandbox.processes import free_ports
 from muster.sandbox.reset import remove_all
 
-SYSTEMS = ["kai", "volcano", "koordinator"]
-EXAMPLES = [*SYSTEMS, "coscheduling", "coscheduling-sigs"]
+SCHEDULERS = ["kai", "volcano", "koordinator"]
+SYSTEMS = [*SCHEDULERS, "kueue"]
+EXAMPLES = [*SCHEDULERS, "coscheduling", "coscheduling-sigs"]
 OVER_LIMIT, OVER_GUARANTEE = "OverLimit", "OverGuarantee"
 ONE_OF_TWO = {BOUND: 1, OVER_LIMIT: 1}
+RECLAIM = "reclaimWithinCohort"
 VOLCANO = {"schedulerName": "volcano"}
 
 
@@ -51,7 +54,7 @@ def webhook():
 @pytest.fixture(scope="module")
 def plane(webhook):
     with ControlPlane() as plane:
-        definitions.install(plane.api, *foreign.DEFINITIONS)
+        definitions.install(plane.api, *foreign.DEFINITIONS, *kueue.DEFINITIONS)
         plane.install_chart()
         values = {"config": {"takeOver": SYSTEMS}, "webhook": {"url": f"https://{webhook}"}}
         plane.install_chart(values)
@@ -61,7 +64,7 @@ def plane(webhook):
 @pytest.fixture
 def api(api):
     yield api
-    remove_all(api, *foreign.KINDS)
+    remove_all(api, *foreign.KINDS, *kueue.KINDS)
 
 
 @pytest.fixture
@@ -241,6 +244,40 @@ def test_volcano_s_groups_are_admitted_before_they_have_pods(cluster):
     assert status(cluster.api, VOLCANO_GROUP, "first")["succeeded"] == 2
 
 
+@pytest.fixture
+def stopped_kueue(api):
+    """Nothing converts ClusterQueues, so they can be listed only in the version that is stored."""
+    name = "clusterqueues.kueue.x-k8s.io"
+    api.patch(definitions.CRD, name, kueue.conversion(f"https://127.0.0.1:{free_ports(1)[0]}"))
+    yield
+    undone = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
+    api.patch(definitions.CRD, name, undone)
+
+
+def test_kueue_s_queues_lend_and_reclaim_though_its_webhook_has_stopped(cluster, stopped_kueue):
+    def read(kind, name):
+        shown = status(cluster.api, kind, name)
+        active = facts.condition({"status": shown}, "Active") or {}
+        return active.get("reason"), shown.get("pendingWorkloads"), shown.get("admittedWorkloads")
+
+    cluster.add(node("other", 8), node("pooled", 8, labels={RACK: "a"}))
+    cluster.add(make(kueue.FLAVOR, "a", nodeLabels={RACK: "a"}))
+    cluster.add(kueue.team("owner", "a", 2, cohortName="all", preemption={RECLAIM: "Any"}))
+    cluster.add(kueue.team("borrower", "a", 1, cohortName="all"), kueue.team("typo", "b", 1))
+    for name, count in (("borrower", 4), ("typo", 1), ("lost", 1)):
+        cluster.add(pods(name, count, 1, labels=kueue.queued(name)))
+    cluster.expect(borrower={BOUND: 3, OVER_LIMIT: 1}, typo="QueueInvalid", lost="QueueNotFound")
+    assert set(cluster.nodes_of("borrower")) == {"pooled"}
+    cluster.eventually(lambda: read(kueue.CLUSTER_QUEUE, "borrower"), ("Ready", 1, 3))
+    (usage,) = status(cluster.api, kueue.CLUSTER_QUEUE, "borrower")["flavorsUsage"]
+    assert usage == {"name": "a", "resources": [{"name": GPU, "total": "3", "borrowed": "2"}]}
+
+    cluster.add(pods("owner", 2, 1, **kueue.pod_group("owner", 2, "owner")))
+    cluster.expect(owner=BOUND, borrower={BOUND: 1, OVER_LIMIT: 1, EVICTED: 2})
+    cluster.eventually(lambda: read(kueue.LOCAL_QUEUE, "owner"), ("Ready", 0, 1))
+    assert read(kueue.CLUSTER_QUEUE, "typo") == ("Invalid", 1, 0)
+
+
 def migrate(kubeconfig, *arguments):
     words = ["migrate", "--kubeconfig", str(kubeconfig), *arguments]
     return CliRunner().invoke(app, words, catch_exceptions=False)
@@ -250,6 +287,8 @@ def test_a_cluster_s_migrated_queues_are_taken_by_the_api_server(plane, api, mon
     monkeypatch.setattr("muster.migration.from_cluster._PAGE", 2)
     for each in (*example("kai"), *example("volcano"), *example("koordinator")):
         api.create(each)
+    api.create_all(each for each in example("kueue") if each["kind"] != "Job")
+    api.create_all(kueue.team("closed", "h100", 1, namespaceSelector=None, stopPolicy="Hold"))
     api.create_all(kai_queue(name) for name in ("y", "1e3", "007"))
     before = foreign.versions(api)
     printed = migrate(plane.kubeconfig)
@@ -258,7 +297,11 @@ def test_a_cluster_s_migrated_queues_are_taken_by_the_api_server(plane, api, mon
 
     plane.kubectl("apply", "--validate=strict", "--filename", "-", stdin=printed.stdout)
     made = {each["metadata"]["name"]: each["spec"] for each in api.list("Queue")}
-    assert made.keys() == {"labs", "speech", "weather", "robotics", "grasping", "y", "1e3", "007"}
+    assert made.keys() == {
+        *("labs", "speech", "weather", "robotics", "grasping", "y", "1e3", "007"),
+        *("biology", "proteins", "closed"),
+    }
+    assert (made["closed"]["namespaces"], made["proteins"]["preemption"]["reclaim"]) == ([], "Any")
     assert amounts(made["speech"]["limit"]) == amounts({GPU: 12, "cpu": 64, "memory": "256G"})
     settings = json.loads(migrate(plane.kubeconfig, "-o", "json").stdout)["settings"]
     assert sorted(parse_settings(yaml.safe_dump(settings)).take_over) == sorted(SYSTEMS)

@@ -116,7 +116,9 @@ impl<'l> Search<'_, 'l> {
             Terms::new(self.field, self.txn, &self.seeker, Aim::Evict, Entitlement::Surplus);
         terms.note_turns(self.field, self.seeker.settings.half_life);
         self.tab.work += self.field.groups.len() as u64 / 8;
-        self.tab.restraint = terms.waits_for_young(self.field).then_some(Restraint::MinRuntime);
+        let young = terms.waits_for_young(self.field).then_some(Restraint::MinRuntime);
+        self.tab.restraint =
+            young.or(terms.is_forbidden(self.field).then_some(Restraint::QueuePolicy));
         let mut pledges = vec![None];
         if terms.can_preempt(self.field) && self.field.groups.len() > 1 {
             pledges.extend(self.pledges().into_iter().map(Some));

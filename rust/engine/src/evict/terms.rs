@@ -103,8 +103,7 @@ impl Terms {
     pub fn has_prospects(&self, field: &Field) -> bool {
         field.groups.iter().zip(&self.accesses).any(|(group, access)| match self.aim {
             Aim::Evict | Aim::Move if !access.reaches(group.lowest_priority) => false,
-            Aim::Evict if access.is_own => access.ground.is_some() || self.outranks(group),
-            Aim::Evict => access.ground.is_some() && group.has_surplus,
+            Aim::Evict => self.has_ground(group, access),
             Aim::Move => group.has_movable && (access.is_own || group.has_surplus),
             Aim::Await => true,
         })
@@ -128,6 +127,22 @@ impl Terms {
             .iter()
             .zip(&self.accesses)
             .any(|(group, access)| access.is_own && access.up_to.is_some() && self.outranks(group))
+    }
+
+    /// Whether its queue's policy keeps it from all of a group that it has a ground against.
+    pub fn is_forbidden(&self, field: &Field) -> bool {
+        field.groups.iter().zip(&self.accesses).any(|(group, access)| {
+            group.lowest_priority.is_some()
+                && !access.reaches(group.lowest_priority)
+                && self.has_ground(group, access)
+        })
+    }
+
+    fn has_ground(&self, group: &Group, access: &Access) -> bool {
+        match access.is_own {
+            true => access.ground.is_some() || self.outranks(group),
+            false => access.ground.is_some() && group.has_surplus,
+        }
     }
 
     fn outranks(&self, group: &Group) -> bool {

@@ -211,6 +211,8 @@ pub enum Figures {
 pub enum Restraint {
     /// The claimant's own.
     Policy,
+    /// That of its queue.
+    QueuePolicy,
     /// It has evicted more than once, and then failed to start.
     Letdowns,
     MinRuntime,

@@ -71,6 +71,7 @@ pub fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
         (Figures::Restrained { figures, by }, _) => {
             let by = match by {
                 Restraint::Policy => "its preemptionPolicy kept it from evicting",
+                Restraint::QueuePolicy => "its queue's preemption policy kept it from evicting",
                 Restraint::Letdowns => {
                     "it had twice evicted and then failed to start, and evicts no more"
                 }

@@ -40,6 +40,35 @@ fn each_policy_narrows_its_own_kind_of_eviction_and_no_other() {
 }
 
 #[test]
+fn work_is_told_that_its_queues_policy_keeps_it_from_its_guarantee() {
+    let meek = queue("q").guarantee(1.0).preempts(json!({"reclaim": "Never"}));
+    let mut sim = cluster([node("n", 1)]).queues([meek]);
+    sim.play([pod("borrower", 1)]);
+    sim.play([pod("owed", 1).queue("q")]);
+    sim.assert_waits(
+        "owed",
+        "Unschedulable",
+        "its queue's preemption policy kept it from evicting",
+    );
+}
+
+#[test]
+fn tmp_experiment() {
+    let mut sim = cluster(nodes(2, 8)).queues([queue("default")]);
+    sim.play(["n0", "n1"].map(|on| pod(on, 4).on(on).owned_by("ReplicaSet", "set")));
+    sim.play([pod("large", 8)]);
+    assert_eq!(sim.causes(), ["Moved"]);
+}
+
+#[test]
+fn tmp_experiment2() {
+    let mut sim = cluster(nodes(2, 8)).queues([queue("default").min_runtime(30 * MINUTE)]);
+    sim.play(["n0", "n1"].map(|on| pod(on, 4).on(on).owned_by("ReplicaSet", "set")));
+    sim.play([pod("large", 8)]);
+    assert_eq!(sim.causes(), ["Moved"], "{}", sim.message("large"));
+}
+
+#[test]
 fn a_policy_is_inherited_field_by_field_and_does_not_protect_its_own_queue() {
     let top = || queue("top").preempts(json!({"withinQueue": "Never", "reclaim": "Never"}));
     let leaf = || queue("q").under("top").guarantee(3.0).preempts(json!({"reclaim": "Any"}));
