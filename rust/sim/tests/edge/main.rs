@@ -1,6 +1,7 @@
 //! Other projects' objects, fed to a scheduler as watch events. No controller runs: a case makes the pods that one
 //! would. The same kinds meet the real API server in `tests/e2e`.
 
+mod admission;
 mod dialects;
 mod kueue;
 mod migration;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use muster_kube::{Kind, Request, Scheduler};
 use serde_json::{Value, json};
 
+const STALE: &str = "the server rejected our request due to an error in our request";
+
 pub struct Stage {
     /// By kind and name.
     objects: BTreeMap<(String, String), Value>,
@@ -98,6 +100,21 @@ pub fn priority_class(name: &str, value: i32) -> Value {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// As for the API server, a test for null passes where there is nothing.
+fn patched(object: &Value, operations: Value) -> Option<Value> {
+    let Value::Array(operations) = operations else { unreachable!() };
+    let (tests, changes): (Vec<_>, Vec<_>) =
+        operations.into_iter().partition(|it| it["op"] == "test");
+    let holds = |test: &Value| {
+        *object.pointer(text(&test["path"])).unwrap_or(&Value::Null) == test["value"]
+    };
+    let (mut object, changes) =
+        (tests.iter().all(holds).then(|| object.clone())?, Value::from(changes));
+    json_patch::patch(&mut object, &serde_json::from_value::<json_patch::Patch>(changes).unwrap())
+        .unwrap();
+    Some(object)
 }
 
 fn collection(object: &Value) -> String {
@@ -203,6 +220,10 @@ impl Stage {
         self.run(2);
     }
 
+    pub fn all(&self, kind: &str) -> Vec<&Value> {
+        self.objects.iter().filter(|(key, _)| key.0 == kind).map(|(_, it)| it).collect()
+    }
+
     pub fn find(&self, kind: &str, name: &str) -> Option<&Value> {
         self.objects.get(&(kind.to_owned(), name.to_owned()))
     }
@@ -289,6 +310,13 @@ impl Stage {
         self.made += 1;
         object["metadata"]["resourceVersion"] = self.made.to_string().into();
         let key = (text(&object["kind"]).to_owned(), text(&object["metadata"]["name"]).to_owned());
+        if object["metadata"]["generation"].is_u64() {
+            let before = self.objects.get(&key);
+            let generation =
+                before.and_then(|it| it["metadata"]["generation"].as_u64()).unwrap_or(0);
+            let has_changed = before.is_none_or(|it| it["spec"] != object["spec"]);
+            object["metadata"]["generation"] = (generation + u64::from(has_changed)).into();
+        }
         if let Some(kind) = self.kind(&object).filter(|_| self.lagging != Some(&key.0)) {
             let line = json!({"type": verb, "object": object}).to_string();
             self.scheduler.ingest(kind, line.as_bytes()).unwrap();
@@ -301,7 +329,7 @@ impl Stage {
     }
 
     fn answer(&mut self, request: &Request) -> (u16, Value) {
-        let mut body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+        let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
         let path = request.path.split('?').next().unwrap();
         let (path, is_status) = path.strip_suffix("/status").map_or((path, false), |it| (it, true));
         let path = path.trim_end_matches("/binding").replace("/namespaces/team", "");
@@ -317,7 +345,7 @@ impl Stage {
                     self.events.push(body);
                     return (201, json!({}));
                 }
-                ("eviction-record" | "record", "POST" | "PATCH", _) => {
+                ("eviction-record" | "record" | "provision", "POST" | "PATCH", _) => {
                     ("MODIFIED", with(body, json!({"metadata": {"namespace": "team"}})))
                 }
                 (_, _, None) => return absent,
@@ -340,13 +368,11 @@ impl Stage {
                         ),
                     )
                 }
-                (.., Some(object)) if body.is_array() => (
-                    "MODIFIED",
-                    with(
-                        with(object, json!({"status": null})),
-                        json!({"status": body[0]["value"].take()}),
-                    ),
-                ),
+                (.., Some(object)) if body.is_array() => match patched(&object, body) {
+                    None => return (422, json!({"message": STALE})),
+                    Some(_) if request.path.contains("dryRun") => return (200, object),
+                    Some(object) => ("MODIFIED", object),
+                },
                 (.., Some(object)) => ("MODIFIED", with(object, body)),
             };
         self.put(object.clone(), verb);
