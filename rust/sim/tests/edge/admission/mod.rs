@@ -68,13 +68,15 @@ pub fn made(template: &Value, name: &str, node: Option<&str>) -> Value {
 }
 
 impl Stage {
-    pub fn state_of(&self, kind: &str, name: &str) -> &str {
-        self.get(kind, name)["metadata"]["labels"][ADMISSION].as_str().unwrap_or("none")
+    pub fn state_of(&self, kind: &str, name: &str) -> &'static str {
+        let label = &self.get(kind, name)["metadata"]["labels"][ADMISSION];
+        let mut states = ["Queued", "Reserved", "Admitted", "Evicting", "Paused"].into_iter();
+        states.find(|state| label == state).unwrap_or("none")
     }
 
     /// Of Jobs. Only one that is admitted is unsuspended.
     #[track_caller]
-    pub fn states<const N: usize>(&self, names: [&str; N]) -> [&str; N] {
+    pub fn states<const N: usize>(&self, names: [&str; N]) -> [&'static str; N] {
         names.map(|name| {
             let (state, spec) = (self.state_of("Job", name), &self.get("Job", name)["spec"]);
             assert_eq!(spec["suspend"], state != "Admitted", "{name} is {state}");
