@@ -9,7 +9,7 @@ import anyio
 import structlog
 from yarl import URL
 
-from muster.cluster.credentials import Credentials, CredentialsError, CredentialSource
+from muster.cluster.credentials import Credentials, CredentialsError, Loader
 from muster.cluster.pool import ANSWER_SECONDS, CONNECT_SECONDS, IDLE_SECONDS, Pool
 from muster.cluster.response import NOT_SENT, Response
 from muster.cluster.sockets import Sockets
@@ -18,6 +18,7 @@ log = structlog.get_logger()
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 """A GET of this type is answered in it."""
 
@@ -34,7 +35,7 @@ class Client:
     """Made by `connect`. Paths include their query, and are sent as given."""
 
     def __init__(
-        self, session: aiohttp.ClientSession, source: CredentialSource, credentials: Credentials
+        self, session: aiohttp.ClientSession, source: Loader, credentials: Credentials
     ) -> None:
         self._session = session
         self._source = source
@@ -145,7 +146,7 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(source: CredentialSource) -> AsyncIterator[Client]:
+async def connect(source: Loader) -> AsyncIterator[Client]:
     """Raises `CredentialsError`. The server is not contacted until the first request."""
     credentials = await source.load()
     sockets = Sockets()

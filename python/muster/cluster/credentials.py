@@ -11,7 +11,7 @@ import ssl
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
 import yaml
@@ -41,6 +41,11 @@ class Credentials:
     server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
     reload_after: float = RELOAD_SECONDS
+
+
+class Loader(Protocol):
+    async def load(self) -> Credentials:
+        """Raises `CredentialsError`."""
 
 
 class CredentialSource:
@@ -143,6 +148,14 @@ def _credentials(configuration: Configuration, reload_after: float) -> Credentia
     )
 
 
+def tls_context(cafile: str | None = None, cadata: str | None = None) -> ssl.SSLContext:
+    """It trusts the given authority, or with none the system's."""
+    context = ssl.create_default_context(cafile=cafile, cadata=cadata)
+    # Python 3.13 demands certificate extensions that kubectl does not, and older clusters lack.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
 @functools.lru_cache(maxsize=8)
 def _tls(
     authority: str | None,
@@ -153,9 +166,7 @@ def _tls(
     _contents: tuple[bytes, ...],
 ) -> ssl.SSLContext:
     """Cached by content: aiohttp pools connections per context, so a new one drops them all."""
-    context = ssl.create_default_context(cafile=authority)
-    # Python 3.13 demands certificate extensions that kubectl does not, and older clusters lack.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context = tls_context(cafile=authority)
     if certificate:
         context.load_cert_chain(certificate, key, password="")
     if not verify:

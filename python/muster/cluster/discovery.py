@@ -4,6 +4,8 @@ A cluster lacks most of the kinds that Muster can read, and asking for each ever
 be most of an idle Muster's requests.
 """
 
+from collections.abc import Callable
+
 import anyio
 import structlog
 
@@ -21,8 +23,12 @@ _GRANT = "grant get on /apis, as Kubernetes' own role system:discovery does"
 class Discovery:
     """Answers once `run` has had its first look."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(
+        self, client: Client, on_look: Callable[[Response], None] = lambda response: None
+    ) -> None:
+        """`on_look` hears how each look went, which tells whether the cluster is in reach."""
         self._client = client
+        self._on_look = on_look
         self._served: set[str] | None = None
         """While the cluster does not say, anything may be served."""
         self._first_look = self._next_look = anyio.Event()
@@ -34,6 +40,7 @@ class Discovery:
             if not (response.ok and self._first_look.is_set()):
                 count_request("discovery", response.status)
             self._read(response)
+            self._on_look(response)
             looked, self._next_look = self._next_look, anyio.Event()
             looked.set()
             await anyio.sleep(POLL_SECONDS)

@@ -86,13 +86,18 @@ class Watch:
         sink: Sink,
         discovery: Discovery | None = None,
         on_refusal: Callable[[str], None] = lambda kind: None,
+        on_failure: Callable[[Response], None] = lambda response: None,
     ) -> None:
-        """An optional source needs `discovery`. `on_refusal` hears of a list that is refused."""
+        """An optional source needs `discovery`.
+
+        `on_failure` hears of every list that fails, and `on_refusal` of those that are refused.
+        """
         self._client = client
         self._source = source
         self._sink = sink
         self._discovery = discovery if source.optional else None
         self._on_refusal = on_refusal
+        self._on_failure = on_failure
         self._version = ""
         self._absent = False
         self._failures = 0
@@ -148,6 +153,7 @@ class Watch:
             await self._sit_out_absence(self._discovery)
             return
         self._complain("list", response)
+        self._on_failure(response)
         # These say nothing against the kind. After a 410 for its continue token a list starts over.
         if response.status not in (NO_ANSWER, 401, 410, 429):
             self._on_refusal(self._source.kind)

@@ -39,6 +39,14 @@ Duration = Annotated[
 ]
 
 
+_UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+
+
+def seconds(duration: Duration) -> float:
+    parts = re.findall("([0-9]+)([a-z]+)", duration)
+    return sum(int(number) * _UNIT_SECONDS[unit] for number, unit in parts)
+
+
 def _above_zero(duration: str) -> str:
     if not re.search("[1-9]", duration):
         raise ValueError(f"{quote(duration)} is no time at all; write a duration above zero")

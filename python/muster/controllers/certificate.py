@@ -22,7 +22,7 @@ import structlog
 from yarl import URL
 
 from muster.cluster.client import MERGE_PATCH, Client
-from muster.cluster.named_object import NamedObject
+from muster.cluster.decoded import NamedObject
 from muster.cluster.tally import count_request
 from muster.cluster.watch import Source, Watch
 from muster.controllers.key_pair import CERTIFICATE_FILE, KEY_FILE, KeyPair, Serve, certificates_in

@@ -12,6 +12,7 @@ from muster import _native
 from muster.cluster.client import Client
 from muster.cluster.lease import Lease, Timing
 from muster.config import WHOLE_FILE, Problem, Settings, SettingsError
+from muster.controllers.dispatch import Dispatch
 from muster.controllers.term import Term
 from muster.logs import set_log_level
 
@@ -34,6 +35,7 @@ class Replica:
         self._configured = anyio.Event()
         self._term: Term | None = None
         self._term_outdated = anyio.Event()
+        self._dispatch = Dispatch(client, namespace)
 
     def configure(self, settings: Settings) -> None:
         """Apply settings now and to later terms, or raise `SettingsError` and change nothing."""
@@ -44,6 +46,7 @@ class Replica:
             raise SettingsError([Problem(WHOLE_FILE, str(error))]) from error
         self._settings = settings
         set_log_level(settings.log.level)
+        self._dispatch.configure(settings)
         if self._term and self._term.can_take(settings):
             self._term.configure(settings)
         elif self._term:
@@ -99,6 +102,7 @@ class Replica:
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._serve_terms, may_send, stop)
+                tasks.start_soon(self._dispatch.run, may_send)
                 await (self._lease.keep() if self._lease else anyio.sleep_forever())
                 tasks.cancel_scope.cancel()
         finally:

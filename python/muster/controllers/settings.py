@@ -16,7 +16,7 @@ import structlog
 from prometheus_client import Gauge
 
 from muster.cluster.client import JSON, MERGE_PATCH, Client
-from muster.cluster.named_object import NamedObject
+from muster.cluster.decoded import NamedObject
 from muster.cluster.response import NO_ANSWER
 from muster.cluster.tally import count_request
 from muster.cluster.watch import Source, Watch

@@ -1,0 +1,172 @@
+"""Credentials from a kubeconfig that someone else wrote, such as one in a Secret.
+
+Its author must gain nothing of this process: no command is run and no file is read for it, which is
+why the library's loader is not used. A refusal is shown to users, so it quotes nothing of the text.
+"""
+
+import base64
+import ssl
+import tempfile
+from typing import Any
+
+import yaml
+from yarl import URL
+
+from muster.cluster.credentials import Credentials, CredentialsError, tls_context
+
+_USE_TOKEN = "give a `token`, or `client-certificate-data` and `client-key-data`"
+_EMBED = "embed it with `kubectl config view --minify --flatten`"
+_REFUSED = {
+    "cluster": {
+        "certificate-authority": f"names a file; {_EMBED}",
+        "insecure-skip-tls-verify": "turns off TLS verification; give `certificate-authority-data`",
+    },
+    "user": {
+        "exec": f"runs a command; {_USE_TOKEN}",
+        "auth-provider": f"runs a plugin; {_USE_TOKEN}",
+        "tokenFile": "names a file; give the `token` itself",
+        "client-certificate": f"names a file; {_EMBED}",
+        "client-key": f"names a file; {_EMBED}",
+        "username": f"is not supported; {_USE_TOKEN}",
+        "as": "impersonates, which is not supported",
+    },
+}
+_MASKS = ("REDACTED", "DATA+OMITTED")
+_NOT_A_KUBECONFIG = "not a kubeconfig; expected lists of named clusters, users and contexts"
+
+
+class EmbeddedKubeconfig:
+    def __init__(self, text: bytes) -> None:
+        """Raises `CredentialsError`."""
+        document = _parse(text)
+        clusters, users = _section(document, "cluster"), _section(document, "user")
+        context = _chosen(_section(document, "context"), document, "current-context")
+        cluster, user = _chosen(clusters, context, "cluster"), _chosen(users, context, "user")
+        self.credentials = Credentials(
+            server=_server(cluster),
+            tls=_tls(cluster, user),
+            authorization=_authorization(user),
+            server_name=_server_name(cluster),
+            proxy=_proxy(cluster),
+        )
+
+    async def load(self) -> Credentials:
+        return self.credentials
+
+
+def _parse(text: bytes) -> dict[str, Any]:
+    try:
+        document = yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise CredentialsError(f"line {line} is not valid YAML") from None
+    except yaml.YAMLError:
+        raise CredentialsError("not UTF-8 text") from None
+    except Exception:
+        # PyYAML lets through whatever a tagged value, a date or deep nesting makes Python raise.
+        raise CredentialsError("not valid YAML") from None
+    if not isinstance(document, dict):
+        raise CredentialsError(_NOT_A_KUBECONFIG)
+    return document
+
+
+def _section(document: dict[str, Any], kind: str) -> dict[str, dict[str, Any]]:
+    """Entries that are not in use are judged too: a kubeconfig is accepted or refused whole."""
+    entries = document.get(f"{kind}s")
+    if not isinstance(entries, list):
+        raise CredentialsError(_NOT_A_KUBECONFIG)
+    named = {}
+    for index, entry in enumerate(entries):
+        fields = (entry.get(kind) or {}) if isinstance(entry, dict) else None
+        if not isinstance(fields, dict) or not (name := _text(entry, "name")):
+            raise CredentialsError(_NOT_A_KUBECONFIG)
+        if name in named:
+            raise CredentialsError(f"{kind}s[{index}] has the name of an earlier one; keep one")
+        for key, complaint in _REFUSED.get(kind, {}).items():
+            if fields.get(key):
+                raise CredentialsError(f"{kind}s[{index}].{kind}.{key} {complaint}")
+        named[name] = fields
+    return named
+
+
+def _chosen(named: dict[str, dict[str, Any]], chooser: dict[str, Any], key: str) -> dict[str, Any]:
+    if not (name := _text(chooser, key)):
+        raise CredentialsError(f"no `{key}` is chosen")
+    if name not in named:
+        raise CredentialsError(f"the chosen `{key}` is not defined")
+    return named[name]
+
+
+def _text(fields: dict[str, Any], key: str) -> str:
+    value = fields.get(key)
+    if not isinstance(value, str | int | None):
+        raise CredentialsError(f"`{key}` is not text; put it in quotes")
+    if value in _MASKS:
+        raise CredentialsError(f"`{key}` was masked by kubectl; {_EMBED}")
+    return "" if value is None else str(value).strip()
+
+
+def _url(cluster: dict[str, Any], key: str, schemes: tuple[str, ...]) -> str:
+    try:
+        url = URL(_text(cluster, key))
+        (url.raw_host or "").encode("idna")
+    except ValueError:
+        url = URL()
+    # Errors quote the URL, so it may hold no password.
+    if url.scheme not in schemes or not url.host or url.user or url.password or url.query_string:
+        raise CredentialsError(f"`{key}` is not a URL such as {schemes[0]}://host:port")
+    return str(url).rstrip("/")
+
+
+def _server(cluster: dict[str, Any]) -> str:
+    return _url(cluster, "server", ("https",))
+
+
+def _proxy(cluster: dict[str, Any]) -> str | None:
+    return _url(cluster, "proxy-url", ("http", "https")) if cluster.get("proxy-url") else None
+
+
+def _server_name(cluster: dict[str, Any]) -> str | None:
+    if not (name := _text(cluster, "tls-server-name")):
+        return None
+    try:
+        URL.build(host=name)
+        return name.encode("idna").decode()
+    except ValueError:
+        raise CredentialsError("`tls-server-name` is not a host name") from None
+
+
+def _authorization(user: dict[str, Any]) -> str | None:
+    token = _text(user, "token")
+    if not token and not user.get("client-certificate-data"):
+        raise CredentialsError(f"the user has no credentials; {_USE_TOKEN}")
+    if not (token.isascii() and token.isprintable()):
+        raise CredentialsError("the token holds a line break or another odd character")
+    return f"Bearer {token}" if token else None
+
+
+def _tls(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:
+    authority = _pem(cluster, "certificate-authority-data")
+    try:
+        context = tls_context(cadata=authority or None)
+    except (ssl.SSLError, ValueError):
+        raise CredentialsError("`certificate-authority-data` holds no certificate") from None
+    if certificate := _pem(user, "client-certificate-data"):
+        # Python takes a key only from a file. This one is private, and gone at once.
+        with tempfile.NamedTemporaryFile("w") as file:
+            print(certificate, _pem(user, "client-key-data"), sep="\n", file=file, flush=True)
+            try:
+                context.load_cert_chain(file.name, password="")
+            except ssl.SSLError:
+                raise CredentialsError(
+                    "`client-certificate-data` and `client-key-data` are not a certificate and "
+                    "its unencrypted key"
+                ) from None
+    return context
+
+
+def _pem(fields: dict[str, Any], key: str) -> str:
+    try:
+        return base64.b64decode("".join(_text(fields, key).split()), validate=True).decode("ascii")
+    except ValueError:
+        raise CredentialsError(f"`{key}` is not PEM in base64") from None

@@ -1,0 +1,128 @@
+"""A job's copy on a worker: how it is made, and how it is known again."""
+
+import copy
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from muster.cluster.decoded import Object
+from muster.controllers.dispatch import jobs
+from muster.controllers.dispatch.jobs import Job, Kind, Queued, field
+
+ORIGIN = "muster.sh/origin"
+"""A label that names the manager."""
+COPY_OF = "muster.sh/copy-of"
+STARTED = "muster.sh/started"
+"""The worker resets the check when it requeues a copy. This stays, and tells that it has run."""
+
+_MANAGERS_OWN = {
+    *(jobs.BOOKING, jobs.REASON, jobs.WORKER, jobs.PROBLEM, jobs.UNREACHABLE_SINCE, STARTED),
+    *("muster.sh/suspended", "kubectl.kubernetes.io/last-applied-configuration"),
+}
+_GENERATED_LABELS = [
+    prefix + name
+    for prefix in ("", "batch.kubernetes.io/")
+    for name in ("controller-uid", "job-name")
+]
+# A copy that went before its end was seen would be taken for one that never ended, and run again.
+_TIMES_TO_LIVE = ("spec.ttlSecondsAfterFinished", "spec.runPolicy.ttlSecondsAfterFinished")
+
+
+class Mark(NamedTuple):
+    job: str
+    """Its kind and name. Some operators hand a job's annotations down to what they make for it."""
+    uid: str
+    worker: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class Copy(Queued):
+    mark: Mark
+
+    @classmethod
+    def read(cls, kind: Kind, state: Object) -> Self | None:
+        """Of an object with this manager's label. None if it has only inherited that."""
+        try:
+            mark = Mark(**json.loads(state["metadata"]["annotations"][COPY_OF]))
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return None
+        is_sound = all(isinstance(each, str) for each in mark)
+        return cls(kind, state, mark) if is_sound and mark.job == _title(kind, state) else None
+
+    @property
+    def was_started(self) -> bool:
+        return STARTED in self.annotations
+
+    @property
+    def is_reserved(self) -> bool:
+        """Whether it has room, and waits to be told to start."""
+        return self.phase == "Reserved" and not self.was_started and not self.is_deleted
+
+    def is_up_to_date(self, job: Job) -> bool:
+        return (self.mark.uid, self.mark.digest) == (job.uid, _digest(job))
+
+
+def manifest(job: Job, origin: str, worker: str) -> Object:
+    """Suspended, and with a check that only the manager makes ready."""
+    mark = Mark(_title(job.kind, job.state), job.uid, worker, _digest(job))
+    annotations = {
+        key: value
+        for key, value in job.annotations.items()
+        if key not in _MANAGERS_OWN and not key.startswith(jobs.CHECKS)
+    }
+    made: Object = {
+        "apiVersion": job.kind.api_version,
+        "kind": job.kind.name,
+        "metadata": {
+            "namespace": job.metadata["namespace"],
+            "name": job.metadata["name"],
+            "labels": _labels(job) | {ORIGIN: origin},
+            "annotations": annotations
+            | {jobs.CHECK: "Pending", COPY_OF: json.dumps(mark._asdict())},
+        },
+        **copy.deepcopy(_content(job)),
+    }
+    _set(made, job.kind.suspend, True)
+    for path in (job.kind.managed_by, *_TIMES_TO_LIVE):
+        _remove(made, path)
+    if job.kind.is_batch_job and not made["spec"].get("manualSelector"):
+        _remove(made, "spec.selector")
+        for path in ("metadata.labels", "spec.template.metadata.labels"):
+            for label in _GENERATED_LABELS:
+                (field(made, path) or {}).pop(label, None)
+    return made
+
+
+def _title(kind: Kind, state: Object) -> str:
+    return f"{kind.name}/{state['metadata']['name']}"
+
+
+def _labels(job: Job) -> dict[str, str]:
+    return {key: value for key, value in job.labels.items() if key != jobs.ADMISSION}
+
+
+def _content(job: Job) -> Object:
+    left_out = ("apiVersion", "kind", "metadata", "status")
+    return {key: value for key, value in job.state.items() if key not in left_out}
+
+
+def _digest(job: Job) -> str:
+    """Annotations are left out: other controllers keep notes there, and a copy would never rest."""
+    text = json.dumps([_labels(job), _content(job)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _set(state: Object, path: str, value: object) -> None:
+    *parents, last = path.split(".")
+    for key in parents:
+        state = state.setdefault(key, {})
+    state[last] = value
+
+
+def _remove(state: Object, path: str) -> None:
+    above, _, last = path.rpartition(".")
+    parent = field(state, above) if above else state
+    if isinstance(parent, dict):
+        parent.pop(last, None)
