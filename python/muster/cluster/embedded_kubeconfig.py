@@ -152,16 +152,19 @@ def _tls(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:
     except (ssl.SSLError, ValueError):
         raise CredentialsError("`certificate-authority-data` holds no certificate") from None
     if certificate := _pem(user, "client-certificate-data"):
-        # Python takes a key only from a file. This one is private, and gone at once.
-        with tempfile.NamedTemporaryFile("w") as file:
-            print(certificate, _pem(user, "client-key-data"), sep="\n", file=file, flush=True)
-            try:
+        key = _pem(user, "client-key-data")
+        try:
+            # The ssl module reads keys only from files. This one is private, and gone at once.
+            with tempfile.NamedTemporaryFile("w") as file:
+                print(certificate, key, sep="\n", file=file, flush=True)
                 context.load_cert_chain(file.name, password="")
-            except ssl.SSLError:
-                raise CredentialsError(
-                    "`client-certificate-data` and `client-key-data` are not a certificate and "
-                    "its unencrypted key"
-                ) from None
+        except ssl.SSLError:
+            raise CredentialsError(
+                "`client-certificate-data` and `client-key-data` are not a certificate and "
+                "its unencrypted key"
+            ) from None
+        except OSError as error:
+            raise CredentialsError(f"loading a key takes a writable /tmp: {error}") from error
     return context
 
 
