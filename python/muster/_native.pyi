@@ -31,8 +31,8 @@ def migrate(objects: bytes) -> str:
     """
 
 def dispatched_kinds(settings: str) -> list[list[str]]:
-    """Of each kind that can run in another cluster: `apiVersion`, kind and plural, and the dotted
-    paths of the fields that suspend it and that name its manager.
+    """Of each kind that can run in another cluster: `apiVersion`, kind and plural, the dotted
+    paths of the fields that suspend it and that name its manager, and then its `finishedIf`.
     """
 
 def migrated_kinds() -> list[tuple[str, str, str]]:

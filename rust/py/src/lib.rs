@@ -181,7 +181,7 @@ fn migrated_kinds() -> Vec<(String, String, String)> {
 }
 
 #[pyfunction]
-fn dispatched_kinds(settings: &str) -> PyResult<Vec<[String; 5]>> {
+fn dispatched_kinds(settings: &str) -> PyResult<Vec<Vec<String>>> {
     muster_kube::dispatched_kinds(settings).map_err(value_error)
 }
 

@@ -83,15 +83,14 @@ pub fn read(table: &[OwnerKind], row: usize, object: &Loose) -> (OwnerFacts, Opt
     (facts, spec)
 }
 
-/// Of each kind that can run in another cluster: its version, kind and plural, and where it has the fields that
-/// suspend it and that name its manager.
-pub fn dispatched_kinds(settings: &str) -> Result<Vec<[String; 5]>, BadInput> {
+/// Of each kind that can run in another cluster: its version, kind and plural, where it has the fields that
+/// suspend it and that name its manager, and then each condition by which it has ended.
+pub fn dispatched_kinds(settings: &str) -> Result<Vec<Vec<String>>, BadInput> {
     let row = |kind: &OwnerKind| {
         let (suspend, (manager, _)) = (kind.suspend.as_ref()?, kind.managed_by.as_ref()?.parts()?);
-        Some(
-            [&kind.api_version, &kind.kind, &kind.plural, &suspend.0, &manager.0]
-                .map(Name::to_string),
-        )
+        let fields = [&kind.api_version, &kind.kind, &kind.plural, &suspend.0, &manager.0];
+        let endings = kind.finished_if.iter().map(|it| &it.0);
+        Some(fields.into_iter().chain(endings).map(Name::to_string).collect())
     };
     Ok(OwnerKind::table(Settings::read(settings)?.owners).iter().filter_map(row).collect())
 }
