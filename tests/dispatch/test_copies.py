@@ -27,7 +27,7 @@ def stored(spec, **more):
         "resourceVersion": "7",
         "labels": {ADMISSION: "Reserved", "muster.sh/queue": "q"},
         "annotations": {
-            BOOKING: "{}",
+            BOOKING: json.dumps({"uid": "uid", "phase": "Reserved"}),
             CHECK: "Ready",
             "check.muster.sh/x": "Ready",
             "note": "kept",
@@ -88,6 +88,23 @@ def test_a_job_is_left_alone_without_the_manager_field_or_the_booking():
     del unbooked["metadata"]["annotations"][BOOKING]
     for state in (unbooked, stored({}), stored({"managedBy": "example.com/other"})):
         assert Job.read(JOB, state) is None
+
+
+@pytest.mark.parametrize(
+    ("label", "booking", "phase"),
+    [
+        ("Reserved", '{"uid": "uid", "phase": "Queued"}', "Queued"),
+        (None, '{"uid": "uid", "phase": "Admitted"}', "Admitted"),
+        ("Paused", '{"uid": "uid", "phase": "Admitted"}', "Paused"),
+        ("Reserved", '{"uid": "that of its original", "phase": "Reserved"}', None),
+        ("Reserved", "[]", None),
+        ("Reserved", "{", None),
+    ],
+)
+def test_the_booking_tells_the_phase_and_the_label_can_only_pause(label, booking, phase):
+    state = stored({})
+    state["metadata"] |= {"labels": label and {ADMISSION: label}, "annotations": {BOOKING: booking}}
+    assert Job(JOB, state).phase == phase
 
 
 def test_what_only_inherits_a_copys_marks_is_no_copy():

@@ -4,7 +4,7 @@ import pytest
 from world import CLUSTERS, LOST_TIMEOUT, MANAGER, WORKERS, World
 
 from muster.controllers.dispatch.jobs import CHECK, PROBLEM, REASON, UNREACHABLE_SINCE, WORKER
-from muster.controllers.dispatch.plan import GRACE_SECONDS
+from muster.controllers.dispatch.plan import ANSWER_SECONDS, GRACE_SECONDS, next_alarm
 
 COMPLETE = {"succeeded": 1, "conditions": [{"type": "Complete", "status": "True"}]}
 
@@ -88,6 +88,16 @@ def test_what_holds_each_worker_up_is_named_until_it_has_passed(world):
     world.change("b", annotations={REASON: None})
     world.dispatch()
     assert world.check == "Pending"
+
+
+def test_a_worker_on_which_no_muster_runs_is_named_after_a_while(world):
+    world.dispatch()
+    world.change("a", "Queued")
+    assert next_alarm(world.case()) == world.now + ANSWER_SECONDS
+    world.now += ANSWER_SECONDS
+    world.dispatch()
+    assert world.check.startswith("Pending: worker b: nothing there has queued its copy")
+    assert next_alarm(world.case()) is None
 
 
 def test_a_worker_that_refuses_the_copy_blocks_no_other(world):
@@ -242,7 +252,8 @@ def test_a_new_leader_counts_on_from_the_time_on_the_job_but_tries_the_worker_fi
     world.cut_off("a")
     world.now = began + lost_after - 1
     assert world.dispatch() == []
-    world.now += 1
+    world.now = next_alarm(world.case())
+    assert world.now == began + lost_after
     assert world.dispatch() == ["retry"]
 
 

@@ -5,6 +5,8 @@ It plays the API servers' conditional writes and each Muster's admission, one st
 
 import copy
 import itertools
+import json
+import time
 
 from muster.controllers.dispatch import plan
 from muster.controllers.dispatch.copies import Copy
@@ -68,11 +70,12 @@ class World:
         metadata["annotations"] = {key: value for key, value in merged.items() if value is not None}
         if phase:
             metadata["labels"][ADMISSION] = phase
+            metadata["annotations"][BOOKING] = json.dumps({"uid": metadata["uid"], "phase": phase})
             item["spec"]["suspend"] = phase != "Admitted"
 
     def reserve(self, cluster):
         if self.phase(cluster) == "Queued":
-            self.change(cluster, "Reserved", {CHECK: "Pending", BOOKING: "{}", REASON: None})
+            self.change(cluster, "Reserved", {CHECK: "Pending", REASON: None})
 
     def admit(self, cluster):
         """Act on the check as Muster would."""
@@ -105,6 +108,10 @@ class World:
 
     def plan(self, cluster, seen=None):
         """The manager's next writes to a cluster, given the objects as it has seen them."""
+        case = self.case(seen)
+        return plan.on_manager(case) if cluster == MANAGER else plan.on_worker(case, cluster)
+
+    def case(self, seen=None):
         seen = seen or self.objects
         sights = {
             name: Sight(trouble=self.troubles[name])
@@ -115,8 +122,7 @@ class World:
             for name in WORKERS
         }
         job = seen[MANAGER] and Job.read(JOB, seen[MANAGER])
-        case = Case(job, sights, "origin", self.now, LOST_TIMEOUT, self.status_refusal)
-        return plan.on_manager(case) if cluster == MANAGER else plan.on_worker(case, cluster)
+        return Case(job, sights, "origin", self.now, LOST_TIMEOUT, self.status_refusal)
 
     def land(self, cluster, write):
         found = self.objects[cluster]
@@ -168,8 +174,9 @@ class World:
 
     def _create(self, cluster, manifest):
         self.objects[cluster] = manifest
-        uid = f"uid-{next(self._numbers)}"
-        self.change(cluster, metadata=copy.deepcopy(manifest["metadata"]) | {"uid": uid})
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.now))
+        given = {"uid": f"uid-{next(self._numbers)}", "creationTimestamp": now}
+        self.change(cluster, metadata=copy.deepcopy(manifest["metadata"]) | given)
 
 
 def _precondition(write):

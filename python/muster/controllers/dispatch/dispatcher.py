@@ -18,15 +18,7 @@ from muster.cluster.watch import Source, Watch
 from muster.config import Settings
 from muster.config.values import seconds
 from muster.controllers.dispatch import plan
-from muster.controllers.dispatch.jobs import (
-    ADMISSION,
-    CHECK,
-    WORKER,
-    Job,
-    Key,
-    Kind,
-    dispatched_kinds,
-)
+from muster.controllers.dispatch.jobs import CHECK, WORKER, Job, Key, Kind, dispatched_kinds
 from muster.controllers.dispatch.outbox import Outbox
 from muster.controllers.dispatch.plan import Case, Sight, Trouble
 from muster.controllers.dispatch.worker import Worker
@@ -109,8 +101,7 @@ class Dispatcher:
         self._workers: dict[str, Worker] = {}
         self._lost_timeout = 0.0
         self._configured_at = 0.0
-        self._on_the_clock: set[Key] = set()
-        """Jobs whose worker is out of reach."""
+        self._alarms: dict[Key, float] = {}
 
     def configure(self, settings: Settings, tasks: TaskGroup) -> None:
         self._lost_timeout = seconds(settings.dispatch.lost_timeout)
@@ -135,8 +126,9 @@ class Dispatcher:
                 tasks.start_soon(self._outbox.run)
                 tasks.start_soon(self._keep_time)
                 for kind, mirror in self._jobs.items():
-                    path = f"{kind.path()}?labelSelector={ADMISSION}"
-                    source = Source(f"dispatch/{kind.resource}", path, optional=True, foreign=True)
+                    # Not by label: a job that lost it for a moment would pass for deleted.
+                    name = f"dispatch/{kind.resource}"
+                    source = Source(name, kind.path(), optional=True, foreign=True)
                     tasks.start_soon(Watch(self.client, source, mirror, discovery).run)
         finally:
             for worker in self._workers.values():
@@ -173,14 +165,16 @@ class Dispatcher:
     async def _keep_time(self) -> None:
         while True:
             await anyio.sleep(TICK_SECONDS)
-            while self._on_the_clock:
-                self._outbox.stir(self._on_the_clock.pop())
+            now = time.time()
+            for key in [key for key, moment in self._alarms.items() if moment <= now]:
+                self._outbox.stir(key)
 
     def _plan(self, key: Key) -> list[Write]:
+        self._alarms.pop(key, None)
         if not (case := self._case(key)):
             return []
-        if case.job and case.job.worker is not None and case.workers[case.job.worker].trouble:
-            self._on_the_clock.add(key)
+        if (moment := plan.next_alarm(case)) is not None:
+            self._alarms[key] = moment
         return plan.on_manager(case)
 
     def _case(self, key: Key) -> Case | None:

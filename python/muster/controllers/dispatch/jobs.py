@@ -1,6 +1,8 @@
 """The kinds of job that can be dispatched, and what admission has written on one."""
 
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
@@ -103,9 +105,15 @@ class Queued:
         status = self.state.get("status")
         return status if isinstance(status, dict) else {}
 
-    @property
+    @cached_property
     def phase(self) -> str | None:
-        return self.labels.get(ADMISSION)
+        """None until its cluster's Muster has booked it. Anyone can set the label, to pause it."""
+        try:
+            booking = json.loads(self.annotations[BOOKING])
+            phase = str(booking["phase"]) if booking["uid"] == self.uid else None
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return None
+        return "Paused" if phase and self.labels.get(ADMISSION) == "Paused" else phase
 
     @property
     def has_place(self) -> bool:
@@ -138,7 +146,7 @@ class Job(Queued):
     def read(cls, kind: Kind, state: Object) -> Self | None:
         """None if it is not for dispatch, or only waits: a long queue takes no memory here."""
         job = cls(kind, state)
-        is_ours = field(state, kind.managed_by) in MANAGERS and BOOKING in job.annotations
+        is_ours = field(state, kind.managed_by) in MANAGERS and job.phase is not None
         return job if is_ours and (job.has_place or job.worker is not None) else None
 
     @property

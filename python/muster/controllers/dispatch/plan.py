@@ -4,6 +4,7 @@ Each function returns writes in the order in which they are to be tried. After o
 anything, the case is looked at afresh.
 """
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from muster.controllers.dispatch.writes import Write
 
 GRACE_SECONDS = 30.0
 """A leader tries a worker for this long itself, whatever its predecessor wrote on the job."""
+ANSWER_SECONDS = 30.0
+"""A copy that has not been booked after this long is said to be ignored."""
 
 _LONGEST_WORDS = 400
 _NO_PROBLEM: dict[str, str | None] = {PROBLEM: None, UNREACHABLE_SINCE: None}
@@ -86,6 +89,16 @@ def on_manager(case: Case) -> list[Write]:
     return _follow(case, job, copy, sight.failure)
 
 
+def next_alarm(case: Case) -> float | None:
+    """When `on_manager` may say something else although no object has changed."""
+    job, moments = case.job, []
+    if job and job.worker is None:
+        moments = [_answer_due(sight.copy) for sight in case.workers.values() if sight.copy]
+    elif job and job.worker is not None and (trouble := case.workers[job.worker].trouble):
+        moments = [_lost_at(case, job, trouble)]
+    return min((each for each in moments if case.now < each < math.inf), default=None)
+
+
 def _is_wanted(case: Case, job: Job, copy: Copy, worker: str) -> bool:
     if job.worker is None:
         return job.is_on_offer and not copy.was_started and copy.is_up_to_date(job)
@@ -123,32 +136,46 @@ def _explain_wait(case: Case, job: Job) -> list[Write]:
     if not all(sight.copy or sight.trouble or sight.failure for sight in sights):
         # An answer is on its way. Until then the words could only be less true than they are.
         return []
-    causes = {name: _obstacle(sight) for name, sight in case.workers.items()}
+    causes = {name: _obstacle(sight, case.now) for name, sight in case.workers.items()}
     words = "; ".join(_about(name, cause) for name, cause in causes.items() if cause)
     if {sight.copy.phase for sight in sights if sight.copy} == {"Paused"}:
         return _retry(job, words)
     return writes.annotate("note", job, {CHECK: f"Pending: {words}" if words else "Pending"})
 
 
-def _obstacle(sight: Sight) -> str | None:
+def _obstacle(sight: Sight, now: float) -> str | None:
     if sight.trouble:
         return sight.trouble.cause
     if sight.failure or sight.copy is None:
         return sight.failure
     if sight.copy.was_started:
         return "an earlier copy is being stopped"
+    if now >= _answer_due(sight.copy):
+        return "nothing there has queued its copy; check that Muster runs there"
     if sight.copy.phase == "Paused":
         return f"its copy was paused{_reason(sight.copy)}"
     return sight.copy.annotations.get(REASON) if sight.copy.phase == "Queued" else None
 
 
-def _out_of_reach(case: Case, job: Job, trouble: Trouble) -> list[Write]:
+def _answer_due(copy: Copy) -> float:
+    created = _read_time(copy.metadata.get("creationTimestamp", ""))
+    return math.inf if copy.phase or created is None else created + ANSWER_SECONDS
+
+
+def _unreachable_since(job: Job, trouble: Trouble) -> float:
     stored = _read_time(job.annotations.get(UNREACHABLE_SINCE, ""))
-    since = trouble.since if stored is None else min(stored, trouble.since)
-    lost_at = max(since + case.lost_timeout, trouble.since + min(GRACE_SECONDS, case.lost_timeout))
-    if case.now < lost_at:
-        problem = _about(job.worker, trouble.cause)
-        return writes.annotate("note", job, {PROBLEM: problem, UNREACHABLE_SINCE: _time(since)})
+    return trouble.since if stored is None else min(stored, trouble.since)
+
+
+def _lost_at(case: Case, job: Job, trouble: Trouble) -> float:
+    tried_enough = trouble.since + min(GRACE_SECONDS, case.lost_timeout)
+    return max(_unreachable_since(job, trouble) + case.lost_timeout, tried_enough)
+
+
+def _out_of_reach(case: Case, job: Job, trouble: Trouble) -> list[Write]:
+    if case.now < _lost_at(case, job, trouble):
+        problem, since = _about(job.worker, trouble.cause), _time(_unreachable_since(job, trouble))
+        return writes.annotate("note", job, {PROBLEM: problem, UNREACHABLE_SINCE: since})
     if job.is_leaving:
         return _withdraw(case, job)
     return _retry(job, f"worker {job.worker} is lost: {_shortened(trouble.cause)}")
