@@ -1,9 +1,17 @@
+import json
 import random
 
 import pytest
 from world import CLUSTERS, LOST_TIMEOUT, MANAGER, WORKERS, World
 
-from muster.controllers.dispatch.jobs import CHECK, PROBLEM, REASON, UNREACHABLE_SINCE, WORKER
+from muster.controllers.dispatch.jobs import (
+    BOOKING,
+    CHECK,
+    PROBLEM,
+    REASON,
+    UNREACHABLE_SINCE,
+    WORKER,
+)
 from muster.controllers.dispatch.plan import ANSWER_SECONDS, GRACE_SECONDS, next_alarm
 
 COMPLETE = {"succeeded": 1, "conditions": [{"type": "Complete", "status": "True"}]}
@@ -144,6 +152,14 @@ def test_a_copy_that_loses_its_place_sends_the_job_back_to_its_queue(world, mish
     world.settle()
     assert (world.phase(MANAGER), world.copies) == ("Queued", [])
     world.run_on("b")
+
+
+def test_a_job_whose_copy_has_had_its_time_is_not_tried_again(world):
+    world.run_on("a").change("a", "Paused")
+    booking = json.loads(world.annotation("a", BOOKING)) | {"expired": True}
+    world.change("a", annotations={BOOKING: json.dumps(booking)})
+    assert world.dispatch() == ["reject", "delete"]
+    assert world.check == "Rejected: its copy on worker a reached its time limit"
 
 
 def test_a_job_whose_worker_was_struck_out_by_hand_is_not_left_admitted(world):

@@ -106,13 +106,20 @@ class Queued:
         return status if isinstance(status, dict) else {}
 
     @cached_property
-    def phase(self) -> str | None:
-        """None until its cluster's Muster has booked it. Anyone can set the label, to pause it."""
+    def booking(self) -> Object:
+        """Empty until its cluster's Muster has written one."""
         try:
-            booking = json.loads(self.annotations[BOOKING])
-            phase = str(booking["phase"]) if booking["uid"] == self.uid else None
+            booking: Object = json.loads(self.annotations[BOOKING])
+            is_own = booking["uid"] == self.uid
         except (ValueError, KeyError, TypeError, RecursionError):
-            return None
+            return {}
+        # The rest names a node for each pod, and may be large.
+        return {key: booking.get(key) for key in ("phase", "expired")} if is_own else {}
+
+    @property
+    def phase(self) -> str | None:
+        """Anyone can set the label, so that is believed only when it pauses."""
+        phase: str | None = self.booking.get("phase")
         return "Paused" if phase and self.labels.get(ADMISSION) == "Paused" else phase
 
     @property

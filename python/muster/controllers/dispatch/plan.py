@@ -84,6 +84,10 @@ def on_manager(case: Case) -> list[Write]:
         return _withdraw(case, job)
     if copy is None:
         return _retry(job, f"its copy on worker {job.worker} was deleted")
+    if not job.is_leaving and copy.booking.get("expired") and not copy.is_finished:
+        # Each new copy would have a new clock, so the job would run for ever.
+        why = f"its copy on worker {job.worker} reached its time limit"
+        return writes.annotate("reject", job, {CHECK: f"Rejected: {why}"})
     if not job.is_leaving and (how := _displacement(copy)):
         return _retry(job, f"its copy on worker {job.worker} {how}")
     return _follow(case, job, copy, sight.failure)

@@ -8,7 +8,9 @@ from muster.cluster.decoded import Object
 from muster.controllers.dispatch.copies import Copy
 from muster.controllers.dispatch.jobs import Job, Queued
 
-Purpose = Literal["offer", "choose", "start", "note", "status", "retry", "withdraw", "delete"]
+Purpose = Literal[
+    "offer", "choose", "start", "note", "status", "retry", "reject", "withdraw", "delete"
+]
 
 
 class Write(NamedTuple):
