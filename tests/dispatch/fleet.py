@@ -80,7 +80,7 @@ class Cluster:
 class Worker(Cluster):
     def __init__(self, name, stack):
         super().__init__(name, stack.enter_context(ControlPlane()), stack, {})
-        self.api.create(manifests.node(name, 16))
+        self.api.create(manifests.node(name, 8))
         self.api.create_all(example("dispatch/worker-access.yaml"))
         self.kubelet = stack.enter_context(Kubelet(self.api))
         self.token = self.plane.token_for("manager")

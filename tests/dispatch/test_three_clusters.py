@@ -1,11 +1,10 @@
 """Dispatch between real clusters, with the chart's rights on the manager and on the workers.
 
-It is one test, so that the workers are started once however the tests are shared out. Each step
-leaves no job behind.
+It is one test, so that the workers are started once however the tests are shared out.
 """
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -25,12 +24,12 @@ def fleet(plane, api):
 
 def test_a_manager_and_two_workers(fleet, tmp_path):
     bad_secrets_are_named_and_block_no_other_worker(fleet, tmp_path)
-    the_end_is_copied_back_and_deleting_cancels(fleet)
     the_choice_of_a_killed_manager_stands(fleet)
     each_of_a_burst_starts_once_through_kills(fleet)
     a_job_leaves_its_worker_when_either_side_evicts_it(fleet)
-    another_kind_gets_its_status_too(fleet)
-    a_stopped_worker_loses_its_job_and_is_cleared_when_it_resumes(fleet)
+    with a_stopped_worker_loses_its_job_and_is_cleared_when_it_resumes(fleet):
+        the_end_is_copied_back_and_deleting_cancels(fleet, fleet.east)
+        another_kind_gets_its_status_too(fleet, fleet.east)
     assert not any(fleet.manager.pods_made.values())
     assert [worker.kubelet.faults for worker in fleet.workers] == [[], []]
 
@@ -63,29 +62,9 @@ def bad_secrets_are_named_and_block_no_other_worker(fleet, tmp_path):
     delete_all(fleet)
 
 
-def the_end_is_copied_back_and_deleting_cancels(fleet):
-    manager, east, west = fleet.clusters
-    east.api.create(manifests.job(manifests.pod("fails"), suspend=True))
-    east.set_queue(state="Hold")
-    fleet.submit("succeeds", completionMode="Indexed")
-    fleet.submit("fails", backoffLimit=0)
-    fleet.submit("cancelled")
-    for job in manager.names():
-        fleet.expect_running(job, west)
-    west.finish("succeeds")
-    west.kubelet.finish(west.pods("fails")[0], exit_code=1)
-    manager.api.delete("Job", "cancelled", propagationPolicy="Background")
-    fleet.expect(lambda: fleet.conditions("succeeds"), ["SuccessCriteriaMet", "Complete"])
-    assert fleet.status("succeeds")["completedIndexes"] == "0,1"
-    fleet.expect(lambda: fleet.conditions("fails"), ["FailureTarget", "Failed"])
-    fleet.expect(lambda: (west.job("cancelled"), west.pods("cancelled")), ({}, []))
-    fleet.expect(east.names, ["fails"])
-    east.api.delete("Job", "fails", propagationPolicy="Background")
-    delete_all(fleet)
-
-
 def the_choice_of_a_killed_manager_stands(fleet):
     manager, east, west = fleet.clusters
+    east.set_queue(state="Hold")
     fleet.submit("orphan")
     fleet.expect_running("orphan", west)
     rights = "list", "watch", "create"
@@ -106,8 +85,8 @@ def the_choice_of_a_killed_manager_stands(fleet):
 
 def each_of_a_burst_starts_once_through_kills(fleet):
     """Neither worker has room for all."""
-    manager, jobs = fleet.manager, [f"burst-{number}" for number in range(10)]
-    for batch in (jobs[:5], jobs[5:]):
+    manager, jobs = fleet.manager, [f"burst-{number}" for number in range(6)]
+    for batch in (jobs[:3], jobs[3:]):
         for job in batch:
             fleet.submit(job)
         fleet.expect(lambda first=batch[0]: any(each.job(first) for each in fleet.workers), True)
@@ -122,10 +101,14 @@ def each_of_a_burst_starts_once_through_kills(fleet):
 
 def a_job_leaves_its_worker_when_either_side_evicts_it(fleet):
     manager, east, west = fleet.clusters
-    west.set_queue(state="Hold")
+    namesake = west.api.create(manifests.job(manifests.pod("moved"), suspend=True))
+    east.set_queue(state="Hold")
     fleet.submit("moved")
+    fleet.expect(lambda: "worker west: a namesake is there" in fleet.check("moved"), True)
+    east.set_queue(state="Open")
     fleet.expect_running("moved", east)
-    west.set_queue(state="Open")
+    assert west.job("moved")["metadata"]["uid"] == namesake["metadata"]["uid"]
+    west.api.delete("Job", "moved", propagationPolicy="Background")
     east.set_queue(state="Drain")
     fleet.expect_running("moved", west)
 
@@ -138,43 +121,57 @@ def a_job_leaves_its_worker_when_either_side_evicts_it(fleet):
     manager.set_queue(state="Open")
 
 
-def another_kind_gets_its_status_too(fleet):
-    manager, _, west = fleet.clusters
-    (jobset,) = example("workloads/jobset.yaml")
-    name = jobset["metadata"]["name"]
-    jobset["metadata"]["labels"] = {manifests.QUEUE: QUEUE}
-    jobset["spec"] |= {"suspend": True, "managedBy": "muster.sh/dispatch"}
-    manager.api.create(jobset)
-    fleet.expect(lambda: west.phase(name, "JobSet"), "Admitted")
-    assert "managedBy" not in west.job(name, "JobSet")["spec"]
-    status = {"conditions": [{"type": "Completed", "status": "True"}]}
-    west.api.patch("JobSet", name, {"status": status}, subresource="status")
-    fleet.expect(lambda: fleet.status(name, "JobSet"), status)
-    delete_all(fleet, "JobSet")
-
-
+@contextmanager
 def a_stopped_worker_loses_its_job_and_is_cleared_when_it_resumes(fleet):
+    """Its silence takes ten seconds to tell. Meanwhile the other worker must go on as usual."""
     manager, east, west = fleet.clusters
     fleet.submit("stranded")
     fleet.expect_running("stranded", west)
     east.set_queue(state="Open")
     with west.plane.api_server.frozen():
-        fleet.submit("meanwhile")
-        fleet.expect_running("meanwhile", east)
+        yield
         problem = f"worker west: no answer from {west.plane.server}: timed out"
         fleet.expect(lambda: manager.annotation("stranded", PROBLEM), problem)
         assert (manager.phase("stranded"), east.job("stranded")) == ("Admitted", {})
         assert manager.muster.metric("muster_dispatch_worker_reachable", worker="west") == 0
         fleet.set_lost_timeout("1s")
         fleet.expect_running("stranded", east)
-    fleet.expect(lambda: (west.names(), west.pods("stranded")), ([], []))
+    fleet.expect(lambda: (west.names(), west.names("JobSet"), west.names("Pod")), ([], [], []))
     east.finish("stranded")
     fleet.expect(lambda: fleet.conditions("stranded"), ["SuccessCriteriaMet", "Complete"])
     assert fleet.pods_made("stranded") == {"east": 2, "west": 2}
-    assert fleet.pods_made("meanwhile") == {"east": 2}
+    assert fleet.pods_made("succeeds") == {"east": 2}
 
 
-def delete_all(fleet, kind="Job"):
+def the_end_is_copied_back_and_deleting_cancels(fleet, worker):
+    fleet.submit("succeeds", completionMode="Indexed")
+    fleet.submit("fails", backoffLimit=0)
+    fleet.submit("cancelled")
+    for job in ("succeeds", "fails", "cancelled"):
+        fleet.expect_running(job, worker)
+    worker.finish("succeeds")
+    worker.kubelet.finish(worker.pods("fails")[0], exit_code=1)
+    fleet.manager.api.delete("Job", "cancelled", propagationPolicy="Background")
+    fleet.expect(lambda: fleet.conditions("succeeds"), ["SuccessCriteriaMet", "Complete"])
+    assert fleet.status("succeeds")["completedIndexes"] == "0,1"
+    fleet.expect(lambda: fleet.conditions("fails"), ["FailureTarget", "Failed"])
+    fleet.expect(lambda: (worker.job("cancelled"), worker.pods("cancelled")), ({}, []))
+
+
+def another_kind_gets_its_status_too(fleet, worker):
+    (jobset,) = example("workloads/jobset.yaml")
+    name = jobset["metadata"]["name"]
+    jobset["metadata"]["labels"] = {manifests.QUEUE: QUEUE}
+    jobset["spec"] |= {"suspend": True, "managedBy": "muster.sh/dispatch"}
+    fleet.manager.api.create(jobset)
+    fleet.expect(lambda: worker.phase(name, "JobSet"), "Admitted")
+    assert "managedBy" not in worker.job(name, "JobSet")["spec"]
+    status = {"conditions": [{"type": "Completed", "status": "True"}]}
+    worker.api.patch("JobSet", name, {"status": status}, subresource="status")
+    fleet.expect(lambda: fleet.status(name, "JobSet"), status)
+
+
+def delete_all(fleet):
     __tracebackhide__ = True
-    fleet.manager.api.delete_all(kind)
-    fleet.expect(lambda: [each.names(kind) + each.names("Pod") for each in fleet.workers], [[], []])
+    fleet.manager.api.delete_all("Job")
+    fleet.expect(lambda: [each.names() + each.names("Pod") for each in fleet.workers], [[], []])
