@@ -41,7 +41,7 @@ pub const MIN_PARALLELISM: &str = "muster.sh/min-parallelism";
 pub const ADMISSION: &str = "muster.sh/admission";
 pub const BOOKING: &str = "muster.sh/booking";
 pub const REASON: &str = "muster.sh/reason";
-/// On the pods of an admitted job: its UID, a slash and their role.
+/// On the pods of an admitted job: the id of its grant, a slash and their role.
 pub const ADMITTED: &str = "muster.sh/admitted";
 /// With a check's name.
 pub const CHECK: &str = "check.muster.sh/";
@@ -49,7 +49,12 @@ pub const CHECK: &str = "check.muster.sh/";
 pub const DISPATCH: &str = "muster.sh/dispatch";
 pub const WORKER: &str = "muster.sh/worker";
 pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
-pub const KUEUE_GATE: &str = "kueue.x-k8s.io/admission";
+pub const KUEUE_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";
+pub const KUEUE_GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/topology"];
+/// Some kinds take no `managedBy` but Kueue's.
+pub const DISPATCHERS: [&str; 2] = [DISPATCH, "kueue.x-k8s.io/multikueue"];
+pub const EQUAL_COMPLETIONS: [&str; 2] =
+    ["muster.sh/completions-equal-parallelism", "kueue.x-k8s.io/job-completions-equal-parallelism"];
 
 /// The one UsageRecord.
 pub const HISTORY: &str = "history";
@@ -73,7 +78,7 @@ pub const TIER: &str = "hypernode.muster.sh/tier-";
 pub const IMPLIED_LEVELS: [&str; 4] = [REGION, ZONE, "nvidia.com/gpu.clique", HOST];
 
 /// Labels or annotations by which controllers number their pods, in the order in which they count.
-pub const INDEXES: [&str; 7] = [
+pub const INDEXES: [&str; 8] = [
     "gang.scheduling.koordinator.sh/network-topology-index",
     "batch.kubernetes.io/job-completion-index",
     "leaderworkerset.sigs.k8s.io/worker-index",
@@ -81,6 +86,7 @@ pub const INDEXES: [&str; 7] = [
     "ray.io/replica-host-index",
     "volcano.sh/task-index",
     "apps.kubernetes.io/pod-index",
+    KUEUE_INDEX,
 ];
 pub const JOB_INDEX: &str = "jobset.sigs.k8s.io/job-global-index";
 

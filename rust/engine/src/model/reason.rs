@@ -55,6 +55,10 @@ pub enum Reason {
         queue: Name,
     },
     NoNodes,
+    /// No node is of a flavor that its queue lets it use, and whose taints it tolerates.
+    NoFlavor {
+        queue: Name,
+    },
     /// Rules keep the pod off every node. The obstacle is that of the nodes that got furthest.
     NoNodeSuits {
         rules: Interned<Rules>,
@@ -207,6 +211,8 @@ pub enum Figures {
 pub enum Restraint {
     /// The claimant's own.
     Policy,
+    /// That of its queue.
+    QueuePolicy,
     /// It has evicted more than once, and then failed to start.
     Letdowns,
     MinRuntime,

@@ -8,12 +8,14 @@
 mod census;
 mod frameworks;
 mod inquiries;
+mod kueue;
 mod layout;
 mod levels;
 mod lineage;
 mod queues;
 mod seating;
 mod standing;
+mod templates;
 mod tree;
 mod wishes;
 
@@ -30,12 +32,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::census::{Census, Seat, Source};
 pub use self::census::{Counts, State};
 pub use self::inquiries::Inquiries;
+pub use self::kueue::{Kueue, inlet_name, is_inlet};
 pub use self::layout::{Layout, MOST_SUBGROUPS, Ranks, Replicas, Role};
 pub use self::levels::{Domain, Level, Levels, tier_level};
 pub use self::lineage::Job;
 pub use self::queues::{ForeignQueue, Kinds, Queues};
 pub use self::seating::plain;
-pub use self::tree::least_pods;
+pub use self::tree::{least_pods, lower_minimums};
 pub use self::wishes::Wishes;
 use crate::dialect::{Note, System};
 use crate::names;
@@ -105,9 +108,14 @@ pub struct Grouping {
     pub taken_over: Vec<System>,
     pub queues: Queues,
     pub levels: Levels,
+    pub kueue: Kueue,
     /// Those of other systems. The settings' own go first.
     pub foreign_flavors: Flavors,
     pub are_flavors_stale: bool,
+    /// The one that is the cluster's default.
+    pub default_priority_class: Option<Name>,
+    /// Grows whenever every pod is seated anew.
+    pub epoch: u64,
     pub inquiries: Inquiries,
     /// By UID, as are the owners.
     pods: FxHashMap<Name, Filed>,
@@ -143,9 +151,10 @@ impl Grouping {
         &mut self,
         pod: &PodRef,
         labels: &Labels,
-        applicant: Applicant,
+        mut applicant: Applicant,
         engine: &Engine,
     ) -> (Affiliation, bool) {
+        applicant.own.wishes = self.heeded(applicant.own.wishes);
         let is_plain = is_plain(&applicant, labels);
         let Applicant { own, rank, maker, state, gang_start } = applicant;
         if is_plain {
@@ -184,7 +193,10 @@ impl Grouping {
         self.relink(uid, filed.maker.map(|maker| maker.uid.clone()), None);
     }
 
-    pub fn observe_owner(&mut self, key: &Key, facts: OwnerFacts) {
+    pub fn observe_owner(&mut self, key: &Key, mut facts: OwnerFacts) {
+        if facts.wishes.asks_of_kueue.is_some() {
+            facts.wishes = Arc::new(self.heeded(Arc::unwrap_or_clone(facts.wishes)));
+        }
         let uid = &key.name;
         let before = self.owners.get(uid).map(|known| &known.facts);
         if before == Some(&facts) {
@@ -272,14 +284,20 @@ impl Grouping {
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.stale_pods.is_empty() || !self.stale_gangs.is_empty() || self.inquiries.has_answers()
+        self.are_all_stale
+            || !self.stale_pods.is_empty()
+            || !self.stale_gangs.is_empty()
+            || self.inquiries.has_answers()
+            || self.kueue.has_changed
     }
 
     pub fn catch_up(&mut self, engine: &mut Engine) {
+        self.follow_kueue(engine);
         for uid in self.inquiries.take_answered() {
             self.touch_below(&uid);
         }
         if self.levels.take_change(engine) | std::mem::take(&mut self.are_all_stale) {
+            self.epoch += 1;
             self.stale_pods.extend(self.pods.keys().cloned());
         }
         while let Some(uid) = self.stale_pods.pop_first() {
@@ -297,6 +315,12 @@ impl Grouping {
         while let Some(key) = self.stale_gangs.pop_first() {
             self.describe(&key, engine);
         }
+    }
+
+    /// `None` if Muster does not answer to this scheduler name. Otherwise whose name it is, if not Muster's own.
+    pub fn addressee(&self, scheduler: &str) -> Option<Option<System>> {
+        let system = self.taken_over.iter().find(|it| it.answers_to(scheduler)).copied();
+        (scheduler == names::SCHEDULER || system.is_some()).then_some(system)
     }
 
     /// The pods of another system's group.
