@@ -68,7 +68,7 @@ class Cluster:
         def count():
             for event in watch:
                 if event["type"] == "ADDED":
-                    self.pods_made[event["object"]["metadata"]["labels"]["job-name"]] += 1
+                    self.pods_made[event["object"]["metadata"]["labels"].get("job-name")] += 1
 
         watch = self.api.watch("Pod", self.api.snapshot("Pod")[1])
         thread = threading.Thread(target=count)

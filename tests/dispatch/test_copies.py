@@ -6,7 +6,7 @@ from world import JOB
 from muster.config import parse_settings
 from muster.config.values import seconds
 from muster.controllers.dispatch import status
-from muster.controllers.dispatch.copies import COPY_OF, ORIGIN, Copy, manifest
+from muster.controllers.dispatch.copies import COPY_OF, ORIGIN, Copy, catching_up, manifest
 from muster.controllers.dispatch.jobs import ADMISSION, BOOKING, CHECK, Job, dispatched_kinds
 
 OWN_KIND = """
@@ -81,6 +81,22 @@ def test_other_kinds_have_their_fields_where_the_table_says():
     spec = {"runPolicy": {"managedBy": "kueue.x-k8s.io/multikueue", "backoffLimit": 3}}
     made = manifest(Job.read(KINDS["PyTorchJob"], stored(spec)), "o", "a")
     assert made["spec"] == {"runPolicy": {"suspend": True, "backoffLimit": 3}}
+
+
+def test_numbers_follow_an_edit_of_the_job_and_otherwise_are_the_workers_to_change():
+    def cluster(replicas, grace=30, **more):
+        pod = {"containers": [], "terminationGracePeriodSeconds": grace}
+        groups = [{"replicas": replicas, "template": {"spec": pod}}]
+        return Job(KINDS["RayCluster"], stored({"workerGroupSpecs": groups, **more}))
+
+    made = manifest(cluster(4), "o", "a")
+    made["spec"]["workerGroupSpecs"][0]["replicas"] = 3
+    copy = Copy.read(KINDS["RayCluster"], made)
+    assert catching_up(cluster(4, grace=5, suspend=False, ttlSecondsAfterFinished=0), copy) == []
+    change, mark = catching_up(cluster(1), copy)
+    assert change == {"op": "add", "path": "/spec/workerGroupSpecs/0/replicas", "value": 1}
+    made["metadata"]["annotations"][COPY_OF] = mark["value"]
+    assert catching_up(cluster(1), Copy.read(KINDS["RayCluster"], made)) == []
 
 
 def test_a_job_is_left_alone_without_the_manager_field_or_the_booking():

@@ -28,7 +28,7 @@ def test_a_manager_and_two_workers(fleet, tmp_path):
     each_of_a_burst_starts_once_through_kills(fleet)
     a_job_leaves_its_worker_when_either_side_evicts_it(fleet)
     with a_stopped_worker_loses_its_job_and_is_cleared_when_it_resumes(fleet):
-        the_end_is_copied_back_and_deleting_cancels(fleet, fleet.east)
+        the_end_is_copied_back_and_edits_and_deletion_are_passed_on(fleet, fleet.east)
         another_kind_gets_its_status_too(fleet, fleet.east)
     assert not any(fleet.manager.pods_made.values())
     assert [worker.kubelet.faults for worker in fleet.workers] == [[], []]
@@ -143,7 +143,7 @@ def a_stopped_worker_loses_its_job_and_is_cleared_when_it_resumes(fleet):
     assert fleet.pods_made("succeeds") == {"east": 2}
 
 
-def the_end_is_copied_back_and_deleting_cancels(fleet, worker):
+def the_end_is_copied_back_and_edits_and_deletion_are_passed_on(fleet, worker):
     fleet.submit("succeeds", completionMode="Indexed")
     fleet.submit("fails", backoffLimit=0)
     fleet.submit("cancelled")
@@ -151,6 +151,8 @@ def the_end_is_copied_back_and_deleting_cancels(fleet, worker):
         fleet.expect_running(job, worker)
     worker.finish("succeeds")
     worker.kubelet.finish(worker.pods("fails")[0], exit_code=1)
+    fleet.manager.api.patch("Job", "cancelled", {"spec": {"parallelism": 1}})
+    fleet.expect(lambda: len(worker.pods("cancelled")), 1)
     fleet.manager.api.delete("Job", "cancelled", propagationPolicy="Background")
     fleet.expect(lambda: fleet.conditions("succeeds"), ["SuccessCriteriaMet", "Complete"])
     assert fleet.status("succeeds")["completedIndexes"] == "0,1"

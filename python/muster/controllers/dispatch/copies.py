@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -35,6 +36,8 @@ class Mark(NamedTuple):
     uid: str
     worker: str
     digest: str
+    numbers: str
+    """The digest of just those fields that follow the job while the copy runs."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Copy(Queued):
 
 def manifest(job: Job, origin: str, worker: str) -> Object:
     """Suspended, and with a check that only the manager makes ready."""
-    mark = Mark(_title(job.kind, job.state), job.uid, worker, _digest(job))
+    mark = Mark(_title(job.kind, job.state), job.uid, worker, _digest(job), _hash(_numbers(job)))
     annotations = {
         key: value
         for key, value in job.annotations.items()
@@ -95,6 +98,41 @@ def manifest(job: Job, origin: str, worker: str) -> Object:
     return made
 
 
+def catching_up(job: Job, copy: Copy) -> list[Object]:
+    """JSON patch operations that give the copy the job's numbers, if those were edited.
+
+    A job that is scaled down gives up quota on the manager, so its copy must shrink too.
+    """
+    numbers = _numbers(job)
+    if copy.mark.numbers == _hash(numbers):
+        return []
+    mark = json.dumps(copy.mark._replace(numbers=_hash(numbers))._asdict())
+    own = _numbers(copy)
+    changes = {path: value for path, value in numbers.items() if own.get(path) != value}
+    wanted = {**changes, f"/metadata/annotations/{_escaped(COPY_OF)}": mark}
+    return [{"op": "add", "path": path, "value": value} for path, value in wanted.items()]
+
+
+def _numbers(item: Queued) -> dict[str, int]:
+    """Replicas, deadlines and the like, by JSON pointer. Those of pods are left out."""
+
+    def walk(path: str, value: object) -> Iterator[tuple[str, int]]:
+        if isinstance(value, list):
+            for index, each in enumerate(value):
+                yield from walk(f"{path}/{index}", each) if isinstance(each, dict) else ()
+        elif isinstance(value, dict) and "containers" not in value:
+            for key, each in value.items():
+                yield from walk(f"{path}/{_escaped(key)}", each)
+        elif type(value) is int and path[1:].replace("/", ".") not in _TIMES_TO_LIVE:
+            yield path, value
+
+    return dict(walk("/spec", item.state.get("spec")))
+
+
+def _escaped(key: str) -> str:
+    return key.replace("~", "~0").replace("/", "~1")
+
+
 def _title(kind: Kind, state: Object) -> str:
     return f"{kind.name}/{state['metadata']['name']}"
 
@@ -110,8 +148,11 @@ def _content(job: Job) -> Object:
 
 def _digest(job: Job) -> str:
     """Annotations are left out: other controllers keep notes there, and a copy would never rest."""
-    text = json.dumps([_labels(job), _content(job)], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return _hash([_labels(job), _content(job)])
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _set(state: Object, path: str, value: object) -> None:

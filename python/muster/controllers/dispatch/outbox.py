@@ -31,6 +31,7 @@ WATCH_LAG_SECONDS = 10.0
 _DOING: dict[Purpose, str] = {
     "offer": "create the copy",
     "start": "start the copy",
+    "edit": "edit the copy",
     "delete": "delete the copy",
     "status": "copy the status",
 }

@@ -61,9 +61,12 @@ def on_worker(case: Case, worker: str) -> list[Write]:
         return []
     if job is None or not _is_wanted(case, job, copy, worker):
         return [writes.delete(copy)]
-    if job.worker == worker and job.may_start and copy.is_reserved:
-        return writes.annotate("start", copy, {CHECK: "Ready", STARTED: "true"})
-    return []
+    if job.worker != worker or copy.is_finished:
+        return []
+    planned = writes.edit(copy, copies.catching_up(job, copy))
+    if job.may_start and copy.is_reserved:
+        planned += writes.annotate("start", copy, {CHECK: "Ready", STARTED: "true"})
+    return planned
 
 
 def on_manager(case: Case) -> list[Write]:

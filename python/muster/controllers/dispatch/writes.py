@@ -9,7 +9,7 @@ from muster.controllers.dispatch.copies import Copy
 from muster.controllers.dispatch.jobs import Job, Queued
 
 Purpose = Literal[
-    "offer", "choose", "start", "note", "status", "retry", "reject", "withdraw", "delete"
+    "offer", "choose", "start", "edit", "note", "status", "retry", "reject", "withdraw", "delete"
 ]
 
 
@@ -39,13 +39,20 @@ def annotate(purpose: Purpose, item: Queued, wanted: Mapping[str, str | None]) -
     return [Write(purpose, "PATCH", item.path, MERGE_PATCH, patch, item.version)] if changes else []
 
 
+def edit(copy: Copy, operations: list[Object]) -> list[Write]:
+    patch = [_precondition(copy), *operations]
+    return (
+        [Write("edit", "PATCH", copy.path, JSON_PATCH, patch, copy.version)] if operations else []
+    )
+
+
 def set_status(job: Job, status: Object) -> list[Write]:
     if status == job.status:
         return []
     # An empty status may lack fields that its kind requires, but none at all is always allowed.
     is_removed = not status and not job.kind.is_batch_job
     patch = [
-        {"op": "replace", "path": "/metadata/resourceVersion", "value": job.version},
+        _precondition(job),
         {"op": "remove", "path": "/status"}
         if is_removed
         else {"op": "add", "path": "/status", "value": status},
@@ -60,3 +67,7 @@ def delete(copy: Copy) -> Write:
         "propagationPolicy": "Foreground" if copy.was_started else "Background",
     }
     return Write("delete", "DELETE", copy.path, JSON, options, copy.version)
+
+
+def _precondition(item: Queued) -> Object:
+    return {"op": "replace", "path": "/metadata/resourceVersion", "value": item.version}
