@@ -1,4 +1,4 @@
-"""A real Kueue admits, and Muster places. docs/switching.md says how to run this."""
+"""A real Kueue admits, and Muster places. docs/kueue.md says how to run this."""
 
 import os
 from pathlib import Path
