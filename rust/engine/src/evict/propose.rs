@@ -146,10 +146,12 @@ impl<'l> Search<'_, 'l> {
         let has_sharers = self.field.costs.iter().any(|cost| {
             cost.get(&Resource::Gpu).round_up_to(Amount::ONE) != cost.get(&Resource::Gpu)
         });
+        // The census took the room that the claimant has gathered for used.
+        let has_gathered = self.seeker.roster[self.seeker.workload].claim.is_some();
         let is_short = |each: Resource| {
             cost.get(&each) > self.field.free.get(&each) && !(each == Resource::Gpu && has_sharers)
         };
-        if Resource::MAIN.into_iter().any(is_short)
+        if (!has_gathered && Resource::MAIN.into_iter().any(is_short))
             || self.txn.would_overrun(account, cost, Tenure::Held).is_some()
             || !Terms::new(self.field, self.txn, &self.seeker, Aim::Move, Entitlement::Surplus)
                 .has_prospects(self.field)

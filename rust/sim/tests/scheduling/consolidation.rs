@@ -43,6 +43,12 @@ fn a_pod_is_moved_only_if_its_owner_will_make_it_again() {
 }
 
 #[test]
+fn a_pod_is_moved_for_work_that_has_gathered_room_meanwhile() {
+    let sim = fragmented(|pod| pod.owned_by("ReplicaSet", "owner"));
+    assert!(is_moved_for(sim.queues([queue("default").min_runtime(30 * MINUTE)]), pod("large", 8)));
+}
+
+#[test]
 fn a_jobs_pod_is_moved_only_if_the_job_has_failures_to_spare_or_ignores_disruptions() {
     let strict = job("j").backoff_limit(0);
     for (job, expected) in [

@@ -53,22 +53,6 @@ fn work_is_told_that_its_queues_policy_keeps_it_from_its_guarantee() {
 }
 
 #[test]
-fn tmp_experiment() {
-    let mut sim = cluster(nodes(2, 8)).queues([queue("default")]);
-    sim.play(["n0", "n1"].map(|on| pod(on, 4).on(on).owned_by("ReplicaSet", "set")));
-    sim.play([pod("large", 8)]);
-    assert_eq!(sim.causes(), ["Moved"]);
-}
-
-#[test]
-fn tmp_experiment2() {
-    let mut sim = cluster(nodes(2, 8)).queues([queue("default").min_runtime(30 * MINUTE)]);
-    sim.play(["n0", "n1"].map(|on| pod(on, 4).on(on).owned_by("ReplicaSet", "set")));
-    sim.play([pod("large", 8)]);
-    assert_eq!(sim.causes(), ["Moved"], "{}", sim.message("large"));
-}
-
-#[test]
 fn a_policy_is_inherited_field_by_field_and_does_not_protect_its_own_queue() {
     let top = || queue("top").preempts(json!({"withinQueue": "Never", "reclaim": "Never"}));
     let leaf = || queue("q").under("top").guarantee(3.0).preempts(json!({"reclaim": "Any"}));

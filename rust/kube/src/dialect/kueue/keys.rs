@@ -37,7 +37,7 @@ const SLICES: [&str; 3] = [
 ];
 
 /// With those that ask for what Muster does anyway, or only record what Kueue did.
-const UNDERSTOOD: [&str; 27] = [
+const UNDERSTOOD: [&str; 26] = [
     names::KUEUE_QUEUE,
     names::KUEUE_INDEX,
     PRIORITY_CLASS,
@@ -50,7 +50,6 @@ const UNDERSTOOD: [&str; 27] = [
     FAST_ADMISSION,
     PARENT,
     POD_SET,
-    "kueue.x-k8s.io/job-completions-equal-parallelism",
     "kueue.x-k8s.io/podset-unconstrained-topology",
     "kueue.x-k8s.io/pod-group-serving",
     "kueue.x-k8s.io/pod-index-offset",

@@ -2,6 +2,7 @@
 
 mod beside;
 mod flavors;
+mod jobs;
 mod keys;
 mod migration;
 mod queues;
@@ -83,6 +84,11 @@ fn of_class(object: Value, class: &str) -> Value {
 /// Pods of one GPU, named after their LocalQueue.
 fn work(local_queue: &str, count: u32) -> Vec<Value> {
     pods(local_queue, count, 1, |pod, _| queued(pod, local_queue))
+}
+
+fn counts(stage: &Stage, kind: &str, name: &str) -> [u64; 2] {
+    let status = &stage.get(kind, name)["status"];
+    ["pendingWorkloads", "admittedWorkloads"].map(|key| status[key].as_u64().unwrap())
 }
 
 #[track_caller]

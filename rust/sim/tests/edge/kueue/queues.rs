@@ -12,11 +12,6 @@ fn active(stage: &Stage, kind: &str, name: &str) -> String {
     ["status", "reason", "message"].map(|key| condition[key].as_str().unwrap()).join(" ")
 }
 
-fn counts(stage: &Stage, kind: &str, name: &str) -> [u64; 2] {
-    let status = &stage.get(kind, name)["status"];
-    ["pendingWorkloads", "admittedWorkloads"].map(|key| status[key].as_u64().unwrap())
-}
-
 #[test]
 fn outside_a_cohort_the_nominal_quota_is_the_limit_in_either_version() {
     for version in [NEW, OLD] {
