@@ -25,7 +25,7 @@ fn jobs_borrow_within_their_limit_and_the_next_starts_when_one_ends() {
     ));
     stage.add(team("b", json!(8), json!({"cohortName": "all"})));
     stage.add([job("own", "a", 2), job("lent", "a", 2), job("late", "a", 2), job("lost", "c", 1)]);
-    assert_eq!(stage.states(["own", "lent", "late"]), ["Admitted", "Admitted", "Waiting"]);
+    assert_eq!(stage.states(["own", "lent", "late"]), ["Admitted", "Admitted", "Queued"]);
     stage.assert_told("late", &["OverLimit", "queue a"]);
     stage.assert_told("lost", &["QueueNotFound", "LocalQueue \"team/c\""]);
     // Its pods take the place of what was admitted.
@@ -59,7 +59,7 @@ fn a_job_gets_the_labels_and_tolerations_of_the_first_flavor_with_quota() {
     let groups = [group(GPU, &[("h", json!(2)), ("a", json!(2))])];
     stage.add(team("q", Value::Null, json!({"resourceGroups": groups})));
     stage.add(["first", "second", "third"].map(|name| job(name, "q", 2)));
-    assert_eq!(stage.states(["first", "second", "third"]), ["Admitted", "Admitted", "Waiting"]);
+    assert_eq!(stage.states(["first", "second", "third"]), ["Admitted", "Admitted", "Queued"]);
     let [first, second] = ["first", "second"].map(|name| &stage.template_of(name)["spec"]);
     assert_eq!(
         [&first["nodeSelector"], &first["tolerations"]],
@@ -79,7 +79,7 @@ fn without_a_check_of_fit_the_quota_of_a_flavor_that_has_no_nodes_is_enough() {
     stage.add([model("h")]);
     stage.add(team("q", Value::Null, json!({"resourceGroups": [group(GPU, &[("h", json!(2))])]})));
     stage.add([job("first", "q", 2), job("second", "q", 1)]);
-    assert_eq!(stage.states(["first", "second"]), ["Admitted", "Waiting"]);
+    assert_eq!(stage.states(["first", "second"]), ["Admitted", "Queued"]);
     assert_eq!(stage.template_of("first")["spec"]["nodeSelector"], json!({"model": "h"}));
 }
 
@@ -105,7 +105,7 @@ fn a_job_is_suspended_again_for_one_that_the_policy_lets_preempt_it() {
         } else {
             stage.assert_told("new", &["OverLimit", "its queue's preemption policy"]);
         }
-        let expected = if preempts { ["Waiting", "Admitted"] } else { ["Admitted", "Waiting"] };
+        let expected = if preempts { ["Queued", "Admitted"] } else { ["Admitted", "Queued"] };
         assert_eq!(stage.states(["old", "new"]), expected, "{policy}");
         stage.assert_quiet_after_restart();
     }
@@ -118,10 +118,10 @@ fn a_drained_cluster_queue_suspends_its_jobs_and_a_stopped_local_queue_lets_them
     stage.change("LocalQueue", "a", json!({"spec": {"stopPolicy": "Hold"}}));
     stage.start("old", &["n0"]);
     stage.add([job("new", "a", 1)]);
-    assert_eq!(stage.states(["old", "new"]), ["Admitted", "Waiting"]);
+    assert_eq!(stage.states(["old", "new"]), ["Admitted", "Queued"]);
     stage.assert_told("new", &["QueueClosed", "LocalQueue team/a is stopped"]);
     stage.change("ClusterQueue", "a", json!({"spec": {"stopPolicy": "HoldAndDrain"}}));
-    assert_eq!(stage.states(["old"]), ["Waiting"]);
+    assert_eq!(stage.states(["old"]), ["Queued"]);
 }
 
 #[test]
