@@ -33,7 +33,17 @@ from muster.config import parse_settings
 from muster.sandbox import pods as facts
 from muster.sandbox.amounts import amounts
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
-from muster.sandbox.manifests import GPU, RACK, ZONE, node, pod, pods, priority_class, queue
+from muster.sandbox.manifests import (
+    GPU,
+    GPU_MODEL,
+    RACK,
+    ZONE,
+    node,
+    pod,
+    pods,
+    priority_class,
+    queue,
+)
 from muster.sandbox.processes import free_ports
 from muster.sandbox.reset import remove_all
 
@@ -242,6 +252,22 @@ def test_volcano_s_groups_are_admitted_before_they_have_pods(cluster):
     cluster.finish("first")
     expect_phases(cluster, first="Completed", second="Inqueue")
     assert status(cluster.api, VOLCANO_GROUP, "first")["succeeded"] == 2
+
+
+def test_kueue_s_example_is_admitted_on_borrowed_quota_to_one_rack_of_its_flavor(cluster):
+    model, taints = "NVIDIA-H100-80GB-HBM3", [{"key": GPU, "effect": "NoSchedule"}]
+    for name in ("a-0", "b-0", "b-1"):
+        cluster.add(node(name, 4, model=model, labels={ZONE: "z", RACK: name[0]}, taints=taints))
+    cluster.add(*example("kueue"))
+    cluster.eventually(lambda: cluster.api.get("Job", "fold")["spec"]["suspend"], False)
+    spec = cluster.api.get("Job", "fold")["spec"]["template"]["spec"]
+    assert spec["nodeSelector"] == {GPU_MODEL: model, RACK: "b"}
+    assert [each["key"] for each in spec["tolerations"]] == [GPU]
+    usage = [{"name": "h100", "resources": [{"name": GPU, "total": "6", "borrowed": "2"}]}]
+    cluster.eventually(
+        lambda: status(cluster.api, kueue.CLUSTER_QUEUE, "proteins").get("flavorsUsage"), usage
+    )
+    assert ignored_fields(cluster) == {}
 
 
 @pytest.fixture

@@ -121,7 +121,9 @@ fn a_drained_cluster_queue_suspends_its_jobs_and_a_stopped_local_queue_lets_them
     assert_eq!(stage.states(["old", "new"]), ["Admitted", "Queued"]);
     stage.assert_told("new", &["QueueClosed", "LocalQueue team/a is stopped"]);
     stage.change("ClusterQueue", "a", json!({"spec": {"stopPolicy": "HoldAndDrain"}}));
-    assert_eq!(stage.states(["old"]), ["Queued"]);
+    assert_eq!(stage.states(["old"]), ["Evicting"]);
+    stage.stop("old");
+    assert_eq!(stage.states(["old", "new"]), ["Queued"; 2]);
 }
 
 #[test]
