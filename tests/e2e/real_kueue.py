@@ -1,6 +1,7 @@
 """Kueue's own controller, run against a control plane from a binary that is given."""
 
 import base64
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import definitions
@@ -10,6 +11,7 @@ import yaml
 from muster.controllers.key_pair import CERTIFICATE_FILE, KEY_FILE, KeyPair
 from muster.sandbox.api import ApiError
 from muster.sandbox.manifests import namespace, pod
+from muster.sandbox.polling import wait_for
 from muster.sandbox.processes import free_ports
 
 NAMESPACE = "kueue-system"
@@ -35,8 +37,6 @@ def start(plane, binary, crds):
     for each in kinds:
         # It does not start until it has written its authority into these.
         each["spec"] |= kueue.conversion(f"{url}/convert")["spec"]
-        for version in each["spec"]["versions"]:
-            version["served"] = version["storage"]
     definitions.install(plane.api, *kinds)
     plane.api.create(_webhooks(url, pair.certificate))
 
@@ -58,6 +58,17 @@ def start(plane, binary, crds):
     process = plane.processes.start("kueue", command)
     process.wait_for(lambda: _gates_pods(plane.api), "Kueue's webhook to answer", 120)
     return process
+
+
+def stop(plane, process):
+    plane.api.delete("MutatingWebhookConfiguration", "kueue")
+    process.kill()
+
+    def takes_pods():
+        with suppress(ApiError):
+            return plane.api.request("POST", plane.api.path("Pod") + "?dryRun=All", pod("probe"))
+
+    wait_for(takes_pods, "Kueue's webhook to be called no longer")
 
 
 def _webhooks(url, authority):

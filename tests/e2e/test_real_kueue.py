@@ -1,4 +1,4 @@
-"""A real Kueue admits, and Muster places. docs/kueue.md says how to run this."""
+"""Muster beside a real Kueue, and then in its place. docs/kueue.md says how to run this."""
 
 import os
 from pathlib import Path
@@ -8,12 +8,15 @@ import pytest
 import real_kueue
 from foreign import make, status
 from scene import BOUND, UNSCHEDULABLE
+from typer.testing import CliRunner
 
+from muster.cli import app
 from muster.sandbox import pods as facts
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.manifests import HOSTNAME, RACK, job, node, pod, pods
 
 BINARY, CRDS = (os.environ.get(name, "") for name in ("KUEUE_BINARY", "KUEUE_CRDS"))
+ADMISSION = "muster.sh/admission"
 POOL = "example.com/pool"
 
 pytestmark = pytest.mark.skipif(
@@ -26,17 +29,26 @@ pytestmark = pytest.mark.skipif(
 def plane():
     with ControlPlane() as plane:
         plane.install_chart()
-        process = real_kueue.start(plane, Path(BINARY).resolve(), Path(CRDS))
         yield plane
+
+
+@pytest.fixture
+def controller(plane):
+    with real_kueue.start(plane, Path(BINARY).resolve(), Path(CRDS)) as process:
+        yield process
         print(f"--- kueue\n{process.log()[-6000:]}")
 
 
-def test_jobs_and_pod_groups_that_kueue_admits_are_placed_as_gangs(cluster):
+def test_muster_places_what_kueue_admits_and_then_takes_its_place(plane, controller, cluster):
     def add_job(name, count):
         member = pod(name, 1, annotations={f"{kueue.KEY}podset-required-topology": RACK})
         manifest = job(member, count, completionMode="Indexed")
         manifest["metadata"]["labels"] = kueue.queued("racked")
         cluster.add(manifest)
+
+    def counts(kind):
+        shown = status(cluster.api, kind, "racked")
+        return shown.get("pendingWorkloads"), shown.get("admittedWorkloads")
 
     cluster.run_controllers("job")
     for name in ("a-0", "b-0", "b-1"):
@@ -58,9 +70,7 @@ def test_jobs_and_pod_groups_that_kueue_admits_are_placed_as_gangs(cluster):
         assert facts.node_of(each) == each["spec"]["nodeSelector"][HOSTNAME]
     assert cluster.nodes_of("first") == ["b-0", "b-1"]
     add_job("second", 2)
-    cluster.eventually(
-        lambda: status(cluster.api, kueue.CLUSTER_QUEUE, "racked").get("pendingWorkloads"), 1
-    )
+    cluster.eventually(lambda: counts(kueue.CLUSTER_QUEUE), (1, 1))
     assert cluster.pods("second") == []
     cluster.finish("first")
     cluster.expect(second={BOUND: 2})
@@ -72,4 +82,20 @@ def test_jobs_and_pod_groups_that_kueue_admits_are_placed_as_gangs(cluster):
     cluster.delete("other")
     cluster.expect(group=BOUND)
     assert cluster.nodes_of("group") == ["f-0", "f-1"]
+
+    # The Job that Kueue has left waiting is Muster's to admit.
+    add_job("third", 2)
+    cluster.kill()
+    real_kueue.stop(plane, controller)
+    arguments = ["migrate", "--kubeconfig", str(plane.kubeconfig)]
+    printed = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert (printed.exit_code, printed.stdout.count("kind: Queue")) == (0, 2)
+    plane.install_chart({"config": {"takeOver": ["kueue"]}})
+    cluster.eventually(
+        lambda: cluster.api.get("Job", "third")["metadata"]["labels"].get(ADMISSION), "Queued"
+    )
+    cluster.finish("second")
+    cluster.expect(third={BOUND: 2})
+    cluster.eventually(lambda: counts(kueue.LOCAL_QUEUE), (0, 1))
+    cluster.eventually(lambda: counts(kueue.CLUSTER_QUEUE), (0, 1))
     assert cluster.events("FieldIgnored") == []

@@ -302,6 +302,7 @@ def test_kueue_s_queues_lend_and_reclaim_though_its_webhook_has_stopped(cluster,
     cluster.expect(owner=BOUND, borrower={BOUND: 1, OVER_LIMIT: 1, EVICTED: 2})
     cluster.eventually(lambda: read(kueue.LOCAL_QUEUE, "owner"), ("Ready", 0, 1))
     assert read(kueue.CLUSTER_QUEUE, "typo") == ("Invalid", 1, 0)
+    assert "clusterqueues.kueue.x-k8s.io/v1beta1" in cluster.muster.process.log()
 
 
 def migrate(kubeconfig, *arguments):

@@ -233,6 +233,57 @@ fn what_is_missing_or_cannot_be_read_is_named_and_stops_only_its_own_work() {
 }
 
 #[test]
+fn no_value_of_any_field_harms_another_queue() {
+    let terms = json!({"nominalQuota": 1, "borrowingLimit": 1, "lendingLimit": 1});
+    let spec = json!({
+        "cohortName": "all",
+        "resourceGroups": [group(GPU, &[("odd", terms)])],
+        "namespaceSelector": {"matchExpressions": [{"key": "a", "operator": "In", "values": ["b"]}]},
+        "fairSharing": {"weight": 2},
+        "preemption": {"borrowWithinCohort": {"maxPriorityThreshold": 1}},
+        "admissionChecks": ["a"],
+    });
+    let taints = json!([{"key": "a", "effect": "NoSchedule"}]);
+    let objects = [
+        cluster_queue("odd", Value::Null, spec),
+        flavor(
+            "odd",
+            json!({"nodeLabels": {"a": "b"}, "nodeTaints": taints, "tolerations": taints}),
+        ),
+        cluster_object(NEW, "Cohort", "all", json!({"parentName": "top"})),
+        local_queue("odd", "odd"),
+    ];
+    let mut stage = in_its_place(&[8]);
+    stage.add(
+        objects.clone().into_iter().chain(team("a", json!(1), json!({}))).chain(work("odd", 1)),
+    );
+    for object in objects {
+        for path in paths(&object["spec"], "/spec".into()) {
+            for value in
+                [json!(null), json!(-1), json!("1e30"), json!("a/b"), json!([7]), json!({})]
+            {
+                let mut spoilt = object.clone();
+                *spoilt.pointer_mut(&path).unwrap() = value.clone();
+                crate::migration::migrate([spoilt.clone()]);
+                stage.add([spoilt].into_iter().chain(work("a", 1)));
+                assert_eq!(stage.bound("a-"), 1, "{path}: {value}");
+                stage.remove("Pod", "a-");
+            }
+        }
+        stage.add([object]);
+    }
+}
+
+/// The JSON pointers to a value and all within it.
+fn paths(value: &Value, own: String) -> Vec<String> {
+    let fields = value.as_object().into_iter().flatten().map(|(key, it)| (key.clone(), it));
+    let items =
+        value.as_array().into_iter().flatten().zip(0..).map(|(it, at)| (format!("{at}"), it));
+    let below = fields.chain(items).flat_map(|(key, it)| paths(it, format!("{own}/{key}")));
+    below.chain([own.clone()]).collect()
+}
+
+#[test]
 fn running_work_outlives_its_queues() {
     let mut stage = in_its_place(&[8]);
     stage.add(team("a", json!(1), json!({})).into_iter().chain(work("a", 2)));
