@@ -33,7 +33,17 @@ from muster.config import parse_settings
 from muster.sandbox import pods as facts
 from muster.sandbox.amounts import amounts
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
-from muster.sandbox.manifests import GPU, RACK, ZONE, node, pod, pods, priority_class, queue
+from muster.sandbox.manifests import (
+    GPU,
+    GPU_MODEL,
+    RACK,
+    ZONE,
+    node,
+    pod,
+    pods,
+    priority_class,
+    queue,
+)
 from muster.sandbox.processes import free_ports
 from muster.sandbox.reset import remove_all
 
@@ -244,6 +254,22 @@ def test_volcano_s_groups_are_admitted_before_they_have_pods(cluster):
     assert status(cluster.api, VOLCANO_GROUP, "first")["succeeded"] == 2
 
 
+def test_kueue_s_example_is_admitted_on_borrowed_quota_to_one_rack_of_its_flavor(cluster):
+    model, taints = "NVIDIA-H100-80GB-HBM3", [{"key": GPU, "effect": "NoSchedule"}]
+    for name in ("a-0", "b-0", "b-1"):
+        cluster.add(node(name, 4, model=model, labels={ZONE: "z", RACK: name[0]}, taints=taints))
+    cluster.add(*example("kueue"))
+    cluster.eventually(lambda: cluster.api.get("Job", "fold")["spec"]["suspend"], False)
+    spec = cluster.api.get("Job", "fold")["spec"]["template"]["spec"]
+    assert spec["nodeSelector"] == {GPU_MODEL: model, RACK: "b"}
+    assert [each["key"] for each in spec["tolerations"]] == [GPU]
+    usage = [{"name": "h100", "resources": [{"name": GPU, "total": "6", "borrowed": "2"}]}]
+    cluster.eventually(
+        lambda: status(cluster.api, kueue.CLUSTER_QUEUE, "proteins").get("flavorsUsage"), usage
+    )
+    assert ignored_fields(cluster) == {}
+
+
 @pytest.fixture
 def stopped_kueue(api):
     """Nothing converts ClusterQueues, so they can be listed only in the version that is stored."""
@@ -276,6 +302,7 @@ def test_kueue_s_queues_lend_and_reclaim_though_its_webhook_has_stopped(cluster,
     cluster.expect(owner=BOUND, borrower={BOUND: 1, OVER_LIMIT: 1, EVICTED: 2})
     cluster.eventually(lambda: read(kueue.LOCAL_QUEUE, "owner"), ("Ready", 0, 1))
     assert read(kueue.CLUSTER_QUEUE, "typo") == ("Invalid", 1, 0)
+    assert "clusterqueues.kueue.x-k8s.io/v1beta1" in cluster.muster.process.log()
 
 
 def migrate(kubeconfig, *arguments):
