@@ -140,11 +140,11 @@ def test_the_webhooks_lead_through_the_service_to_the_port_that_is_served(plane,
     }
     assert "--webhook-listen=:10250" in arguments_of(objects)
     for kind in WEBHOOKS:
-        (hook,) = try_out(plane, objects[kind, "muster"], "webhooks")
-        service = hook["clientConfig"]["service"]
-        assert (service["namespace"], service["name"]) == (NAMESPACE, "muster")
-        assert targets[service["port"]] == 10250
-        assert hook["failurePolicy"] == "Ignore"
+        hooks = try_out(plane, objects[kind, "muster"], "webhooks")
+        services = [hook["clientConfig"]["service"] for hook in hooks]
+        found = {(each["namespace"], each["name"], targets[each["port"]]) for each in services}
+        assert found == {(NAMESPACE, "muster", 10250)}
+        assert {hook["failurePolicy"] for hook in hooks} == {"Ignore"}
 
 
 def test_with_cert_manager_muster_reads_a_mounted_certificate_and_needs_no_rights(render):

@@ -27,7 +27,7 @@ from muster.sandbox import SandboxError
 from muster.sandbox.api import STRATEGIC_PATCH, ApiError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.kubelet import card_uuid
-from muster.sandbox.manifests import GPU, container, node, pod
+from muster.sandbox.manifests import GPU, QUEUE, container, job, node, pod, queue
 from muster.sandbox.pods import node_of, shared_cards, waiting_reason
 from muster.sandbox.polling import wait_for
 from muster.sandbox.processes import free_ports
@@ -472,3 +472,19 @@ def test_an_upgrade_keeps_the_certificate_and_an_uninstall_leaves_nothing(plane,
     finally:
         api.delete("Secret", SECRET, NAMESPACE)
         install(plane, port)
+
+
+def test_work_with_a_queue_label_is_held_back_until_it_is_admitted(api, muster):
+    elsewhere = {"schedulerName": "default-scheduler"}
+    eager = job(pod("eager", 1, **elsewhere))
+    eager["metadata"]["labels"] = {QUEUE: "team"}
+    assert api.create(eager)["spec"]["suspend"]
+    assert not api.create(job(pod("unlabelled", 1, **elsewhere)))["spec"]["suspend"]
+    assert api.patch("Job", "eager", {"spec": {"suspend": False}})["spec"]["suspend"]
+    gated = api.create(pod("plain", 1, queue="team", **elsewhere))
+    assert gated["spec"]["schedulingGates"] == [{"name": "muster.sh/admission"}]
+    assert "schedulingGates" not in admitted(api, pod("own", 1, queue="team"))
+
+    api.create_all([node("n", 2), queue("team")])
+    wait_for(lambda: not api.get("Job", "eager")["spec"]["suspend"], "the job's admission")
+    wait_for(lambda: "schedulingGates" not in api.get("Pod", "plain")["spec"], "the gate to lift")

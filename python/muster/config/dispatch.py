@@ -17,7 +17,7 @@ class Dispatch(Section):
     """The clusters to which jobs are sent, by name."""
 
     queues: list[ObjectName] = []
-    """The queues whose jobs the webhook marks for dispatch. Empty means all."""
+    """The queues whose jobs the webhook marks for dispatch."""
 
     lost_timeout: PositiveDuration = "15m"
     """How long a worker may be unreachable before its jobs are requeued. Must be above zero."""

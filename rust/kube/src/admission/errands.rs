@@ -16,6 +16,8 @@ use crate::write::Request;
 /// The longest that a victim's deletion waits for its job to be suspended. A controller takes pods that go before
 /// that for failures.
 const PATIENCE: Span = Span::seconds(10);
+/// And how long it waits in any case, for the controller to delete them itself.
+const COURTESY: Span = Span::seconds(2);
 
 pub enum Handling {
     /// It is not to be sent, or not yet.
@@ -55,9 +57,9 @@ impl Admissions {
             }
             _ if is_stand_in || (is_gated && case.application.is_held) => Outcome::Accepted,
             Write::Delete { grace: None, .. } if !is_gated => {
-                let is_awaited = |(_, since): &(Setback, Time)| {
-                    now < *since + PATIENCE && case.refusal.is_none()
-                };
+                let wait = if case.application.is_held { COURTESY } else { PATIENCE };
+                let is_awaited =
+                    |(_, since): &(Setback, Time)| now < *since + wait && case.refusal.is_none();
                 case.setback.as_ref().is_some_and(is_awaited).then_some(Outcome::Unknown)?
             }
             _ => return None,

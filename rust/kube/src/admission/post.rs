@@ -70,7 +70,9 @@ impl Post {
     pub fn begin(&mut self, act: Act, now: Time) -> Result<(), Option<Time>> {
         let blocks = |last| last == act || matches!(last, Act::Book | Act::Tell);
         let awaited = self.accepted.filter(|&(last, ..)| blocks(last)).map(|(.., until)| until);
-        match awaited.max(self.rest.map(|(until, _)| until)).filter(|&until| until > now) {
+        // Reasons keep a pace of their own, and one may be written where a grant cannot.
+        let rest = self.rest.filter(|_| act != Act::Tell).map(|(until, _)| until);
+        match awaited.max(rest).filter(|&until| until > now) {
             _ if self.is_in_flight => Err(None),
             Some(until) => Err(Some(until)),
             None => {
@@ -93,9 +95,8 @@ impl Post {
         if *outcome == Outcome::Accepted {
             let is_seen = !is_current || matches!(letter.act, Act::Try | Act::Supply);
             self.accepted = (!is_seen).then_some((letter.act, letter.serial, now + PATIENCE));
-            // A reason can be written where a grant cannot.
             self.failures *= u32::from(matches!(letter.act, Act::Tell | Act::Try));
-        } else {
+        } else if letter.act != Act::Tell {
             let is_refused = matches!(outcome, Outcome::Refused(_));
             self.failures += 1;
             self.rest = (is_current || is_refused)

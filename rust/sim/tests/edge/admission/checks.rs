@@ -24,8 +24,8 @@ pub fn provide(stage: &mut Stage, condition: &str) {
 fn checked(job: Value) -> Stage {
     let mut stage = Stage::new(&[2], json!({}));
     stage.add([
-        queue("all", json!({"checks": ["budget"]})),
-        queue("q", json!({"parent": "all", "checks": ["scan"]})),
+        queue("all", json!({"admissionChecks": ["budget"]})),
+        queue("q", json!({"parent": "all", "admissionChecks": ["scan"]})),
         job,
     ]);
     stage

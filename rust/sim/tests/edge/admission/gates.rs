@@ -66,7 +66,7 @@ fn a_group_passes_whole_and_each_pod_keeps_to_the_domain() {
 #[test]
 fn a_group_waits_for_the_checks_of_all_and_goes_back_whole() {
     let mut stage = Stage::new(&[2], json!({}));
-    stage.add([queue("q", json!({"checks": ["scan"]}))].into_iter().chain(group(2)));
+    stage.add([queue("q", json!({"admissionChecks": ["scan"]}))].into_iter().chain(group(2)));
     answer(&mut stage, "Pod", "g-0", "scan", "Ready");
     stage.assert_quiet_after_restart();
     assert_eq!((through(&stage), stage.usage("q").as_str()), (0, "2"));
@@ -95,7 +95,7 @@ fn a_pod_that_is_evicted_at_its_gate_waits_again_and_one_past_it_is_deleted() {
             with(pod("urgent", 1), json!({"spec": {"priority": 10}})),
             json!({"muster.sh/queue": "q"}),
         );
-        stage.add([queue("q", json!({"checks": checks})), gated("p", 1), urgent]);
+        stage.add([queue("q", json!({"admissionChecks": checks})), gated("p", 1), urgent]);
         assert_eq!(
             (stage.bound("urgent"), stage.all("Pod").len(), stage.usage("q").as_str()),
             (1, left, "1")

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn a_job_is_admitted_in_one_write_and_charged_once_as_its_pods_come() {
-    let mut stage = Stage::new(&[2, 2], json!({}));
+    let mut stage = Stage::new(&[2, 2], json!({"gangs": {"holdAfter": "1d"}}));
     stage.add([limited("q", 3), job("first", "q", 2, 1), job("second", "q", 2, 1)]);
     assert_eq!(stage.states(["first", "second"]), ["Admitted", "Queued"]);
     stage.assert_told("second", &["OverLimit: ", "limit of 3"]);
@@ -61,7 +61,8 @@ fn quota_comes_back_as_pods_finish_but_not_while_more_are_to_come() {
 #[test]
 fn musters_own_pods_take_over_the_room_that_their_job_was_admitted_with() {
     let mut stage = Stage::new(&[2], json!({}));
-    stage.add([limited("q", 2), native(job("j", "q", 2, 1)), pod("rival", 1)]);
+    let guaranteed = queue("q", json!({"guarantee": {GPU: 2}, "limit": {GPU: 2}}));
+    stage.add([guaranteed, native(job("j", "q", 2, 1)), pod("rival", 1)]);
     stage.make("j", "j-0", None);
     stage.run(100);
     assert_eq!((stage.bound("j-"), stage.bound("rival")), (0, 0));

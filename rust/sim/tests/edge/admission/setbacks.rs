@@ -147,6 +147,7 @@ fn a_job_that_was_ready_has_the_whole_timeout_to_recover() {
     stage.remove("Pod", "j-1");
     stage.run(290);
     assert_eq!((stage.states(["j"]), stage.usage("q").as_str()), (["Admitted"], "2"));
+    // Reading the usage has taken it past the timeout.
     assert_eq!(stage.states(["j"]), ["Evicting"]);
 }
 
