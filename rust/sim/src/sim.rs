@@ -415,7 +415,7 @@ impl Sim {
         }
         self.process =
             Some(Process { scheduler, watches: BTreeMap::new(), in_flight: 0, wakeup: None });
-        let mut kinds = Kind::ALL;
+        let mut kinds: Vec<_> = Kind::ALL.into_iter().filter(|it| !it.is_dispensable()).collect();
         kinds.shuffle(&mut self.random);
         for kind in kinds {
             let delay = self.delay();
