@@ -46,14 +46,17 @@ def check_pod(pod: bytes) -> str | None:
 
 @final
 class Door:
-    def __new__(cls, settings: str) -> Door: ...
+    def __new__(cls, settings: str, pool: str = "") -> Door: ...
     def review(self, manifest: bytes, is_new: bool) -> tuple[str | None, str | None]:
         """The JSON patch that keeps a job or pod from starting unadmitted, and a warning for it."""
 
 @final
 class Engine:
-    def __new__(cls, namespace: str, instance: str) -> Engine:
-        """`namespace` is where holder pods live; `instance` signs Events."""
+    def __new__(cls, namespace: str, instance: str, pool: str = "") -> Engine:
+        """`namespace` is where holder pods live; `instance` signs Events.
+
+        `pool` is empty for the ordinary Muster.
+        """
 
     def configure(self, settings: str) -> None:
         """Apply settings: JSON with every key of `config.yaml`. On ValueError nothing changed.

@@ -8,6 +8,7 @@ mod grouping;
 mod metrics;
 mod names;
 mod owners;
+mod pool;
 mod quantity;
 mod read;
 mod report;

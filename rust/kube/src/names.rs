@@ -10,6 +10,8 @@ pub const GROUP: &str = "muster.sh/group";
 pub const SUBGROUP: &str = "muster.sh/subgroup";
 pub const PREEMPTIBLE: &str = "muster.sh/preemptible";
 pub const USER: &str = "muster.sh/user";
+/// A label, and on a node also a taint.
+pub const POOL: &str = "muster.sh/pool";
 pub const HOLDER: &str = "muster.sh/holder";
 
 pub const MIN_MEMBER: &str = "muster.sh/min-member";
@@ -56,7 +58,7 @@ pub const DISPATCHERS: [&str; 2] = [DISPATCH, "kueue.x-k8s.io/multikueue"];
 pub const EQUAL_COMPLETIONS: [&str; 2] =
     ["muster.sh/completions-equal-parallelism", "kueue.x-k8s.io/job-completions-equal-parallelism"];
 
-/// The one UsageRecord.
+/// The ordinary Muster's UsageRecord.
 pub const HISTORY: &str = "history";
 
 pub const GPU: &str = "nvidia.com/gpu";
@@ -141,7 +143,7 @@ pub fn of_owner(owner: &Owner) -> String {
 
 /// A gang's name as the engine has it, which is short enough to be spelt out in the name of its record.
 pub fn gang_name(name: &Name) -> Name {
-    const LONGEST: usize = 120;
+    const LONGEST: usize = 100;
     if name.len() <= LONGEST {
         return name.clone();
     }

@@ -52,8 +52,9 @@ impl Engine {
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(namespace: &str, instance: &str) -> Self {
-        Self(Mutex::new((Scheduler::new(namespace, instance), CpuTime::default())))
+    #[pyo3(signature = (namespace, instance, pool = ""))]
+    fn new(namespace: &str, instance: &str, pool: &str) -> Self {
+        Self(Mutex::new((Scheduler::new(namespace, instance).in_pool(pool), CpuTime::default())))
     }
 
     fn configure(&self, py: Python<'_>, settings: &str) -> PyResult<()> {
@@ -162,8 +163,9 @@ struct Door(muster_kube::Door);
 #[pymethods]
 impl Door {
     #[new]
-    fn new(settings: &str) -> PyResult<Self> {
-        muster_kube::Door::new(settings).map(Self).map_err(value_error)
+    #[pyo3(signature = (settings, pool = ""))]
+    fn new(settings: &str, pool: &str) -> PyResult<Self> {
+        muster_kube::Door::new(settings).map(|door| Self(door.in_pool(pool))).map_err(value_error)
     }
 
     fn review(&self, manifest: &[u8], is_new: bool) -> PyResult<(Option<String>, Option<String>)> {

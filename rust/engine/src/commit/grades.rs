@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Engine;
 use crate::model::{
-    Amount, Blocker, Flavor, Grade, Name, NodeSpec, Obstacle, Rate, Reason, Resource, Site, Want,
+    Amount, Blocker, Flavor, Grade, Name, NodeSpec, Obstacle, Rate, Reason, Resource, Want,
 };
 use crate::state::{Account, LineId, QueueId, Stage, Ticket, Workload, WorkloadId};
 
@@ -22,7 +22,7 @@ pub struct Variant {
 impl Engine {
     /// Sets what follows for a node from the settings.
     pub(super) fn classify(&self, spec: &mut NodeSpec) {
-        if spec.site != Site::Here {
+        if spec.is_notional() {
             return;
         }
         let flavors = &self.settings.flavors;

@@ -26,11 +26,13 @@ pub struct NodeSpec {
     pub tolerations: Vec<Toleration>,
 }
 
-/// Where a node is. All but the first are notional.
+/// Where a node is. The last two are notional.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Site {
     #[default]
     Here,
+    /// It is another Muster's. Nothing is placed there, but what runs there counts, and has neighbours.
+    OtherPool,
     /// An autoscaler will add it.
     ToCome,
     /// In another cluster.
@@ -38,6 +40,10 @@ pub enum Site {
 }
 
 impl NodeSpec {
+    pub(crate) fn is_notional(&self) -> bool {
+        matches!(self.site, Site::ToCome | Site::Elsewhere)
+    }
+
     pub(crate) fn tariff(&self) -> Tariff {
         Tariff {
             card_memory: self.card_memory,

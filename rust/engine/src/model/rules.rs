@@ -159,7 +159,7 @@ impl Rules {
 
     /// The first rule that keeps the pod off a node that it can reach. Of a notional node only some labels are known.
     pub(crate) fn obstacle(&self, name: &Name, node: &NodeSpec) -> Option<Obstacle> {
-        let is_real = node.site == Site::Here;
+        let is_real = !node.is_notional();
         let holds = |term: &NodeTerm| match is_real {
             true => term.holds(name, &node.labels),
             false => term.may_hold(&node.labels),

@@ -163,7 +163,8 @@ impl Placer {
     ) -> (Vec<u32>, Balance) {
         let (level, nodes) = (ledger.reach(&term.reach), self.spread_over(ledger, term, spread));
         let counts = head_counts(&level, members, |node, heads| {
-            if nodes.contains(node.index()) { present(heads, &term.bond, tenure) } else { 0 }
+            let is_counted = nodes.contains(node.index()) || ledger[node].counts_from_afar(spread);
+            if is_counted { present(heads, &term.bond, tenure) } else { 0 }
         });
         let mut eligible = FixedBitSet::with_capacity(level.len());
         eligible.extend(

@@ -16,7 +16,7 @@ use super::{
     Account, Affected, Allocation, AllocationId, CardAccess, CardId, Devices, History, Node,
     NodeId, PodId, Queues, Storage, Tenure, Totals, Transaction,
 };
-use crate::model::{Name, Network, NodeSpec, Overrun, QueueSpec, Resources, StorageFact};
+use crate::model::{Name, Network, NodeSpec, Overrun, QueueSpec, Resources, Site, StorageFact};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Misfit {
@@ -273,19 +273,22 @@ impl Ledger {
         if self[id].spec == spec {
             return;
         }
-        let tariff = spec.as_ref().map(NodeSpec::tariff);
-        if let Some(tariff) = tariff.filter(|tariff| *tariff != self[id].tariff) {
-            let here = self[id].allocations.clone();
-            here.iter().for_each(|&each| self.count(each, Sign::Release));
-            self.nodes[id.index()].tariff = tariff;
-            here.iter().for_each(|&each| self.count(each, Sign::Charge));
-            self.reprice_devices_on(id);
-        }
         if self[id].spec.as_ref().map(|spec| &spec.labels) != spec.as_ref().map(|spec| &spec.labels)
         {
             self.atlas.forget();
         }
-        self.nodes[id.index()].spec = spec;
+        let tariff = spec.as_ref().map_or_else(|| self[id].tariff.clone(), NodeSpec::tariff);
+        let is_in_other_pool = spec.as_ref().is_some_and(|spec| spec.site == Site::OtherPool);
+        if tariff == self[id].tariff && is_in_other_pool == self[id].is_in_other_pool() {
+            self.nodes[id.index()].spec = spec;
+        } else {
+            let here = self[id].allocations.clone();
+            here.iter().for_each(|&each| self.count(each, Sign::Release));
+            let node = &mut self.nodes[id.index()];
+            (node.tariff, node.spec) = (tariff, spec);
+            here.iter().for_each(|&each| self.count(each, Sign::Charge));
+            self.reprice_devices_on(id);
+        }
         self.reshape(id);
     }
 
@@ -338,8 +341,8 @@ impl Ledger {
             if let Some(spec) = node.real() {
                 self.totals.add(node, spec, &self.devices.inventory.on(&node.name));
                 self.closed.extend(spec.is_closed.then_some(id));
-            } else if node.spec.is_some() {
-                notional.push(node.tariff.grade());
+            } else if let Some(spec) = &node.spec {
+                notional.extend(spec.is_notional().then(|| node.tariff.grade()));
             } else if node.allocations.is_empty()
                 && node.zones.is_none()
                 && !in_use(id)
@@ -359,7 +362,8 @@ impl Ledger {
         let node = &mut self.nodes[allocation.node.index()];
         node.count(allocation, sign);
         count_in_queues(&mut self.queues, node, allocation, sign);
-        if allocation.account.is_none() && allocation.tenure == Tenure::Staying {
+        let is_unpaid = allocation.account.is_none() && allocation.tenure == Tenure::Staying;
+        if is_unpaid && !node.is_in_other_pool() {
             sign.apply_all(&mut self.unaccounted, &node.tariff.price(&allocation.demand.requests));
         }
         if let Some(company) = &allocation.company {

@@ -13,7 +13,9 @@ use super::card::CardLoad;
 use super::sign::Sign;
 use super::zones::Zones;
 use super::{Allocation, AllocationId, CardId, Room};
-use crate::model::{Amount, Demand, HostPort, Name, NodeSpec, Resource, Resources, Site, Tariff};
+use crate::model::{
+    Amount, Demand, HostPort, Name, NodeSpec, Resource, Resources, Site, Spread, Tariff,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(u32);
@@ -179,7 +181,17 @@ impl Default for Node {
 }
 
 impl Node {
-    /// Its spec, unless it is notional.
+    pub fn is_in_other_pool(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.site == Site::OtherPool)
+    }
+
+    /// Whether it is another pool's, and a spread counts its pods. It adds no domain, since none could be used.
+    pub fn counts_from_afar(&self, spread: &Spread) -> bool {
+        let spec = self.spec.as_ref().filter(|_| self.is_in_other_pool());
+        spec.is_some_and(|spec| spread.nodes.obstacle(&self.name, spec).is_none())
+    }
+
+    /// Its spec, unless it is notional or another pool's.
     pub fn real(&self) -> Option<&NodeSpec> {
         self.spec.as_ref().filter(|spec| spec.site == Site::Here)
     }

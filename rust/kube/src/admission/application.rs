@@ -12,6 +12,7 @@ use crate::dialect::System;
 use crate::grouping::{Grouping, Wishes};
 use crate::names;
 use crate::owners::{Blueprint, OwnerFacts, OwnerKind, Progress};
+use crate::pool::Pool;
 use crate::read::{Loose, Meta, trimmed};
 use crate::report::Regarding;
 
@@ -67,6 +68,12 @@ pub fn queue_label<'a>(meta: &'a Meta, taken_over: &[System]) -> Option<&'a Name
     }
 }
 
+/// That of its label, or else of the first template that says.
+pub fn pool_of_job(meta: &Meta, blueprint: Option<&Blueprint>) -> Pool {
+    let of_pods = || blueprint?.parts.iter().find_map(|part| part.pool.clone());
+    Some(Pool::of(meta)).filter(|it| !it.is_ordinary()).or_else(of_pods).unwrap_or_default()
+}
+
 /// Whether its controller suspends and resumes it, and so would be the one to admit.
 pub fn is_part_of_a_job(meta: &Meta, kinds: &[OwnerKind]) -> bool {
     meta.controller().is_some_and(|owner| {
@@ -98,7 +105,8 @@ impl Application {
         let was_made_suspended = meta.generation <= 1
             || progress.is_untouched
             || meta.label(names::KUEUE_QUEUE).is_some();
-        let is_new = facts.is_suspended && facts.memo.is_none() && was_made_suspended;
+        let has_memo = meta.annotations.get(names::SUSPENDED).is_some();
+        let is_new = facts.is_suspended && !has_memo && was_made_suspended;
         let is_marked = booking.is_some() || meta.label(names::ADMISSION).is_some();
         if !(is_marked || is_known || is_new)
             || !kind.can_be_admitted(fields)
@@ -108,6 +116,14 @@ impl Application {
         }
 
         let blueprint = Blueprint::read(&grouping.kinds, facts.row, fields).map(Arc::new);
+        let is_abroad = meta.annotations.get(names::WORKER).is_some();
+        let pool = match booking.as_ref().filter(|it| it.grant.is_some() || is_abroad) {
+            Some(booking) => booking.pool.clone(),
+            None => pool_of_job(meta, blueprint.as_deref()),
+        };
+        if pool != grouping.pool {
+            return None;
+        }
         let slots = Slots::of_job(kind, blueprint.as_deref(), fields);
         let manager = kind.managed_by.as_ref().and_then(|it| it.parts()?.0.text(fields));
         let job = Job {
@@ -118,11 +134,11 @@ impl Application {
             scales_completions: scales_completions(meta),
             is_linked: slots.are_linked(fields),
             is_dispatched: manager.is_some_and(|it| names::DISPATCHERS.contains(&&*it)),
-            is_abroad: meta.annotations.get(names::WORKER).is_some(),
+            is_abroad,
         };
         let (is_over, outline) = (job.progress.has_ended, Outline::new(meta, fields, slots));
         let names = [&*kind.api_version, &kind.kind, &kind.plural];
-        let application = Self::new(meta, names, booking, outline, Form::Job(job));
+        let application = Self::new(meta, names, (booking, pool), outline, Form::Job(job));
         Some(Self {
             is_held: facts.is_suspended,
             is_over: application.is_over || is_over,
@@ -131,7 +147,9 @@ impl Application {
     }
 
     /// For one that has no node yet.
-    pub fn of_pod(meta: &Meta, pod: &Value, is_ours: bool, taken_over: &[System]) -> Self {
+    pub fn of_pod(meta: &Meta, pod: &Value, is_ours: bool, grouping: &Grouping) -> Self {
+        let (taken_over, booking) =
+            (&grouping.taken_over, (Booking::of(meta), grouping.pool.clone()));
         let gates = pod["spec"]["schedulingGates"].as_array().into_iter().flatten();
         let gates = gates.filter_map(|gate| gate["name"].as_str());
         let gates: Vec<Name> =
@@ -140,13 +158,13 @@ impl Application {
         let outline = Outline::new(meta, pod, Slots::Pod(gates));
         let template = json!({"spec": trimmed(&pod["spec"])}).to_string().into();
         let form = Form::Pod { is_ours, template };
-        Self { is_held, ..Self::new(meta, ["v1", "Pod", "pods"], Booking::of(meta), outline, form) }
+        Self { is_held, ..Self::new(meta, ["v1", "Pod", "pods"], booking, outline, form) }
     }
 
     fn new(
         meta: &Meta,
         [api_version, kind, plural]: [&str; 3],
-        booking: Option<Booking>,
+        (booking, pool): (Option<Booking>, Pool),
         outline: Outline,
         form: Form,
     ) -> Self {
@@ -171,7 +189,7 @@ impl Application {
             is_held: false,
             is_over: meta.deletion_timestamp.is_some(),
             label: meta.label(names::ADMISSION).cloned(),
-            booking: booking.unwrap_or_default(),
+            booking: Booking { pool, ..booking.unwrap_or_default() },
             checks: meta.annotations.iter().filter_map(check).collect(),
             reason: meta.annotations.get(names::REASON).map(Name::from),
             outline,

@@ -9,6 +9,7 @@ use smol_str::format_smolstr;
 
 use crate::clock::timestamp;
 use crate::names::{self, quoted, shortened};
+use crate::pool::Pool;
 use crate::read::Meta;
 use crate::settings::Provisioning;
 
@@ -44,6 +45,9 @@ pub struct Booking {
     pub(super) version: u32,
     /// Of its object, so that it means nothing on a copy.
     pub(super) uid: Name,
+    /// That of the Muster that wrote it. Work that has been given something stays with that one, whatever its label.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pool: Pool,
     /// Grows with each write.
     pub serial: u32,
     pub phase: Phase,

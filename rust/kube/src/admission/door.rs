@@ -4,12 +4,15 @@ use muster_engine::model::Name;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::application::{is_our_gate, is_part_of_a_job, queue_label, scales_completions};
+use super::application::{
+    is_our_gate, is_part_of_a_job, pool_of_job, queue_label, scales_completions,
+};
 use super::booking::{Booking, PAUSED, Phase};
 use super::outline::{Slots, list, remove, reset_checks, slot};
 use crate::dialect::System;
 use crate::names;
 use crate::owners::{Blueprint, OwnerKind};
+use crate::pool::Pool;
 use crate::read::{BadInput, Meta};
 use crate::settings::Settings;
 
@@ -19,6 +22,7 @@ const ORIGIN: &str = "muster.sh/origin";
 pub struct Door {
     kinds: Vec<OwnerKind>,
     taken_over: Vec<System>,
+    pool: Pool,
     /// The queues whose jobs run in other clusters.
     dispatched: Vec<Name>,
 }
@@ -29,8 +33,14 @@ impl Door {
         Ok(Self {
             kinds: OwnerKind::table(owners),
             taken_over: take_over,
+            pool: Pool::default(),
             dispatched: dispatch.queues,
         })
+    }
+
+    /// For the Muster of a pool that has a name.
+    pub fn in_pool(self, pool: &str) -> Self {
+        Self { pool: Pool::new(pool), ..self }
     }
 
     /// A JSON patch for the object, if it needs one, and a warning for its author.
@@ -46,17 +56,25 @@ impl Door {
             ["apiVersion", "kind"].map(|key| before[key].as_str().unwrap_or_default());
         let (mut after, mut warning) = (before.clone(), None);
         let queue = queue_label(&meta, &self.taken_over);
-        match self.kinds.iter().position(|it| it.is(api_version, kind) && it.suspend.is_some()) {
+        let row = self.kinds.iter().position(|it| it.is(api_version, kind) && it.suspend.is_some());
+        let pool = match row {
+            Some(row) => pool_of_job(&meta, Blueprint::read(&self.kinds, row, &before).as_ref()),
+            None => Pool::of(&meta),
+        };
+        // Work for a pool that does not exist must not start for that. Its own Muster is asked after this one.
+        let is_minded = self.pool.is_ordinary() && is_new && meta.label(names::QUEUE).is_some();
+        match row {
+            _ if pool != self.pool && !is_minded => {}
             None if (api_version, kind) == ("v1", "Pod") && is_new && queue.is_some() => {
-                self.gate(&meta, &mut after)
+                self.gate(&meta, &pool, &mut after)
             }
             Some(_) if is_part_of_a_job(&meta, &self.kinds) => {}
             Some(row) if self.kinds[row].can_be_admitted(&before) => match queue {
-                Some(queue) if is_new => self.suspend(row, &meta, queue, &mut after),
+                Some(queue) if is_new => self.suspend(row, &meta, (queue, &pool), &mut after),
                 _ if is_new => {}
                 _ => warning = self.keep_suspended(row, &meta, queue.is_some(), &mut after),
             },
-            Some(row) if is_new && queue.is_some() => {
+            Some(row) if is_new && queue.is_some() && pool == self.pool => {
                 let needs: Vec<_> =
                     self.kinds[row].suspend_if.iter().map(|it| it.0.as_str()).collect();
                 warning = Some(format!(
@@ -71,11 +89,12 @@ impl Door {
     }
 
     /// Muster's own pods wait in their queues without a gate.
-    fn gate(&self, meta: &Meta, pod: &mut Value) {
+    fn gate(&self, meta: &Meta, pool: &Pool, pod: &mut Value) {
         let spec = &pod["spec"];
         let scheduler = spec["schedulerName"].as_str().unwrap_or_default();
-        let is_ours = scheduler == names::SCHEDULER
-            || self.taken_over.iter().any(|it| it.answers_to(scheduler));
+        let systems = if *pool == self.pool { &self.taken_over[..] } else { &System::ALL };
+        let is_ours = Pool::of_scheduler(scheduler).is_some()
+            || systems.iter().any(|it| it.answers_to(scheduler));
         // The schema of another kind may drop the annotation from its template.
         let is_of_job = meta
             .controller()
@@ -94,9 +113,10 @@ impl Door {
             gates.push(json!({"name": names::ADMISSION}));
         }
         enter(meta, pod);
+        self.refer(pool, pod);
     }
 
-    fn suspend(&self, row: usize, meta: &Meta, queue: &Name, job: &mut Value) {
+    fn suspend(&self, row: usize, meta: &Meta, (queue, pool): (&Name, &Pool), job: &mut Value) {
         let slots = self.slots(row, job);
         // A copy of an admitted job has all that its original was given.
         if let Some(grant) = Booking::found_on(meta).and_then(|booking| booking.grant) {
@@ -104,13 +124,26 @@ impl Door {
         }
         slots.hold(job, true);
         enter(meta, job);
+        self.refer(pool, job);
         let manager = self.kinds[row].managed_by.as_ref().and_then(|it| it.parts());
-        let is_dispatched = self.dispatched.contains(queue) && meta.label(ORIGIN).is_none();
+        let is_dispatched =
+            *pool == self.pool && self.dispatched.contains(queue) && meta.label(ORIGIN).is_none();
         if let Some((path, manager)) =
             manager.filter(|(path, _)| is_dispatched && path.find(job).is_none())
         {
             let keys = path.keys(job);
             *slot(job, &keys) = manager.into();
+        }
+    }
+
+    /// Leaves on another pool's work a reason that stays only if that pool has no Muster.
+    fn refer(&self, pool: &Pool, object: &mut Value) {
+        if *pool != self.pool {
+            let reason = format!(
+                "WaitingForPool: no Muster of {pool} has seen it. Install one, or correct the label {} or the schedulerName.",
+                names::POOL
+            );
+            *slot(object, &["metadata", "annotations", names::REASON]) = reason.into();
         }
     }
 

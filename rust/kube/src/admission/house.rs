@@ -2,6 +2,7 @@
 
 use muster_engine::model::{NodeSpec, Span};
 
+use crate::pool::Pool;
 use crate::settings::{Admission, Flavor, Flavors};
 
 #[derive(Default, PartialEq)]
@@ -10,6 +11,7 @@ pub struct House {
     /// With those of other systems.
     pub flavors: Flavors,
     pub dispatches: bool,
+    pub pool: Pool,
 }
 
 impl House {

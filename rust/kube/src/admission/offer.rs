@@ -12,6 +12,7 @@ use super::booking::{Allowance, DISPATCH_CHECK, Grant};
 use super::house::House;
 use super::party::{Ask, Party};
 use crate::names;
+use crate::pool::Pool;
 use crate::read::standing_in;
 
 /// What the binds of one placement have in common.
@@ -108,18 +109,24 @@ impl Placement<'_> {
     ) -> Allowance {
         let template: Value = serde_json::from_str(template).unwrap_or_default();
         let spec = &template["spec"];
-        let nodes = self.nodes(pods).into_iter().unique_by(|node| &node.flavor);
+        let nodes = self.nodes(pods);
+        // A pool is one of this cluster's, and means nothing in another.
+        let pool =
+            Some(&self.house.pool).filter(|_| nodes.iter().all(|it| it.site != Site::Elsewhere));
+        let nodes = nodes.into_iter().unique_by(|node| &node.flavor);
         let flavors = nodes.map(|node| self.house.flavor_of(node)).collect_vec();
         let mut selector: BTreeMap<_, _> =
             flavors.first().map(|it| it.node_selector.clone()).unwrap_or_default();
         selector
             .retain(|key, value| flavors.iter().all(|it| it.node_selector.get(key) == Some(value)));
         selector.extend(pins);
+        selector.extend(pool.and_then(Pool::name).map(|name| (names::POOL.into(), name.clone())));
         selector.retain(|key, _| spec["nodeSelector"][key.as_str()].is_null());
         let is_new = |toleration: &Value| {
             spec["tolerations"].as_array().is_none_or(|own| !own.contains(toleration))
         };
         let tolerations = flavors.iter().flat_map(|flavor| flavor.tolerations());
+        let tolerations = tolerations.chain(pool.and_then(Pool::toleration));
         Allowance {
             name: Name::default(),
             pods: pods.len() as u32,

@@ -119,7 +119,19 @@ impl Party {
             |key: &str| template["spec"][key].as_str().filter(|it| !it.is_empty()).map(Name::from);
         let (scheduler, class) =
             (text("schedulerName").unwrap_or_default(), text("priorityClassName"));
-        let addressee = to.grouping.addressee(&scheduler);
+        let (own, theirs) = (&to.grouping.pool, part.pool.clone().unwrap_or_default());
+        let addressee = to.grouping.addressee(&scheduler, &theirs);
+        if addressee.is_none()
+            && !job.is_dispatched
+            && to.grouping.addressee(&scheduler, own).is_some()
+        {
+            self.note_flaw(format!(
+                "it belongs to {own}, but its pods for schedulerName {} belong to {theirs}. Give them schedulerName {}, or give the job and its pods the same label {}",
+                quoted(&scheduler),
+                own.scheduler(),
+                names::POOL
+            ));
+        }
         let site = if job.is_dispatched { Site::Elsewhere } else { Site::ToCome };
         let is_notional = job.is_dispatched || house.grows();
         let (mut model, own) =

@@ -12,6 +12,7 @@ use super::{DIALECTS, Meaning, Note, System, keys};
 use crate::grouping::{ForeignQueue, Level, Wishes};
 use crate::names::{self, quoted};
 use crate::owners::{OwnerKind, is_blank};
+use crate::pool::Pool;
 use crate::read::{BadInput, Loose, Meta};
 use crate::settings::Flavor;
 
@@ -43,6 +44,8 @@ struct Finding {
 struct Migration {
     /// Each with the kind that it came from.
     queues: BTreeMap<Name, (&'static str, Value)>,
+    /// By the queue's name.
+    pools: BTreeMap<Name, Pool>,
     systems: BTreeSet<System>,
     levels: Option<Vec<Name>>,
     parts: Vec<(Name, Part)>,
@@ -154,6 +157,9 @@ impl Migration {
             Err(cause) => return vec![Note::new("metadata", format!("cannot be read: {cause}"))],
         };
         self.systems.extend(dialect.system);
+        if dialect.is_pooled() {
+            self.pools.entry(object.metadata.name.clone()).or_insert(Pool::of(&object.metadata));
+        }
         let (meaning, mut notes) = dialect.translate(&object);
         match meaning {
             Meaning::Queue(queue) => {
@@ -287,7 +293,9 @@ impl Migration {
                 message,
             });
         }
-        let manifest = |name: &Name| json!({"apiVersion": names::API_VERSION, "kind": "Queue", "metadata": {"name": name}, "spec": self.queues[name].1});
+        let metadata =
+            |name: &Name| self.pools.get(name).cloned().unwrap_or_default().metadata(name);
+        let manifest = |name: &Name| json!({"apiVersion": names::API_VERSION, "kind": "Queue", "metadata": metadata(name), "spec": self.queues[name].1});
         let mut settings = json!({});
         if !self.systems.is_empty() {
             settings["takeOver"] = self.systems.iter().map(|system| system.key()).collect();

@@ -208,6 +208,11 @@ impl Dialect {
         self.system == Some(System::Kueue) && self.kind != "Topology"
     }
 
+    /// Whether each such object is one pool's. Groups, flavors, networks and the like are the same to all.
+    pub fn is_pooled(&self) -> bool {
+        self.is_queue() || ["ClusterQueue", "Cohort"].contains(&self.kind)
+    }
+
     /// Whether one such object makes one queue by itself.
     pub fn is_queue(&self) -> bool {
         use StatusForm::*;

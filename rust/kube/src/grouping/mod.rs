@@ -43,6 +43,7 @@ pub use self::wishes::Wishes;
 use crate::dialect::{Note, System};
 use crate::names;
 use crate::owners::{OwnerFacts, OwnerKind};
+use crate::pool::{Arrivals, Pool};
 use crate::read::Key;
 use crate::report::{Regarding, Telling};
 use crate::settings::Flavors;
@@ -106,6 +107,8 @@ struct Gang {
 pub struct Grouping {
     pub kinds: Vec<OwnerKind>,
     pub taken_over: Vec<System>,
+    pub pool: Pool,
+    pub arrivals: Arrivals,
     pub queues: Queues,
     pub levels: Levels,
     pub kueue: Kueue,
@@ -317,10 +320,12 @@ impl Grouping {
         }
     }
 
-    /// `None` if Muster does not answer to this scheduler name. Otherwise whose name it is, if not Muster's own.
-    pub fn addressee(&self, scheduler: &str) -> Option<Option<System>> {
+    /// `None` if this Muster does not bind a pod of this pool that has this scheduler name. Otherwise whose name it
+    /// is, if not Muster's own.
+    pub fn addressee(&self, scheduler: &str, pool: &Pool) -> Option<Option<System>> {
         let system = self.taken_over.iter().find(|it| it.answers_to(scheduler)).copied();
-        (scheduler == names::SCHEDULER || system.is_some()).then_some(system)
+        let is_answered = system.is_some() || Pool::of_scheduler(scheduler).is_some();
+        (is_answered && *pool == self.pool).then_some(system)
     }
 
     /// The pods of another system's group.

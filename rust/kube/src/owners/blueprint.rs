@@ -10,6 +10,7 @@ use super::job::Job;
 use super::roles::{self, Entry};
 use super::table::{Condition, Keys, OwnerKind, RoleRow};
 use crate::grouping::{Ranks, Role, Wishes};
+use crate::pool::Pool;
 use crate::read::{Meta, trimmed};
 
 const ENDS: [&str; 4] = ["Complete", "Completed", "Succeeded", "Failed"];
@@ -33,6 +34,8 @@ pub struct Part {
     /// The rule for each of its replicas.
     pub replica_topology: Option<Arc<Topology>>,
     pub at: Keys,
+    /// The one that its template names.
+    pub pool: Option<Pool>,
     /// JSON, with only what bears on where its pods fit.
     pub template: Name,
 }
@@ -131,6 +134,7 @@ impl Part {
             role,
             is_elastic: row.elastic_if.iter().any(holds),
             replica_topology: replica.and_then(|it| Wishes::read(&it, "Job").own.topology),
+            pool: Pool::of_template(template),
             at: [at, path.keys(value)].concat(),
             template: json!({"metadata": meta, "spec": trimmed(&template["spec"])})
                 .to_string()

@@ -17,8 +17,10 @@ pub use self::table::{Keys, OwnerKind, Path, When, is_blank};
 use crate::dialect::System;
 use crate::grouping::{Layout, Wishes};
 use crate::names;
+use crate::pool::Pool;
 use crate::read::{BadInput, Loose};
 use crate::settings::Settings;
+use crate::suspension::author_of;
 
 const RAY_PRIORITY: &str = "ray.io/priority-class-name";
 
@@ -33,15 +35,20 @@ pub struct OwnerFacts {
     pub one_by_one: Option<Name>,
     pub may_be_suspended: bool,
     pub is_suspended: bool,
-    /// What Muster left on it when it suspended it.
+    /// What this Muster left on it when it suspended it.
     pub memo: Option<Name>,
 }
 
 /// The second part is for the engine itself, which knows only Jobs.
-pub fn read(table: &[OwnerKind], row: usize, object: &Loose) -> (OwnerFacts, Option<OwnerSpec>) {
+pub fn read(
+    table: &[OwnerKind],
+    row: usize,
+    object: &Loose,
+    pool: &Pool,
+) -> (OwnerFacts, Option<OwnerSpec>) {
     let (kind, meta, fields) = (&table[row], &object.metadata, &object.fields);
     let mut wishes = Wishes::of_owner(meta, &kind.kind);
-    let mut layout = roles::layout(kind, fields).unwrap_or_else(|problem| {
+    let mut layout = roles::layout(kind, fields, pool).unwrap_or_else(|problem| {
         wishes.flaw.get_or_insert(problem.into());
         Layout::default()
     });
@@ -80,7 +87,11 @@ pub fn read(table: &[OwnerKind], row: usize, object: &Loose) -> (OwnerFacts, Opt
             && meta.annotations.get(names::BOOKING).is_none()
             && meta.deletion_timestamp.is_none(),
         is_suspended: kind.suspend.as_ref().is_some_and(|path| path.find(fields).is_some()),
-        memo: meta.annotations.get(names::SUSPENDED).map(Name::from),
+        memo: meta
+            .annotations
+            .get(names::SUSPENDED)
+            .filter(|it| author_of(it) == *pool)
+            .map(Name::from),
     };
     (facts, spec)
 }

@@ -7,10 +7,11 @@ use smol_str::format_smolstr;
 use super::table::{Condition, Keys, OwnerKind, Path, RoleRow};
 use crate::dialect::System;
 use crate::grouping::{Layout, MOST_SUBGROUPS, Ranks, Replicas, Role};
-use crate::names::{self, shortened};
+use crate::names::shortened;
+use crate::pool::Pool;
 use crate::read::is_in;
 
-pub fn layout(kind: &OwnerKind, object: &Value) -> Result<Layout, String> {
+pub fn layout(kind: &OwnerKind, object: &Value, pool: &Pool) -> Result<Layout, String> {
     let segment_size = kind.segment_size.as_ref().map(|path| count(path, object)).transpose()?;
     let (segment_size, mut roles) = (segment_size.flatten().filter(|&size| size > 0), Vec::new());
     let all = all_entries(kind, object)?;
@@ -19,7 +20,10 @@ pub fn layout(kind: &OwnerKind, object: &Value) -> Result<Layout, String> {
         let in_template = |it: &Path| Path(format_smolstr!("{}.spec.schedulerName", it.0));
         let path = row.scheduler.clone().or(row.template.as_ref().map(in_template))?;
         let named = path.text(entry).unwrap_or_default();
-        Some(named == names::SCHEDULER || System::ALL.iter().any(|it| it.answers_to(&named)))
+        Some(
+            Pool::of_scheduler(&named).as_ref() == Some(pool)
+                || System::ALL.iter().any(|it| it.answers_to(&named)),
+        )
     };
     let is_told = all.iter().any(|(row, entry)| is_ours(row, entry.value) == Some(true));
     for (row, Entry { name, value: entry, .. }) in all {

@@ -87,12 +87,17 @@ impl Object for Node {
     fn observe(mut self, to: &mut Audience<'_>) {
         let mebibytes =
             self.metadata.label(names::CARD_MEMORY).and_then(|value| value.parse::<u32>().ok());
-        let (name, taints) = (self.metadata.name.clone(), self.taints());
+        let (name, mut taints) = (self.metadata.name.clone(), self.taints());
+        // That one is for other schedulers' pods.
+        let pool = to.grouping.pool.name();
+        taints.retain(|taint| taint.key != names::POOL || Some(&taint.value) != pool);
+        let is_ours = to.other_pool(&self.metadata).is_none();
         let closes = |taint: &Taint| {
             [names::CORDONED, names::NOT_READY, names::UNREACHABLE].contains(&taint.key.as_str())
         };
         let capacity = round_as_the_kubelet_does(&self.status.allocatable.amounts().collect());
         let spec = NodeSpec {
+            site: to.grouping.arrivals.site(&name, is_ours, to.engine),
             is_closed: taints.iter().any(closes),
             taints,
             rates: rates::of_node(&self.metadata, &capacity),
@@ -107,6 +112,7 @@ impl Object for Node {
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
+        to.grouping.arrivals.forget(&key.name);
         to.engine.observe_node(&key.name, None);
     }
 }

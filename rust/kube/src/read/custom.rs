@@ -192,6 +192,13 @@ impl Object for Queue {
     }
 
     fn observe(self, to: &mut Audience<'_>) {
+        let key = Self::key(&self.metadata);
+        if let Some(pool) = to.other_pool(&self.metadata) {
+            observe_queue(&key.name, None, to);
+            to.reporter.saw_queue(&key.name, None);
+            return to.reporter.saw_queue_elsewhere(to.kind, &key, Some(pool));
+        }
+        to.reporter.saw_queue_elsewhere(to.kind, &key, None);
         let Meta { name, uid, generation, .. } = self.metadata;
         observe_queue(&name, Some(self.spec.read()), to);
         to.reporter.saw_queue(&name, Some(Shown { uid, generation, status: self.status }));
@@ -200,6 +207,7 @@ impl Object for Queue {
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
         observe_queue(&key.name, None, to);
         to.reporter.saw_queue(&key.name, None);
+        to.reporter.saw_queue_elsewhere(to.kind, key, None);
     }
 }
 
@@ -309,7 +317,8 @@ impl Object for EvictionRecord {
     }
 
     fn observe(self, to: &mut Audience<'_>) {
-        to.reporter.archive.saw(&Self::key(&self.metadata), Some(self.metadata.created()));
+        let made = to.other_pool(&self.metadata).is_none().then(|| self.metadata.created());
+        to.reporter.archive.saw(&Self::key(&self.metadata), made);
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {

@@ -7,7 +7,7 @@ use super::pod::{Binder, Pod};
 use super::{Audience, unless_empty};
 use crate::admission::{Application, Booking, Guest, Link, PAUSED, is_our_gate};
 use crate::dialect::System;
-use crate::grouping::Applicant;
+use crate::grouping::{Applicant, Grouping};
 use crate::names;
 
 /// How another scheduler's pod stands with its gate.
@@ -18,21 +18,23 @@ impl Pod {
         self.spec.scheduling_gates.iter().any(|gate| is_our_gate(&gate.name, taken_over))
     }
 
-    /// `None` for one that has never been at the gate.
-    pub(super) fn passage(&self, taken_over: &[System]) -> Option<Passage> {
-        let is_at_gate = self.is_at_gate(taken_over);
+    /// `None` for one that has never been at the gate, or is another pool's.
+    pub(super) fn passage(&self, grouping: &Grouping) -> Option<Passage> {
+        let is_at_gate = self.is_at_gate(&grouping.taken_over);
         let booking = Booking::of(&self.metadata).filter(|it| is_at_gate || it.grant.is_some());
-        booking.or_else(|| is_at_gate.then(Booking::default)).map(Passage)
+        let booking = booking.or_else(|| is_at_gate.then(Booking::default))?;
+        let pool = if booking.grant.is_some() { booking.pool.clone() } else { self.pool() };
+        (pool == grouping.pool).then_some(Passage(booking))
     }
 
     /// Once it has a node, nothing is left to do for it.
     pub(super) fn apply(&self, whole: impl FnOnce() -> Value, to: &mut Audience<'_>) {
-        let (meta, taken_over) = (&self.metadata, &to.grouping.taken_over);
+        let meta = &self.metadata;
         let is_ours = self.binder(to.grouping) != Binder::Other;
         let is_due = self.spec.node_name.is_empty()
-            && self.passage(taken_over).is_some()
+            && self.passage(to.grouping).is_some()
             && (is_ours || to.desk.link(meta).is_none());
-        let application = is_due.then(|| Application::of_pod(meta, &whole(), is_ours, taken_over));
+        let application = is_due.then(|| Application::of_pod(meta, &whole(), is_ours, to.grouping));
         // To the engine it was bound, and is now another pod that waits.
         if application.as_ref().is_some_and(|it| it.booking.grant.is_none())
             && to.desk.is_booked(&meta.uid)

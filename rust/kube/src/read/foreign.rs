@@ -67,7 +67,14 @@ impl Object for Foreign {
 
 fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
     let Kind::Foreign(index) = to.kind else { unreachable!("its feed is of such a kind") };
-    let (dialect, grouping) = (&DIALECTS[index], &mut *to.grouping);
+    let dialect = &DIALECTS[index];
+    let other_pool = object.as_ref().and_then(|it| to.other_pool(&it.metadata));
+    let is_ours = other_pool.is_none();
+    let object = object.filter(|_| is_ours || !dialect.is_pooled());
+    if dialect.is_pooled() {
+        to.reporter.saw_queue_elsewhere(to.kind, key, other_pool);
+    }
+    let grouping = &mut *to.grouping;
     let (meaning, notes) =
         object.as_ref().map_or((Meaning::Nothing, Vec::new()), |it| dialect.translate(it));
     let uid = object.as_ref().map(|it| it.metadata.uid.clone()).unwrap_or_default();
@@ -105,6 +112,7 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
                 status: fields["status"].take(),
             },
             created,
+            is_ours,
             layout: groups.first().map(|(_, layout)| layout.clone()),
         });
         to.reporter.saw_foreign((index, key.clone()), shown);

@@ -10,8 +10,8 @@ use crate::clock::parse_span;
 use crate::dialect;
 use crate::names::{self, quoted};
 
-const LABELS: [&str; 5] =
-    [names::QUEUE, names::GROUP, names::SUBGROUP, names::PREEMPTIBLE, names::USER];
+const LABELS: [&str; 6] =
+    [names::POOL, names::QUEUE, names::GROUP, names::SUBGROUP, names::PREEMPTIBLE, names::USER];
 const ANNOTATIONS: [&str; 12] = [
     names::MIN_MEMBER,
     names::MIN_PARALLELISM,

@@ -53,6 +53,7 @@ pub use self::usage::StoredUsage;
 use crate::admission::Desk;
 use crate::grouping::Grouping;
 use crate::names::shortened;
+use crate::pool::Pool;
 use crate::report::Reporter;
 use crate::scheduler::{Level, Log};
 
@@ -90,6 +91,13 @@ pub struct Audience<'a> {
     pub namespace: &'a str,
     /// What is being read.
     pub kind: Kind,
+}
+
+impl Audience<'_> {
+    /// The pool that an object's label names, unless that is this one.
+    fn other_pool(&self, meta: &Meta) -> Option<Pool> {
+        Some(Pool::of(meta)).filter(|pool| *pool != self.grouping.pool)
+    }
 }
 
 /// Kubernetes makes no difference between a name that is empty and one that is missing.

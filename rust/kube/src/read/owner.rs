@@ -26,7 +26,8 @@ impl Object for Owner {
 
     fn observe(self, to: &mut Audience<'_>) {
         let key = Self::key(self.meta());
-        let (facts, spec) = owners::read(&to.grouping.kinds, row(to.kind), &self.0);
+        let (facts, spec) =
+            owners::read(&to.grouping.kinds, row(to.kind), &self.0, &to.grouping.pool);
         if spec.is_some() {
             to.engine.observe_owner(&key, spec);
         }

@@ -22,6 +22,7 @@ use crate::clock::parse_time;
 use crate::dialect::{self, GroupReference, System};
 use crate::grouping::{Applicant, Grouping, Kinds, Own, State, Wishes, is_plain, plain};
 use crate::names;
+use crate::pool::Pool;
 use crate::report::{BIND_REFUSED, Cause, GATED, ShownPod};
 
 /// Kubernetes' default.
@@ -140,7 +141,7 @@ impl Object for Pod {
             guest.into_iter().for_each(|guest| to.desk.observe_guest(&uid, guest));
             return self.observe_member(demand, binder, None, to);
         }
-        let passage = self.passage(&to.grouping.taken_over).filter(|_| guest.is_none());
+        let passage = self.passage(to.grouping).filter(|_| guest.is_none());
         if let Some(passage) = passage {
             passage.disguise(&mut self, &to.grouping.taken_over);
             return self.observe_member(demand, binder, Some(passage), to);
@@ -178,7 +179,12 @@ pub fn check_pod(pod: &[u8]) -> Result<Option<String>, BadInput> {
 
 impl Pod {
     pub(super) fn binder(&self, grouping: &Grouping) -> Binder {
-        grouping.addressee(&self.spec.scheduler_name).map_or(Binder::Other, Binder::Muster)
+        let addressee = grouping.addressee(&self.spec.scheduler_name, &self.pool());
+        addressee.map_or(Binder::Other, Binder::Muster)
+    }
+
+    pub(super) fn pool(&self) -> Pool {
+        Pool::of_pod(&self.spec.scheduler_name, &self.metadata)
     }
 
     fn observe_member(

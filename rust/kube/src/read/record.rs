@@ -13,6 +13,7 @@ use super::meta::{Key, Meta};
 use super::shares::MOST_CARDS;
 use super::{Audience, Object, unless_empty};
 use crate::clock::{format_span, format_time, parse_span, parse_time};
+use crate::pool::Pool;
 use crate::report::{ground_name, ground_named};
 use crate::{names, quantity};
 
@@ -174,12 +175,13 @@ struct Port {
 
 /// A gang's name is a label value, which may have capitals, underscores and dots anywhere, and an owner's
 /// UID may be anything. An object's name may not, so these are spelt in hexadecimal where need be.
-pub fn record_name(subject: &Subject) -> String {
+pub fn record_name(subject: &Subject, pool: &Pool) -> String {
     let (prefix, name) = match subject {
         Subject::Gang(name) => ("", name),
         Subject::Pod(uid) => ("pod.", uid),
         Subject::Owner(uid) => ("owner.", uid),
     };
+    let prefix = pool.record_prefix() + prefix;
     let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     if name.bytes().all(is_plain) && name.trim_matches('-') == name {
         return format!("{prefix}{name}");
@@ -187,12 +189,13 @@ pub fn record_name(subject: &Subject) -> String {
     name.bytes().fold(format!("{prefix}hex."), |name, byte| format!("{name}{byte:02x}"))
 }
 
-/// `None` for a name that Muster would not have given.
-fn record_key(object: &Key) -> Option<RecordKey> {
-    let (subject, name): (fn(Name) -> Subject, _) = match object.name.split_once('.') {
+/// `None` for a name that this pool's Muster would not have given.
+fn record_key(object: &Key, pool: &Pool) -> Option<RecordKey> {
+    let own = object.name.strip_prefix(&pool.record_prefix())?;
+    let (subject, name): (fn(Name) -> Subject, _) = match own.split_once('.') {
         Some(("pod", uid)) => (Subject::Pod, uid),
         Some(("owner", uid)) => (Subject::Owner, uid),
-        _ => (Subject::Gang, object.name.as_str()),
+        _ => (Subject::Gang, own),
     };
     let decode = |hex: &str| {
         let bytes = hex
@@ -202,7 +205,7 @@ fn record_key(object: &Key) -> Option<RecordKey> {
         String::from_utf8(bytes.collect::<Option<_>>()?).ok().map(Name::from)
     };
     let subject = subject(name.strip_prefix("hex.").map_or(Some(name.into()), decode)?);
-    (record_name(&subject) == object.name)
+    (record_name(&subject, pool) == object.name)
         .then(|| RecordKey { namespace: object.namespace.clone(), subject })
 }
 
@@ -375,13 +378,13 @@ impl Object for GangRecord {
     }
 
     fn observe(self, to: &mut Audience<'_>) {
-        if let Some(key) = record_key(&Self::key(&self.metadata)) {
+        if let Some(key) = record_key(&Self::key(&self.metadata), &to.grouping.pool) {
             to.engine.observe_record(&key, Some(self.spec.read(&self.metadata)));
         }
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
-        if let Some(key) = record_key(key) {
+        if let Some(key) = record_key(key, &to.grouping.pool) {
             to.engine.observe_record(&key, None);
         }
     }

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::meta::{Key, Meta};
 use super::{Audience, Object, unless_empty};
 use crate::clock::{format_time, parse_time};
-use crate::names::HISTORY;
 
 #[derive(Deserialize)]
 pub struct UsageRecord {
@@ -59,7 +58,8 @@ impl Object for UsageRecord {
                 Use { past: past.max(0.0), share: share.max(0.0) },
             )
         };
-        if let Some(time) = parse_time(&self.spec.time).filter(|_| self.metadata.name == HISTORY) {
+        let is_ours = self.metadata.name == to.grouping.pool.history();
+        if let Some(time) = parse_time(&self.spec.time).filter(|_| is_ours) {
             to.engine.observe_history(Checkpoint {
                 time,
                 entries: self.spec.entries.into_iter().map(entry).collect(),

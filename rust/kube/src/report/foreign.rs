@@ -16,6 +16,7 @@ use crate::clock::format_second;
 use crate::dialect::{DIALECTS, StatusForm};
 use crate::grouping::{Counts, Grouping, Layout, inlet_name};
 use crate::owners::is_blank;
+use crate::pool::Elsewhere;
 use crate::read::Key;
 use crate::write::{MERGE_PATCH, Request};
 use crate::{names, quantity};
@@ -27,6 +28,8 @@ pub type ForeignKey = (usize, Key);
 pub struct ForeignObject {
     pub shown: Shown,
     pub created: Time,
+    /// By its label. That decides who writes its status, unless it is a LocalQueue whose ClusterQueue exists.
+    pub is_ours: bool,
     /// For a group.
     pub layout: Option<Layout>,
 }
@@ -68,7 +71,7 @@ impl ForeignStatuses {
     pub fn survey(
         &mut self,
         engine: &mut Engine,
-        grouping: &Grouping,
+        (grouping, elsewhere): (&Grouping, &Elsewhere),
         now: Time,
     ) -> Vec<ForeignKey> {
         let queues: Queues =
@@ -80,7 +83,7 @@ impl ForeignStatuses {
             Some(Applicant::new(
                 key,
                 object,
-                object.layout.as_ref()?,
+                object.layout.as_ref().filter(|_| object.is_ours)?,
                 grouping.members_of(key),
                 engine,
             ))
@@ -101,6 +104,7 @@ impl ForeignStatuses {
                 (grouping.members_of(name).waiting > 0).then(|| Wording::new(&explanation))
             };
             let status = match DIALECTS[*dialect].status.expect("only those are kept") {
+                form if !object.is_ours && form != StatusForm::LocalQueue => continue,
                 StatusForm::KaiGroup => of_kai_group(why(), shown, now),
                 StatusForm::VolcanoGroup => {
                     let Some(phase) = phases.get(name) else { continue };
@@ -123,6 +127,10 @@ impl ForeignStatuses {
                     let Some((queue, is_stopped)) = grouping.kueue.local_queue(name) else {
                         continue;
                     };
+                    let is_left_to_us = object.is_ours && elsewhere.pool_of(queue).is_none();
+                    if !queues.contains_key(queue) && !is_left_to_us {
+                        continue;
+                    }
                     let (own, queue) = ((inlet_name(name), is_stopped), (queue, queues.get(queue)));
                     kueue::of_local_queue(own, queue, &workloads, &object.shown, now)
                 }

@@ -44,7 +44,8 @@ pub use self::words::{
 use crate::clock::{format_second, format_span};
 use crate::grouping::Grouping;
 use crate::names::{API_VERSION, resource_name};
-use crate::read::Kind;
+use crate::pool::{Elsewhere, Pool};
+use crate::read::{Key, Kind};
 use crate::write::{JSON_PATCH, Request, STRATEGIC_PATCH, pod_path};
 
 /// How many subjects one call may look at without finding anything to write.
@@ -79,6 +80,7 @@ pub struct Reporter {
     /// Worked out for all queues at once, and kept until each has been looked at.
     queue_statuses: FxHashMap<Name, QueueStatus>,
     foreign: ForeignStatuses,
+    elsewhere: Elsewhere,
     timetable: Timetable,
     events: Events,
     pub archive: Archive,
@@ -99,6 +101,7 @@ impl Reporter {
             groups: FxHashMap::default(),
             queue_statuses: FxHashMap::default(),
             foreign: ForeignStatuses::default(),
+            elsewhere: Elsewhere::default(),
             timetable: Timetable::default(),
             events: Events::new(instance),
             archive: Archive::default(),
@@ -128,6 +131,15 @@ impl Reporter {
     pub fn saw_queue(&mut self, name: &Name, shown: Option<Shown>) {
         if replace(&mut self.queues, name, shown) {
             self.timetable.add(Subject::Queues);
+        }
+    }
+
+    /// `pool` is given while the queue is another pool's.
+    pub fn saw_queue_elsewhere(&mut self, kind: Kind, key: &Key, pool: Option<Pool>) {
+        if self.elsewhere.observe(kind, key, pool) {
+            self.reword_pods();
+            self.timetable.add(Subject::Queues);
+            self.timetable.add(Subject::Foreigners);
         }
     }
 
@@ -285,9 +297,10 @@ impl Reporter {
                 Subject::Queues => self.expand_queues(engine, now),
                 Subject::Pod(uid) => self.report_pod(uid, engine, now),
                 Subject::Queue(name) => self.report_queue(name, now),
-                Subject::Group(name) => self.report_group(name, engine, now),
+                Subject::Group(name) => self.report_group(name, engine, &grouping.pool, now),
                 Subject::Foreigners => {
-                    let changed = self.foreign.survey(engine, grouping, now).into_iter();
+                    let changed =
+                        self.foreign.survey(engine, (grouping, &self.elsewhere), now).into_iter();
                     changed.for_each(|key| self.timetable.add_due(Subject::Foreign(key), now));
                     None
                 }
@@ -418,7 +431,9 @@ impl Reporter {
 
     fn report_queue(&self, name: &Name, now: Time) -> Option<(Request, Report)> {
         let shown = self.queues.get(name)?;
-        let status = status::of_queue(self.queue_statuses.get(name)?, shown, now);
+        let queue = self.queue_statuses.get(name)?;
+        let problem = queue.problem.clone().map(|reason| self.word(&reason.into()));
+        let status = status::of_queue(queue, problem, shown, now);
         let request = replace_status("queue-status", &format!("queues/{name}"), shown, &status)?;
         Some((request, Report::Queue(name.clone(), status)))
     }
@@ -427,6 +442,7 @@ impl Reporter {
         &self,
         name: &WorkloadName,
         engine: &mut Engine,
+        pool: &Pool,
         now: Time,
     ) -> Option<(Request, Report)> {
         let (shown, gang) = (self.groups.get(name)?, engine.gang_status(name)?);
@@ -436,6 +452,7 @@ impl Reporter {
             shown,
             now,
         );
+        let status = status::signed(status, shown, pool)?;
         let path = format!("namespaces/{}/podgroups/{}", name.namespace, name.name);
         Some((
             replace_status("group-status", &path, shown, &status)?,
@@ -445,6 +462,9 @@ impl Reporter {
 
     pub fn word(&self, explanation: &Explanation) -> Wording {
         let mut wording = Wording::new(explanation);
+        if let Some(message) = self.elsewhere.explain(&explanation.reason) {
+            wording.message = message;
+        }
         if let Some(note) = self.note_on(&explanation.reason) {
             let end = wording.message.find(words::WHEN_WRITTEN).unwrap_or(wording.message.len());
             wording.message.insert_str(end, &format!(" {note}."));

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::conflicts::consistency;
 use super::words::{Cause, Wording};
 use crate::clock::format_second;
+use crate::pool::Pool;
 use crate::{names, quantity};
 
 /// An object as the cluster last showed it, or as it was last written.
@@ -18,7 +19,7 @@ pub struct Shown {
     pub status: Value,
 }
 
-pub fn of_queue(queue: &QueueStatus, shown: &Shown, now: Time) -> Value {
+pub fn of_queue(queue: &QueueStatus, problem: Option<Wording>, shown: &Shown, now: Time) -> Value {
     // Zeros are written where they say something: for GPUs, and for what the spec names.
     let named =
         || queue.spec.guarantee.keys().chain(queue.spec.limit.keys()).chain([&Resource::Gpu]);
@@ -32,10 +33,8 @@ pub fn of_queue(queue: &QueueStatus, shown: &Shown, now: Time) -> Value {
         };
         amounts.map(entry).collect()
     };
-    let wording = match &queue.problem {
-        Some(reason) => Wording::new(&reason.clone().into()),
-        None => Wording { reason: "Open", message: "the queue starts work".to_owned() },
-    };
+    let open = || Wording { reason: "Open", message: "the queue starts work".to_owned() };
+    let wording = problem.unwrap_or_else(open);
     let mut status = json!({
         "allocated": amounts(&queue.allocated, None),
         "requested": amounts(&queue.requested, None),
@@ -85,6 +84,21 @@ pub fn of_group(gang: &GangStatus, wording: Option<Wording>, shown: &Shown, now:
         "succeeded": gang.succeeded,
         "conditions": conditions,
     })
+}
+
+/// A PodGroup's status with the pool that writes it, or `None` if that is left to another. Any Muster may have the
+/// group's pods, so the last writer keeps the status until another has more to tell.
+pub fn signed(mut status: Value, shown: &Shown, pool: &Pool) -> Option<Value> {
+    let news = |status: &Value| {
+        let has = |field: &str| status[field].as_u64() > Some(0);
+        (has("bound") || has("waiting"), has("succeeded"))
+    };
+    let writer = Pool::new(shown.status["pool"].as_str().unwrap_or_default());
+    if writer != *pool && news(&status) <= news(&shown.status) {
+        return None;
+    }
+    pool.name().inspect(|name| status["pool"] = name.as_str().into());
+    Some(status)
 }
 
 /// Keeps the message that is shown while its cause is the same, and the time while the status is.

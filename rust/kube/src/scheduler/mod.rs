@@ -11,6 +11,7 @@ use crate::dialect::DIALECTS;
 use crate::grouping::Grouping;
 use crate::metrics::{self, Counters, Family};
 use crate::owners::OwnerKind;
+use crate::pool::Pool;
 use crate::read::{Audience, BadInput, Feed, Kind, Page, Source, WatchProgress};
 use crate::report::{Ignored, Report, Reporter};
 use crate::settings::{Admission, Flavors, Holders, Settings, Shares};
@@ -118,6 +119,12 @@ impl Scheduler {
         }
     }
 
+    /// For the Muster of a pool that has a name.
+    pub fn in_pool(mut self, pool: &str) -> Self {
+        self.grouping.pool = Pool::new(pool);
+        self
+    }
+
     /// Call this first. That call fixes what is read, and later ones leave `owners` and `takeOver` as they are.
     pub fn configure(&mut self, settings: &str) -> Result<(), BadInput> {
         let settings = Settings::read(settings)?;
@@ -147,7 +154,8 @@ impl Scheduler {
         settings.flavors =
             flavors.iter().map(|(name, it)| it.for_engine(name, &self.admission)).collect();
         let (rules, dispatches) = (self.admission.clone(), settings.dispatches);
-        self.admissions.configure(House { rules, flavors, dispatches });
+        let pool = self.grouping.pool.clone();
+        self.admissions.configure(House { rules, flavors, dispatches, pool });
         self.engine.configure(settings);
     }
 
@@ -264,6 +272,7 @@ impl Scheduler {
     fn has_news(&self, now: Time) -> bool {
         self.grouping.has_changes()
             || self.desk.has_news()
+            || self.grouping.arrivals.next_due(now).is_some_and(|due| due <= now)
             || self.admissions.is_behind(self.grouping.epoch, now)
     }
 
@@ -272,6 +281,7 @@ impl Scheduler {
         if !self.is_synced() {
             return;
         }
+        self.grouping.arrivals.catch_up(&mut self.engine, Time(now));
         self.grouping.catch_up(&mut self.engine);
         let (suspensions, mut to) = self.suspensions();
         suspensions.catch_up(&mut to, Time(now));
@@ -334,8 +344,9 @@ impl Scheduler {
                 }
             };
             let Some(outcome) = outcome else {
-                let Self { namespace, holders, shares, .. } = self;
-                let request = write::request(&errand.write, namespace, holders, shares, now);
+                let Self { namespace, grouping, holders, shares, .. } = self;
+                let home = (namespace.as_str(), &grouping.pool);
+                let request = write::request(&errand.write, home, holders, shares, now);
                 return Some((request, Sent::Errand(errand)));
             };
             self.engine.settle(errand, outcome, now);
@@ -363,6 +374,7 @@ impl Scheduler {
             self.has_news(Time(now)).then_some(Time(now)),
             self.admissions.next_due((self.had_room, may_report), Time(now)),
             self.suspensions.next_due(self.had_room),
+            self.grouping.arrivals.next_due(Time(now)),
         ];
         let soonest =
             own.into_iter().chain(reports.into_iter().filter(|_| may_report)).flatten().min();

@@ -11,6 +11,7 @@ use crate::clock::{format_span, format_time, parse_time};
 use crate::dialect::{EXCLUSIVE, KAI_SHARE};
 use crate::grouping::least_pods;
 use crate::names;
+use crate::pool::Pool;
 use crate::read::{StandIn, only, trimmed};
 
 const VERSION: u32 = 1;
@@ -26,6 +27,8 @@ const MOST_PARTS: usize = 2048;
 #[serde(rename_all = "camelCase")]
 pub struct Memo {
     version: u32,
+    #[serde(default, skip_serializing_if = "Pool::is_ordinary")]
+    pool: Pool,
     since: String,
     /// The gang first, and then its subgroups.
     parts: Vec<Part>,
@@ -124,9 +127,18 @@ impl Sample {
     }
 }
 
+/// The pool whose Muster left this text, and alone resumes the job. What cannot be read is the ordinary one's.
+pub fn author_of(memo: &str) -> Pool {
+    #[derive(Deserialize)]
+    struct Signed {
+        pool: Pool,
+    }
+    serde_json::from_str(memo).map(|it: Signed| it.pool).unwrap_or_default()
+}
+
 impl Memo {
     /// The annotation's text. `None` if a role that the gang needs has no sample, or it is too large.
-    pub fn write(gang: &GroupSpec, samples: &[Sample], now: Time) -> Option<String> {
+    pub fn write(gang: &GroupSpec, samples: &[Sample], pool: &Pool, now: Time) -> Option<String> {
         let find =
             |name: &Option<Name>| gang.subgroups.iter().find(|it| Some(&it.name) == name.as_ref());
         let part = |name: &Option<Name>| {
@@ -149,7 +161,8 @@ impl Memo {
             parts.iter_mut().find(|it| it.name == leaf)?.members = Some((pods, sample));
         }
         let pods = samples.iter().map(|sample| sample.pod.clone()).collect();
-        let memo = Self { version: VERSION, since: format_time(now), parts, pods };
+        let memo =
+            Self { version: VERSION, pool: pool.clone(), since: format_time(now), parts, pods };
         serde_json::to_string(&memo).ok().filter(|text| text.len() <= LARGEST && memo.is_sound())
     }
 

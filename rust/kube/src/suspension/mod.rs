@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 use smol_str::format_smolstr;
 
 use self::memo::Memo;
+pub use self::memo::author_of;
 use self::pause::Pause;
 use crate::grouping::{Grouping, Job, State};
 use crate::names;

@@ -95,7 +95,8 @@ impl Suspensions {
         let job = to.grouping.job(uid);
         if pause.unmarked.is_empty() && !std::mem::replace(&mut pause.is_asked, true) {
             let is_free = job.as_ref().is_some_and(|job| !job.facts.is_suspended);
-            match Memo::write(&pause.gang, &pause.samples, now).filter(|_| is_free) {
+            let memo = Memo::write(&pause.gang, &pause.samples, &to.grouping.pool, now);
+            match memo.filter(|_| is_free) {
                 None => pause.until = now,
                 memo => {
                     pause.until = now + PATIENCE;

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use crate::clock::format_second;
 use crate::names;
+use crate::pool::Pool;
 use crate::report::{cause_name, eviction_message};
 
 /// `pods` is not empty. The name follows from the content, so that a repeat makes no second record.
-pub fn record(pods: &[Evicted], why: &Eviction, now: Time) -> Value {
+pub fn record(pods: &[Evicted], why: &Eviction, pool: &Pool, now: Time) -> Value {
     let (uids, message) =
         (pods.iter().map(|each| &each.pod.uid).collect::<Vec<_>>(), eviction_message(why));
     let name = format!(
@@ -41,5 +42,5 @@ pub fn record(pods: &[Evicted], why: &Eviction, now: Time) -> Value {
         spec["claimant"] =
             json!({"namespace": by.name.namespace, "name": by.name.name, "queue": by.queue});
     }
-    json!({"apiVersion": names::API_VERSION, "kind": "EvictionRecord", "metadata": {"name": name}, "spec": spec})
+    json!({"apiVersion": names::API_VERSION, "kind": "EvictionRecord", "metadata": pool.metadata(&name), "spec": spec})
 }

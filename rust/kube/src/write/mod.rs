@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 pub use self::outcome::{message_of, outcome, plain_outcome};
 use crate::clock::{format_second, format_time};
 use crate::names;
+use crate::pool::Pool;
 use crate::read::{StoredRecord, StoredUsage, record_name};
 use crate::report::eviction_message;
 use crate::settings::{Holders, Shares};
@@ -81,7 +82,7 @@ pub fn pod_path(pod: &PodRef, rest: &str) -> String {
 
 pub fn request(
     write: &Write,
-    namespace: &str,
+    (namespace, pool): (&str, &Pool),
     holders: &Holders,
     shares: &Shares,
     now: Time,
@@ -123,7 +124,7 @@ pub fn request(
                 pods[0].pod.namespace
             );
             Request::new("eviction-record", "POST", path)
-                .with(JSON, &chronicle::record(pods, why, now))
+                .with(JSON, &chronicle::record(pods, why, pool, now))
         }
         Write::MarkDisrupted { pod, why } => {
             let is_preempted = matches!(**why, Eviction::Displaced { .. });
@@ -174,11 +175,11 @@ pub fn request(
             format!("/api/v1/namespaces/{namespace}/pods/{name}"),
         ),
         Write::Record { key: RecordKey { namespace, subject }, record } => {
-            let name = record_name(subject);
+            let name = record_name(subject, pool);
             let path =
                 format!("/apis/{}/namespaces/{namespace}/gangrecords/{name}", names::API_VERSION);
             let Some(record) = record else { return Request::new("record", "DELETE", path) };
-            let mut metadata = json!({"name": name});
+            let mut metadata = pool.metadata(&name);
             if let Some(Owner { api_version, kind, name, uid, .. }) = &record.owner {
                 metadata["ownerReferences"] =
                     json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}]);
@@ -186,12 +187,13 @@ pub fn request(
             store("record", &path, "GangRecord", metadata, StoredRecord::new(subject, record))
         }
         Write::Checkpoint(checkpoint) => {
-            let path = format!("/apis/{}/usagerecords/{}", names::API_VERSION, names::HISTORY);
+            let name = pool.history();
+            let path = format!("/apis/{}/usagerecords/{name}", names::API_VERSION);
             store(
                 "usage-record",
                 &path,
                 "UsageRecord",
-                json!({"name": names::HISTORY}),
+                pool.metadata(&name),
                 StoredUsage::new(checkpoint),
             )
         }

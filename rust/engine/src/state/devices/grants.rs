@@ -355,7 +355,8 @@ impl Ledger {
             self.homes_of(&live.grant).next().or(live.users.iter().map(|user| user.node).min());
         let cost = live.cost.clone().on(node.and_then(|node| self[node].tariff.flavor.as_ref()));
         let is_unpaid = payers.iter().all(|(_, views)| views & LATER == 0)
-            && live.views(&[]) & (NOW | LATER) == NOW | LATER;
+            && live.views(&[]) & (NOW | LATER) == NOW | LATER
+            && !self.homes_of(&live.grant).any(|node| self[node].is_in_other_pool());
         let paid = payers.into_iter().map(|(account, views)| {
             let tenure = match (views & NOW != 0, views & LATER != 0) {
                 (true, true) => Tenure::Staying,
