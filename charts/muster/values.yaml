@@ -2,6 +2,12 @@
 # default; docs/operations.md lists them. Muster's rights follow `takeOver` and `owners`.
 config: {}
 
+# For a further Muster in the cluster, in a namespace of its own: it has the nodes and queues labelled
+# muster.sh/pool=NAME, and answers to schedulerName muster-NAME. See docs/pools.md.
+pool: ""
+# One release in a cluster has the CRDs and the users' roles. auto means the one without a pool.
+installCRDs: auto
+
 image:
   # Build the image from the Dockerfile, push it where your nodes can pull it, and name it here.
   repository: muster

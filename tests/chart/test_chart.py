@@ -46,6 +46,34 @@ def test_the_manual_lists_every_value():
     assert [name for name in values if not re.search(rf"`{name}[`.]", manual)] == []
 
 
+def test_a_pools_release_shares_no_cluster_scoped_object_with_another(render):
+    def cluster_scoped(pool, **values):
+        config = {"dispatch": {"workers": {"w": {"secret": "s"}}}}
+        objects = render(json.dumps({"pool": pool, "config": config, **values}))
+        for (kind, name), each in objects.items():
+            reference = each.get("roleRef", {}).get("name") or each.get("spec", {}).get(
+                "policyName"
+            )
+            assert reference in (None, name), kind
+        return {key for key, each in objects.items() if "namespace" not in each["metadata"]}
+
+    ordinary, view, dispatch = map(cluster_scoped, ("", "view", "dispatch"))
+    assert len(ordinary | view | dispatch) == len(ordinary) + len(view) + len(dispatch)
+    once = cluster_scoped("view", installCRDs=True) - view
+    assert once == ordinary - cluster_scoped("", installCRDs=False)
+    assert {name for kind, name in once if kind != "CustomResourceDefinition"} == {
+        "muster-view",
+        "muster-edit",
+    }
+
+
+def test_a_pool_reaches_its_replicas_and_needs_a_plain_name(render):
+    pods = render("pool: a")["Deployment", "muster"]["spec"]["template"]["spec"]
+    assert "--pool=a" in pods["containers"][0]["args"]
+    with pytest.raises(SandboxError, match="/pool"):
+        render("pool: Team.A")
+
+
 def test_settings_reach_the_configmap_with_their_meaning(render):
     config = """{
       placement: {strategy: spread}, log: null, api: {concurrency: "8"}, takeOver: [kai],
@@ -387,7 +415,7 @@ def test_each_setting_brings_its_own_rights_and_scheduler_name(render):
         matchers = [objects[kind, "muster"]["webhooks"][0] for kind in WEBHOOKS]
         matchers.append(objects["ValidatingAdmissionPolicy", "muster-visible-devices"]["spec"])
         (condition,) = {each["matchConditions"][0]["expression"] for each in matchers}
-        return rights, yaml.safe_load(condition.partition(" in ")[2])
+        return rights, re.findall(r"'([a-z-]+)'", condition)
 
     usual, names = rendered({})
     assert names == ["muster"]

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic.json_schema import GenerateJsonSchema
 
 from muster.config import Settings
+from muster.config.pool import NAME_PATTERN
 
 CHART = Path(__file__).parents[2] / "charts" / "muster"
 SCHEMA_FILE = CHART / "values.schema.json"
@@ -53,6 +54,8 @@ def generate():
     definitions = settings.pop("$defs") | {"Settings": settings}
     values = section(
         config=for_helm({"$ref": "Settings"}, definitions),
+        pool={"type": "string", "pattern": f"^({NAME_PATTERN})?$"},
+        installCRDs={"enum": ["auto", True, False]},
         image=section(
             repository=TEXT, tag=TEXT, pullPolicy={"enum": ["Always", "IfNotPresent", "Never"]}
         ),

@@ -44,7 +44,15 @@ def test_the_examples_give_queues_with_parents_first_and_settings_as_helm_values
     assert list(yaml.safe_load_all(printed)) == found["queues"]
     assert [each["kind"] for each in found["notes"]] == ["LocalQueue", "WorkloadPriorityClass"]
     specs = {each["metadata"]["name"]: each["spec"] for each in found["queues"]}
-    assert list(specs) == ["biology", "labs", "robotics", "weather", "grasping", "proteins", "speech"]
+    assert list(specs) == [
+        "biology",
+        "labs",
+        "robotics",
+        "weather",
+        "grasping",
+        "proteins",
+        "speech",
+    ]
     assert amounts(specs["speech"]["guarantee"]) == amounts({GPU: 4, "cpu": 16, "memory": "64G"})
     assert amounts(specs["grasping"]["limit"]) == {GPU: 8}
 

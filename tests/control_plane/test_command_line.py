@@ -37,6 +37,7 @@ def test_help_does_not_load_the_kubernetes_client():
         (["--webhook-cert-dir", "."], "needs --webhook-listen"),
         (["--webhook-listen", "127.0.0.1:0", "--webhook-cert-dir", "/absent"], "no such folder"),
         (["--namespace", "a/b"], "--namespace 'a/b'"),
+        (["--pool", "Team_A"], "--pool 'Team_A': use up to 32"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(write_kubeconfig, arguments, said):

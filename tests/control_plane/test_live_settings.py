@@ -97,3 +97,11 @@ def test_a_file_takes_the_place_of_the_configmap(api, start_muster, proxy, proxi
     assert strategy_of(muster, api, "trial") == "spread"
     assert not proxy.seen("configmaps|leases")
     assert not logged(muster, "leading")
+
+
+def test_the_settings_and_the_lease_of_another_pool_are_left_alone(api, start_muster):
+    muster = start_muster("--pool", "a")
+    line = wait_for_log(muster, "the settings are another pool's; not using them")
+    assert "--namespace" in line["fix"]
+    assert muster.get("/readyz")[0] == 503
+    assert api.find("Lease", "muster", NAMESPACE) is None

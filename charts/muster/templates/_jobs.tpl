@@ -16,7 +16,10 @@ object.metadata.?labels[?'muster.sh/queue'].hasValue()
 {{- end }}
 {{- end }}
 
-{{/* CEL: whether someone else than Muster makes the request. */}}
+{{/*
+CEL: whether someone else than a Muster makes the request. Anyone can make a ServiceAccount of that
+name in a namespace of their own, so another pool's must also have the right to bind any pod.
+*/}}
 {{- define "muster.isNotMuster" -}}
-request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:muster'
+request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:muster' && !(request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:muster$') && authorizer.group('').resource('pods').subresource('binding').check('create').allowed())
 {{- end }}

@@ -6,7 +6,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: muster-written-annotations
+  name: muster-written-annotations{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 spec:
@@ -42,11 +42,17 @@ spec:
       messageExpression: >-
         'only Muster may set, change or remove the annotation ' + variables.changed.join(' or ') +
         '; leave it out of a new pod, and as it is on a bound one'
+    # A pod that names a scheduler in takeOver is its pool's only by this label, and would leave its queue.
+    - expression: >-
+        oldObject == null || !('muster.sh/charged-to' in variables.before) ||
+        oldObject.metadata.?labels[?'muster.sh/pool'].orValue('') == {{ include "muster.labelledPool" . }}
+      reason: Forbidden
+      message: the label muster.sh/pool of a pod that Muster has bound must stay as it is
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: muster-visible-devices
+  name: muster-visible-devices{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 spec:
@@ -85,7 +91,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: muster-suspended-jobs
+  name: muster-suspended-jobs{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 spec:
@@ -114,7 +120,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: muster-bookings
+  name: muster-bookings{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 spec:
@@ -163,11 +169,11 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: {{ . }}
+  name: {{ . }}{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" $ | nindent 4 }}
 spec:
-  policyName: {{ . }}
+  policyName: {{ . }}{{ include "muster.suffix" $ }}
   validationActions: [Deny]
 {{- end }}
 {{- end }}

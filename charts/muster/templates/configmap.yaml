@@ -2,6 +2,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "muster.metadata" . | nindent 2 }}
+    muster.sh/pool: {{ .Values.pool | default "" | quote }}
 data:
   config.yaml: |
     {{- toYaml (.Values.config | default dict) | nindent 4 }}

@@ -42,6 +42,9 @@ spec:
           args:
             - run
             - --namespace={{ .Release.Namespace }}
+            {{- with .Values.pool }}
+            - --pool={{ . }}
+            {{- end }}
             - --listen=:8080
             {{- if $webhook.enabled }}
             - --webhook-listen=:{{ $webhook.port }}

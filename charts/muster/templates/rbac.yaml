@@ -17,7 +17,7 @@ automountServiceAccountToken: false
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: muster
+  name: muster{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 rules:
@@ -94,24 +94,24 @@ rules:
   # The record is created by applying it, which lets create be limited by name too.
   - apiGroups: [muster.sh]
     resources: [usagerecords]
-    resourceNames: [history]
+    resourceNames: [history{{ with .Values.pool }}-{{ . }}{{ end }}]
     verbs: [create, patch]
   {{- include "muster.foreignRights" . | nindent 2 }}
   {{- if $ownCertificate }}
   # patch publishes the webhook's certificate.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [muster]
+    resourceNames: [muster{{ include "muster.suffix" $ }}]
     verbs: [list, watch, patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: muster
+  name: muster{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster{{ include "muster.suffix" $ }}}
 subjects:
   - {kind: ServiceAccount, name: muster, namespace: {{ .Release.Namespace | quote }}}
 ---

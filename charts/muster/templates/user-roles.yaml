@@ -1,3 +1,4 @@
+{{- if include "muster.installsCRDs" . }}
 # Added to the built-in view, edit and admin roles. Only Muster writes records and status.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -22,3 +23,4 @@ rules:
   - apiGroups: [muster.sh]
     resources: [podgroups]
     verbs: [create, update, patch, delete, deletecollection]
+{{- end }}

@@ -21,7 +21,7 @@ admissionReviewVersions: [v1]
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $kind }}WebhookConfiguration
 metadata:
-  name: muster
+  name: muster{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" $ | nindent 4 }}
   {{- if $webhook.certManager.enabled }}
@@ -48,7 +48,11 @@ webhooks:
       - name: names-a-queue
         expression: {{ include "muster.hasQueueLabel" $ | quote }}
       - name: for-another-scheduler
-        expression: "!({{ include "muster.isForMuster" $ }})"
+        expression: "!({{ include "muster.isForMuster" $ }}) && !object.spec.?schedulerName.orValue('').matches('^muster(-.+)?$')"
+      {{- with $.Values.pool }}
+      - name: in-this-pool
+        expression: {{ include "muster.labelledPool" $ }} == '{{ . }}'
+      {{- end }}
       - name: not-of-an-admitted-job
         expression: "!object.metadata.?annotations[?'muster.sh/admitted'].hasValue()"
   - name: queue.jobs.muster.sh
@@ -64,6 +68,11 @@ webhooks:
     matchConditions:
       - name: not-muster
         expression: {{ include "muster.isNotMuster" $ }}
+      {{- with $.Values.pool }}
+      # Without a label, its pods may name this pool.
+      - name: in-no-other-pool
+        expression: {{ include "muster.labelledPool" $ }} in ['', '{{ . }}']
+      {{- end }}
       - name: new-in-a-queue-or-changed-while-it-waits
         expression: >-
           oldObject == null ? {{ include "muster.hasQueueLabel" $ }} :

@@ -11,7 +11,7 @@ import typer
 from muster.cli.options import Context, Kubeconfig
 
 if TYPE_CHECKING:
-    from muster.config import Settings
+    from muster.config import Pool, Settings
 
 BAD_INPUT = 2
 FAILURE = 1
@@ -22,6 +22,14 @@ def run(
         str,
         typer.Option("--namespace", "-n", help="Where the settings, lease and holder pods live."),
     ] = "muster-system",
+    pool: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Have the nodes and queues labelled muster.sh/pool=NAME, and answer to "
+            "schedulerName muster-NAME. Default: those without that label, and muster.",
+        ),
+    ] = "",
     listen: Annotated[
         str,
         typer.Option(
@@ -62,6 +70,7 @@ def run(
     # Until the scheduler takes it over. As a container's first process, Muster would ignore it.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     settings = _read_settings(config) if config else None
+    own_pool = _pool(pool)
 
     import anyio
     import structlog
@@ -73,7 +82,7 @@ def run(
     from muster.server.listening import ListenError
 
     start_logging()
-    arguments = (CredentialSource(kubeconfig, context), namespace, address, settings)
+    arguments = (CredentialSource(kubeconfig, context), namespace, own_pool, address, settings)
     options = (leader_election, webhook, webhook_cert_dir)
     try:
         anyio.run(run_scheduler, *arguments, *options, backend_options={"use_uvloop": True})
@@ -93,6 +102,14 @@ def _address(option: str, listen: str) -> tuple[str, int]:
     if not parts or int(parts[2]) > 65535:
         fail(BAD_INPUT, f"{option} {listen!r}: write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080")
     return parts[1].strip("[]"), int(parts[2])
+
+
+def _pool(name: str) -> "Pool":
+    from muster.config.pool import NAME_PATTERN, Pool
+
+    if name and not re.fullmatch(NAME_PATTERN, name):
+        fail(BAD_INPUT, f"--pool {name!r}: use up to 32 lower-case letters, digits and '-'")
+    return Pool(name)
 
 
 def _read_settings(file: Path) -> "Settings":

@@ -12,7 +12,7 @@ import structlog
 from muster import _native
 from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialSource
-from muster.config import Settings
+from muster.config import Pool, Settings
 from muster.controllers.replica import Replica
 from muster.controllers.settings import SettingsFollower
 from muster.server.endpoints import endpoints
@@ -24,6 +24,7 @@ log = structlog.get_logger()
 async def run_scheduler(
     credentials: CredentialSource,
     namespace: str,
+    pool: Pool,
     address: tuple[str, int],
     settings: Settings | None,
     elect: bool,
@@ -32,7 +33,7 @@ async def run_scheduler(
 ) -> None:
     """With no `settings`, they are taken from the ConfigMap."""
     async with connect(credentials) as client, AsyncExitStack() as servers:
-        replica = Replica(client, namespace, elect=elect)
+        replica = Replica(client, namespace, pool, elect=elect)
         if settings:
             replica.configure(settings)
         webhook = None
@@ -55,6 +56,7 @@ async def run_scheduler(
                     version=_native.__version__,
                     server=client.server,
                     namespace=namespace,
+                    scheduler_name=pool.scheduler_name,
                     port=port,
                     webhook_port=webhook.port if webhook else None,
                 )
@@ -65,7 +67,7 @@ async def run_scheduler(
                     tasks.start_soon(webhook.keep_certificate)
                 if not settings:
                     follower = SettingsFollower(
-                        client, namespace, replica.identity, replica.configure
+                        client, namespace, replica.identity, replica.configure, pool
                     )
                     tasks.start_soon(follower.run)
                 await replica.run(stop)

@@ -26,11 +26,11 @@ async def serve_webhook(
     client: Client, namespace: str, replica: Replica, address: tuple[str, int], folder: Path | None
 ) -> AsyncIterator[Listening]:
     """With no `folder` to read a certificate from, Muster keeps its own."""
-    webhook = Webhook(replica.settings)
+    webhook = Webhook(replica.settings, replica.pool)
     keep = (
         partial(follow_certificate_files, folder, webhook.use_certificate)
         if folder
-        else CertificateKeeper(client, namespace, webhook.use_certificate).run
+        else CertificateKeeper(client, namespace, webhook.use_certificate, replica.pool).run
     )
     async with listen(webhook.application, address, "--webhook-listen", webhook.tls) as port:
         yield Listening(port, webhook.has_certificate, keep)

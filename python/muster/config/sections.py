@@ -13,7 +13,7 @@ from muster.config.admission import Admission, Flavor
 from muster.config.dispatch import Dispatch
 from muster.config.owners import OwnerKind
 from muster.config.section import Section
-from muster.config.systems import System, scheduler_names
+from muster.config.systems import System
 from muster.config.values import (
     DISTINCT,
     CdiKind,
@@ -211,9 +211,6 @@ class Settings(Section):
 
     log: Log = Log()
     """Logging."""
-
-    def answers_to(self, scheduler_name: str | None) -> bool:
-        return scheduler_name in ("muster", *scheduler_names(self.take_over))
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True)

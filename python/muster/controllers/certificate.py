@@ -25,6 +25,7 @@ from muster.cluster.client import MERGE_PATCH, Client
 from muster.cluster.named_object import NamedObject
 from muster.cluster.tally import count_request
 from muster.cluster.watch import Source, Watch
+from muster.config import ORDINARY, Pool
 from muster.controllers.key_pair import CERTIFICATE_FILE, KEY_FILE, KeyPair, Serve, certificates_in
 
 log = structlog.get_logger()
@@ -32,7 +33,6 @@ log = structlog.get_logger()
 Object = dict[str, Any]
 
 SECRET = "muster-webhook"
-CONFIGURATION = "muster"
 ADMISSION = "admissionregistration.k8s.io/v1"
 CONFIGURATIONS = {
     kind: f"/apis/{ADMISSION}/{kind.lower()}s"
@@ -50,7 +50,8 @@ MOST_TRUSTED = 8
 
 
 class CertificateKeeper:
-    def __init__(self, client: Client, namespace: str, serve: Serve) -> None:
+    def __init__(self, client: Client, namespace: str, serve: Serve, pool: Pool = ORDINARY) -> None:
+        self._name = pool.release_name
         self._client = client
         self._serve = serve
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
@@ -64,7 +65,7 @@ class CertificateKeeper:
         self._complaint: str | None = None
 
     async def run(self) -> None:
-        sources = [Source(kind, path, name=CONFIGURATION) for kind, path in CONFIGURATIONS.items()]
+        sources = [Source(kind, path, name=self._name) for kind, path in CONFIGURATIONS.items()]
         sources.append(Source("Secret", self._secrets, name=SECRET))
         async with anyio.create_task_group() as tasks:
             for source in sources:
@@ -95,7 +96,7 @@ class CertificateKeeper:
         secret, pair = self._seen["Secret"], self._stored
         if not hooks:
             self._complain(
-                f'there is no webhook configuration named "{CONFIGURATION}"',
+                f'there is no webhook configuration named "{self._name}"',
                 "install the Helm chart with webhook.enabled=true",
             )
             return
@@ -144,7 +145,7 @@ class CertificateKeeper:
         Unlike a POST it needs rights to this one name only. The owner takes it along on uninstall.
         """
         uid = configuration["metadata"]["uid"]
-        owner = {"apiVersion": ADMISSION, "kind": kind, "name": CONFIGURATION, "uid": uid}
+        owner = {"apiVersion": ADMISSION, "kind": kind, "name": self._name, "uid": uid}
         metadata = {"name": SECRET, "ownerReferences": [owner]}
         secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
         await self._patch(f"{self._secrets}/{SECRET}?fieldManager=muster", APPLY, secret)
@@ -171,7 +172,7 @@ class CertificateKeeper:
         ]
         if changes:
             patch = {"metadata": _version_of(configuration), "webhooks": changes}
-            await self._patch(f"{CONFIGURATIONS[kind]}/{CONFIGURATION}", STRATEGIC_PATCH, patch)
+            await self._patch(f"{CONFIGURATIONS[kind]}/{self._name}", STRATEGIC_PATCH, patch)
 
     async def _patch(self, path: str, content_type: str, body: Object) -> bool:
         response = await self._client.request(

@@ -11,7 +11,7 @@ from prometheus_client import Gauge
 from muster import _native
 from muster.cluster.client import Client
 from muster.cluster.lease import Lease, Timing
-from muster.config import WHOLE_FILE, Problem, Settings, SettingsError
+from muster.config import ORDINARY, WHOLE_FILE, Pool, Problem, Settings, SettingsError
 from muster.controllers.term import Term
 from muster.logs import set_log_level
 
@@ -24,9 +24,12 @@ RELEASE_SECONDS = 3
 
 
 class Replica:
-    def __init__(self, client: Client, namespace: str, *, elect: bool) -> None:
+    def __init__(
+        self, client: Client, namespace: str, pool: Pool = ORDINARY, *, elect: bool
+    ) -> None:
         # Random, so that a restarted container cannot mistake its last life's lease for its own.
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self.pool = pool
         self._client = client
         self._namespace = namespace
         self._lease = Lease(client, namespace, self.identity) if elect else None
@@ -122,4 +125,4 @@ class Replica:
                 await anyio.sleep(Timing().margin)
 
     def _new_engine(self) -> _native.Engine:
-        return _native.Engine(self._namespace, self.identity)
+        return _native.Engine(self._namespace, self.identity, self.pool.name)

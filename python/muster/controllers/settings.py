@@ -20,7 +20,8 @@ from muster.cluster.named_object import NamedObject
 from muster.cluster.response import NO_ANSWER
 from muster.cluster.tally import count_request
 from muster.cluster.watch import Source, Watch
-from muster.config import Problem, Settings, SettingsError, parse_settings
+from muster.config import ORDINARY, Pool, Problem, Settings, SettingsError, parse_settings
+from muster.config.pool import LABEL as POOL
 
 log = structlog.get_logger()
 
@@ -43,13 +44,19 @@ class _Write(NamedTuple):
 
 class SettingsFollower:
     def __init__(
-        self, client: Client, namespace: str, identity: str, apply: Callable[[Settings], None]
+        self,
+        client: Client,
+        namespace: str,
+        identity: str,
+        apply: Callable[[Settings], None],
+        pool: Pool = ORDINARY,
     ) -> None:
         """`apply` is first called when the ConfigMap has been looked for. It may refuse."""
         self._client = client
         self._namespace = namespace
         self._identity = identity
         self._apply = apply
+        self._pool = pool
         self._path = f"/api/v1/namespaces/{namespace}/configmaps"
         self._data: dict[str, str] | None = None
         self._good: str | None = None
@@ -70,6 +77,14 @@ class SettingsFollower:
             return
         self._missing = False
         metadata, data = configmap["metadata"], configmap.get("data") or {}
+        if (pool := metadata.get("labels", {}).get(POOL, self._pool.name)) != self._pool.name:
+            # It would take that release's lease, and schedule beside this pool's own Muster.
+            log.error(
+                "the settings are another pool's; not using them",
+                cause=f"ConfigMap {self._namespace}/{NAME} has the label {POOL}={pool!r}",
+                fix=f"run with --pool={pool!r}, or correct --namespace",
+            )
+            return
         saved = metadata.get("annotations", {}).get(LAST_GOOD)
         if data != self._data:
             self._data = data

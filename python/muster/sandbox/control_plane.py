@@ -75,7 +75,7 @@ class ControlPlane:
     def helm(self, *arguments: str | Path, stdin: str = "") -> str:
         return self._run("helm", ["--kubeconfig", self.kubeconfig, *arguments], stdin)
 
-    def install_chart(self, values: Object | None = None) -> None:
+    def install_chart(self, values: Object | None = None, namespace: str = NAMESPACE) -> None:
         """Install or upgrade Muster's chart. Nothing runs its Deployment: see `Muster`.
 
         So nothing stands behind its Service either, and the webhook is left out unless `values`
@@ -86,7 +86,7 @@ class ControlPlane:
         if not webhook.get("url", "").startswith("https://127.0.0.1:"):
             values = values | {"webhook": webhook | {"enabled": False}}
         self.helm(
-            *("upgrade", "--install", "muster", CHART, "--namespace", NAMESPACE),
+            *("upgrade", "--install", "muster", CHART, "--namespace", namespace),
             *("--create-namespace", "--force-conflicts", "--values", "-"),
             stdin=json.dumps(values),
         )

@@ -17,7 +17,8 @@ from aiohttp import web
 from prometheus_client import Counter, Gauge
 
 from muster import _native
-from muster.config import Settings
+from muster.config import ORDINARY, Pool, Settings
+from muster.config.systems import scheduler_names
 from muster.server.copies import forget_booking
 from muster.server.delivery import deliver
 from muster.server.gpu_dialects import Untranslatable
@@ -40,16 +41,18 @@ Verdict = tuple[str, Object]
 
 
 class Webhook:
-    def __init__(self, settings: Callable[[], Settings | None]) -> None:
+    def __init__(self, settings: Callable[[], Settings | None], pool: Pool = ORDINARY) -> None:
         """`settings` gives those in force, or None before there are any."""
         self._settings = settings
+        self._pool = pool
         self._certificate: ssl.SSLContext | None = None
         # A listener cannot change its context, but each handshake can.
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.sni_callback = self._choose_certificate
         self.application = web.Application(client_max_size=LARGEST_REVIEW)
         self._door: tuple[Settings, _native.Door] | None = None
-        for name, judge in (("mutate", _mutate), ("validate", _validate), ("queue", self._queue)):
+        judges = {"mutate": partial(_mutate, pool), "validate": partial(_validate, pool)}
+        for name, judge in (*judges.items(), ("queue", self._queue)):
             self.application.router.add_post(f"/{name}", partial(self._review, name, judge))
 
     def use_certificate(self, context: ssl.SSLContext, expires: datetime) -> None:
@@ -93,24 +96,24 @@ class Webhook:
 
     def _queue(self, request: Object, settings: Settings) -> Verdict:
         if self._door is None or self._door[0] is not settings:
-            self._door = settings, _native.Door(settings.to_json())
+            self._door = settings, _native.Door(settings.to_json(), self._pool.name)
         is_new = request["operation"] == "CREATE"
         patch, warning = self._door[1].review(orjson.dumps(request["object"]), is_new)
         warnings = [warning] if warning else []
         return _change(patch.encode(), warnings) if patch else ("passed", {"warnings": warnings})
 
 
-def _is_ours(request: Object, settings: Settings) -> bool:
+def _is_ours(pool: Pool, request: Object, settings: Settings) -> bool:
     """The chart sends nothing else, unless its configuration or the settings were edited."""
     return bool(
         request["operation"] == "CREATE"
         and request["kind"]["kind"] == "Pod"
-        and settings.answers_to(request["object"]["spec"].get("schedulerName"))
+        and pool.binds(request["object"], scheduler_names(settings.take_over))
     )
 
 
-def _mutate(request: Object, settings: Settings) -> Verdict:
-    if not _is_ours(request, settings):
+def _mutate(pool: Pool, request: Object, settings: Settings) -> Verdict:
+    if not _is_ours(pool, request, settings):
         return "passed", {}
     pod = request["object"]
     try:
@@ -122,8 +125,8 @@ def _mutate(request: Object, settings: Settings) -> Verdict:
     return _change(orjson.dumps(patch), warnings) if patch else ("passed", {})
 
 
-def _validate(request: Object, settings: Settings) -> Verdict:
-    is_ours = _is_ours(request, settings)
+def _validate(pool: Pool, request: Object, settings: Settings) -> Verdict:
+    is_ours = _is_ours(pool, request, settings)
     cause = _native.check_pod(orjson.dumps(request["object"])) if is_ours else None
     return ("passed", {}) if cause is None else _refusal(cause)
 

@@ -1,3 +1,4 @@
+{{- if include "muster.installsCRDs" . }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -58,3 +59,4 @@ spec:
                       queue: {type: string}
                       gang: {type: string}
                       owner: {type: string}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if include "muster.installsCRDs" . }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -106,3 +107,4 @@ spec:
                   properties:
                     at: {type: string, format: date-time}
                     limit: {type: string}
+{{- end }}

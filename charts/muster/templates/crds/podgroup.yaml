@@ -1,3 +1,4 @@
+{{- if include "muster.installsCRDs" . }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -120,6 +121,9 @@ spec:
                   type: string
                   enum: [Pending, Running, Degraded, Finished]
                 queue: {type: string}
+                pool:
+                  description: That of the Muster which wrote this status, unless it is the ordinary one.
+                  type: string
                 minMember:
                   description: The fewest pods that can meet the gang's minimum.
                   type: integer
@@ -128,3 +132,4 @@ spec:
                 succeeded: {type: integer}
                 conditions:
                   {{- include "muster.crd.conditions" . | nindent 18 }}
+{{- end }}

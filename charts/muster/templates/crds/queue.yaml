@@ -1,3 +1,4 @@
+{{- if include "muster.installsCRDs" . }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -188,3 +189,4 @@ spec:
                   type: integer
                 conditions:
                   {{- include "muster.crd.conditions" . | nindent 18 }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if include "muster.installsCRDs" . }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -44,3 +45,4 @@ spec:
                       share:
                         description: Its dominant share at that time.
                         type: number
+{{- end }}

@@ -21,6 +21,7 @@ from muster.config import (
     SettingsError,
     parse_settings,
 )
+from muster.config.pool import LABEL as POOL
 from muster.sandbox import manifests
 from muster.sandbox.amounts import quantity
 from muster.sandbox.api import Object
@@ -160,6 +161,8 @@ def _node(node: _Node, place: str) -> Object:
     if gpus.denominator != 1 or gpus > _MOST_CARDS:
         raise InputError(f"{place}: {manifests.GPU} counts whole cards, at most {_MOST_CARDS}")
     labels = {key: value or "" for key, value in (node.labels or {}).items()}
+    # A replay is of one Muster, which has all the nodes that it is given.
+    labels.pop(POOL, None)
     made = manifests.node(node.name, labels=labels)
     room = {"pods": made["status"]["allocatable"]["pods"], **node.room}
     made["status"] |= {"capacity": room, "allocatable": room}

@@ -40,7 +40,9 @@ impl Placer {
                     let (level, nodes) =
                         (ledger.reach(&term.reach), self.spread_over(ledger, term, spread));
                     let counts = head_counts(&level, whereabouts, |node, each| {
-                        if nodes.contains(node.index()) { heads(node, each) } else { 0 }
+                        let is_counted =
+                            nodes.contains(node.index()) || ledger[node].counts_from_afar(spread);
+                        if is_counted { heads(node, each) } else { 0 }
                     });
                     let weight = (level.len() as f64 + 2.0).ln();
                     add(

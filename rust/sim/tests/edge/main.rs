@@ -6,5 +6,6 @@ mod dialects;
 mod kueue;
 mod migration;
 mod owners;
+mod pools;
 mod stage;
 mod suspension;

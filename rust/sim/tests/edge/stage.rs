@@ -21,7 +21,9 @@ pub struct Stage {
     /// How long each request takes, in milliseconds.
     pub latency: i64,
     settings: Value,
-    scheduler: Scheduler,
+    /// Each of these has a Muster after a restart. The ordinary one has no name.
+    pub pools: Vec<&'static str>,
+    schedulers: Vec<Scheduler>,
     now: i64,
     made: u32,
 }
@@ -140,7 +142,8 @@ impl Stage {
             unlistable: None,
             latency: 0,
             settings: with(defaults, settings),
-            scheduler: Scheduler::new("muster-system", "test"),
+            pools: vec![""],
+            schedulers: Vec::new(),
             now: 1_800_000_000_000,
             made: 0,
         };
@@ -150,28 +153,36 @@ impl Stage {
         stage
     }
 
-    /// Pods are listed before their owners, which is the harder order.
     pub fn restart(&mut self) {
-        self.scheduler = Scheduler::new("muster-system", "test");
-        self.scheduler.configure(&self.settings.to_string()).unwrap();
-        for source in self.scheduler.sources().cloned().collect::<Vec<_>>() {
+        self.schedulers = self.pools.iter().map(|pool| self.start_muster(pool)).collect();
+        self.run(2);
+    }
+
+    /// Pods are listed before their owners, which is the harder order.
+    fn start_muster(&self, pool: &str) -> Scheduler {
+        let namespace = format!("muster-{}", if pool.is_empty() { "system" } else { pool });
+        let mut scheduler = Scheduler::new(&namespace, "test").in_pool(pool);
+        scheduler.configure(&self.settings.to_string()).unwrap();
+        for source in scheduler.sources().cloned().collect::<Vec<_>>() {
             if self.unlistable == Some(&source.name) {
-                self.scheduler.do_without(source.kind);
+                scheduler.do_without(source.kind);
                 continue;
             }
             let items: Vec<_> =
                 self.objects.values().filter(|it| collection(it) == source.path).collect();
             let page = json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string();
-            self.scheduler.sync(source.kind, Some(page.as_bytes())).unwrap();
+            scheduler.sync(source.kind, Some(page.as_bytes())).unwrap();
         }
-        self.run(2);
+        scheduler
     }
 
     /// Its watch has failed, and no list has come since.
     pub fn lose(&mut self, source: &str) {
-        let kind = self.scheduler.sources().find(|it| it.name == source).unwrap().kind;
-        self.scheduler.begin_sync(kind);
-        self.scheduler.do_without(kind);
+        for scheduler in &mut self.schedulers {
+            let kind = scheduler.sources().find(|it| it.name == source).unwrap().kind;
+            scheduler.begin_sync(kind);
+            scheduler.do_without(kind);
+        }
     }
 
     pub fn assert_quiet_after_restart(&mut self) {
@@ -282,19 +293,24 @@ impl Stage {
     pub fn run_until(&mut self, seconds: i64, is_done: impl Fn(&Self) -> bool) {
         let end = self.now + 1000 * seconds;
         for _ in 0..10_000 {
-            self.scheduler.decide(self.now);
-            let requests = self.scheduler.requests(self.now, 32);
-            let next = self.scheduler.next_wakeup(self.now).filter(|&next| next <= end);
+            let mut requests = Vec::new();
+            for (sender, scheduler) in self.schedulers.iter_mut().enumerate() {
+                scheduler.decide(self.now);
+                requests
+                    .extend(scheduler.requests(self.now, 32).into_iter().map(|it| (sender, it)));
+            }
+            let wakeups = self.schedulers.iter().filter_map(|it| it.next_wakeup(self.now));
+            let next = wakeups.min().filter(|&next| next <= end);
             if is_done(self) && requests.is_empty() {
                 return;
             } else if requests.is_empty() {
                 let Some(next) = next else { return self.now = end.max(self.now) };
                 self.now = next;
             }
-            for (id, request) in requests {
+            for (sender, (id, request)) in requests {
                 self.now += self.latency;
                 let (status, body) = self.answer(&request);
-                self.scheduler.settle(self.now, id, status, body.to_string().as_bytes());
+                self.schedulers[sender].settle(self.now, id, status, body.to_string().as_bytes());
                 self.requests.push(request);
             }
         }
@@ -303,7 +319,7 @@ impl Stage {
 
     fn kind(&self, object: &Value) -> Option<Kind> {
         let path = collection(object);
-        self.scheduler.sources().find(|source| source.path == path).map(|source| source.kind)
+        self.schedulers[0].sources().find(|source| source.path == path).map(|source| source.kind)
     }
 
     pub fn put(&mut self, mut object: Value, verb: &str) {
@@ -319,7 +335,9 @@ impl Stage {
         }
         if let Some(kind) = self.kind(&object).filter(|_| self.lagging != Some(&key.0)) {
             let line = json!({"type": verb, "object": object}).to_string();
-            self.scheduler.ingest(kind, line.as_bytes()).unwrap();
+            for scheduler in &mut self.schedulers {
+                scheduler.ingest(kind, line.as_bytes()).unwrap();
+            }
         }
         _ = if verb == "DELETED" {
             self.objects.remove(&key)
@@ -348,6 +366,7 @@ impl Stage {
                 ("eviction-record" | "record" | "provision", "POST" | "PATCH", _) => {
                     ("MODIFIED", with(body, json!({"metadata": {"namespace": "team"}})))
                 }
+                ("usage-record", ..) => ("MODIFIED", body),
                 (_, _, None) => return absent,
                 // Volcano's CRD has no such subresource.
                 (.., Some(it))
