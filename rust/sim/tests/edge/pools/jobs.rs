@@ -32,7 +32,8 @@ fn a_job_is_admitted_by_the_pool_of_its_label_or_its_pods_and_is_kept_to_those_n
     assert_eq!(stage.template_of("plain")["spec"].get("nodeSelector"), None);
     stage.start("labelled", &["a0"]);
     stage.make("native", "native-0", None);
-    assert_eq!((stage.nodes_of("native"), stage.usage("theirs")), (vec!["a0"], "4".into()));
+    assert_eq!(stage.nodes_of("native"), vec!["a0"]);
+    assert_eq!(stage.usage("theirs"), "4");
     stage.assert_quiet_after_restart();
 }
 
@@ -44,7 +45,8 @@ fn a_job_changes_pool_only_while_it_has_been_given_nothing() {
     let labels = |more| json!({"metadata": {"labels": more}});
     relabel(&mut stage, "Job", "j", None);
     stage.assert_quiet_after_restart();
-    assert_eq!((stage.states(["j"]), stage.usage("theirs")), (["Admitted"], "2".into()));
+    assert_eq!(stage.states(["j"]), ["Admitted"]);
+    assert_eq!(stage.usage("theirs"), "2");
 
     stage.change("Job", "j", labels(json!({"muster.sh/admission": "Paused"})));
     stage.stop("j");
@@ -52,7 +54,8 @@ fn a_job_changes_pool_only_while_it_has_been_given_nothing() {
     stage.run(5);
     stage.assert_told("j", &["QueueNotFound", "belongs to pool \"a\""]);
     stage.change("Job", "j", labels(json!({"muster.sh/queue": "ours"})));
-    assert_eq!((stage.states(["j"]), stage.usage("ours")), (["Admitted"], "2".into()));
+    assert_eq!(stage.states(["j"]), ["Admitted"]);
+    assert_eq!(stage.usage("ours"), "2");
     assert!(!stage.template_of("j")["spec"].to_string().contains(POOL));
 }
 

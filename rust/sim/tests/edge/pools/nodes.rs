@@ -45,7 +45,8 @@ fn a_node_that_changes_pool_keeps_its_gang_which_counts_for_both() {
     stage.run(15);
     assert_eq!((stage.nodes_of("x"), stage.bound("y"), stage.bound("late")), (vec!["n1"], 0, 0));
     stage.assert_quiet_after_restart();
-    assert_eq!((stage.nodes_of("g-"), stage.usage("q")), (vec!["n0", "n1"], "4".into()));
+    assert_eq!(stage.nodes_of("g-"), vec!["n0", "n1"]);
+    assert_eq!(stage.usage("q"), "4");
 
     relabel(&mut stage, "Node", "n1", None);
     stage.remove("Pod", "x");

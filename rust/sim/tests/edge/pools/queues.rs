@@ -22,7 +22,8 @@ fn a_queue_serves_one_pool_and_work_of_another_is_told_so() {
     stage.assert_quiet_after_restart();
 
     relabel(&mut stage, "Queue", "ours", Some("a"));
-    assert_eq!((stage.nodes_of("wrong"), stage.usage("ours")), (vec!["a0"], "1".into()));
+    assert_eq!(stage.nodes_of("wrong"), vec!["a0"]);
+    assert_eq!(stage.usage("ours"), "1");
     stage.remove("Queue", "theirs");
     stage.assert_waits("lost", &["not found"]);
 }
