@@ -97,9 +97,7 @@ impl Ledger {
             Some(self.free_on(id, self[id].room_meanwhile(Tenure::Held)?, resource))
         });
         let taken = self.unaccounted.get(resource) + self.queues.strays.get(resource);
-        self.totals()
-            .capacity
-            .get(resource)
+        (self.totals().capacity.get(resource) + self.left_behind.get(resource))
             .saturating_sub(closed.fold(taken, |sum, free| sum + free))
     }
 }

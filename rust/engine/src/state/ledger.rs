@@ -47,6 +47,8 @@ pub struct Ledger {
     pub(super) closed: Vec<NodeId>,
     /// What is taken by pods that belong to no queue, and will stay so.
     pub(super) unaccounted: Resources,
+    /// What queues still use on nodes that have gone to another pool.
+    pub(super) left_behind: Resources,
     pub(super) allocations: SlotMap<AllocationId, Allocation>,
     cards_opened: u64,
     version: u64,
@@ -362,9 +364,12 @@ impl Ledger {
         let node = &mut self.nodes[allocation.node.index()];
         node.count(allocation, sign);
         count_in_queues(&mut self.queues, node, allocation, sign);
-        let is_unpaid = allocation.account.is_none() && allocation.tenure == Tenure::Staying;
-        if is_unpaid && !node.is_in_other_pool() {
-            sign.apply_all(&mut self.unaccounted, &node.tariff.price(&allocation.demand.requests));
+        let (demand, tariff) = (&allocation.demand, &node.tariff);
+        match (&allocation.account, node.is_in_other_pool()) {
+            _ if allocation.tenure != Tenure::Staying => {}
+            (None, false) => sign.apply_all(&mut self.unaccounted, &tariff.price(&demand.requests)),
+            (Some(_), true) => sign.apply_all(&mut self.left_behind, &tariff.cost(demand)),
+            _ => {}
         }
         if let Some(company) = &allocation.company {
             self.crowds.count(company, allocation, sign);

@@ -40,13 +40,14 @@ fn a_node_that_changes_pool_keeps_its_gang_which_counts_for_both() {
         with(in_queue(member(pod, "g", 2), "q"), json!({"spec": {"affinity": affinity}}))
     }));
     relabel(&mut stage, "Node", "n1", Some("a"));
-    stage.add([pod("late", 1), for_a(pod("x", 2)), urgent(for_a(pod("y", 3)))]);
+    stage.add([in_queue(pod("late", 1), "q"), for_a(pod("x", 2)), urgent(for_a(pod("y", 3)))]);
     assert_eq!(stage.bound("x"), 0, "its last Muster may still be binding to it");
     stage.run(15);
     assert_eq!((stage.nodes_of("x"), stage.bound("y"), stage.bound("late")), (vec!["n1"], 0, 0));
     stage.assert_quiet_after_restart();
     assert_eq!(stage.nodes_of("g-"), vec!["n0", "n1"]);
     assert_eq!(stage.usage("q"), "4");
+    assert_eq!(stage.get("Queue", "q")["status"]["fairShare"][GPU], "4");
 
     relabel(&mut stage, "Node", "n1", None);
     stage.remove("Pod", "x");
@@ -55,18 +56,16 @@ fn a_node_that_changes_pool_keeps_its_gang_which_counts_for_both() {
 }
 
 #[test]
-fn a_claim_on_a_node_that_changes_pool_is_given_up() {
-    let mut stage = two_pools(&[1], &[], json!({}));
-    stage.add([pod("victim", 1)]);
-    let leaving = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}});
-    stage.change("Pod", "victim", leaving);
-    stage.add([urgent(pod("claimant", 1))]);
-    stage.assert_waits("claimant", &["WaitingForRoom"]);
-    relabel(&mut stage, "Node", "n0", Some("a"));
-    stage.remove("Pod", "victim");
+fn a_hold_on_a_node_that_changes_pool_is_given_up() {
+    let mut stage = two_pools(&[2], &[], json!({"gangs": {"holdAfter": "10s"}}));
+    stage.add([pod("small", 1), pod("large", 2)]);
     stage.run(30);
-    stage.assert_waits("claimant", &["Unschedulable"]);
+    assert_eq!(stage.all("GangRecord")[0]["spec"]["claim"]["holds"][0]["node"], "n0");
+    relabel(&mut stage, "Node", "n0", Some("a"));
+    stage.run(30);
     assert_eq!(stage.all("GangRecord").len(), 0);
+    stage.remove("Pod", "small");
+    stage.assert_waits("large", &["Unschedulable"]);
 }
 
 #[test]
