@@ -37,6 +37,8 @@ class ForHelm(GenerateJsonSchema):
 
 def for_helm(schema, definitions):
     """Inline the references, and let a section be blank as `parse_settings` does."""
+    if isinstance(schema, list):
+        return [for_helm(each, definitions) for each in schema]
     if not isinstance(schema, dict):
         return schema
     if "$ref" in schema:
