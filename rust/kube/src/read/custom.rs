@@ -196,9 +196,9 @@ impl Object for Queue {
         if let Some(pool) = to.other_pool(&self.metadata) {
             observe_queue(&key.name, None, to);
             to.reporter.saw_queue(&key.name, None);
-            return to.reporter.saw_queue_elsewhere(to.kind, &key, Some(pool));
+            return to.note_queue_elsewhere(&key, Some(pool));
         }
-        to.reporter.saw_queue_elsewhere(to.kind, &key, None);
+        to.note_queue_elsewhere(&key, None);
         let Meta { name, uid, generation, .. } = self.metadata;
         observe_queue(&name, Some(self.spec.read()), to);
         to.reporter.saw_queue(&name, Some(Shown { uid, generation, status: self.status }));
@@ -207,7 +207,7 @@ impl Object for Queue {
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
         observe_queue(&key.name, None, to);
         to.reporter.saw_queue(&key.name, None);
-        to.reporter.saw_queue_elsewhere(to.kind, key, None);
+        to.note_queue_elsewhere(key, None);
     }
 }
 

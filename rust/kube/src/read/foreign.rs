@@ -72,7 +72,7 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
     let is_ours = other_pool.is_none();
     let object = object.filter(|_| is_ours || !dialect.is_pooled());
     if dialect.is_pooled() {
-        to.reporter.saw_queue_elsewhere(to.kind, key, other_pool);
+        to.note_queue_elsewhere(key, other_pool);
     }
     let grouping = &mut *to.grouping;
     let (meaning, notes) =

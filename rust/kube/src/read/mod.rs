@@ -98,6 +98,13 @@ impl Audience<'_> {
     fn other_pool(&self, meta: &Meta) -> Option<Pool> {
         Some(Pool::of(meta)).filter(|pool| *pool != self.grouping.pool)
     }
+
+    /// `pool` is given while the queue is another pool's. Pods and jobs that name it may then have another reason.
+    fn note_queue_elsewhere(&mut self, key: &Key, pool: Option<Pool>) {
+        if self.reporter.saw_queue_elsewhere(self.kind, key, pool) {
+            self.grouping.touch_foreign();
+        }
+    }
 }
 
 /// Kubernetes makes no difference between a name that is empty and one that is missing.

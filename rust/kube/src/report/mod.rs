@@ -134,13 +134,15 @@ impl Reporter {
         }
     }
 
-    /// `pool` is given while the queue is another pool's.
-    pub fn saw_queue_elsewhere(&mut self, kind: Kind, key: &Key, pool: Option<Pool>) {
-        if self.elsewhere.observe(kind, key, pool) {
+    /// Returns whether it is news.
+    pub fn saw_queue_elsewhere(&mut self, kind: Kind, key: &Key, pool: Option<Pool>) -> bool {
+        let is_news = self.elsewhere.observe(kind, key, pool);
+        if is_news {
             self.reword_pods();
             self.timetable.add(Subject::Queues);
             self.timetable.add(Subject::Foreigners);
         }
+        is_news
     }
 
     pub fn saw_group(&mut self, name: &WorkloadName, shown: Option<Shown>) {

@@ -1,13 +1,14 @@
 //! Queues and groups, each with one writer of its status.
 
 use super::*;
+use crate::admission::job;
 use crate::dialects::VOLCANO;
 use crate::migration::migrate;
 
 #[test]
 fn a_queue_serves_one_pool_and_work_of_another_is_told_so() {
     let mut stage = two_pools(&[4], &[4], json!({}));
-    stage.add([in_queue(pod("lost", 1), "theirs")]);
+    stage.add([in_queue(pod("lost", 1), "theirs"), job("astray", "theirs", 1, 1)]);
     stage.add([queue("ours", json!({})), in_a(queue("theirs", json!({})))]);
     stage.add([
         in_queue(for_a(pod("right", 3)), "theirs"),
@@ -17,6 +18,7 @@ fn a_queue_serves_one_pool_and_work_of_another_is_told_so() {
         "lost",
         &["QueueNotFound", "belongs to pool \"a\"", "schedulerName muster-a"],
     );
+    stage.assert_told("astray", &["QueueNotFound", "belongs to pool \"a\""]);
     stage.assert_waits("wrong", &["QueueNotFound", "belongs to the ordinary pool"]);
     assert_eq!([stage.usage("ours"), stage.usage("theirs")], ["0", "3"]);
     stage.assert_quiet_after_restart();
