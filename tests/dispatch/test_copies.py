@@ -3,7 +3,7 @@ import json
 import pytest
 from world import JOB
 
-from muster.config import parse_settings
+from muster.config import Pool, parse_settings
 from muster.config.values import seconds
 from muster.controllers.dispatch import status
 from muster.controllers.dispatch.copies import COPY_OF, ORIGIN, Copy, catching_up, manifest
@@ -45,6 +45,17 @@ def condition(name):
 def copied(own, theirs):
     job = Job(JOB, stored({}, status=own))
     return status.copied(job, Copy.read(JOB, manifest(job, "o", "a") | {"status": theirs}))
+
+
+def test_a_job_is_dispatched_by_the_pool_that_booked_it_which_its_copy_does_not_name():
+    state = stored({"managedBy": "muster.sh/dispatch"})
+    assert Job.read(JOB, state, Pool("a")) is None
+    booking = {"uid": "uid", "phase": "Reserved", "pool": "a"}
+    state["metadata"]["annotations"][BOOKING] = json.dumps(booking)
+    state["metadata"]["labels"]["muster.sh/pool"] = "a"
+    assert Job.read(JOB, state) is None
+    made = manifest(Job.read(JOB, state, Pool("a")), "origin", "w")
+    assert "muster.sh/pool" not in made["metadata"]["labels"]
 
 
 def test_a_copy_has_what_its_author_wrote_and_nothing_of_the_managers():

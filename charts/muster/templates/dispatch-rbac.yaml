@@ -15,7 +15,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: muster-remote-manager
+  name: muster-remote-manager{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 rules:
@@ -35,7 +35,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: muster-dispatch
+  name: muster-dispatch{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 rules:
@@ -48,10 +48,10 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: muster-dispatch
+  name: muster-dispatch{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-dispatch}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-dispatch{{ include "muster.suffix" $ }}}
 subjects:
   - {kind: ServiceAccount, name: muster, namespace: {{ .Release.Namespace | quote }}}
 ---

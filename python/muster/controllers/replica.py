@@ -38,7 +38,7 @@ class Replica:
         self._configured = anyio.Event()
         self._term: Term | None = None
         self._term_outdated = anyio.Event()
-        self._dispatch = Dispatch(client, namespace)
+        self._dispatch = Dispatch(client, namespace, pool)
 
     def configure(self, settings: Settings) -> None:
         """Apply settings now and to later terms, or raise `SettingsError` and change nothing."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from muster.cluster.decoded import Object
+from muster.config.pool import LABEL as POOL
 from muster.controllers.dispatch import jobs
 from muster.controllers.dispatch.jobs import Job, Kind, Queued, field
 
@@ -138,7 +139,8 @@ def _title(kind: Kind, state: Object) -> str:
 
 
 def _labels(job: Job) -> dict[str, str]:
-    return {key: value for key, value in job.labels.items() if key != jobs.ADMISSION}
+    """The manager's pool is none of the worker's."""
+    return {key: value for key, value in job.labels.items() if key not in (jobs.ADMISSION, POOL)}
 
 
 def _content(job: Job) -> Object:

@@ -15,7 +15,7 @@ from muster.cluster.client import Client
 from muster.cluster.decoded import Mirror, NamedObject, Object
 from muster.cluster.discovery import Discovery
 from muster.cluster.watch import Source, Watch
-from muster.config import Settings
+from muster.config import Pool, Settings
 from muster.config.values import seconds
 from muster.controllers.dispatch import plan
 from muster.controllers.dispatch.jobs import CHECK, WORKER, Job, Key, Kind, dispatched_kinds
@@ -37,7 +37,8 @@ RETRIES = Counter(
 class Dispatch:
     """Lasts as long as its replica, and holds nothing but the settings."""
 
-    def __init__(self, client: Client, namespace: str) -> None:
+    def __init__(self, client: Client, namespace: str, pool: Pool) -> None:
+        self._pool = pool
         self._client = client
         self._namespace = namespace
         self._settings = Settings()
@@ -54,7 +55,9 @@ class Dispatch:
                 await self._next_settings()
             origin, kinds = await self._find_origin(), dispatched_kinds(self._settings)
             async with anyio.create_task_group() as tasks:
-                dispatcher = Dispatcher(self._client, self._namespace, origin, kinds, may_send)
+                dispatcher = Dispatcher(
+                    self._client, self._namespace, self._pool, origin, kinds, may_send
+                )
                 tasks.start_soon(dispatcher.run)
                 while self._settings.dispatch.workers and dispatched_kinds(self._settings) == kinds:
                     dispatcher.configure(self._settings, tasks)
@@ -87,6 +90,7 @@ class Dispatcher:
         self,
         client: Client,
         namespace: str,
+        pool: Pool,
         origin: str,
         kinds: list[Kind],
         may_send: Callable[[], bool],
@@ -95,6 +99,7 @@ class Dispatcher:
         self.namespace = namespace
         self.origin = origin
         self.kinds = kinds
+        self._pool = pool
         self._may_send = may_send
         self._jobs = {kind: self._mirror(kind) for kind in kinds}
         self._outbox = Outbox(client, may_send, self._plan, self._on_written, self.stir)
@@ -157,7 +162,7 @@ class Dispatcher:
 
     def _mirror(self, kind: Kind) -> Mirror[Job]:
         return Mirror(
-            partial(Job.read, kind),
+            partial(Job.read, kind, pool=self._pool),
             partial(self.stir_kind, kind),
             lambda name: self.stir(Key(kind, *name)),
         )

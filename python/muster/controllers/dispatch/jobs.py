@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from muster import _native
 from muster.cluster.decoded import Object
-from muster.config import Settings
+from muster.config import ORDINARY, Pool, Settings
 
 ADMISSION = "muster.sh/admission"
 BOOKING = "muster.sh/booking"
@@ -114,7 +114,7 @@ class Queued:
         except (ValueError, KeyError, TypeError, RecursionError):
             return {}
         # The rest names a node for each pod, and may be large.
-        return {key: booking.get(key) for key in ("phase", "expired")} if is_own else {}
+        return {key: booking.get(key) for key in ("phase", "expired", "pool")} if is_own else {}
 
     @property
     def phase(self) -> str | None:
@@ -150,10 +150,11 @@ class Job(Queued):
     """The original, on the manager."""
 
     @classmethod
-    def read(cls, kind: Kind, state: Object) -> Self | None:
-        """None if it is not for dispatch, or only waits: a long queue takes no memory here."""
+    def read(cls, kind: Kind, state: Object, pool: Pool = ORDINARY) -> Self | None:
+        """None if it is not ours to dispatch, or only waits: a long queue takes no memory here."""
         job = cls(kind, state)
         is_ours = field(state, kind.managed_by) in MANAGERS and job.phase is not None
+        is_ours = is_ours and (job.booking["pool"] or "") == pool.name
         return job if is_ours and (job.has_place or job.worker is not None) else None
 
     @property
