@@ -30,7 +30,7 @@ class Pool:
         scheduler = pod["spec"].get("schedulerName")
         labels = pod.get("metadata", {}).get("labels") or {}
         is_taken_over = scheduler in taken_over and labels.get(LABEL, "") == self.name
-        return is_taken_over or scheduler == self.scheduler_name
+        return bool(is_taken_over or scheduler == self.scheduler_name)
 
 
 ORDINARY = Pool()

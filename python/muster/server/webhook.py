@@ -51,8 +51,12 @@ class Webhook:
         self.tls.sni_callback = self._choose_certificate
         self.application = web.Application(client_max_size=LARGEST_REVIEW)
         self._door: tuple[Settings, _native.Door] | None = None
-        judges = {"mutate": partial(_mutate, pool), "validate": partial(_validate, pool)}
-        for name, judge in (*judges.items(), ("queue", self._queue)):
+        judges: dict[str, Callable[[Object, Settings], Verdict]] = {
+            "mutate": partial(_mutate, pool),
+            "validate": partial(_validate, pool),
+            "queue": self._queue,
+        }
+        for name, judge in judges.items():
             self.application.router.add_post(f"/{name}", partial(self._review, name, judge))
 
     def use_certificate(self, context: ssl.SSLContext, expires: datetime) -> None:
