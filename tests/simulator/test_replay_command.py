@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from muster.sandbox.manifests import node
+
 JOBS = "job,queue,submit,duration,gpus\na,vision,0,100,8\nb,speech,50,100,8\n"
 QUEUE = "apiVersion: muster.sh/v1alpha1\nkind: Queue\nmetadata: {name: vision}\n"
 
@@ -112,3 +114,9 @@ def test_a_resource_with_dots_in_its_name_can_be_set_for_every_queue(replay):
         *("--nodes", 1, "--compare", "gangs.holdAfter=1h,queues.limit.nvidia.com/gpu=4"),
     )
     assert [round(run["waits"]["all"]["worstSeconds"]) for run in report["runs"]] == [0, 600]
+
+
+def test_a_replay_uses_the_nodes_of_any_pool(replay, save):
+    pooled = node("n", 8, labels={"muster.sh/pool": "a"})
+    report = replay(JOBS, "-f", save("nodes.json", json.dumps(pooled)))
+    assert report["runs"][0]["jobs"]["finished"] == 2
