@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from bench.admission.command import admission
 from bench.binding import bind
 from bench.differential.command import differential
 from bench.growth.commands import growth, memory
@@ -20,6 +21,7 @@ from muster.simulator import SimulationError
 _COMMANDS = (
     bind,
     owners,
+    admission,
     packing,
     queueing,
     growth,

@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -17,6 +18,7 @@ from bench.options import RESULTS, JsonFile, choose
 from bench.output import Json, save_json, write_json
 from bench.peer_folder import contender_from
 from bench.peers import KAI, PEERS, VOLCANO
+from bench.rounds import take_turns
 from bench.shape import POD_CPU, POD_MEMORY, Shape
 from bench.trial import ARRIVING, FROM_START, Trial, run_trial
 from bench.workloads import GPUS_A_NODE, WARM_UP_PODS, WORKLOADS, Skill, Workload
@@ -170,23 +172,11 @@ def measure(
     if not (able := [each for each in contenders if workload.needs in each.skills]):
         typer.echo(f"None of the chosen contenders takes part in {workload.name}.")
         return
-    rounds: list[results.Round] = []
-    with TemporaryDirectory(prefix="muster-bench-") as folder:
-        for number in range(count):
-            rounds.append({})
-            # Each round starts with another contender, so that a drifting machine favours none.
-            turn = number * max(1, round(len(able) / count)) % len(able)
-            for each in able[turn:] + able[:turn]:
-                trial = run_trial(each, workload, load, time_limit, Path(folder, each.name))
-                rounds[-1][each.name] = trial
-                yield results.summarise(workload.name, rounds)
-                said = f"{each.name}, {_in_brief(trial)}"
-                typer.echo(f"round {number + 1}/{count} of {workload.name}: {said}", err=True)
+    trials = {each.name: partial(run_trial, each, workload, load, time_limit) for each in able}
+    yield from take_turns(workload.name, trials, count, _in_brief)
 
 
 def _in_brief(trial: Trial) -> str:
-    if trial.shortfall:
-        return str(trial.shortfall)
     if ARRIVING in trial.spans:
         return f"a median of {trial.spans[ARRIVING]['median_ms']:.1f} ms"
     return f"{trial.spans[FROM_START]['pods_a_second']:.0f} pods/s from launch"

@@ -1,6 +1,7 @@
 """Makes a contender of a peer, from a folder with its binaries and CRD files."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import typer
@@ -9,7 +10,7 @@ import yaml
 from bench.contenders import Contender, Running, Start, add_account
 from bench.peers import BACKLOG_PERIOD_SECONDS, TRICKLE_PERIOD_SECONDS, Peer
 from bench.workloads import Load, Skill
-from muster.sandbox.api import Objects
+from muster.sandbox.api import Object
 from muster.sandbox.control_plane import ControlPlane
 
 
@@ -18,14 +19,14 @@ def contender_from(peer: Peer, folder: Path, period: float | None) -> Contender:
     folder = folder.expanduser().absolute()
     try:
         _check_programs(peer, folder)
-        definitions = _definitions(peer, folder)
+        definitions = definitions_in(folder, peer.definitions)
     except (OSError, ValueError) as error:
         raise typer.BadParameter(str(error), param_hint=f"--{peer.name}") from None
 
     def install(plane: ControlPlane) -> None:
         for program in peer.programs:
             add_account(plane, f"{peer.name}-{program}", "cluster-admin")
-        plane.api.create_all(definitions)
+        plane.api.create_all(definitions[name] for name in peer.definitions)
         for queue in peer.queues:
             name = plane.api.create(queue)["metadata"]["name"]
             if status := queue.get("status"):
@@ -56,13 +57,18 @@ def _check_programs(peer: Peer, folder: Path) -> None:
             f"{folder} is not a directory. Give one with {', '.join(peer.programs)} and CRD files."
         )
     for file in (folder / program for program in peer.programs):
-        if not file.is_file():
-            raise ValueError(f"{folder} has no program named {file.name}")
-        if not os.access(file, os.X_OK):
-            raise ValueError(f"{file} is not executable")
+        check_program(file)
 
 
-def _definitions(peer: Peer, folder: Path) -> Objects:
+def check_program(file: Path) -> None:
+    if not file.is_file():
+        raise ValueError(f"{file.parent} has no program named {file.name}")
+    if not os.access(file, os.X_OK):
+        raise ValueError(f"{file} is not executable")
+
+
+def definitions_in(folder: Path, needed: Sequence[str]) -> dict[str, Object]:
+    """Every CRD there, by name."""
     found = {}
     for file in sorted((*folder.glob("*.y*ml"), *folder.glob("*/*.y*ml"))):
         try:
@@ -72,8 +78,8 @@ def _definitions(peer: Peer, folder: Path) -> Objects:
         for each in documents:
             if isinstance(each, dict) and each.get("kind") == "CustomResourceDefinition":
                 found[each.get("metadata", {}).get("name")] = each
-    if missing := [name for name in peer.definitions if name not in found]:
+    if missing := [name for name in needed if name not in found]:
         raise ValueError(
             f"no YAML file in {folder}, or one level below it, has the CRD {', '.join(missing)}"
         )
-    return [found[name] for name in peer.definitions]
+    return found

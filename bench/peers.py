@@ -111,3 +111,6 @@ KAI = Peer(
 )
 
 PEERS = {each.name: each for each in (VOLCANO, KAI)}
+
+KUEUE = "kueue"
+"""It binds nothing, and so is a peer only in the admission benchmark."""

@@ -1,7 +1,8 @@
 """Reduces a workload's rounds to medians, as JSON and as tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from itertools import product
 from statistics import median
 from typing import TypeAlias
 
@@ -16,31 +17,51 @@ from bench.trial import ARRIVING, BINDING, FROM_START, Trial
 Round: TypeAlias = dict[str, Trial]
 """By contender. The last round may lack some."""
 
-_SPAN_TITLES = {FROM_START: "from launch", BINDING: "from first bind", ARRIVING: "once warm"}
-_FIGURE_TITLES = {
-    "pods_a_second": "Pods/s",
-    "first_bind_seconds": "First bind, s",
-    "longest_pause_seconds": "Longest pause, s",
-    "median_ms": "Median ms",
-    "p99_ms": "p99 ms",
-    "worst_ms": "Worst ms",
-    "cpu_ms_a_pod": "CPU ms/pod",
-    "server_cpu_ms_a_pod": "Servers' ms/pod",
-}
+
+@dataclass(frozen=True)
+class Headings:
+    spans: Mapping[str, str]
+    figures: Sequence[Mapping[str, str]]
+    """A span has one table for each of these of which it has a figure."""
+    unit: str
+
+
+_WRITES = "writes"
+"""In `Headings.figures`, the sum of a trial's writes."""
+
+_OF_BINDING = Headings(
+    {FROM_START: "from launch", BINDING: "from first bind", ARRIVING: "once warm"},
+    [
+        {
+            "pods_a_second": "Pods/s",
+            "first_bind_seconds": "First bind, s",
+            "longest_pause_seconds": "Longest pause, s",
+            "median_ms": "Median ms",
+            "p99_ms": "p99 ms",
+            "worst_ms": "Worst ms",
+            "cpu_ms_a_pod": "CPU ms/pod",
+            "server_cpu_ms_a_pod": "Servers' ms/pod",
+            _WRITES: "Writes/pod",
+        }
+    ],
+    "pod",
+)
 
 
 def summarise(workload: str, rounds: list[Round]) -> Json:
     finished: dict[str, list[Trial]] = {}
+    partial: dict[str, list[Trial]] = {}
     unfinished = []
     for number, trials in enumerate(rounds, start=1):
         for name, trial in trials.items():
             if trial.shortfall:
                 unfinished.append({"who": name, "round": number, "outcome": str(trial.shortfall)})
-            else:
-                finished.setdefault(name, []).append(trial)
+            if trial.spans:
+                (partial if trial.shortfall else finished).setdefault(name, []).append(trial)
     return {
         "medians": {name: _medians(trials) for name, trials in finished.items()},
         "unfinished": unfinished,
+        "partial": {name: _medians(trials) for name, trials in partial.items()},
         "targets": [
             _judge(target, pairs)
             for target in TARGETS.get(workload, ())
@@ -63,7 +84,9 @@ def _medians(trials: list[Trial]) -> Json:
 
 
 def _pairs(rounds: list[Round], peer: str) -> list[tuple[Trial, Trial]]:
-    return [(each[MUSTER.name], each[peer]) for each in rounds if {MUSTER.name, peer} <= set(each)]
+    """None at all if Muster did not finish in some round, since the others would flatter it."""
+    pairs = [(each[MUSTER.name], each[peer]) for each in rounds if {MUSTER.name, peer} <= set(each)]
+    return [] if any(ours.shortfall for ours, _ in pairs) else pairs
 
 
 def _judge(target: Target, pairs: list[tuple[Trial, Trial]]) -> Json:
@@ -95,18 +118,25 @@ def _judge(target: Target, pairs: list[tuple[Trial, Trial]]) -> Json:
     }
 
 
-def tables(workload: str, summary: Json) -> Iterator[Table]:
-    medians = summary["medians"]
-    for span, title in _SPAN_TITLES.items():
-        if rows := {name: of["spans"][span] for name, of in medians.items() if span in of["spans"]}:
-            keys = [key for key in _FIGURE_TITLES if key in next(iter(rows.values()))]
+def by_row(summary: Json) -> dict[str, Json]:
+    """The medians of finished trials, and apart from them those of the others."""
+    partial = {f"{name}, unfinished": of for name, of in summary["partial"].items()}
+    return {**summary["medians"], **partial}
+
+
+def tables(workload: str, summary: Json, headings: Headings = _OF_BINDING) -> Iterator[Table]:
+    medians = by_row(summary)
+    for (span, title), titles in product(headings.spans.items(), headings.figures):
+        rows = {name: of["spans"][span] for name, of in medians.items() if span in of["spans"]}
+        if keys := [key for key in titles if any(key in row for row in rows.values())]:
+            last = [titles[_WRITES]] if _WRITES in titles else []
             figures = table(
                 f"{workload}, {title}: medians of {len(summary['rounds'])} rounds",
-                *("Who", *(_FIGURE_TITLES[key] for key in keys), "Writes/pod"),
+                *("Who", *(titles[key] for key in keys), *last),
             )
             for name, row in rows.items():
-                writes = sum(medians[name]["writes_a_pod"].values())
-                figures.add_row(name, *(figure(row[key]) for key in keys), f"{writes:.2f}")
+                writes = [f"{sum(medians[name]['writes_a_pod'].values()):.2f}" for _ in last]
+                figures.add_row(name, *(figure(row.get(key)) for key in keys), *writes)
             yield figures
 
     if summary["unfinished"]:
@@ -117,14 +147,14 @@ def tables(workload: str, summary: Json) -> Iterator[Table]:
 
     for name, of in medians.items():
         if phases := of["engine_cpu_ms_a_pod"]:
-            engine = table(f"{name}'s engine, CPU µs a pod", *phases, "all phases")
+            engine = table(f"{name}'s engine, CPU µs a {headings.unit}", *phases, "all phases")
             engine.add_row(*(f"{1000 * ms:.1f}" for ms in (*phases.values(), sum(phases.values()))))
             yield engine
 
     if summary["targets"]:
-        titles = (_SPAN_TITLES[span] for span in summary["targets"][0]["spans"])
-        headings = ("Muster's", "Over that of", "Target", *titles)
-        targets = table("Targets: medians of each round's ratio", *headings)
+        spans = (headings.spans[span] for span in summary["targets"][0]["spans"])
+        columns = ("Muster's", "Over that of", "Target", *spans)
+        targets = table("Targets: medians of each round's ratio", *columns)
         for each in summary["targets"]:
             cells = (_verdict(each["peer_unfinished"], **span) for span in each["spans"].values())
             targets.add_row(each["name"], each["peer"], _goal(each["goal"]), *cells)

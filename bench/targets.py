@@ -4,9 +4,10 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bench.admission.scenarios import COHORTS, DEEP
 from bench.contenders import BARE_CLIENT, BY_LABELS, KUBE_SCHEDULER
-from bench.peers import PEERS
-from bench.trial import ARRIVING, BINDING, FROM_START, Trial
+from bench.peers import KUEUE, PEERS
+from bench.trial import ADMITTING, ARRIVING, BINDING, FROM_START, Trial
 from bench.workloads import (
     ANTI_AFFINITY,
     CLAIMS,
@@ -62,6 +63,20 @@ _BACKLOG = (
     *(Target("rate", _RATE, peer, FROM_START, (">", 1)) for peer in (_KUBE, *PEERS)),
 )
 
+
+def _admission(beside_the_bare_client: str, beside_kueue: str) -> tuple[Target, ...]:
+    """The arguments are the spans that are judged."""
+
+    def writes(trial: Trial) -> float:
+        return trial.spans[beside_kueue]["writes_an_admission"]
+
+    return (
+        Target("rate", "jobs_a_second", BARE_CLIENT.name, beside_the_bare_client, ("≥", 0.8)),
+        Target("rate", "jobs_a_second", KUEUE, beside_kueue, ("≥", 2)),
+        Target("writes", "its admissions", None, beside_kueue, ("≤", 2), writes),
+    )
+
+
 TARGETS = {
     SINGLE_PODS.name: (
         *_BACKLOG,
@@ -87,4 +102,6 @@ TARGETS = {
     HALVES.name: (
         Target("writes", "1 a pod, 2 a card", None, FROM_START, ("≤", 1), _writes_over_allowance),
     ),
+    COHORTS: _admission(ARRIVING, ARRIVING),
+    DEEP: _admission(ADMITTING, FROM_START),
 }

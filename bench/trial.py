@@ -23,12 +23,12 @@ from muster.sandbox.kubelet import Kubelet
 from muster.sandbox.manifests import HOLDER
 from muster.sandbox.snapshot import Snapshot
 
-BINDING, FROM_START, ARRIVING = "binding", "from_start", "arriving"
+BINDING, ADMITTING, FROM_START, ARRIVING = "binding", "admitting", "from_start", "arriving"
 
 Spans: TypeAlias = dict[str, dict[str, float]]
 """Figures by name, for each span of time."""
 
-_TRAILING_SECONDS = 1
+TRAILING_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,11 @@ class Shortfall:
     reason: str
     at_best: Spans
     """Figures that it could not have beaten with more time."""
+    wording: str = "bound {:,} of {:,} pods"
 
     def __str__(self) -> str:
-        return f"bound {self.bound:,} of {self.pods:,} pods in {self.seconds:.0f} s, {self.reason}"
+        progress = self.wording.format(self.bound, self.pods)
+        return f"{progress} in {self.seconds:.0f} s, {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def run_trial(
     """Trials with the same contender and load can share the file `saved`, to start sooner."""
     with planes.filled(partial(_fill, contender, load), saved) as plane:
         start = contender.prepare(plane, load)
-        _warm_caches(plane)
+        warm_caches(plane)
         with _kubelet(plane, workload), Binds(plane.api) as binds:
             trial = _Attempt(plane, contender, load, binds, time_limit).run(start, workload)
     if trial.shortfall and contender.name == MUSTER.name:
@@ -89,7 +91,7 @@ def _kubelet(plane: ControlPlane, workload: Workload) -> AbstractContextManager[
     return Kubelet(plane.api, HOLDER) if Skill.SHARES in workload.needs else nullcontext()
 
 
-def _warm_caches(plane: ControlPlane) -> None:
+def warm_caches(plane: ControlPlane) -> None:
     """The API server loads the objects of a custom resource only when it is first asked for one."""
     for spec in (each["spec"] for each in plane.api.list("CustomResourceDefinition")):
         version = next(each["name"] for each in spec["versions"] if each["storage"])
@@ -189,7 +191,7 @@ class _Attempt:
 
     def _read_after_trailing_work(self) -> meters.Reading:
         # What a bind still causes, such as its watch event or an Event, is part of its cost.
-        end = time.perf_counter() + _TRAILING_SECONDS
+        end = time.perf_counter() + TRAILING_SECONDS
         self.binds.wait_for(lambda: False, end, self.running.processes)
         return self._read()
 

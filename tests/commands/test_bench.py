@@ -69,7 +69,7 @@ def bench_on_plane(main, plane, api, tmp_path, monkeypatch, capsys):
         return capsys.readouterr().out, json.loads(figures.read_text())
 
     monkeypatch.setattr("bench.planes.fresh", emptied_afterwards)
-    monkeypatch.setattr("bench.trial._TRAILING_SECONDS", 0)
+    monkeypatch.setattr("bench.trial.TRAILING_SECONDS", 0)
     monkeypatch.setattr("bench.meters._MOST_IDLE_TRIES", 0)
     return run
 

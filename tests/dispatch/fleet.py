@@ -8,11 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import definitions
 import yaml
 
 from muster.controllers.dispatch.jobs import ADMISSION, CHECK, WORKER
-from muster.sandbox import SandboxError, manifests
+from muster.sandbox import SandboxError, definitions, manifests
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.kubelet import Kubelet
 from muster.sandbox.polling import wait_for

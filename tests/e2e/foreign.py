@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import yaml
-from definitions import definition
 
+from muster.sandbox.definitions import definition
 from muster.sandbox.manifests import pods
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "dialects"

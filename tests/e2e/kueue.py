@@ -1,8 +1,8 @@
 """Builders of Kueue's objects. Keywords that they do not name go into `spec`."""
 
-from definitions import definition
 from foreign import make
 
+from muster.sandbox.definitions import definition
 from muster.sandbox.manifests import GPU
 
 KEY = "kueue.x-k8s.io/"

@@ -9,10 +9,9 @@ from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 
-from definitions import definition
-
 from muster.sandbox import pods as facts
 from muster.sandbox.api import ApiError
+from muster.sandbox.definitions import definition
 from muster.sandbox.manifests import container
 
 JOBSET = "jobset.sigs.k8s.io/"

@@ -16,10 +16,9 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 
-import definitions
 import yaml
 
-from muster.sandbox import SandboxError, devices
+from muster.sandbox import SandboxError, definitions, devices
 from muster.sandbox import pods as facts
 from muster.sandbox.amounts import amounts
 from muster.sandbox.api import ApiError

@@ -6,7 +6,6 @@ These tests upgrade the chart, so they have a control plane of their own.
 import json
 from fractions import Fraction
 
-import definitions
 import foreign
 import kueue
 import pytest
@@ -30,6 +29,7 @@ from typer.testing import CliRunner
 
 from muster.cli import app
 from muster.config import parse_settings
+from muster.sandbox import definitions
 from muster.sandbox import pods as facts
 from muster.sandbox.amounts import amounts
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane

@@ -6,11 +6,11 @@ Kubernetes' own kinds have their real controllers, and the others the stand-ins 
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
-import definitions
 from operators import EXCLUSIVE, TRAINING, reference_to
 from scene import BOUND, UNSCHEDULABLE
 from workloads import EXAMPLES, documents, example, only, room
 
+from muster.sandbox import definitions
 from muster.sandbox import pods as facts
 from muster.sandbox.manifests import (
     GPU,

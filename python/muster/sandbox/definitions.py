@@ -1,20 +1,29 @@
 """Minimal CustomResourceDefinitions, which stand in for those that other projects install.
 
-    cluster.define(definition("ray.io/v1", "RayJob"))    # until the test ends
-
 Where several groups have a kind, name it in full to the `Api`: `scheduling.run.ai/v2/Queue`.
 A group that is built in, such as `scheduling.k8s.io`, takes a definition and never serves it.
 """
 
+from collections.abc import Iterable
+from functools import partial
+
 from muster.sandbox import pods as facts
-from muster.sandbox.api import ApiError
+from muster.sandbox.api import Api, ApiError, Object
 from muster.sandbox.polling import wait_for
 
 CRD = "CustomResourceDefinition"
 LONG_AGO = "2020-01-01T00:00:00Z"
 
 
-def definition(api_version, kind, plural=None, *, scope="Namespaced", status=True, also=()):
+def definition(
+    api_version: str,
+    kind: str,
+    plural: str | None = None,
+    *,
+    scope: str = "Namespaced",
+    status: bool = True,
+    also: Iterable[str] = (),
+) -> Object:
     """It takes any field. `status` gives it that subresource, and `also` names more versions."""
     group, stored = api_version.split("/")
     plural = plural or f"{kind.lower()}s"
@@ -44,14 +53,14 @@ def definition(api_version, kind, plural=None, *, scope="Namespaced", status=Tru
     }
 
 
-def install(api, *definitions):
+def install(api: Api, *definitions: Object) -> None:
     """Returns once their objects can be made."""
     api.create_all(definitions)
     for name in _names(definitions):
-        wait_for(lambda name=name: _backdate(api, name), f"{name} to be established")
+        wait_for(partial(_backdate, api, name), f"{name} to be established")
 
 
-def remove(api, *definitions):
+def remove(api: Api, *definitions: Object) -> None:
     """With all their objects. Those that are not installed are passed over."""
     names = [name for name in _names(definitions) if api.find(CRD, name)]
     for name in names:
@@ -59,7 +68,7 @@ def remove(api, *definitions):
     wait_for(lambda: not any(api.find(CRD, name) for name in names), "the definitions to go")
 
 
-def _backdate(api, name):
+def _backdate(api: Api, name: str) -> bool:
     """For 5 s after a kind is established, the API server delays each creation by 2 s."""
     found = api.get(CRD, name)
     established = facts.condition(found, "Established")
@@ -75,5 +84,5 @@ def _backdate(api, name):
     return True
 
 
-def _names(definitions):
+def _names(definitions: Iterable[Object]) -> list[str]:
     return [each["metadata"]["name"] for each in definitions]
