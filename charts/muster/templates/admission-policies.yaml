@@ -161,9 +161,9 @@ spec:
       message: only Muster may set, change or remove the annotations muster.sh/booking and muster.sh/worker; leave them as they are
     - expression: size(variables.unapproved) == 0
       reason: Forbidden
-      messageExpression: >-
-        'to answer the check ' + variables.unapproved[0] + ' takes the verb approve on the resource' +
-        ' admissionchecks of the API group muster.sh, for the name ' + variables.unapproved[0].substring(16)
+      message: >-
+        to set an annotation check.muster.sh/NAME to anything but Pending takes the verb approve on the
+        resource admissionchecks of the API group muster.sh, for that NAME
 {{- range list "muster-written-annotations" "muster-visible-devices" "muster-suspended-jobs" "muster-bookings" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
