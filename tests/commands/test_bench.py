@@ -182,6 +182,42 @@ def test_the_gangs_of_jobs_are_timed_beside_the_same_gangs_given_by_labels(bench
     assert "Targets" in printed
 
 
+@needs_linux
+def test_a_tiny_admission_keeps_to_its_quota_and_counts_only_the_contenders_writes(tmp_path):
+    printed, report = bench(
+        tmp_path, "admission", "--scale", "0.005", "--scenario", "cohorts", "--contender", "muster"
+    )
+    summary = report["scenarios"]["cohorts"]
+    figures = summary["medians"]["muster"]["spans"]["arriving"]
+    assert 0 < figures["quota_peak_percent"] <= 100
+    assert figures["jobs_a_second"] <= summary["most_jobs_a_second"]
+    writes = summary["medians"]["muster"]["writes_a_pod"]
+    assert [request for request in writes if " jobs" in request] == ["PATCH jobs 200"]
+    assert "Targets" in printed
+
+
+def test_a_preempted_job_holds_quota_to_no_use_and_waits_until_its_last_admission(main):
+    from bench.admission.ledger import Ledger
+    from bench.admission.scenarios import LARGE, Job, Queue, Scenario
+
+    queue = Queue("q", "c", nominal_cpus=40, borrowing_limit=0)
+    ledger = Ledger(Scenario("one", [queue], [Job("a", queue, LARGE)], is_backlog=True))
+    for now, suspended, ended in ((1, False, False), (2, True, False), (3, False, False)):
+        ledger.see("a", suspended, ended, now)
+    ledger.see("a", False, True, 4)
+    assert ledger.figures(0, 4) == {
+        "seconds": 4,
+        "admissions_a_second": 0.5,
+        "jobs_a_second": 0.25,
+        "preemptions": 1,
+        "quota_held_percent": 25,
+        "quota_useful_percent": 12.5,
+        "quota_peak_percent": 50,
+        "large_mean_seconds": 3,
+        "large_p99_seconds": 3,
+    }
+
+
 def test_more_jobs_than_the_nodes_have_room_for_are_refused(refusal):
     assert "have room for 8" in refusal("owners", "--nodes", 1)
 
@@ -309,6 +345,8 @@ def test_being_ahead_is_judged_from_launch_and_at_the_best_for_a_peer_that_was_c
         ("--nodes-from nowhere.json", "No such file"),
         ("--contender kai", "needs --kai DIR"),
         ("--kai nowhere", "is not a directory"),
+        ("admission --kueue manager", "give both --kueue and --kueue-crds"),
+        ("admission --contender kueue", "needs --kueue FILE"),
         ("--kai .", "has no program named scheduler"),
     ],
 )
