@@ -90,7 +90,11 @@ def test_a_command_is_refused_and_not_run(tmp_path):
         (kubeconfig({"server": f"https://me:{SECRET}@127.0.0.1"}), "`server` is not a URL"),
         (kubeconfig({"server": "https://127.0.0.1:port"}), "`server` is not a URL"),
         (kubeconfig({"server": "https://a..b"}), "`server` is not a URL"),
-        (kubeconfig({"proxy-url": f"http://me:{SECRET}@127.0.0.1"}), "`proxy-url` is not a URL"),
+        (kubeconfig({"proxy-url": f"http://me:{SECRET}@127.0.0.1"}), "holds a user or password"),
+        (kubeconfig({"proxy-url": "socks5://127.0.0.1:1080"}), "is a SOCKS proxy"),
+        (kubeconfig({"proxy-url": "127.0.0.1:3128"}), "`proxy-url` is not a URL"),
+        (kubeconfig({"certificate-authority-data": encoded(b"\xff")}), "holds no certificate"),
+        (yaml.safe_dump_all([kubeconfig()] * 2).encode(), "several YAML documents"),
         (kubeconfig({"tls-server-name": "a..b"}), "is not a host name"),
         (kubeconfig(user={"username": "me", "password": SECRET}), "username is not supported"),
         (kubeconfig(user={"as": SECRET}), "impersonates"),
@@ -123,11 +127,21 @@ def test_a_refusal_names_the_cause_and_quotes_nothing(document, said):
         yaml.safe_dump(kubeconfig()).encode("utf-8-sig"),
         yaml.safe_dump(kubeconfig()).replace("\n", "\r\n").encode("utf-16"),
         json.dumps(kubeconfig()).encode(),
+        json.dumps(kubeconfig(), indent="\t").encode("utf-8-sig"),
+        f"---\n{yaml.safe_dump(kubeconfig())}---\n# The end\n".encode(),
     ],
-    ids=["bom", "powershell", "json"],
+    ids=["bom", "powershell", "json", "tabs", "separators"],
 )
 def test_how_it_was_saved_makes_no_difference(saved):
     assert read(saved).authorization == f"Bearer {SECRET}"
+
+
+@pytest.mark.parametrize("lead", ["# Főtanúsítvány\n".encode(), b"# F\xf5\n", b"\xef\xbb\xbf"])
+def test_what_stands_before_a_certificate_need_not_be_ascii(pem, lead):
+    certificate = encoded(lead + pem.certificate)
+    user = {"client-certificate-data": certificate, "client-key-data": encoded(lead + pem.key)}
+    credentials = read(kubeconfig({"certificate-authority-data": certificate}, user))
+    assert credentials.tls.cert_store_stats()["x509"] == 1
 
 
 FIELDS = ["server", "token", "tls-server-name", "proxy-url", "certificate-authority-data"]

@@ -5,8 +5,10 @@ why the library's loader is not used. A refusal is shown to users, so it quotes 
 """
 
 import base64
+import json
 import ssl
 import tempfile
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -56,7 +58,7 @@ class EmbeddedKubeconfig:
 
 def _parse(text: bytes) -> dict[str, Any]:
     try:
-        document = yaml.safe_load(text)
+        documents = _documents(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise CredentialsError(f"line {line} is not valid YAML") from None
@@ -65,9 +67,18 @@ def _parse(text: bytes) -> dict[str, Any]:
     except Exception:
         # PyYAML lets through whatever a tagged value, a date or deep nesting makes Python raise.
         raise CredentialsError("not valid YAML") from None
-    if not isinstance(document, dict):
+    if len(documents) > 1:
+        raise CredentialsError("it holds several YAML documents; keep one")
+    if not documents or not isinstance(document := documents[0], dict):
         raise CredentialsError(_NOT_A_KUBECONFIG)
     return document
+
+
+def _documents(text: bytes) -> list[Any]:
+    # PyYAML does not read all JSON: it stops at a tab.
+    with suppress(ValueError):
+        return [json.loads(text)]
+    return [each for each in yaml.safe_load_all(text) if each is not None]
 
 
 def _section(document: dict[str, Any], kind: str) -> dict[str, dict[str, Any]]:
@@ -123,7 +134,16 @@ def _server(cluster: dict[str, Any]) -> str:
 
 
 def _proxy(cluster: dict[str, Any]) -> str | None:
-    return _url(cluster, "proxy-url", ("http", "https")) if cluster.get("proxy-url") else None
+    if not (text := _text(cluster, "proxy-url")):
+        return None
+    if text.lower().startswith("socks"):
+        raise CredentialsError("`proxy-url` is a SOCKS proxy, which is not supported; use HTTP")
+    if "@" in text:
+        raise CredentialsError(
+            "`proxy-url` holds a user or password, which is not supported; "
+            "have the proxy let the manager through without"
+        )
+    return _url(cluster, "proxy-url", ("http", "https"))
 
 
 def _server_name(cluster: dict[str, Any]) -> str | None:
@@ -170,6 +190,8 @@ def _tls(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:
 
 def _pem(fields: dict[str, Any], key: str) -> str:
     try:
-        return base64.b64decode("".join(_text(fields, key).split()), validate=True).decode("ascii")
+        pem = base64.b64decode("".join(_text(fields, key).split()), validate=True)
     except ValueError:
         raise CredentialsError(f"`{key}` is not PEM in base64") from None
+    # The ssl module takes only ASCII, but the comments of a bundle name authorities in any script.
+    return pem.decode("utf-8-sig", "replace").encode("ascii", "replace").decode()
