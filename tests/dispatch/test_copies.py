@@ -110,6 +110,38 @@ def test_numbers_follow_an_edit_of_the_job_and_otherwise_are_the_workers_to_chan
     assert catching_up(cluster(1), Copy.read(KINDS["RayCluster"], made)) == []
 
 
+def passed_on(before, on_worker, after):
+    """What an edit of the job's spec does to a copy that its worker has changed."""
+    made = manifest(Job(JOB, stored(before)), "o", "a")
+    made["spec"] |= on_worker
+    *changes, _ = catching_up(Job(JOB, stored(after)), Copy.read(JOB, made))
+    return {each["path"].removeprefix("/spec/"): each.get("value", each["op"]) for each in changes}
+
+
+def test_a_number_that_is_removed_goes_from_the_copy_and_one_that_the_worker_added_stays():
+    changes = passed_on({"activeDeadlineSeconds": 60}, {"backoffLimit": 6}, {})
+    assert changes == {"activeDeadlineSeconds": "remove"}
+
+
+@pytest.mark.parametrize(
+    ("edit", "changes"),
+    [
+        ({"activeDeadlineSeconds": 60}, {"activeDeadlineSeconds": 60}),
+        ({"parallelism": 3}, {}),
+        ({"parallelism": 1}, {"parallelism": 1}),
+    ],
+)
+def test_an_edit_does_not_undo_a_partial_admission_on_the_worker(edit, changes):
+    assert passed_on({"parallelism": 4}, {"parallelism": 2}, {"parallelism": 4} | edit) == changes
+
+
+def test_numbers_stay_with_their_group_when_groups_come_and_go():
+    def groups(**sizes):
+        return {"groups": [{"groupName": name, "replicas": size} for name, size in sizes.items()]}
+
+    assert passed_on(groups(a=1, b=4), {}, groups(b=3, c=2, d=2)) == {"groups/1/replicas": 3}
+
+
 def test_a_job_is_left_alone_without_the_manager_field_or_the_booking():
     unbooked = stored({"managedBy": "muster.sh/dispatch"})
     del unbooked["metadata"]["annotations"][BOOKING]

@@ -3,13 +3,12 @@
 import copy
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from muster.cluster.decoded import Object
 from muster.config.pool import LABEL as POOL
-from muster.controllers.dispatch import jobs
+from muster.controllers.dispatch import jobs, numbers
 from muster.controllers.dispatch.jobs import Job, Kind, Queued, field
 
 ORIGIN = "muster.sh/origin"
@@ -27,8 +26,6 @@ _GENERATED_LABELS = [
     for prefix in ("", "batch.kubernetes.io/")
     for name in ("controller-uid", "job-name")
 ]
-# A copy that went before its end was seen would be taken for one that never ended, and run again.
-_TIMES_TO_LIVE = ("spec.ttlSecondsAfterFinished", "spec.runPolicy.ttlSecondsAfterFinished")
 
 
 class Mark(NamedTuple):
@@ -37,8 +34,8 @@ class Mark(NamedTuple):
     uid: str
     worker: str
     digest: str
-    numbers: str
-    """The digest of just those fields that follow the job while the copy runs."""
+    numbers: numbers.Numbers
+    """The job's, as they were last passed on."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,9 @@ class Copy(Queued):
             mark = Mark(**json.loads(state["metadata"]["annotations"][COPY_OF]))
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
-        is_sound = all(isinstance(each, str) for each in mark)
+        is_sound = isinstance(mark.numbers, dict) and all(
+            type(each) is int for each in mark.numbers.values()
+        )
         return cls(kind, state, mark) if is_sound and mark.job == _title(kind, state) else None
 
     @property
@@ -70,7 +69,7 @@ class Copy(Queued):
 
 def manifest(job: Job, origin: str, worker: str) -> Object:
     """Suspended, and with a check that only the manager makes ready."""
-    mark = Mark(_title(job.kind, job.state), job.uid, worker, _digest(job), _hash(_numbers(job)))
+    mark = Mark(_title(job.kind, job.state), job.uid, worker, _digest(job), numbers.read(job))
     annotations = {
         key: value
         for key, value in job.annotations.items()
@@ -89,7 +88,7 @@ def manifest(job: Job, origin: str, worker: str) -> Object:
         **copy.deepcopy(_content(job)),
     }
     _set(made, job.kind.suspend, True)
-    for path in (job.kind.managed_by, *_TIMES_TO_LIVE):
+    for path in (job.kind.managed_by, *numbers.TIMES_TO_LIVE):
         _remove(made, path)
     if job.kind.is_batch_job and not made["spec"].get("manualSelector"):
         _remove(made, "spec.selector")
@@ -104,34 +103,12 @@ def catching_up(job: Job, copy: Copy) -> list[Object]:
 
     A job that is scaled down gives up quota on the manager, so its copy must shrink too.
     """
-    numbers = _numbers(job)
-    if copy.mark.numbers == _hash(numbers):
+    mark = copy.mark._replace(numbers=numbers.read(job))
+    if mark == copy.mark:
         return []
-    mark = json.dumps(copy.mark._replace(numbers=_hash(numbers))._asdict())
-    own = _numbers(copy)
-    changes = {path: value for path, value in numbers.items() if own.get(path) != value}
-    wanted = {**changes, f"/metadata/annotations/{_escaped(COPY_OF)}": mark}
-    return [{"op": "add", "path": path, "value": value} for path, value in wanted.items()]
-
-
-def _numbers(item: Queued) -> dict[str, int]:
-    """Replicas, deadlines and the like, by JSON pointer. Those of pods are left out."""
-
-    def walk(path: str, value: object) -> Iterator[tuple[str, int]]:
-        if isinstance(value, list):
-            for index, each in enumerate(value):
-                yield from walk(f"{path}/{index}", each) if isinstance(each, dict) else ()
-        elif isinstance(value, dict) and "containers" not in value:
-            for key, each in value.items():
-                yield from walk(f"{path}/{_escaped(key)}", each)
-        elif type(value) is int and path[1:].replace("/", ".") not in _TIMES_TO_LIVE:
-            yield path, value
-
-    return dict(walk("/spec", item.state.get("spec")))
-
-
-def _escaped(key: str) -> str:
-    return key.replace("~", "~0").replace("/", "~1")
+    path = f"/metadata/annotations/{numbers.escaped(COPY_OF)}"
+    marking = {"op": "add", "path": path, "value": json.dumps(mark._asdict())}
+    return [*numbers.edits(copy.mark.numbers, job, copy), marking]
 
 
 def _title(kind: Kind, state: Object) -> str:
@@ -150,11 +127,8 @@ def _content(job: Job) -> Object:
 
 def _digest(job: Job) -> str:
     """Annotations are left out: other controllers keep notes there, and a copy would never rest."""
-    return _hash([_labels(job), _content(job)])
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    text = json.dumps([_labels(job), _content(job)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _set(state: Object, path: str, value: object) -> None:
