@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from definitions import definition
 from scene import BOUND
 from workloads import documents
 
 from muster.sandbox import pods as facts
 from muster.sandbox.api import Api, ApiError
+from muster.sandbox.definitions import definition
 from muster.sandbox.manifests import GPU, QUEUE, gang, job, node, pod, queue
 from muster.sandbox.polling import wait_for
 

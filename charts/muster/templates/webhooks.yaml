@@ -78,6 +78,15 @@ webhooks:
           oldObject == null ? {{ include "muster.hasQueueLabel" $ }} :
           oldObject.metadata.?labels[?'muster.sh/admission'].orValue('Admitted') != 'Admitted' &&
           object.?spec != oldObject.?spec
+  {{- if has "kueue" (($.Values.config | default dict).takeOver | default list) }}
+  - name: queue.serving.muster.sh
+    {{- include "muster.webhookCall" (list $ "queue") | nindent 4 }}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: [leaderworkerset.x-k8s.io], apiVersions: [v1], resources: [leaderworkersets], operations: [CREATE, UPDATE], scope: Namespaced}
+    objectSelector:
+      matchExpressions: [{key: kueue.x-k8s.io/queue-name, operator: Exists}]
+  {{- end }}
     {{- end }}
 {{- end }}
 {{- end }}

@@ -4,7 +4,7 @@
 # ruff: noqa: RUF012
 
 from muster.config.section import Section
-from muster.config.values import ObjectName, PositiveDuration
+from muster.config.values import ObjectName, PositiveDuration, ScopedName
 
 
 class Worker(Section):
@@ -16,8 +16,8 @@ class Dispatch(Section):
     workers: dict[ObjectName, Worker] = {}
     """The clusters to which jobs are sent, by name."""
 
-    queues: list[ObjectName] = []
-    """The queues whose jobs the webhook marks for dispatch."""
+    queues: list[ScopedName] = []
+    """The queue labels whose jobs the webhook marks for dispatch: `name` or `namespace/name`."""
 
     lost_timeout: PositiveDuration = "15m"
     """How long a worker may be unreachable before its jobs are requeued. Must be above zero."""

@@ -66,6 +66,14 @@ ObjectName = Annotated[
         bare={"type": "integer"},
     ),
 ]
+ScopedName = Annotated[
+    str,
+    _matching(
+        rf"({_SUBDOMAIN}/)?{_SUBDOMAIN}",
+        "a Kubernetes name, or one after a namespace and '/'",
+        bare={"type": "integer"},
+    ),
+]
 Image = Annotated[str, _matching(r"[!-~]+", "an image; write one such as ubuntu:24.04")]
 FlavorName = Annotated[str, _matching(_LABEL_WORD, f"a flavor's name; {_LABEL_RULE}")]
 LabelKey = Annotated[

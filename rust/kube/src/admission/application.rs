@@ -74,6 +74,12 @@ pub fn pool_of_job(meta: &Meta, blueprint: Option<&Blueprint>) -> Pool {
     Some(Pool::of(meta)).filter(|it| !it.is_ordinary()).or_else(of_pods).unwrap_or_default()
 }
 
+/// Whether it runs in another cluster. The pools that its templates name are then that cluster's.
+pub fn is_dispatched(kind: &OwnerKind, job: &Value) -> bool {
+    let manager = kind.managed_by.as_ref().and_then(|it| it.parts()?.0.text(job));
+    manager.is_some_and(|it| names::DISPATCHERS.contains(&&*it))
+}
+
 /// Whether its controller suspends and resumes it, and so would be the one to admit.
 pub fn is_part_of_a_job(meta: &Meta, kinds: &[OwnerKind]) -> bool {
     meta.controller().is_some_and(|owner| {
@@ -116,16 +122,17 @@ impl Application {
         }
 
         let blueprint = Blueprint::read(&grouping.kinds, facts.row, fields).map(Arc::new);
+        let is_dispatched = is_dispatched(kind, fields);
         let is_abroad = meta.annotations.get(names::WORKER).is_some();
         let pool = match booking.as_ref().filter(|it| it.grant.is_some() || is_abroad) {
             Some(booking) => booking.pool.clone(),
+            None if is_dispatched => Pool::of(meta),
             None => pool_of_job(meta, blueprint.as_deref()),
         };
         if pool != grouping.pool {
             return None;
         }
         let slots = Slots::of_job(kind, blueprint.as_deref(), fields);
-        let manager = kind.managed_by.as_ref().and_then(|it| it.parts()?.0.text(fields));
         let job = Job {
             wishes: Arc::clone(&facts.wishes),
             priority_class: facts.layout.priority_class.clone(),
@@ -133,7 +140,7 @@ impl Application {
             progress,
             scales_completions: scales_completions(meta),
             is_linked: slots.are_linked(fields),
-            is_dispatched: manager.is_some_and(|it| names::DISPATCHERS.contains(&&*it)),
+            is_dispatched,
             is_abroad,
         };
         let (is_over, outline) = (job.progress.has_ended, Outline::new(meta, fields, slots));

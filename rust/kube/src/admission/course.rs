@@ -30,6 +30,7 @@ pub enum Setback {
     Expired(String),
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is only ever returned")]
 pub enum Step {
     Book(Change),
     /// Clears a Job's `startTime`, so that its template can be changed.

@@ -5,10 +5,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::application::{
-    is_our_gate, is_part_of_a_job, pool_of_job, queue_label, scales_completions,
+    is_dispatched, is_our_gate, is_part_of_a_job, pool_of_job, queue_label, scales_completions,
 };
 use super::booking::{Booking, PAUSED, Phase};
 use super::outline::{Slots, list, remove, reset_checks, slot};
+use super::serving;
 use crate::dialect::System;
 use crate::names;
 use crate::owners::{Blueprint, OwnerKind};
@@ -58,6 +59,7 @@ impl Door {
         let queue = queue_label(&meta, &self.taken_over);
         let row = self.kinds.iter().position(|it| it.is(api_version, kind) && it.suspend.is_some());
         let pool = match row {
+            Some(row) if self.is_for_dispatch(row, &meta, &before) => Pool::of(&meta),
             Some(row) => pool_of_job(&meta, Blueprint::read(&self.kinds, row, &before).as_ref()),
             None => Pool::of(&meta),
         };
@@ -68,9 +70,12 @@ impl Door {
             None if (api_version, kind) == ("v1", "Pod") && is_new && queue.is_some() => {
                 self.gate(&meta, &pool, &mut after)
             }
+            None if queue.is_some() && meta.label(names::KUEUE_QUEUE).is_some() => {
+                serving::hand_down(kind, &meta, &mut after)
+            }
             Some(_) if is_part_of_a_job(&meta, &self.kinds) => {}
             Some(row) if self.kinds[row].can_be_admitted(&before) => match queue {
-                Some(queue) if is_new => self.suspend(row, &meta, (queue, &pool), &mut after),
+                Some(_) if is_new => self.suspend(row, &meta, &pool, &mut after),
                 _ if is_new => {}
                 _ => warning = self.keep_suspended(row, &meta, queue.is_some(), &mut after),
             },
@@ -116,7 +121,7 @@ impl Door {
         self.refer(pool, pod);
     }
 
-    fn suspend(&self, row: usize, meta: &Meta, (queue, pool): (&Name, &Pool), job: &mut Value) {
+    fn suspend(&self, row: usize, meta: &Meta, pool: &Pool, job: &mut Value) {
         let slots = self.slots(row, job);
         // A copy of an admitted job has all that its original was given.
         if let Some(grant) = Booking::found_on(meta).and_then(|booking| booking.grant) {
@@ -126,14 +131,30 @@ impl Door {
         enter(meta, job);
         self.refer(pool, job);
         let manager = self.kinds[row].managed_by.as_ref().and_then(|it| it.parts());
-        let is_dispatched =
-            *pool == self.pool && self.dispatched.contains(queue) && meta.label(ORIGIN).is_none();
+        let is_dispatched = *pool == self.pool && self.is_for_dispatch(row, meta, job);
         if let Some((path, manager)) =
             manager.filter(|(path, _)| is_dispatched && path.find(job).is_none())
         {
             let keys = path.keys(job);
             *slot(job, &keys) = manager.into();
         }
+    }
+
+    /// Whether it is marked to run in another cluster, or is to be.
+    fn is_for_dispatch(&self, row: usize, meta: &Meta, job: &Value) -> bool {
+        let (kind, queue) = (&self.kinds[row], queue_label(meta, &self.taken_over));
+        let Some((path, _)) = kind.managed_by.as_ref().and_then(|it| it.parts()) else {
+            return false;
+        };
+        let is_listed = |entry: &Name| {
+            let (namespace, name) = entry.split_once('/').unwrap_or((&meta.namespace, entry));
+            namespace == meta.namespace && queue.is_some_and(|queue| queue == name)
+        };
+        let is_due = path.find(job).is_none()
+            && Pool::of(meta) == self.pool
+            && meta.label(ORIGIN).is_none()
+            && self.dispatched.iter().any(is_listed);
+        is_due || is_dispatched(kind, job)
     }
 
     /// Leaves on another pool's work a reason that stays only if that pool has no Muster.

@@ -24,6 +24,7 @@ mod provisioning;
 mod readiness;
 mod reasons;
 mod room;
+mod serving;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

@@ -7,6 +7,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use muster_engine::Engine;
 use muster_engine::model::{
     Affiliation, GroupSpec, MemberFacts, Name, PodFacts, PodRef, Role, Time, WorkloadName,
@@ -195,9 +196,9 @@ impl Room {
             seat.filter(|_| !stays).inspect(|&seat| seating.seats[seat].taker = Taker::Vacant);
             stays
         });
-        for (uid, guest) in
-            guests.iter_mut().filter(|(_, it)| it.is_stale && it.link.grant == grant.id)
-        {
+        let stale = guests.iter_mut().filter(|(_, it)| it.is_stale && it.link.grant == grant.id);
+        // Those that have a node choose first, since theirs is the room that is no longer free.
+        for (uid, guest) in stale.sorted_by_key(|(_, it)| it.node.is_none()) {
             match guest.facts {
                 _ if guest.namespace != self.job.namespace => {}
                 None => self.bequeath(&mut seating, uid, guest, engine),
@@ -229,17 +230,25 @@ impl Room {
 
     /// For a guest of Muster's own.
     fn bequeath(&self, seating: &mut Seating, uid: &Name, guest: &mut Guest, engine: &mut Engine) {
-        let is_free = |seat: &Seat| seat.role == guest.link.role && seat.taker <= Taker::Vacant;
-        if seating.taken.insert(uid.clone(), None).is_none()
-            && let Some(number) = seating.seats.iter().position(is_free)
-        {
-            seating.seats[number].taker = Taker::Nobody;
-            let stand_in = stand_in_uid(&self.job.uid, number);
-            match guest.state {
-                State::Gated | State::Fresh | State::Judged => engine.bequeath(&stand_in, uid),
-                _ => engine.retire(&stand_in),
-            }
+        let role = guest.link.role;
+        let seats = seating.seats.iter().enumerate();
+        let free = seats.filter(|(_, seat)| seat.role == role && seat.taker <= Taker::Vacant);
+        let is_elsewhere = |seat: &Seat| seat.spot.split(',').next() != guest.node.as_deref();
+        if seating.taken.insert(uid.clone(), None).is_some() {
+            return;
         }
+        let Some((number, _)) = free.min_by_key(|(_, seat)| is_elsewhere(seat)) else { return };
+        let stand_in = stand_in_uid(&self.job.uid, number);
+        if matches!(guest.state, State::Gated | State::Fresh | State::Judged) {
+            let cast = self.party.find(&seating.grant.roles[role].name);
+            if let Some(cast) = cast.filter(|_| seating.seats[number].taker == Taker::Vacant) {
+                self.keep(seating, cast, number, engine);
+            }
+            engine.bequeath(&stand_in, uid);
+        } else {
+            engine.retire(&stand_in);
+        }
+        seating.seats[number].taker = Taker::Nobody;
     }
 
     /// For a guest that another scheduler has bound.
@@ -297,20 +306,23 @@ impl Room {
             let may_stay = place < wanted && (is_there || is_fresh || outlook != Outlook::Ousted);
             match cast.filter(|_| may_stay) {
                 Some(_) if is_there && !is_fresh => {}
-                Some(cast) => {
-                    let mut stand_in = self.seated(cast, &seating.grant, number);
-                    let mut spot = seating.seats[number].spot.split(',').map(Name::from);
-                    stand_in.0.node = spot.next();
-                    stand_in.member().devices = spot.collect();
-                    engine.observe_pod(stand_in.0);
-                    seating.seats[number].taker = Taker::StandIn;
-                }
+                Some(cast) => self.keep(seating, cast, number, engine),
                 None => {
                     self.dismiss([number].into_iter(), engine);
                     seating.seats[number].taker = Taker::Nobody;
                 }
             }
         }
+    }
+
+    /// Puts a stand-in on a seat.
+    fn keep(&self, seating: &mut Seating, cast: &Cast, number: usize, engine: &mut Engine) {
+        let mut stand_in = self.seated(cast, &seating.grant, number);
+        let mut spot = seating.seats[number].spot.split(',').map(Name::from);
+        stand_in.0.node = spot.next();
+        stand_in.member().devices = spot.collect();
+        engine.observe_pod(stand_in.0);
+        seating.seats[number].taker = Taker::StandIn;
     }
 
     fn seated(&self, cast: &Cast, grant: &Grant, number: usize) -> StandIn {

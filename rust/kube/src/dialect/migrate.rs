@@ -65,6 +65,8 @@ pub fn migrated_kinds() -> Vec<(String, String, String)> {
         ("scheduling.koordinator.sh/v1alpha1", "Reservation", "reservations"),
         ("kueue.x-k8s.io/v1beta2", "AdmissionCheck", "admissionchecks"),
         ("kueue.x-k8s.io/v1beta1", "AdmissionCheck", "admissionchecks"),
+        ("kueue.x-k8s.io/v1beta2", "Workload", "workloads"),
+        ("kueue.x-k8s.io/v1beta1", "Workload", "workloads"),
         ("v1", "Pod", "pods"),
     ]);
     all.map(|(version, kind, plural)| (version.into(), kind.into(), plural.into())).collect()
@@ -136,6 +138,12 @@ impl Migration {
                     names::CHECK
                 );
                 notes.push(Note::new("spec", why));
+            } else if (group, kind) == (KUEUE, "Workload") && object["spec"]["active"] == false {
+                let why = format!(
+                    "Muster would queue its job. To keep that stopped, give it the label {}=Paused",
+                    names::ADMISSION
+                );
+                notes.push(Note::new("spec.active", why));
             } else if is_foreign && !is_work {
                 notes.push(Note::new(
                     "spec",
@@ -249,6 +257,11 @@ impl Migration {
     fn assemble(&mut self) -> BTreeMap<Name, Value> {
         let mut assembly = kueue::assemble(self.parts.iter().map(|(name, part)| (name, part)));
         for (name, (kind, own_name, queue)) in assembly.queues {
+            // A cohort that has no object is in the pool of its members.
+            let parent = queue.spec["parent"].as_str().zip(self.pools.get(&own_name).cloned());
+            parent
+                .into_iter()
+                .for_each(|(name, pool)| _ = self.pools.entry(name.into()).or_insert(pool));
             let mut notes = Vec::new();
             self.add_queue(KUEUE, &name, queue, &mut notes);
             assembly.remarks.extend(notes.into_iter().map(|note| (kind, own_name.clone(), note)));

@@ -124,7 +124,7 @@ impl Path {
     }
 
     /// As far as the object has the field, in its own spelling.
-    pub fn keys<'a>(&self, mut value: &'a Value) -> Keys {
+    pub fn keys(&self, mut value: &Value) -> Keys {
         let step = |key: &str| {
             let mut fields = value.as_object().into_iter().flatten();
             let found = value.get(key).map(|it| (key, it));

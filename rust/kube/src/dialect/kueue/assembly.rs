@@ -79,12 +79,22 @@ pub fn assemble<'a>(parts: impl IntoIterator<Item = (&'a Name, &'a Part)>) -> As
     assembly.flavors = merged.into_flavors(|name| used.contains(name), &mut assembly.remarks);
 
     let mut totals: BTreeMap<_, BTreeMap<&Slot, Amount>> = BTreeMap::new();
-    for (&key, quota) in &quotas {
-        let lineage =
+    let lineage = |key| {
+        let all =
             std::iter::successors(Some(key), |key| Some((COHORT, members[key].cohort.as_ref()?)));
         // The engine tells of a cycle.
         let mut seen = BTreeSet::new();
-        for above in lineage.take_while(|&key| seen.insert(key)) {
+        all.take_while(move |&key| seen.insert(key))
+    };
+    // By the top of a tree, a ResourceFlavor and a resource.
+    let mut stocks: BTreeMap<_, Amount> = BTreeMap::new();
+    for (&key, quota) in &quotas {
+        let top = lineage(key).last();
+        for each in members[&key].allowances() {
+            let stock = stocks.entry((top, &each.flavor, &each.resource)).or_default();
+            *stock = *stock + each.bounds.nominal;
+        }
+        for above in lineage(key) {
             let total = totals.entry(above).or_default();
             for (slot, bounds) in quota.bounds() {
                 let sum = total.entry(slot).or_default();
@@ -120,6 +130,9 @@ pub fn assemble<'a>(parts: impl IntoIterator<Item = (&'a Name, &'a Part)>) -> As
             Note::new("spec.resourceGroups", problem)
         });
         if kind == CLUSTER_QUEUE {
+            let top = lineage(*key).last();
+            let stock = |it: &Allowance| stocks[&(top, &it.flavor, &it.resource)];
+            quota.cap(stock, &totals[&top.unwrap_or(*key)], &totals[key], &mut queue.spec);
             quota.confine(&assembly.flavors, &devices, &mut queue.spec);
             assembly.meters.insert(name.clone(), quota.meters());
             let flaw =
@@ -132,6 +145,15 @@ pub fn assemble<'a>(parts: impl IntoIterator<Item = (&'a Name, &'a Part)>) -> As
         assembly.queues.insert(own_name, (kind, name.clone(), queue));
     }
     assembly
+}
+
+/// Work counts both on its flavor and in total, whichever of the two its own queue has quota of.
+fn total_of((flavor, resource): &Slot, totals: &BTreeMap<&Slot, Amount>) -> Amount {
+    let overlaps = |(other, its_resource): &Slot| {
+        its_resource == resource && (flavor.is_none() || other.is_none() || other == flavor)
+    };
+    let overlapping = totals.iter().filter(|(other, _)| overlaps(other));
+    overlapping.fold(Amount::ZERO, |sum, (_, &amount)| sum + amount)
 }
 
 impl Member {
@@ -190,12 +212,7 @@ impl<'a> Quota<'a> {
     fn write(&self, totals: &BTreeMap<&Slot, Amount>, has_parent: bool, spec: &mut Value) {
         let own: BTreeMap<_, _> = self.bounds().collect();
         for &slot @ (flavor, resource) in totals.keys() {
-            // Work counts both on its flavor and in total, whichever of the two its own queue has quota of.
-            let overlaps = |(other, its_resource): &Slot| {
-                its_resource == resource && (flavor.is_none() || other.is_none() || other == flavor)
-            };
-            let overlapping = totals.iter().filter(|(other, _)| overlaps(other));
-            let total = overlapping.fold(Amount::ZERO, |sum, (_, &amount)| sum + amount);
+            let total = total_of(slot, totals);
             let borrowing = own.get(slot).and_then(|bounds| bounds.borrowing);
             let figures = [
                 ("guarantee", Some(total)),
@@ -212,6 +229,27 @@ impl<'a> Quota<'a> {
             {
                 terms[field][resource.as_str()] =
                     quantity::plain(&names::resource(resource), amount).into();
+            }
+        }
+    }
+
+    /// It borrows only of the ResourceFlavors that it lists. `stock` is all that its tree has of one, and `tree`
+    /// and `own` are the totals at the top and here.
+    fn cap(
+        &self,
+        stock: impl Fn(&Allowance) -> Amount,
+        tree: &BTreeMap<&Slot, Amount>,
+        own: &BTreeMap<&Slot, Amount>,
+        spec: &mut Value,
+    ) {
+        for (slot @ (flavor, resource), bounds) in self.bounds() {
+            let most = self.slots[slot].iter().fold(Amount::ZERO, |sum, it| sum + stock(it));
+            let limit = bounds.borrowing.map(|more| total_of(slot, own) + more);
+            if most < total_of(slot, tree) && limit.is_none_or(|limit| most < limit) {
+                let terms =
+                    flavor.iter().fold(&mut *spec, |spec, it| &mut spec["flavors"][it.as_str()]);
+                terms["limit"][resource.as_str()] =
+                    quantity::plain(&names::resource(resource), most).into();
             }
         }
     }

@@ -1,6 +1,7 @@
 //! ResourceFlavors as flavors. In Kueue a node is of every flavor whose labels it has, and in Muster of one. So
 //! those with the same labels become one, and quota on one that has none is quota in total.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -65,13 +66,16 @@ impl Merged {
             flavors.clear();
         }
         let labelled = || flavors.iter().filter(|(_, flavor)| !flavor.node_selector.is_empty());
-        for (name, wide) in labelled() {
-            let is_within = |(other, narrow): &(&Name, &Flavor)| {
-                let has = |(key, value)| narrow.node_selector.get(key) == Some(value);
-                *other != name && wide.node_selector.iter().all(has)
+        // The order in which the engine gives a node its flavor.
+        let rank = |name: &Name| (Reverse(flavors[name].node_selector.len()), name.clone());
+        for (name, own) in labelled() {
+            let may_take_nodes = |&(other, theirs): &(&Name, &Flavor)| {
+                let agrees =
+                    |(key, value)| theirs.node_selector.get(key).is_none_or(|it| it == value);
+                rank(other) < rank(name) && own.node_selector.iter().all(agrees)
             };
-            remarks.extend(labelled().find(is_within).map(|(other, _)| {
-                let why = format!("a node is of one flavor, so those that have the labels of {other} are not of this one");
+            remarks.extend(labelled().find(may_take_nodes).map(|(other, _)| {
+                let why = format!("a node is of one flavor, so any that also have the labels of {other} are not of this one");
                 (KIND, name.clone(), Note::new("spec.nodeLabels", why))
             }));
         }

@@ -69,10 +69,16 @@ fn unsuspending_a_job_that_is_not_admitted_only_ends_its_pause() {
 
 #[test]
 fn a_job_of_a_dispatched_queue_is_given_its_manager_once() {
-    let settings = || json!({"dispatch": {"workers": {"east": {}}, "queues": ["far"]}});
+    let settings = || json!({"dispatch": {"workers": {"east": {}}, "queues": ["far", "team/own", "other/near"]}});
     let manager = |job| review(job, true, settings()).0["spec"]["managedBy"].clone();
     assert_eq!(manager(job("j", "far", 1, 1)), "muster.sh/dispatch");
+    assert_eq!(manager(job("j", "own", 1, 1)), "muster.sh/dispatch");
     assert_eq!(manager(job("j", "near", 1, 1)), Value::Null);
+    let for_a_workers_pool = with_pods(job("j", "far", 1, 1), json!({"schedulerName": "muster-a"}));
+    let (marked, mut stage) =
+        (review(for_a_workers_pool, true, settings()).0, Stage::new(&[], settings()));
+    stage.add([limited("far", 1), marked]);
+    assert_eq!(stage.states(["j"]), ["Reserved"]);
     assert_eq!(
         manager(labelled(job("j", "far", 1, 1), json!({"muster.sh/origin": "hub"}))),
         Value::Null
@@ -88,6 +94,28 @@ fn only_another_schedulers_pod_that_no_admission_covers_is_gated() {
     let linked = annotated(plain.clone(), json!({"muster.sh/admitted": "u.1/0"}));
     for left in [own, gated, linked, with(plain, json!({"spec": {"nodeName": "n"}}))] {
         assert_eq!(created(left.clone()), left);
+    }
+}
+
+#[test]
+fn kueues_labels_on_a_service_reach_its_pods_only_in_kueues_place() {
+    let labels = json!({"kueue.x-k8s.io/queue-name": "q", "kueue.x-k8s.io/priority-class": "high"});
+    let workers = json!({"leaderWorkerTemplate": {"workerTemplate": template(1)}});
+    for (version, kind, spec, at) in [
+        ("apps/v1", "Deployment", json!({"template": template(1)}), "/spec/template"),
+        ("apps/v1", "StatefulSet", json!({"template": template(1)}), "/spec/template"),
+        (
+            "leaderworkerset.x-k8s.io/v1",
+            "LeaderWorkerSet",
+            workers,
+            "/spec/leaderWorkerTemplate/workerTemplate",
+        ),
+    ] {
+        let service = labelled(object(version, kind, "s", spec), labels.clone());
+        assert_eq!(created(service.clone()), service);
+        let mut expected = service.clone();
+        expected.pointer_mut(at).unwrap()["metadata"]["labels"] = labels.clone();
+        assert_eq!(review(service, false, json!({"takeOver": ["kueue"]})).0, expected);
     }
 }
 

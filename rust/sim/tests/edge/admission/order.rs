@@ -65,10 +65,13 @@ fn musters_own_pods_take_over_the_room_that_their_job_was_admitted_with() {
     stage.add([guaranteed, native(job("j", "q", 2, 1)), pod("rival", 1)]);
     stage.make("j", "j-0", None);
     stage.run(100);
-    assert_eq!((stage.bound("j-"), stage.bound("rival")), (0, 0));
+    assert_eq!(stage.bound(""), 0);
+    stage.assert_waits("rival", &["Unschedulable"]);
     stage.restart();
+    stage.assert_waits("rival", &["Unschedulable"]);
     stage.make("j", "j-1", None);
-    assert_eq!((stage.bound("j-"), stage.bound("rival"), stage.usage("q").as_str()), (2, 0, "2"));
+    assert_eq!((stage.bound("j-"), stage.usage("q").as_str()), (2, "2"));
+    stage.assert_waits("rival", &["Unschedulable"]);
     stage.succeed("j-0");
     assert_eq!(stage.bound("rival"), 1);
 }

@@ -41,6 +41,26 @@ fn a_queue_borrows_only_on_the_flavors_that_it_lists() {
 }
 
 #[test]
+fn a_queue_of_a_flavor_without_labels_borrows_only_of_that() {
+    let mut stage = with_groups(json!([group(GPU, &[("any", json!(1))])]));
+    stage.change("ClusterQueue", "q", json!({"spec": {"cohortName": "all"}}));
+    let groups = [group(GPU, &[("h", json!(4))])];
+    stage.add(team("rich", Value::Null, json!({"cohortName": "all", "resourceGroups": groups})));
+    stage.add(team("alike", json!(1), json!({"cohortName": "all"})));
+    stage.add(work("q", 3));
+    assert_eq!(stage.bound("q-"), 2);
+}
+
+#[test]
+fn a_flavor_that_may_lose_nodes_to_one_with_other_keys_is_told() {
+    let mut stage = with_groups(json!([group(GPU, &[("h", json!(1))])]));
+    stage.add([flavor("spot", json!({"nodeLabels": {"capacity": "spot"}}))]);
+    let groups = [group(GPU, &[("spot", json!(4))])];
+    stage.add(team("thrifty", Value::Null, json!({"resourceGroups": groups})));
+    assert_told(&stage, &["also have the labels of h"]);
+}
+
+#[test]
 fn a_queue_that_lists_no_gpus_gets_none() {
     let mut stage = with_groups(json!([group("cpu", &[("any", json!(8))])]));
     stage.add(work("q", 1));

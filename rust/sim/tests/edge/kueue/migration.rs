@@ -60,6 +60,7 @@ fn what_has_no_equivalent_is_listed_and_a_broken_queue_is_left_out() {
         workload_class("high", 10),
         cluster_object(NEW, "AdmissionCheck", "budget", json!({"controllerName": "example.com/x"})),
         object(NEW, "Workload", "job-j-1a2b3", json!({"queueName": "a"})),
+        object(NEW, "Workload", "job-k-4c5d6", json!({"queueName": "a", "active": false})),
         job,
         cluster_queue("flavorless", json!(1), json!({})),
     ]);
@@ -67,10 +68,19 @@ fn what_has_no_equivalent_is_listed_and_a_broken_queue_is_left_out() {
         "spec.clusterQueue",
         "value",
         "spec",
+        "spec.active",
         "annotation kueue.x-k8s.io/elastic-job",
         "spec.resourceGroups",
         "metadata.name",
     ];
     assert_eq!((fields(&result), &result["queues"]), (expected.into(), &json!([])));
     assert!(result["notes"][0]["message"].as_str().unwrap().contains("muster.sh/queue=gone"));
+}
+
+#[test]
+fn a_cohort_without_an_object_is_in_its_members_pool() {
+    let member = cluster_queue("a", json!(1), json!({"cohortName": "all"}));
+    let pool = json!({"muster.sh/pool": "east"});
+    let result = migrate([flavor("any", json!({})), labelled(member, pool.clone())]);
+    assert_eq!(result["queues"][0]["metadata"], json!({"name": "all", "labels": pool}));
 }
