@@ -100,10 +100,11 @@ class Worker(Cluster):
 
     @contextmanager
     def allowing_only(self, *verbs):
-        """Meanwhile the manager has only these of its rights here."""
+        """Meanwhile the manager has only these of its rights to jobs here."""
         role = "ClusterRole", "muster-remote-manager"
         rules = self.api.get(*role)["rules"]
-        self.api.patch(*role, {"rules": [rule | {"verbs": verbs} for rule in rules]})
+        fewer = [rule | {"verbs": verbs} if "watch" in rule["verbs"] else rule for rule in rules]
+        self.api.patch(*role, {"rules": fewer})
         yield
         self.api.patch(*role, {"rules": rules})
 
@@ -122,12 +123,12 @@ class Fleet:
         for cluster in self.clusters:
             cluster.start()
 
-    def give_access(self, worker, **user):
+    def give_access(self, worker, leading_to=None, **user):
         secret = {
             "apiVersion": "v1",
             "kind": "Secret",
             "metadata": {"name": worker.name, "namespace": NAMESPACE},
-            "stringData": {"kubeconfig": yaml.safe_dump(worker.kubeconfig(**user))},
+            "stringData": {"kubeconfig": yaml.safe_dump((leading_to or worker).kubeconfig(**user))},
         }
         if self.manager.api.find("Secret", worker.name, NAMESPACE):
             self.manager.api.patch("Secret", worker.name, secret, NAMESPACE)

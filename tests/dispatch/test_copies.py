@@ -44,7 +44,7 @@ def condition(name):
 
 def copied(own, theirs):
     job = Job(JOB, stored({}, status=own))
-    return status.copied(job, Copy.read(JOB, manifest(job, "o", "a") | {"status": theirs}))
+    return status.copied(job, Copy.read(JOB, manifest(job, "o") | {"status": theirs}))
 
 
 def test_a_job_is_dispatched_by_the_pool_that_booked_it_which_its_copy_does_not_name():
@@ -54,7 +54,7 @@ def test_a_job_is_dispatched_by_the_pool_that_booked_it_which_its_copy_does_not_
     state["metadata"]["annotations"][BOOKING] = json.dumps(booking)
     state["metadata"]["labels"]["muster.sh/pool"] = "a"
     assert Job.read(JOB, state) is None
-    made = manifest(Job.read(JOB, state, Pool("a")), "origin", "w")
+    made = manifest(Job.read(JOB, state, Pool("a")), "origin")
     assert "muster.sh/pool" not in made["metadata"]["labels"]
 
 
@@ -67,7 +67,7 @@ def test_a_copy_has_what_its_author_wrote_and_nothing_of_the_managers():
     }
     job = Job.read(JOB, stored(spec, status={"failed": 1}))
     before = json.dumps(job.state)
-    made = manifest(job, "origin", "a")
+    made = manifest(job, "origin")
     assert json.loads(made["metadata"]["annotations"].pop(COPY_OF))["uid"] == "uid"
     assert made == {
         "apiVersion": "batch/v1",
@@ -85,12 +85,12 @@ def test_a_copy_has_what_its_author_wrote_and_nothing_of_the_managers():
 
 def test_a_selector_that_the_author_chose_is_kept():
     spec = {"manualSelector": True, "selector": {"matchLabels": {"job-name": "mine"}}}
-    assert manifest(Job(JOB, stored(spec)), "o", "a")["spec"] == spec | {"suspend": True}
+    assert manifest(Job(JOB, stored(spec)), "o")["spec"] == spec | {"suspend": True}
 
 
 def test_other_kinds_have_their_fields_where_the_table_says():
     spec = {"runPolicy": {"managedBy": "kueue.x-k8s.io/multikueue", "backoffLimit": 3}}
-    made = manifest(Job.read(KINDS["PyTorchJob"], stored(spec)), "o", "a")
+    made = manifest(Job.read(KINDS["PyTorchJob"], stored(spec)), "o")
     assert made["spec"] == {"runPolicy": {"suspend": True, "backoffLimit": 3}}
 
 
@@ -100,7 +100,7 @@ def test_numbers_follow_an_edit_of_the_job_and_otherwise_are_the_workers_to_chan
         groups = [{"replicas": replicas, "template": {"spec": pod}}]
         return Job(KINDS["RayCluster"], stored({"workerGroupSpecs": groups, **more}))
 
-    made = manifest(cluster(4), "o", "a")
+    made = manifest(cluster(4), "o")
     made["spec"]["workerGroupSpecs"][0]["replicas"] = 3
     copy = Copy.read(KINDS["RayCluster"], made)
     assert catching_up(cluster(4, grace=5, suspend=False, ttlSecondsAfterFinished=0), copy) == []
@@ -112,7 +112,7 @@ def test_numbers_follow_an_edit_of_the_job_and_otherwise_are_the_workers_to_chan
 
 def passed_on(before, on_worker, after):
     """What an edit of the job's spec does to a copy that its worker has changed."""
-    made = manifest(Job(JOB, stored(before)), "o", "a")
+    made = manifest(Job(JOB, stored(before)), "o")
     made["spec"] |= on_worker
     *changes, _ = catching_up(Job(JOB, stored(after)), Copy.read(JOB, made))
     return {each["path"].removeprefix("/spec/"): each.get("value", each["op"]) for each in changes}
@@ -167,7 +167,7 @@ def test_the_booking_tells_the_phase_and_the_label_can_only_pause(label, booking
 
 
 def test_what_only_inherits_a_copys_marks_is_no_copy():
-    made = manifest(Job(KINDS["RayJob"], stored({})), "o", "a")
+    made = manifest(Job(KINDS["RayJob"], stored({})), "o")
     assert Copy.read(KINDS["RayJob"], made)
     assert Copy.read(KINDS["RayCluster"], made) is None
     assert Copy.read(KINDS["RayJob"], {"metadata": made["metadata"] | {"name": "clone"}}) is None

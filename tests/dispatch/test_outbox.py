@@ -62,6 +62,8 @@ def clock(monkeypatch):
         def monotonic(self):
             return self.now
 
+        time = monotonic
+
     monkeypatch.setattr(pacing, "time", Clock())
     return pacing.time
 
@@ -96,6 +98,7 @@ async def test_a_refusal_is_tried_ever_more_seldom_and_forgotten_when_it_no_long
         tries.append(len(await cluster.look()))
     assert tries == [1, 2, 2, 3]
     assert "a namesake" in cluster.outbox.complaint(KEY)
+    assert cluster.outbox.failing_since(KEY) == {"offer": 0}
     cluster.planned = []
     await cluster.look()
     assert cluster.outbox.complaint(KEY) is None

@@ -12,7 +12,8 @@ from muster.controllers.dispatch.jobs import (
     UNREACHABLE_SINCE,
     WORKER,
 )
-from muster.controllers.dispatch.plan import ANSWER_SECONDS, GRACE_SECONDS, next_alarm
+from muster.controllers.dispatch.plan import GRACE_SECONDS, next_alarm
+from muster.controllers.dispatch.words import ANSWER_SECONDS
 
 COMPLETE = {"succeeded": 1, "conditions": [{"type": "Complete", "status": "True"}]}
 

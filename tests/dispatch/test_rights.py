@@ -39,4 +39,4 @@ def test_a_manager_may_read_only_its_secrets_and_write_only_dispatched_kinds(pla
     statuses = {kind.replace(".", "/status.", 1) for kind in kinds}
     assert resources(roles["ClusterRole", "muster-dispatch"]) == statuses
     on_workers = resources(roles["ClusterRole", "muster-remote-manager"])
-    assert on_workers == kinds | {"admissionchecks.muster.sh"}
+    assert on_workers == kinds | {"admissionchecks.muster.sh", "namespaces."}

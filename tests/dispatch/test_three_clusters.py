@@ -24,12 +24,14 @@ def fleet(plane, api):
 
 def test_a_manager_and_two_workers(fleet, tmp_path):
     bad_secrets_are_named_and_block_no_other_worker(fleet, tmp_path)
+    a_job_stays_with_its_cluster_wherever_the_secrets_lead(fleet)
     the_choice_of_a_killed_manager_stands(fleet)
     each_of_a_burst_starts_once_through_kills(fleet)
     a_job_leaves_its_worker_when_either_side_evicts_it(fleet)
     with a_stopped_worker_loses_its_job_and_is_cleared_when_it_resumes(fleet):
         the_end_is_copied_back_and_edits_and_deletion_are_passed_on(fleet, fleet.east)
         another_kind_gets_its_status_too(fleet, fleet.east)
+    a_worker_that_starts_a_copy_by_itself_gets_no_more(fleet, fleet.east)
     assert not any(fleet.manager.pods_made.values())
     assert [worker.kubelet.faults for worker in fleet.workers] == [[], []]
 
@@ -55,11 +57,33 @@ def bad_secrets_are_named_and_block_no_other_worker(fleet, tmp_path):
     shown = manager.muster.process.log() + json.dumps(manager.job("first"))
     assert "revoked-token" not in shown
     assert east.token not in shown
+
+
+def a_job_stays_with_its_cluster_wherever_the_secrets_lead(fleet):
+    manager, east, west = fleet.clusters
+    fleet.give_access(east, leading_to=west)
+    fleet.expect(lambda: "another cluster" in manager.annotation("first", PROBLEM), True)
+    fleet.give_access(west, leading_to=east)
+    fleet.expect(lambda: manager.annotation("first", WORKER), "west")
     fleet.give_access(east)
     fleet.give_access(west)
+    fleet.expect_running("first", east)
     fleet.expect(lambda: manager.annotation("first", PROBLEM), None)
     assert fleet.pods_made("first") == {"east": 2}
     delete_all(fleet)
+
+
+def a_worker_that_starts_a_copy_by_itself_gets_no_more(fleet, worker):
+    """The test plays Kueue."""
+    for each in fleet.workers:
+        each.set_queue(state="Hold")
+    fleet.submit("early")
+    fleet.expect(lambda: worker.phase("early"), "Queued")
+    worker.api.patch("Job", "early", {"spec": {"suspend": False}})
+    fleet.expect(lambda: (worker.job("early"), worker.pods("early")), ({}, []))
+    fleet.submit("later")
+    fleet.expect(lambda: "unsuspends copies in this namespace" in fleet.check("later"), True)
+    assert worker.job("later") == {}
 
 
 def the_choice_of_a_killed_manager_stands(fleet):

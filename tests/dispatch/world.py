@@ -6,12 +6,11 @@ It plays the API servers' conditional writes and each Muster's admission, one st
 import copy
 import itertools
 import json
-import time
 
-from muster.controllers.dispatch import plan
+from muster.controllers.dispatch import plan, times
+from muster.controllers.dispatch.case import Case, Identity, Sight, Trouble
 from muster.controllers.dispatch.copies import Copy
 from muster.controllers.dispatch.jobs import ADMISSION, BOOKING, CHECK, REASON, WORKER, Job, Kind
-from muster.controllers.dispatch.plan import Case, Sight, Trouble
 from muster.sandbox import manifests
 
 JOB = Kind("batch/v1", "Job", "jobs", "spec.suspend", "spec.managedBy")
@@ -27,6 +26,9 @@ class World:
         self.now = 1_800_000_000
         self.troubles = {}
         self.failures = {}
+        self.failing_since = {}
+        self.distrusted = set()
+        self.name_workers(**{name: name for name in WORKERS})
         self.status_refusal = None
         self.objects = dict.fromkeys(CLUSTERS)
         self.with_pods = set()
@@ -37,6 +39,18 @@ class World:
         job["metadata"]["labels"] = {manifests.QUEUE: "team"}
         self._create(MANAGER, job)
         self.reserve(MANAGER)
+
+    def name_workers(self, **clusters):
+        """Set `dispatch.workers`, and the cluster to which each one's Secret leads."""
+        self.identities = {name: Identity(cluster, self.now) for name, cluster in clusters.items()}
+
+    def refuse(self, cluster, purpose):
+        self.failures[cluster] = f"cannot {purpose} the copy: forbidden"
+        self.failing_since[cluster] = {purpose: self.now}
+
+    def unsuspend(self, cluster):
+        """As Kueue would."""
+        self.change(cluster, spec=self.objects[cluster]["spec"] | {"suspend": False})
 
     def annotation(self, cluster, key):
         return self.objects[cluster]["metadata"]["annotations"].get(key)
@@ -109,18 +123,24 @@ class World:
     def plan(self, cluster, seen=None):
         """The manager's next writes to a cluster, given the objects as it has seen them."""
         case = self.case(seen)
-        return plan.on_manager(case) if cluster == MANAGER else plan.on_worker(case, cluster)
+        if cluster == MANAGER:
+            return plan.on_manager(case)
+        names = [name for name, each in self.identities.items() if each.cluster == cluster]
+        return [write for name in names for write in plan.on_worker(case, name)]
 
     def case(self, seen=None):
         seen = seen or self.objects
-        sights = {
-            name: Sight(trouble=self.troubles[name])
-            if name in self.troubles
-            else Sight(
-                True, seen[name] and Copy.read(JOB, seen[name]), None, self.failures.get(name)
+        sights = {name: Sight(trouble=trouble) for name, trouble in self.troubles.items()}
+        for name in self.identities.keys() - sights.keys():
+            cluster = self.identities[name].cluster
+            sights[name] = Sight(
+                self.identities[name],
+                seen[cluster] and Copy.read(JOB, seen[cluster]),
+                failure=self.failures.get(cluster),
+                failing_since=self.failing_since.get(cluster, {}),
+                is_distrusted=cluster in self.distrusted,
             )
-            for name in WORKERS
-        }
+        sights = dict(sorted(sights.items()))
         job = seen[MANAGER] and Job.read(JOB, seen[MANAGER])
         return Case(job, sights, "origin", self.now, LOST_TIMEOUT, self.status_refusal)
 
@@ -134,7 +154,11 @@ class World:
         elif write.method == "DELETE" and write.body["propagationPolicy"] == "Background":
             self.objects[cluster] = None
         elif write.method == "DELETE":
-            self.change(cluster, metadata=found["metadata"] | {"deletionTimestamp": "now"})
+            ending = {
+                "deletionTimestamp": times.text(self.now),
+                "finalizers": ["foregroundDeletion"],
+            }
+            self.change(cluster, metadata=found["metadata"] | ending)
         elif write.purpose == "status":
             self.change(cluster, status=write.body[1]["value"])
         else:
@@ -174,7 +198,7 @@ class World:
 
     def _create(self, cluster, manifest):
         self.objects[cluster] = manifest
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.now))
+        now = times.text(self.now)
         given = {"uid": f"uid-{next(self._numbers)}", "creationTimestamp": now}
         self.change(cluster, metadata=copy.deepcopy(manifest["metadata"]) | given)
 

@@ -4,7 +4,6 @@
   (list "batch" "jobs")
   (list "jobset.x-k8s.io" "jobsets")
   (list "kubeflow.org" "pytorchjobs" "tfjobs" "xgboostjobs" "jaxjobs" "paddlejobs" "mpijobs")
-  (list "trainer.kubeflow.org" "trainjobs")
   (list "ray.io" "rayclusters" "rayjobs") }}
 {{- range $config.owners }}
 {{- if and .suspend .managedBy }}
@@ -24,6 +23,11 @@ rules:
     resources: {{ rest . | toJson }}
     verbs: [list, watch, create, patch, delete]
   {{- end }}
+  # Its UID tells this cluster from any other.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
   # Lets a copy start.
   - apiGroups: [muster.sh]
     resources: [admissionchecks]

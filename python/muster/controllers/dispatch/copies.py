@@ -19,6 +19,7 @@ STARTED = "muster.sh/started"
 
 _MANAGERS_OWN = {
     *(jobs.BOOKING, jobs.REASON, jobs.WORKER, jobs.PROBLEM, jobs.UNREACHABLE_SINCE, STARTED),
+    *(jobs.CLUSTER, jobs.PASSED_OVER),
     *("muster.sh/suspended", "kubectl.kubernetes.io/last-applied-configuration"),
 }
 _GENERATED_LABELS = [
@@ -32,7 +33,6 @@ class Mark(NamedTuple):
     job: str
     """Its kind and name. Some operators hand a job's annotations down to what they make for it."""
     uid: str
-    worker: str
     digest: str
     numbers: numbers.Numbers
     """The job's, as they were last passed on."""
@@ -59,17 +59,28 @@ class Copy(Queued):
         return STARTED in self.annotations
 
     @property
+    def started_unbidden(self) -> bool:
+        """Whether something on the worker has let it run, as Kueue does."""
+        has_pods = self.kind.is_batch_job and bool(self.status.get("active"))
+        return not self.was_started and (has_pods or not self.is_suspended)
+
+    @property
+    def may_have_pods(self) -> bool:
+        waits_for_them = "foregroundDeletion" in (self.metadata.get("finalizers") or ())
+        return self.was_started or self.started_unbidden or waits_for_them
+
+    @property
     def is_reserved(self) -> bool:
         """Whether it has room, and waits to be told to start."""
-        return self.phase == "Reserved" and not self.was_started and not self.is_deleted
+        return self.phase == "Reserved" and not self.may_have_pods and not self.is_deleted
 
     def is_up_to_date(self, job: Job) -> bool:
         return (self.mark.uid, self.mark.digest) == (job.uid, _digest(job))
 
 
-def manifest(job: Job, origin: str, worker: str) -> Object:
+def manifest(job: Job, origin: str) -> Object:
     """Suspended, and with a check that only the manager makes ready."""
-    mark = Mark(_title(job.kind, job.state), job.uid, worker, _digest(job), numbers.read(job))
+    mark = Mark(_title(job.kind, job.state), job.uid, _digest(job), numbers.read(job))
     annotations = {
         key: value
         for key, value in job.annotations.items()

@@ -18,9 +18,9 @@ from muster.cluster.watch import Source, Watch
 from muster.config import Pool, Settings
 from muster.config.values import seconds
 from muster.controllers.dispatch import plan
+from muster.controllers.dispatch.case import Case, Sight, Trouble
 from muster.controllers.dispatch.jobs import CHECK, WORKER, Job, Key, Kind, dispatched_kinds
 from muster.controllers.dispatch.outbox import Outbox
-from muster.controllers.dispatch.plan import Case, Sight, Trouble
 from muster.controllers.dispatch.worker import Worker
 from muster.controllers.dispatch.writes import Write
 
@@ -172,7 +172,7 @@ class Dispatcher:
             await anyio.sleep(TICK_SECONDS)
             now = time.time()
             for key in [key for key, moment in self._alarms.items() if moment <= now]:
-                self._outbox.stir(key)
+                self.stir(key)
 
     def _plan(self, key: Key) -> list[Write]:
         self._alarms.pop(key, None)
@@ -189,20 +189,12 @@ class Dispatcher:
         if key.kind != next((each for each in versions if self._jobs[each].is_current), None):
             return None
         job = self._jobs[key.kind].items.get((key.namespace, key.name))
-        sights = {name: self._sight(name, key) for name in self._workers}
+        sights = {name: worker.sight(key) for name, worker in self._workers.items()}
         if job and job.worker is not None and job.worker not in sights:
             trouble = Trouble("it is not in dispatch.workers", self._configured_at)
             sights[job.worker] = Sight(trouble=trouble)
         refusal = self._outbox.refusal(key, "status")
         return Case(job, sights, self.origin, time.time(), self._lost_timeout, refusal)
-
-    def _sight(self, name: str, key: Key) -> Sight:
-        sight = self._workers[name].sight(key)
-        made_for = sight.copy.mark.worker if sight.copy else name
-        if made_for != name and made_for in self._workers:
-            # Taking it for a second copy would delete the only one.
-            return Sight(failure=f"it is the same cluster as worker {made_for}")
-        return sight
 
     def _on_written(self, key: Key, write: Write) -> None:
         if write.purpose == "choose":

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from muster import _native
 from muster.cluster.decoded import Object
 from muster.config import ORDINARY, Pool, Settings
+from muster.controllers.dispatch import times
 
 ADMISSION = "muster.sh/admission"
 BOOKING = "muster.sh/booking"
@@ -16,10 +17,14 @@ REASON = "muster.sh/reason"
 CHECKS = "check.muster.sh/"
 CHECK = f"{CHECKS}dispatch"
 WORKER = "muster.sh/worker"
+CLUSTER = "muster.sh/worker-cluster"
+PASSED_OVER = "muster.sh/passed-over"
 PROBLEM = "muster.sh/worker-problem"
 UNREACHABLE_SINCE = "muster.sh/worker-unreachable-since"
 
 MANAGERS = ("muster.sh/dispatch", "kueue.x-k8s.io/multikueue")
+_DAY = 86400
+"""No bar is this long, so one that ends later was not written here."""
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")
 
 
@@ -62,6 +67,13 @@ class Key(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind.name} {self.namespace}/{self.name}"
+
+
+class Bar(NamedTuple):
+    """Keeps a job from a worker that has let it down."""
+
+    cause: str
+    until: float
 
 
 @dataclass(frozen=True)
@@ -162,6 +174,23 @@ class Job(Queued):
         return self.annotations.get(WORKER)
 
     @property
+    def cluster(self) -> str | None:
+        """The one that its worker was when it was chosen."""
+        return self.annotations.get(CLUSTER)
+
+    def bars(self, now: float) -> dict[str, Bar]:
+        """Those that still hold, by worker."""
+        try:
+            stored = json.loads(self.annotations[PASSED_OVER])
+            bars = {
+                worker: Bar(str(each["cause"]), times.read(each["until"]) or 0)
+                for worker, each in stored.items()
+            }
+            return {worker: bar for worker, bar in bars.items() if now < bar.until < now + _DAY}
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            return {}
+
+    @property
     def is_leaving(self) -> bool:
         """Whether it must give up its worker."""
         return self.is_deleted or not self.has_place or self.verdict in ("Retry", "Rejected")
@@ -181,6 +210,12 @@ class Job(Queued):
     def is_on_offer(self) -> bool:
         is_waiting = self.phase == "Reserved" and self.verdict != "Ready"
         return is_waiting and self.worker is None and self.may_start
+
+
+def stored_bars(bars: dict[str, Bar]) -> str:
+    return json.dumps(
+        {name: {"cause": bar.cause, "until": times.text(bar.until)} for name, bar in bars.items()}
+    )
 
 
 def field(state: Any, path: str) -> Any:

@@ -53,6 +53,8 @@ class Attempt:
     again_at: float
     failures: int = 0
     complaint: str | None = None
+    failing_since: float | None = None
+    """By the wall clock, as plans tell the time."""
 
 
 class Outbox:
@@ -96,6 +98,14 @@ class Outbox:
         """Why a write that is still wanted has not been made."""
         attempts = self._attempts.get(key, {}).values()
         return next((each.complaint for each in attempts if each.complaint), None)
+
+    def failing_since(self, key: Key) -> dict[Purpose, float]:
+        """Of the writes that are still wanted, those that have only failed so far."""
+        return {
+            purpose: each.failing_since
+            for purpose, each in self._attempts.get(key, {}).items()
+            if each.failing_since is not None
+        }
 
     def refusal(self, key: Key, purpose: Purpose) -> str | None:
         attempt = self._attempts.get(key, {}).get(purpose)
@@ -182,7 +192,8 @@ def _judge(write: Write, response: Response, earlier: Attempt | None) -> Attempt
     if response.status == 409:
         complaint = "a namesake is there that is not this manager's copy; delete or rename one"
     outcome = Outcome.FAILED if is_passing else Outcome.REFUSED
-    return Attempt(write, outcome, now + pause, failures, complaint)
+    since = earlier.failing_since if earlier and earlier.failures else time.time()
+    return Attempt(write, outcome, now + pause, failures, complaint, since)
 
 
 def _version_in(response: Response) -> object:

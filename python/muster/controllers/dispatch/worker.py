@@ -1,7 +1,7 @@
 """The manager's line to one worker: its Secret, a connection, and a view of the copies there.
 
 Whenever the worker stops answering or its Secret changes, the view and the requests under way are
-dropped. So a worker that returns is listed afresh before anything is concluded from it.
+dropped. So a worker that returns is identified and listed afresh before anything is concluded.
 """
 
 import asyncio
@@ -20,15 +20,18 @@ from muster.cluster.decoded import Mirror, Name, NamedObject, Object
 from muster.cluster.discovery import Discovery
 from muster.cluster.embedded_kubeconfig import EmbeddedKubeconfig
 from muster.cluster.response import NO_ANSWER, Response
+from muster.cluster.tally import count_request
 from muster.cluster.watch import Source, Watch
+from muster.controllers.dispatch.case import Identity, Sight, Trouble
 from muster.controllers.dispatch.copies import ORIGIN, Copy
-from muster.controllers.dispatch.jobs import Key, Kind
+from muster.controllers.dispatch.jobs import Key, Kind, field
 from muster.controllers.dispatch.outbox import Outbox
-from muster.controllers.dispatch.plan import Sight, Trouble
 
 log = structlog.get_logger()
 
 KEY = "kubeconfig"
+LANDMARK = "/api/v1/namespaces/kube-system"
+"""It cannot be deleted, so its UID names a cluster whatever its address and certificates are."""
 
 REACHABLE = Gauge(
     "muster_dispatch_worker_reachable", "1 while the leader can see its copies there", ["worker"]
@@ -62,6 +65,9 @@ class Worker:
         self._outbox: Outbox | None = None
         self._troubles: dict[Kind, Trouble] = {}
         """Each lasts until its kind has been listed, whatever else goes wrong in between."""
+        self._identity: Identity | None = None
+        self._distrusted: set[str] = set()
+        """The namespaces in which a copy has started unbidden."""
         self._complaint: str | None = None
         self._show_reach()
 
@@ -92,7 +98,13 @@ class Worker:
         if not (mirror and mirror.is_current and self._outbox):
             return Sight(trouble=self._troubles.get(key.kind))
         copy = mirror.items.get((key.namespace, key.name))
-        return Sight(True, copy, failure=self._outbox.complaint(key))
+        return Sight(
+            self._identity,
+            copy,
+            failure=self._outbox.complaint(key),
+            failing_since=self._outbox.failing_since(key),
+            is_distrusted=key.namespace in self._distrusted,
+        )
 
     def _on_secret(self, secret: Object | None) -> None:
         encoded = (secret.get("data") or {}).get(KEY) if secret else None
@@ -134,7 +146,8 @@ class Worker:
             tasks.start_soon(discovery.run)
             while await self._answers.wait():
                 with anyio.CancelScope() as self._contact:
-                    await self._keep_in_touch(client, discovery)
+                    if await self._identify(client):
+                        await self._keep_in_touch(client, discovery)
 
     def _on_look(self, response: Response) -> None:
         if self._secret_changed.is_set():
@@ -145,6 +158,21 @@ class Worker:
             self._lose_contact(response.message)
         else:
             self._answers.set()
+
+    async def _identify(self, client: Client) -> bool:
+        """After a failure the next look brings another try."""
+        response = await client.request("GET", LANDMARK)
+        count_request("dispatch-identify", response.status)
+        try:
+            cluster = field(response.json(), "metadata.uid") if response.ok else None
+        except ValueError:
+            cluster = None
+        if not (cluster and isinstance(cluster, str)):
+            self._lose_contact(f"cannot tell which cluster it is: {response.message}")
+            return False
+        if self._identity is None or self._identity.cluster != cluster:
+            self._identity, self._distrusted = Identity(cluster, time.time()), set()
+        return True
 
     async def _keep_in_touch(self, client: Client, discovery: Discovery) -> None:
         self._outbox = self._manager.outbox_for(self._name, client)
@@ -158,7 +186,7 @@ class Worker:
 
     def _watch(self, client: Client, discovery: Discovery, kind: Kind) -> Watch:
         mirror = self._mirrors[kind] = Mirror(
-            partial(Copy.read, kind),
+            partial(self._read_copy, kind),
             lambda: self._on_list(kind, mirror),
             lambda name: self._manager.stir(Key(kind, *name)),
         )
@@ -169,6 +197,21 @@ class Worker:
             self._note_trouble(kind, f"cannot list {kind.resource}: {response.message}")
 
         return Watch(client, source, mirror, discovery, on_failure=on_failure)
+
+    def _read_copy(self, kind: Kind, state: Object) -> Copy | None:
+        """Sees every state. A plan might miss one that the worker's own Muster undoes at once."""
+        copy, namespace = Copy.read(kind, state), state["metadata"]["namespace"]
+        if copy and copy.started_unbidden and namespace not in self._distrusted:
+            log.warning(
+                "a worker starts copies by itself, so it gets no more from this namespace",
+                worker=self._name,
+                job=str(Key(kind, namespace, copy.metadata["name"])),
+                fix="stop what unsuspends jobs there, such as Kueue, then restart this Muster",
+            )
+            self._distrusted.add(namespace)
+            for each in self._manager.kinds:
+                self._manager.stir_kind(each)
+        return copy
 
     def _on_list(self, kind: Kind, mirror: Mirror[Copy]) -> None:
         if self._contact.cancel_called:

@@ -60,11 +60,11 @@ def set_status(job: Job, status: Object) -> list[Write]:
     return [Write("status", "PATCH", f"{job.path}/status", JSON_PATCH, patch, job.version)]
 
 
-def delete(copy: Copy) -> Write:
+def delete(copy: Copy, *, may_have_pods: bool) -> Write:
     """A copy that may have pods stays until they are gone, which is how their end is seen."""
     options = {
         "preconditions": {"uid": copy.uid, "resourceVersion": copy.version},
-        "propagationPolicy": "Foreground" if copy.was_started else "Background",
+        "propagationPolicy": "Foreground" if may_have_pods else "Background",
     }
     return Write("delete", "DELETE", copy.path, JSON, options, copy.version)
 
