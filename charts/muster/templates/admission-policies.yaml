@@ -155,10 +155,11 @@ spec:
   validations:
     # Whoever may bind pods can do more than this already.
     - expression: >-
-        ['muster.sh/booking', 'muster.sh/worker'].all(key, variables.before[?key] == variables.after[?key]) ||
+        ['muster.sh/booking', 'muster.sh/worker', 'muster.sh/worker-cluster'].all(key,
+        variables.before[?key] == variables.after[?key]) ||
         authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
       reason: Forbidden
-      message: only Muster may set, change or remove the annotations muster.sh/booking and muster.sh/worker; leave them as they are
+      message: only Muster may set, change or remove the annotations muster.sh/booking, muster.sh/worker and muster.sh/worker-cluster; leave them as they are
     - expression: size(variables.unapproved) == 0
       reason: Forbidden
       message: >-

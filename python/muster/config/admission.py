@@ -75,6 +75,9 @@ class Admission(Section):
     provisioning: Provisioning | None = None
     """How an autoscaler is asked for all the nodes of a job that fits its quota and no nodes."""
 
+    allow_claims: Switch = False
+    """Whether other schedulers' pods are admitted with resource claims, which no quota counts."""
+
     ready_timeout: Duration = "30m"
     """An admitted job whose pods are not ready for this long is requeued. With 0 it never is."""
 

@@ -60,6 +60,9 @@ class Role(Section):
     completions: FieldPath | None = None
     """How many pods of one replica must succeed, if that may be more than run at once."""
 
+    statuses: FieldPath | None = None
+    """A list in the whole object, with each role's `name` and its `succeeded` replicas."""
+
     replica_label: LabelKey | None = None
     """The label that numbers the replica of a pod."""
 

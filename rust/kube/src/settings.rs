@@ -68,6 +68,7 @@ pub struct Provisioning {
 #[serde(rename_all = "camelCase")]
 pub struct Admission {
     check_fit: bool,
+    pub allow_claims: bool,
     pub provisioning: Option<Provisioning>,
     #[serde(deserialize_with = "duration")]
     pub ready_timeout: Span,

@@ -134,7 +134,7 @@ pub fn default_settings() -> Value {
         "evictions": {"exitTimeout": "60s", "consolidate": true, "suspend": false, "moveTimeout": "10m", "keepRecords": "7d", "maxGracePeriod": "1h"},
         "timeLimits": {"warnBefore": "5m"},
         "flavors": {},
-        "admission": {"checkFit": true, "readyTimeout": "30m", "backoff": "1m", "maxBackoff": "1h"},
+        "admission": {"checkFit": true, "allowClaims": false, "readyTimeout": "30m", "backoff": "1m", "maxBackoff": "1h"},
         "dispatch": {"workers": {}, "queues": []},
         "shares": {"enforcement": "none"},
         "devices": {"resources": {}},

@@ -55,6 +55,8 @@ pub struct Job {
     pub scales_completions: bool,
     /// Its pods will say which admission they belong to.
     pub is_linked: bool,
+    /// It names a queue. One that no longer does is Muster's only for as long as it has room.
+    pub is_labelled: bool,
     pub is_dispatched: bool,
     /// A copy of it may be running in another cluster.
     pub is_abroad: bool,
@@ -140,6 +142,7 @@ impl Application {
             progress,
             scales_completions: scales_completions(meta),
             is_linked: slots.are_linked(fields),
+            is_labelled,
             is_dispatched,
             is_abroad,
         };

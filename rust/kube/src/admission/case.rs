@@ -5,7 +5,7 @@ use std::sync::Arc;
 use muster_engine::model::{Name, Text, Time};
 
 use super::application::{Application, Job};
-use super::booking::{Grant, Phase};
+use super::booking::{Allowance, Grant, Phase};
 use super::course::Setback;
 use super::desk::{Desk, Guests};
 use super::house::House;
@@ -183,8 +183,7 @@ impl Case {
                 None => room.wait(party, asks.unwrap_or_default(), to.engine),
             }
             if let Some(grant) = grant.filter(|_| phase == Phase::Admitted && job.is_linked) {
-                let readiness =
-                    self.readiness.get_or_insert_with(|| Readiness::new(grant, guests, now));
+                let readiness = self.readiness.get_or_insert_default();
                 readiness.follow((party, grant), guests, &job.progress, now);
             }
         }
@@ -235,13 +234,28 @@ impl Case {
         self.telling.hasten();
     }
 
+    /// Its grant, less the room that it has given back by shrinking.
+    pub fn shrunk(&self) -> Option<Grant> {
+        let (party, grant) = (self.party.as_ref()?, self.application.booking.grant.as_ref()?);
+        let size = |role: &Allowance| {
+            let cast = party.find(&role.name).filter(|cast| !cast.is_native);
+            cast.map_or(role.pods, |cast| cast.most.min(role.pods))
+        };
+        grant.roles.iter().any(|role| size(role) < role.pods).then(|| {
+            let roles = grant.roles.iter().map(|it| Allowance { pods: size(it), ..it.clone() });
+            Grant { roles: roles.collect(), parallelism: None, ..grant.clone() }
+        })
+    }
+
     /// Muster's own pods wait for their room in any case.
     fn has_outgrown(&self, job: &Job, party: &Party, grant: &Grant) -> bool {
         party.casts.iter().zip(party.asks(&job.progress)).any(|(cast, ask)| {
             let given = grant.roles.iter().find(|it| it.name == cast.name).map_or(0, |it| it.pods);
             let before = self.party.as_ref().and_then(|party| party.find(&cast.name));
-            let differs =
-                before.is_some_and(|it| it.model.0.demand.requests != cast.model.0.demand.requests);
+            let differs = before.is_some_and(|it| {
+                it.model.0.demand.requests != cast.model.0.demand.requests
+                    || it.left(&job.progress, 0) < ask.pods
+            });
             !cast.is_native && (ask.pods > given || differs)
         })
     }

@@ -47,6 +47,10 @@ pub struct Standing<'a> {
     pub house: &'a House,
     pub offer: Option<&'a Grant>,
     pub setback: Option<&'a Setback>,
+    /// Its grant, if that is to be smaller.
+    pub shrunk: Option<Grant>,
+    /// Its queue starts nothing.
+    pub is_closed: bool,
     /// Of its checks and its autoscaler together.
     pub verdict: Verdict,
     /// When it is given up, unless its pods are ready by then.
@@ -137,6 +141,9 @@ impl Standing<'_> {
             _ if self.setback.is_some() => self.setback.cloned(),
             Verdict::Rejected(why) => Some(Setback::Paused(why.clone())),
             Verdict::Retry(why) => Some(Setback::Failed(why.clone())),
+            Verdict::Ready if phase == Phase::Reserved && self.is_closed => {
+                Some(Setback::Evicted("its queue was closed before it could start".into()))
+            }
             _ => self.deadline.filter(|&it| it <= self.now).map(|_| {
                 Setback::Failed(format!(
                     "its pods were not ready for {}",
@@ -147,6 +154,10 @@ impl Standing<'_> {
         let mut change = self.unchanged();
         match (setback, phase) {
             (Some(setback), _) => Step::Book(self.set_back(&setback)),
+            (None, _) if self.shrunk.is_some() => {
+                change.booking.grant = self.shrunk.clone();
+                Step::Book(change)
+            }
             (None, Phase::Reserved) if self.verdict == Verdict::Ready => {
                 change.booking.grant.iter_mut().for_each(|grant| grant.since = Some(self.now));
                 (change.booking.phase, change.reason) = (Phase::Admitted, None);
@@ -172,6 +183,16 @@ impl Standing<'_> {
             )
         };
         let (reason, is_paused) = match setback {
+            Setback::Evicted(why) | Setback::Failed(why)
+                if application.job().is_some_and(|job| !job.is_labelled) =>
+            {
+                (
+                    format!(
+                        "{PAUSED}: {why}, and it has no queue label any more. Unsuspend it, or label it again"
+                    ),
+                    true,
+                )
+            }
             Setback::Evicted(why) => {
                 (format!("Evicted: {why}. It waits for its turn again"), false)
             }

@@ -20,6 +20,14 @@ use crate::settings::Settings;
 /// On the copy that a manager has made in this cluster.
 const ORIGIN: &str = "muster.sh/origin";
 
+/// What else a manager writes on a job.
+const OF_DISPATCH: [&str; 4] = [
+    "muster.sh/worker-cluster",
+    "muster.sh/worker-problem",
+    "muster.sh/worker-unreachable-since",
+    "muster.sh/passed-over",
+];
+
 pub struct Door {
     kinds: Vec<OwnerKind>,
     taken_over: Vec<System>,
@@ -100,12 +108,7 @@ impl Door {
         let systems = if *pool == self.pool { &self.taken_over[..] } else { &System::ALL };
         let is_ours = Pool::of_scheduler(scheduler).is_some()
             || systems.iter().any(|it| it.answers_to(scheduler));
-        // The schema of another kind may drop the annotation from its template.
-        let is_of_job = meta
-            .controller()
-            .is_some_and(|it| self.kinds[OwnerKind::JOB].is_like(&it.api_version, &it.kind));
-        let is_admitted = meta.annotations.get(names::ADMITTED).is_some()
-            || (is_part_of_a_job(meta, &self.kinds) && !is_of_job);
+        let is_admitted = meta.annotations.get(names::ADMITTED).is_some();
         if is_ours || is_admitted || spec["nodeName"].as_str().is_some_and(|it| !it.is_empty()) {
             return;
         }
@@ -193,7 +196,7 @@ impl Door {
 
 /// Leaves nothing of an earlier admission.
 fn enter(meta: &Meta, object: &mut Value) {
-    for key in [names::BOOKING, names::REASON, names::WORKER] {
+    for key in [names::BOOKING, names::REASON, names::WORKER].into_iter().chain(OF_DISPATCH) {
         remove(object, ["metadata", "annotations"], key);
     }
     if meta.annotations.has_any() {

@@ -44,6 +44,7 @@ pub use self::desk::{Desk, Guest};
 pub use self::door::Door;
 pub use self::errands::Handling;
 pub use self::house::House;
+pub use self::party::UNCOUNTED_CLAIMS;
 pub use self::post::{Letter, patch_outcome};
 pub use self::provisioning::Answer;
 use self::reasons::Reasons;

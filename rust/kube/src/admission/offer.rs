@@ -13,7 +13,8 @@ use super::house::House;
 use super::party::{Ask, Party};
 use crate::names;
 use crate::pool::Pool;
-use crate::read::standing_in;
+use crate::read::{device_tolerations, standing_in};
+use crate::settings::Flavor;
 
 /// What the binds of one placement have in common.
 pub struct Placement<'a> {
@@ -56,7 +57,9 @@ impl Placement<'_> {
             let whole = party.topology.levels().filter_map(|level| shared(level, &all));
             let pins =
                 whole.chain(cast.topology.levels().filter_map(|level| shared(level, &nodes)));
-            let allowance = self.allowance(&own, &cast.template, pins.filter(|_| is_pinned));
+            let pins = pins.filter(|_| is_pinned);
+            let is_overlay = application.outline.takes_two_steps();
+            let allowance = self.allowance(&own, (&cast.template, is_overlay), pins);
             grant.roles.push(Allowance { name: cast.name.clone(), ..allowance });
         }
         Some(grant)
@@ -71,7 +74,7 @@ impl Placement<'_> {
             |level: Name| if level.starts_with(names::TIER) { names::HOST.into() } else { level };
         let levels = self.engine.levels_of(own.uid()).into_iter();
         let pins = levels.filter_map(|level| shared(&label(level), &node));
-        let roles = vec![self.allowance(std::slice::from_ref(placed), template, pins)];
+        let roles = vec![self.allowance(std::slice::from_ref(placed), (template, false), pins)];
         Some(Grant {
             roles,
             fellows: self.pods.len() - 1,
@@ -100,33 +103,44 @@ impl Placement<'_> {
         }
     }
 
-    /// What a template has already is left out, so that it stays when the rest is taken back.
+    /// What a template has already is left out, so that it stays when the rest is taken back. An overlay has all,
+    /// since its template may still show the last one.
     fn allowance(
         &self,
         pods: &[Launched],
-        template: &str,
+        (template, is_overlay): (&str, bool),
         pins: impl Iterator<Item = (Name, Name)>,
     ) -> Allowance {
         let template: Value = serde_json::from_str(template).unwrap_or_default();
-        let spec = &template["spec"];
-        let nodes = self.nodes(pods);
+        let (nodes, mut for_devices) = (self.nodes(pods), device_tolerations(&template["spec"]));
+        let spec = if is_overlay { &Value::Null } else { &template["spec"] };
+        let taints = || nodes.iter().flat_map(|node| &node.taints);
+        for_devices.retain(|it| taints().any(|taint| it["key"] == *taint.key));
         // A pool is one of this cluster's, and means nothing in another.
         let pool =
             Some(&self.house.pool).filter(|_| nodes.iter().all(|it| it.site != Site::Elsewhere));
-        let nodes = nodes.into_iter().unique_by(|node| &node.flavor);
-        let flavors = nodes.map(|node| self.house.flavor_of(node)).collect_vec();
+        let kinds = nodes.iter().unique_by(|node| &node.flavor);
+        let flavors = kinds.map(|node| self.house.flavor_of(node)).collect_vec();
         let mut selector: BTreeMap<_, _> =
             flavors.first().map(|it| it.node_selector.clone()).unwrap_or_default();
         selector
             .retain(|key, value| flavors.iter().all(|it| it.node_selector.get(key) == Some(value)));
-        selector.extend(pins);
+        // Only their own labels can keep it from the nodes of a flavor that its own selector does not rule out.
+        let is_open = |other: &&Flavor| {
+            let mut labels = other.node_selector.iter();
+            labels.all(|(key, value)| selector.get(key).is_none_or(|own| own == value))
+        };
+        let keys =
+            self.house.flavors.values().filter(is_open).flat_map(|it| it.node_selector.keys());
+        let apart = keys.filter_map(|key| shared(key, &nodes)).collect_vec();
+        selector.extend(apart.into_iter().chain(pins));
         selector.extend(pool.and_then(Pool::name).map(|name| (names::POOL.into(), name.clone())));
         selector.retain(|key, _| spec["nodeSelector"][key.as_str()].is_null());
         let is_new = |toleration: &Value| {
             spec["tolerations"].as_array().is_none_or(|own| !own.contains(toleration))
         };
         let tolerations = flavors.iter().flat_map(|flavor| flavor.tolerations());
-        let tolerations = tolerations.chain(pool.and_then(Pool::toleration));
+        let tolerations = tolerations.chain(pool.and_then(Pool::toleration)).chain(for_devices);
         Allowance {
             name: Name::default(),
             pods: pods.len() as u32,

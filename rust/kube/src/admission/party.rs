@@ -18,6 +18,8 @@ use crate::read::{Audience, StandIn};
 
 const WAY_OUT: &str = "give its pods schedulerName muster";
 
+pub const UNCOUNTED_CLAIMS: &str = "it has resourceClaims, whose devices count for its queue only if Muster binds its pods. Give them schedulerName muster, or ask an operator for the setting admission.allowClaims";
+
 #[derive(Default)]
 pub struct Party {
     pub casts: Vec<Cast>,
@@ -39,11 +41,12 @@ pub struct Cast {
     pub is_staged: bool,
     pub topology: Topology,
     /// How many pods it has at once, and how many of them room is sought for. Muster's own can wait for the rest.
-    most: u32,
+    pub most: u32,
     sought: u32,
     /// Set if it may be admitted with fewer.
     fewest: Option<u32>,
     completions: u32,
+    succeeded: u32,
     /// The size of each replica, if there is a rule for each.
     replicas: Option<(u32, Topology)>,
 }
@@ -177,6 +180,8 @@ impl Party {
                 self.note_flaw(format!("it requires a topology for each segment or replica, and one template's node selector cannot say that to another scheduler. Remove the rule, or {WAY_OUT}"));
             } else if is_tier(&topology) || is_tier(&self.topology) {
                 self.note_flaw(format!("it requires a HyperNode, which no node selector can name. Use a node label, or {WAY_OUT}"));
+            } else if part.has_claims && !house.rules.allow_claims {
+                self.note_flaw(UNCOUNTED_CLAIMS.into());
             } else if part.is_elastic && !job.is_dispatched {
                 self.note_flaw(format!("it scales itself, so another scheduler would start pods that were never admitted. Turn its autoscaling off, or {WAY_OUT}"));
             }
@@ -186,6 +191,11 @@ impl Party {
                 "annotation {} is only for Jobs. Remove it",
                 names::MIN_PARALLELISM
             ));
+        } else if prospect.min_parallelism.is_some()
+            && job.scales_completions
+            && !job.progress.is_indexed
+        {
+            self.note_flaw("it asks to have its completions lowered, which Kubernetes allows only for an indexed Job. Create it with completionMode Indexed, or remove that annotation".into());
         }
 
         model.member().affiliation.terms = terms;
@@ -201,6 +211,7 @@ impl Party {
             sought: if is_native && fewest.is_none() { role.minimum } else { most },
             fewest,
             completions: part.completions,
+            succeeded: part.succeeded,
             replicas,
         });
         Ok(minimum)
@@ -288,7 +299,7 @@ impl Cast {
             }
         };
         self.most
-            .min(completions.saturating_sub(succeeded))
+            .min(completions.saturating_sub(succeeded.max(self.succeeded)))
             .min(progress.remaining.unwrap_or(u32::MAX))
     }
 }

@@ -3,27 +3,21 @@
 use muster_engine::model::{Span, Time};
 
 use super::booking::Grant;
-use super::desk::Guests;
+use super::desk::{Guest, Guests};
 use super::party::Party;
-use super::room::count;
+use super::room::{count, succeeded};
 use crate::grouping::State;
 use crate::owners::Progress;
 
-/// A new leader cannot tell whether a job was ready a moment ago, so it watches for at least this long itself.
-const GRACE: Span = Span::seconds(60);
-
+/// A new leader cannot tell how long a job has been so, and begins anew.
+#[derive(Default)]
 pub struct Readiness {
-    first_seen: Time,
     unready_since: Option<Time>,
+    was_ready: bool,
     succeeded: usize,
 }
 
 impl Readiness {
-    pub fn new(grant: &Grant, guests: &Guests, now: Time) -> Self {
-        let has_run = guests.values().any(|guest| guest.is_ready && guest.link.grant == grant.id);
-        Self { first_seen: now, unready_since: grant.since.filter(|_| !has_run), succeeded: 0 }
-    }
-
     pub fn follow(
         &mut self,
         (party, grant): (&Party, &Grant),
@@ -34,12 +28,17 @@ impl Readiness {
         let has_begun = guests.values().any(|guest| guest.link.grant == grant.id);
         let is_ready = grant.roles.iter().enumerate().all(|(role, allowance)| {
             let Some(cast) = party.find(&allowance.name) else { return true };
-            let succeeded = count(guests, grant, role, |guest| guest.state == State::Succeeded);
             let is_yet_to_come =
                 cast.is_staged && has_begun && count(guests, grant, role, |_| true) == 0;
-            let ready = count(guests, grant, role, |guest| guest.is_ready && guest.is_live());
-            is_yet_to_come || ready >= allowance.pods.min(cast.left(progress, succeeded))
+            // Once Muster's own pods have had the job's room, the next wait for their turn as any pod does.
+            let may_wait = cast.is_native
+                && (self.was_ready || count(guests, grant, role, |it| it.node.is_some()) > 0);
+            let is_well =
+                |it: &Guest| it.is_live() && (it.is_ready || (may_wait && it.node.is_none()));
+            let due = allowance.pods.min(cast.left(progress, succeeded(guests, role)));
+            is_yet_to_come || count(guests, grant, role, is_well) >= due
         });
+        self.was_ready |= is_ready && has_begun;
         // A job of many short pods may never have all of them ready at once.
         let succeeded = guests.values().filter(|guest| guest.state == State::Succeeded).count();
         let has_advanced = std::mem::replace(&mut self.succeeded, succeeded) < succeeded;
@@ -49,6 +48,6 @@ impl Readiness {
 
     pub fn deadline(&self, timeout: Span) -> Option<Time> {
         let since = self.unready_since.filter(|_| timeout > Span(0))?;
-        Some((since + timeout).max(self.first_seen + GRACE.min(timeout)))
+        Some(since + timeout)
     }
 }

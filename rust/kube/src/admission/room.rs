@@ -210,8 +210,7 @@ impl Room {
             let cast = party.find(&grant.roles[role].name);
             let left = cast.map_or(0, |cast| match outlook {
                 Outlook::Unlinked if cast.is_native => 0,
-                _ => cast
-                    .left(progress, count(guests, grant, role, |it| it.state == State::Succeeded)),
+                _ => cast.left(progress, succeeded(guests, role)),
             });
             self.fill(&mut seating, (role, cast), (left, outlook, is_fresh), engine);
         }
@@ -373,6 +372,11 @@ pub fn count(
         .values()
         .filter(|it| it.link.role == role && is_counted(it) && it.link.grant == grant.id)
         .count() as u32
+}
+
+/// Those of earlier admissions too, since a controller that keeps them does not run them again.
+pub fn succeeded(guests: &Guests, role: usize) -> u32 {
+    guests.values().filter(|it| it.link.role == role && it.state == State::Succeeded).count() as u32
 }
 
 /// Tells the engine of the guests that have no seat. They count for their job's queue one by one, if that is known.

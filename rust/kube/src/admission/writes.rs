@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_engine::Outcome;
-use muster_engine::model::Time;
+use muster_engine::model::{QueueState, Time};
 use serde_json::{Value, json};
 
 use super::Admissions;
@@ -51,7 +51,7 @@ impl Admissions {
     /// The next write that moves a job or a pod on.
     pub fn next(&mut self, to: &mut Audience<'_>, now: Time) -> Option<(Request, Letter)> {
         while let Some(uid) = self.due.pop_front() {
-            let alarm = match self.cases.get(&uid).map(|case| self.compose(case, to.desk, now)) {
+            let alarm = match self.cases.get(&uid).map(|case| self.compose(case, to, now)) {
                 None => continue,
                 Some(Err(alarm)) => alarm,
                 Some(Ok((request, letter))) => {
@@ -76,13 +76,17 @@ impl Admissions {
     fn compose(
         &self,
         case: &Case,
-        desk: &Desk,
+        to: &Audience<'_>,
         now: Time,
     ) -> Result<(Request, Letter), Option<Time>> {
-        let application = &*case.application;
+        let (application, desk) = (&*case.application, &*to.desk);
         let (verdict, patience, lacks_nodes) = self.verdict(application, desk, now);
         let mut standing = self.standing(case, now);
         standing.verdict = verdict;
+        // The pods of a group go by what was decided for all of them.
+        let grant = application.booking.grant.iter().filter(|grant| grant.fellows == 0);
+        let mut queues = grant.flat_map(|grant| to.engine.lineage(&grant.queue));
+        standing.is_closed = queues.any(|queue| queue.state != QueueState::Open);
         let (request, act) = match standing.step() {
             Step::Book(change) => {
                 return Ok((
@@ -136,6 +140,8 @@ impl Admissions {
                 .as_ref()
                 .filter(|_| case.application.job().is_some() && case.setback.is_none()),
             setback: case.setback.as_ref().map(|(setback, _)| setback),
+            shrunk: case.shrunk(),
+            is_closed: false,
             verdict: Verdict::Pending,
             deadline: case
                 .readiness

@@ -115,6 +115,8 @@ pub struct Grouping {
     /// Those of other systems. The settings' own go first.
     pub foreign_flavors: Flavors,
     pub are_flavors_stale: bool,
+    /// Whether a pod with resource claims may pass its gate.
+    pub allows_claims: bool,
     /// The one that is the cluster's default.
     pub default_priority_class: Option<Name>,
     /// Grows whenever every pod is seated anew.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::job::Job;
 use super::roles::{self, Entry};
-use super::table::{Condition, Keys, OwnerKind, RoleRow};
+use super::table::{Condition, Keys, OwnerKind, RoleRow, is_blank};
 use crate::grouping::{Ranks, Role, Wishes};
 use crate::pool::Pool;
 use crate::read::{Meta, trimmed};
@@ -29,6 +29,9 @@ pub struct Part {
     pub role: Role,
     /// How many of its pods succeed before it makes no more.
     pub completions: u32,
+    /// How many of those its job's status shows.
+    pub succeeded: u32,
+    pub has_claims: bool,
     /// An autoscaler changes its size.
     pub is_elastic: bool,
     /// The rule for each of its replicas.
@@ -48,6 +51,7 @@ pub struct Progress {
     pub remaining: Option<u32>,
     pub completions: Option<u32>,
     pub is_active: bool,
+    pub is_indexed: bool,
     /// Its template cannot be changed while it has one.
     pub has_start_time: bool,
     pub is_untouched: bool,
@@ -73,6 +77,7 @@ impl Progress {
             remaining: Some(job.remaining()),
             completions: Some(job.completions()).filter(|&it| it != u32::MAX),
             is_active: has("active"),
+            is_indexed: object["spec"]["completionMode"] == "Indexed",
             has_start_time,
             is_untouched: !(has_start_time || has("succeeded") || has("failed")),
         }
@@ -129,7 +134,12 @@ impl Part {
         let meta = Meta::deserialize(&template["metadata"]).unwrap_or_default();
         let annotations = meta.annotations.iter().map(|(key, it)| (key.as_str(), it.as_str()));
         let meta = json!({"labels": meta.labels, "annotations": annotations.collect::<Value>()});
+        let statuses = row.statuses.as_ref().and_then(|path| path.find(object)?.as_array());
+        let status = statuses.into_iter().flatten().find(|it| it["name"] == *role.name);
+        let done = status.and_then(|it| u32::try_from(it["succeeded"].as_u64()?).ok());
         Ok(Self {
+            succeeded: completions.saturating_mul(done.unwrap_or(0)),
+            has_claims: !is_blank(&template["spec"]["resourceClaims"]),
             completions: completions.saturating_mul(role.replicas.count.unwrap_or(1)),
             role,
             is_elastic: row.elastic_if.iter().any(holds),

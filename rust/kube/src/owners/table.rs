@@ -72,6 +72,7 @@ pub struct RoleRow {
     pub min_replicas: Option<Path>,
     pub pods_each: Vec<Path>,
     pub completions: Option<Path>,
+    pub statuses: Option<Path>,
     pub replica_label: Option<Name>,
     pub skip_if: Vec<Condition>,
     pub elastic_if: Vec<Condition>,

@@ -5,13 +5,16 @@ use serde_json::Value;
 
 use super::pod::{Binder, Pod};
 use super::{Audience, unless_empty};
-use crate::admission::{Application, Booking, Guest, Link, PAUSED, is_our_gate};
+use crate::admission::{Application, Booking, Guest, Link, PAUSED, UNCOUNTED_CLAIMS, is_our_gate};
 use crate::dialect::System;
 use crate::grouping::{Applicant, Grouping};
 use crate::names;
 
 /// How another scheduler's pod stands with its gate.
-pub struct Passage(Booking);
+pub struct Passage {
+    booking: Booking,
+    has_forbidden_claims: bool,
+}
 
 impl Pod {
     fn is_at_gate(&self, taken_over: &[System]) -> bool {
@@ -24,7 +27,9 @@ impl Pod {
         let booking = Booking::of(&self.metadata).filter(|it| is_at_gate || it.grant.is_some());
         let booking = booking.or_else(|| is_at_gate.then(Booking::default))?;
         let pool = if booking.grant.is_some() { booking.pool.clone() } else { self.pool() };
-        (pool == grouping.pool).then_some(Passage(booking))
+        let has_forbidden_claims =
+            !(self.spec.resource_claims.is_empty() || grouping.allows_claims);
+        (pool == grouping.pool).then_some(Passage { booking, has_forbidden_claims })
     }
 
     /// Once it has a node, nothing is left to do for it.
@@ -55,10 +60,11 @@ impl Passage {
     /// To the engine the pod waits while it is at the gate, and is bound as soon as it has been given room.
     pub(super) fn disguise(&self, pod: &mut Pod, taken_over: &[System]) {
         let is_paused = pod.metadata.label(names::ADMISSION).is_some_and(|it| it == PAUSED);
-        if self.0.not_before.is_none() && !is_paused {
+        if self.booking.not_before.is_none() && !is_paused {
             pod.spec.scheduling_gates.retain(|gate| !is_our_gate(&gate.name, taken_over));
         }
-        let spot = self.0.grant.iter().flat_map(|it| &it.roles).find_map(|it| it.spots.first());
+        let spot =
+            self.booking.grant.iter().flat_map(|it| &it.roles).find_map(|it| it.spots.first());
         if let Some(spot) = spot.filter(|_| pod.spec.node_name.is_empty()) {
             pod.spec.node_name = spot.clone();
         }
@@ -70,11 +76,13 @@ impl Passage {
         member.rules.site = Some(Site::ToCome);
         // Nothing could send its replacement to room that is held, so it is not moved.
         member.owner.iter_mut().for_each(|owner| owner.replaces_pods = false);
-        if let Some(grant) = &self.0.grant {
+        if let Some(grant) = &self.booking.grant {
             (member.charged_to, member.bound_protected) =
                 (Some(grant.queue.clone()), grant.protected);
             member.bound_at = member.bound_at.or(grant.since);
             applicant.gang_start = grant.gang_start;
+        } else if self.has_forbidden_claims {
+            applicant.own.terms.flaw.get_or_insert(UNCOUNTED_CLAIMS.into());
         }
     }
 }

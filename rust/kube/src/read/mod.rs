@@ -48,7 +48,9 @@ pub use self::pod::{check_pod, or_note};
 pub use self::record::{StoredRecord, record_name};
 pub use self::rules::RawToleration;
 pub use self::selector::{Selector, is_in};
-pub use self::stand_in::{StandIn, is_stand_in, only, stand_in_uid, standing_in, trimmed};
+pub use self::stand_in::{
+    StandIn, device_tolerations, is_stand_in, only, stand_in_uid, standing_in, trimmed,
+};
 pub use self::usage::StoredUsage;
 use crate::admission::Desk;
 use crate::grouping::Grouping;

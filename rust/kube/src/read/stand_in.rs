@@ -1,5 +1,6 @@
 //! Stand-ins: pods that only the engine knows, which wait and keep room for a job that has none of its own.
 
+use itertools::Itertools;
 use muster_engine::model::{
     Affiliation, Demand, MemberFacts, Name, PodFacts, PodRef, Portion, Rank, Resource, Role, Site,
     Time,
@@ -78,6 +79,16 @@ pub fn trimmed(full: &Value) -> Map<String, Value> {
     spec
 }
 
+/// What the API server's plugin ExtendedResourceToleration gives the pods of a template.
+pub fn device_tolerations(spec: &Value) -> Vec<Value> {
+    let containers = items(&spec["containers"]).chain(items(&spec["initContainers"]));
+    let lists = containers.flat_map(|it| ["limits", "requests"].map(|list| &it["resources"][list]));
+    let asked = lists.filter_map(Value::as_object).flat_map(Map::keys).unique();
+    let is_new = |key: &&String| items(&spec["tolerations"]).all(|own| own["key"] != **key);
+    let devices = asked.filter(|name| names::resource(name).is_device()).filter(is_new);
+    devices.map(|key| json!({"key": key, "operator": "Exists", "effect": "NoSchedule"})).collect()
+}
+
 /// Does to a template what the API server would do to its pods. With `is_ours`, also what the webhook would.
 fn complete(spec: &mut Value, is_ours: bool) {
     let is_on_host = spec["hostNetwork"] == true;
@@ -135,6 +146,8 @@ impl StandIn {
     ) -> Result<(Self, Own), serde_json::Error> {
         let spec = &mut template["spec"];
         complete(spec, addressee.is_some());
+        spec["tolerations"] =
+            items(&spec["tolerations"]).cloned().chain(device_tolerations(spec)).collect();
         // The pods that it wants to be near may be its own, by labels that their controller has yet to add.
         let kept = ["nodeAffinity", "podAntiAffinity"];
         spec["affinity"] = only(&spec["affinity"], &kept[..2 - usize::from(is_notional)]).into();

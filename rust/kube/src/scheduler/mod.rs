@@ -131,6 +131,7 @@ impl Scheduler {
         self.settings = settings.for_engine();
         self.reporter.archive.keep_for = settings.evictions.keep_records;
         self.suspensions.configure(settings.evictions.suspend);
+        self.grouping.allows_claims = settings.admission.allow_claims;
         (self.flavors, self.admission) = (settings.flavors, settings.admission);
         (self.holders, self.shares) = (settings.holders, settings.shares);
         if self.feeds.is_empty() {

@@ -65,6 +65,14 @@ fn a_check_can_ask_for_another_try_or_reject() {
 }
 
 #[test]
+fn a_queue_on_hold_starts_no_job_that_its_checks_approve() {
+    let mut stage = checked(job("j", "q", 2, 1));
+    stage.change("Queue", "all", json!({"spec": {"state": "Hold"}}));
+    ["scan", "budget"].iter().for_each(|check| answer(&mut stage, "Job", "j", check, "Ready"));
+    assert_eq!((stage.states(["j"]), stage.count("admit")), (["Queued"], 0));
+}
+
+#[test]
 fn its_time_counts_from_its_admission() {
     let mut stage =
         checked(annotated(job("j", "q", 1, 1), json!({"muster.sh/max-runtime": "10m"})));

@@ -152,3 +152,20 @@ fn a_cluster_that_scales_itself_is_admitted_only_for_musters_own_pods() {
     stage.add([cluster]);
     assert_eq!((stage.state_of("RayCluster", "j"), stage.usage("q").as_str()), ("Admitted", "1"));
 }
+
+#[test]
+fn a_role_that_has_finished_takes_no_room_again() {
+    let mut stage = five_cards();
+    stage.add([limited("q", 5), queued(job_set("j"), "q")]);
+    let status = json!({"replicatedJobsStatus": [{"name": "work", "succeeded": 2}]});
+    stage.change("JobSet", "j", json!({"status": status}));
+    assert_eq!(stage.usage("q"), "1");
+    stage.change("JobSet", "j", json!({"spec": {"suspend": true}}));
+    stage.change("JobSet", "j", json!({"spec": {"suspend": false}}));
+    let head =
+        &stage.get("JobSet", "j")["spec"]["replicatedJobs"][0]["template"]["spec"]["template"];
+    stage.add([made(head, "head", Some("n"))]);
+    stage.assert_quiet_after_restart();
+    stage.run(4000);
+    assert_eq!((stage.usage("q").as_str(), stage.told("BackingOff")), ("1", vec![]));
+}

@@ -194,3 +194,46 @@ fn a_namesake_does_not_inherit_an_admission() {
     stage.remove("Pod", "j-");
     assert_eq!(stage.states(["j"]), ["Admitted"]);
 }
+
+#[test]
+fn a_job_on_nodes_of_no_flavor_is_kept_off_the_flavors() {
+    let mut stage = Stage::new(&[], two_flavors());
+    let barred = queue("q", json!({"flavors": {"h100": {"limit": {GPU: 0}}}}));
+    let nodes = ["h100", "v100"].map(|card| node(card, 2, json!({"card": card})));
+    stage.add(nodes.into_iter().chain([barred, job("j", "q", 1, 1)]));
+    assert_eq!(stage.template_of("j")["spec"]["nodeSelector"], json!({"card": "v100"}));
+}
+
+#[test]
+fn a_job_tolerates_the_taint_that_is_named_after_a_device_that_it_asks_for() {
+    let mut stage = Stage::new(&[1], json!({}));
+    stage.change("Node", "n0", json!({"spec": {"taints": [{"key": GPU, "effect": "NoSchedule"}]}}));
+    stage.add([limited("q", 1), job("j", "q", 1, 1)]);
+    let given = json!([{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]);
+    assert_eq!(stage.template_of("j")["spec"]["tolerations"], given);
+}
+
+#[test]
+fn claims_that_no_quota_would_count_need_an_operators_leave() {
+    let claims = json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one"}]});
+    let gate = json!({"schedulerName": "other", "schedulingGates": [{"name": ADMISSION}]});
+    for is_allowed in [false, true] {
+        let mut stage = Stage::new(&[1], json!({"admission": {"allowClaims": is_allowed}}));
+        let gated = with(pod("p", 0), json!({"spec": with(gate.clone(), claims.clone())}));
+        stage.add([limited("q", 1), with_pods(job("j", "q", 1, 0), claims.clone()), gated]);
+        let told = [stage.reason("Job", "j").to_owned(), stage.why("p")];
+        assert_eq!(told.map(|it| it.contains("admission.allowClaims")), [!is_allowed; 2]);
+        assert_eq!(stage.count("admit"), 2 * usize::from(is_allowed));
+    }
+}
+
+#[test]
+fn completions_are_lowered_only_for_an_indexed_job() {
+    let mut stage = Stage::new(&[2], json!({}));
+    let keys = json!({"muster.sh/min-parallelism": "1", "muster.sh/completions-equal-parallelism": "true"});
+    let plain = |name| annotated(job(name, "q", 4, 1), keys.clone());
+    let indexed = with(plain("indexed"), json!({"spec": {"completionMode": "Indexed"}}));
+    stage.add([limited("q", 9), plain("plain"), indexed]);
+    stage.assert_told("plain", &["InvalidRequest", "completionMode Indexed"]);
+    assert_eq!(stage.get("Job", "indexed")["spec"]["completions"], 2);
+}

@@ -163,6 +163,55 @@ fn a_job_that_grows_is_queued_again() {
 }
 
 #[test]
+fn a_job_that_has_shrunk_does_not_get_its_room_back_by_growing() {
+    let mut stage = Stage::new(&[8], json!({}));
+    stage.add([limited("q", 4), job("j", "q", 4, 1), job("next", "q", 3, 1)]);
+    stage.change("Job", "j", json!({"spec": {"parallelism": 1}}));
+    assert_eq!(stage.states(["j", "next"]), ["Admitted"; 2]);
+    stage.lagging = Some("Job");
+    stage.change("Job", "j", json!({"spec": {"parallelism": 4}}));
+    stage.lagging = None;
+    stage.restart();
+    assert_eq!(
+        (stage.states(["j", "next"]), stage.usage("q").as_str()),
+        (["Queued", "Admitted"], "3")
+    );
+}
+
+#[test]
+fn a_new_leader_gives_a_job_the_whole_timeout() {
+    let mut stage = Stage::new(&[2], json!({"admission": {"readyTimeout": "5m"}}));
+    stage.add([limited("q", 2), job("j", "q", 1, 1)]);
+    stage.start("j", &["n0"]);
+    stage.run(3000);
+    stage.remove("Pod", "j-0");
+    stage.restart();
+    stage.run(290);
+    assert_eq!(stage.states(["j"]), ["Admitted"]);
+}
+
+#[test]
+fn waiting_for_its_turn_between_two_of_musters_own_pods_is_no_failure() {
+    let mut stage = Stage::new(&[1], json!({}));
+    let long = with(native(job("j", "q", 1, 1)), json!({"spec": {"completions": 3}}));
+    stage.add([limited("q", 1), long, pod("rival", 1)]);
+    stage.make("j", "j-0", None);
+    stage.succeed("j-0");
+    stage.make("j", "j-1", None);
+    stage.run(4000);
+    assert_eq!((stage.bound("rival"), stage.told("BackingOff")), (1, vec![]));
+}
+
+#[test]
+fn a_job_that_has_left_its_queue_is_not_told_to_wait_for_its_turn() {
+    let mut stage = Stage::new(&[1], json!({}));
+    stage.add([queue("q", json!({})), job("j", "q", 1, 1)]);
+    stage.change("Job", "j", json!({"metadata": {"labels": {"muster.sh/queue": null}}}));
+    stage.add([queue("q", json!({"state": "Drain"}))]);
+    stage.assert_told("j", &["Paused: ", "no queue label any more"]);
+}
+
+#[test]
 fn a_time_limit_stops_a_job_for_good() {
     let mut stage = Stage::new(&[2], json!({}));
     stage.add([
