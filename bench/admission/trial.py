@@ -102,7 +102,7 @@ class _Attempt:
             return self._is_alive() and time.perf_counter() < start + self.time_limit
 
         end = uvloop.run(harness.play(start, go_on))
-        # What an admission or an end still causes, such as a status or an Event, is part of its cost.
+        # What an admission or an end still causes, such as an Event, is part of its cost.
         time.sleep(trial.TRAILING_SECONDS if harness.ledger.is_done else 0)
         self._is_alive()
         return end

@@ -30,7 +30,25 @@ def test_the_engine_gets_every_key_by_its_public_name():
     assert json.loads(parse_settings(SAMPLE).to_json()) == {
         "placement": {"strategy": "spread"},
         "topology": {"levels": ["topology.kubernetes.io/zone", "example.com/rack"]},
-        "flavors": {"h100": {"nodeSelector": {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}}},
+        "flavors": {
+            "h100": {
+                "nodeSelector": {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"},
+                "tolerations": [],
+                "taints": [],
+                "checkFit": None,
+                "provisioning": None,
+            }
+        },
+        "admission": {
+            "checkFit": True,
+            "provisioning": None,
+            "allowClaims": False,
+            "readyTimeout": "30m",
+            "backoff": "1m",
+            "maxBackoff": "1h",
+            "retryLimit": None,
+        },
+        "dispatch": {"workers": {}, "queues": [], "lostTimeout": "15m"},
         "gangs": {"brokenTimeout": "1h30m", "holdAfter": "10m"},
         "evictions": {
             "exitTimeout": "60s",
