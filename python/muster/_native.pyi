@@ -6,7 +6,15 @@ one call at a time.
 
 from typing import Literal, TypeAlias, final
 
-__all__ = ["Engine", "__version__", "check_pod", "dispatched_kinds", "migrate", "migrated_kinds"]
+__all__ = [
+    "Door",
+    "Engine",
+    "__version__",
+    "check_pod",
+    "dispatched_kinds",
+    "migrate",
+    "migrated_kinds",
+]
 
 __version__: str
 

@@ -11,14 +11,11 @@ use super::case::Case;
 use super::course::EXPIRED;
 use super::crowd::MOST_WAITING;
 use crate::read::Audience;
-use crate::report::{Cause, Wording};
+use crate::report::{Cause, Ration, Wording};
 
 /// Work that is admitted within this time is given no reason.
 const SETTLE: Span = Span::seconds(1);
 const LONGEST_PAUSE: u64 = 300;
-/// So many at once, and then one each `INTERVAL`.
-const BURST: i64 = 200;
-const INTERVAL: i64 = 50;
 /// Those that the job's owner or an operator must act on.
 const FAULTS: [&str; 6] = [
     "InvalidRequest",
@@ -52,8 +49,7 @@ impl Telling {
 pub struct Reasons {
     looks: BTreeSet<(Time, Name)>,
     rationed: Vec<Name>,
-    /// The time up to which the ration is spent.
-    spent_until: i64,
+    ration: Ration,
 }
 
 impl Reasons {
@@ -71,7 +67,7 @@ impl Reasons {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        let ration = (!self.rationed.is_empty()).then_some(Time(self.spent_until + INTERVAL));
+        let ration = (!self.rationed.is_empty()).then_some(self.ration.next());
         self.looks.first().map(|&(time, _)| time).into_iter().chain(ration).min()
     }
 
@@ -80,7 +76,7 @@ impl Reasons {
         if self.looks.first().is_some_and(|&(time, _)| time <= now) {
             return self.looks.pop_first().map(|(_, uid)| (uid, false));
         }
-        self.rationed.pop_if(|_| self.spent_until + INTERVAL <= now.0).map(|uid| (uid, true))
+        self.rationed.pop_if(|_| self.ration.next() <= now).map(|uid| (uid, true))
     }
 
     /// What to write now, and whether that is a fault.
@@ -100,7 +96,7 @@ impl Reasons {
             self.rationed.push(case.application.uid().clone());
             return None;
         } else if !is_fault {
-            self.spent_until = self.spent_until.max(now.0 - BURST * INTERVAL) + INTERVAL;
+            self.ration.take(now);
         }
         Some((wording, is_fault))
     }

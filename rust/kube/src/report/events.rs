@@ -5,15 +5,12 @@ use std::collections::VecDeque;
 use muster_engine::model::{Name, PodRef, Time};
 use serde_json::json;
 
+use super::Ration;
 use crate::clock::format_second;
 use crate::names;
 use crate::write::{JSON, Request};
 
 const MOST_QUEUED: usize = 2000;
-/// Events about single pods come in bursts of this many at most, and then one each `INTERVAL`. A
-/// sweep of thousands of waiting pods would otherwise double its writes.
-const BURST: i64 = 100;
-const INTERVAL: i64 = 200;
 
 /// The object that an Event is about.
 #[derive(Clone, PartialEq, Eq)]
@@ -44,14 +41,14 @@ pub struct Event {
 pub struct Events {
     instance: Name,
     queued: VecDeque<(Time, Event)>,
-    /// The time up to which the allowance for single pods is spent.
-    spent_until: i64,
+    /// For single pods. A sweep of thousands that wait would otherwise double its writes.
+    ration: Ration,
     sent: u64,
 }
 
 impl Events {
     pub fn new(instance: Name) -> Self {
-        Self { instance, queued: VecDeque::new(), spent_until: i64::MIN, sent: 0 }
+        Self { instance, queued: VecDeque::new(), ration: Ration::default(), sent: 0 }
     }
 
     pub fn push(&mut self, event: Event, now: Time) {
@@ -61,9 +58,7 @@ impl Events {
     }
 
     pub fn push_if_allowed(&mut self, event: Event, now: Time) {
-        let spent_until = self.spent_until.max(now.0 - BURST * INTERVAL) + INTERVAL;
-        if spent_until <= now.0 {
-            self.spent_until = spent_until;
+        if self.ration.take(now) {
             self.push(event, now);
         }
     }

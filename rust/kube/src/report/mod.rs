@@ -14,6 +14,7 @@ mod flaws;
 mod foreign;
 mod ignored;
 mod kueue;
+mod ration;
 mod rules;
 mod status;
 mod stops;
@@ -35,6 +36,7 @@ use self::events::{Event, Events};
 pub use self::foreign::ForeignObject;
 use self::foreign::{ForeignKey, ForeignStatuses};
 pub use self::ignored::{Ignored, Telling};
+pub use self::ration::Ration;
 pub use self::status::Shown;
 pub use self::stops::{cause_name, clock_event, eviction_message, ground_name, ground_named};
 use self::timetable::{Subject, Timetable};
@@ -309,10 +311,11 @@ impl Reporter {
                 Subject::Foreign(key) => (self.foreign.request(key))
                     .map(|(request, status)| (request, Report::Foreign(key.clone(), status))),
             };
-            if write.is_some() {
+            if write.is_none() {
+                self.timetable.close(subject, true, now);
+            } else if self.timetable.may_write(&subject, now) {
                 return write;
             }
-            self.timetable.close(subject, true, now);
         }
         None
     }

@@ -6,7 +6,9 @@ use muster_engine::WorkloadId;
 use muster_engine::model::{Name, Span, Time, WorkloadName};
 use rustc_hash::FxHashMap;
 
+use super::Ration;
 use super::foreign::ForeignKey;
+use crate::dialect::DIALECTS;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
@@ -39,6 +41,9 @@ pub struct Timetable {
     timed: BTreeMap<(Time, u64), Subject>,
     /// There may be very many pods, so they wait behind all else that is due.
     pods: VecDeque<Subject>,
+    /// Queues that have news, and wait for the ration.
+    rationed: VecDeque<Subject>,
+    ration: Ration,
     /// Added while the time was not known.
     untimed: Vec<Subject>,
     added: u64,
@@ -84,10 +89,30 @@ impl Timetable {
 
     pub fn open(&mut self, now: Time) -> Option<Subject> {
         let due = self.timed.first_entry().filter(|entry| entry.key().0 <= now);
-        let subject = due.map(|entry| entry.remove()).or_else(|| self.pods.pop_front())?;
+        let subject = match due {
+            _ if !self.rationed.is_empty() && self.ration.next() <= now => {
+                self.rationed.pop_front()
+            }
+            Some(entry) => Some(entry.remove()),
+            None => self.pods.pop_front(),
+        }?;
         let entry = self.entries.entry(subject.clone()).or_default();
         (entry.is_open, entry.again) = (true, false);
         Some(subject)
+    }
+
+    /// For an open subject that has something to write. If it must wait, it is opened again in its turn.
+    pub fn may_write(&mut self, subject: &Subject, now: Time) -> bool {
+        let is_queue = match subject {
+            Subject::Foreign((at, _)) => DIALECTS[*at].is_queue() || DIALECTS[*at].is_part(),
+            _ => matches!(subject, Subject::Queue(_)),
+        };
+        if !is_queue || self.ration.take(now) {
+            return true;
+        }
+        self.entries.entry(subject.clone()).or_default().is_open = false;
+        self.rationed.push_back(subject.clone());
+        false
     }
 
     pub fn close(&mut self, subject: Subject, succeeded: bool, now: Time) {
@@ -101,7 +126,9 @@ impl Timetable {
 
     pub fn next_due(&self, now: Time) -> Option<Time> {
         let is_due = !self.pods.is_empty() || !self.untimed.is_empty();
-        is_due.then_some(now).or(self.timed.keys().next().map(|&(time, _)| time))
+        let ration = (!self.rationed.is_empty()).then(|| self.ration.next());
+        let timed = self.timed.keys().next().map(|&(time, _)| time);
+        is_due.then_some(now).or(timed.into_iter().chain(ration).min())
     }
 
     fn register(&mut self, subject: &Subject) -> bool {
