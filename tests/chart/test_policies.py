@@ -175,3 +175,22 @@ def test_a_user_may_remove_the_note_on_a_suspended_job_but_not_write_it(plane, a
         user.patch("Job", "j", {"spec": {"parallelism": 2}})
         user.patch("Job", "j", note(None))
     plane.kubectl("delete", "role/jobs", "rolebinding/jobs", "serviceaccount/user")
+
+
+def test_a_gated_pods_booking_and_checks_are_not_its_owners_to_change(plane, api):
+    def annotate(client, annotations):
+        return refusal(client.patch, "Pod", "gated", {"metadata": {"annotations": annotations}})
+
+    uid = api.create(pod("gated", schedulerName="other"))["metadata"]["uid"]
+    plane.kubectl("create", "role", "pods", "--verb=patch", "--resource=pods")
+    plane.kubectl("create", "rolebinding", "pods", "--role=pods", "--serviceaccount=default:owner")
+    plane.kubectl("create", "serviceaccount", "owner")
+    token = plane.kubectl("create", "token", "owner").strip()
+    with closing(Api(plane.server, plane.authority, token)) as owner:
+        wait_for(lambda: "only Muster" in annotate(owner, {"muster.sh/booking": uid}), "a refusal")
+        assert annotate(owner, {"muster.sh/booking": "a copy's"}) == ""
+        assert annotate(api, {"muster.sh/booking": uid}) == ""
+        assert "only Muster" in annotate(owner, {"muster.sh/booking": None})
+        assert "verb approve" in annotate(owner, {"check.muster.sh/scan": "Ready"})
+        assert annotate(owner, {"check.muster.sh/scan": "Pending", "note": "mine"}) == ""
+    plane.kubectl("delete", "role/pods", "rolebinding/pods", "serviceaccount/owner")

@@ -22,12 +22,9 @@ spec:
     - name: has-or-had-one
       expression: >-
         [object, oldObject].exists(each, each != null && has(each.metadata.annotations) &&
-        [{{ $cards }}, {{ $booking }}].exists(key, key in each.metadata.annotations))
+        [{{ $cards }}, {{ $booking }}, 'muster.sh/booking'].exists(key, key in each.metadata.annotations))
   variables:
-    - name: before
-      expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
-    - name: after
-      expression: object.metadata.?annotations.orValue({})
+    {{- include "muster.bookingVariables" . | nindent 4 }}
     # Every Binding has the booking. It is left to whoever may bind pods, so that a Muster that runs
     # under other credentials can still place whole GPUs.
     - name: guarded
@@ -48,6 +45,7 @@ spec:
         oldObject.metadata.?labels[?'muster.sh/pool'].orValue('') == {{ include "muster.labelledPool" . }}
       reason: Forbidden
       message: the label muster.sh/pool of a pod that Muster has bound must stay as it is
+    {{- include "muster.bookingValidations" . | nindent 4 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -86,12 +84,10 @@ spec:
         ' cards that are not its own; remove the variable, set it to void, or for a share take it from' +
         " fieldRef metadata.annotations['muster.sh/gpu-devices']"
 ---
-# A suspended job waits, and evicts, as the pods in this annotation would. No admission or quota has
-# seen pods that someone else writes there.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: muster-suspended-jobs{{ include "muster.suffix" $ }}
+  name: muster-jobs{{ include "muster.suffix" $ }}
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 spec:
@@ -105,67 +101,24 @@ spec:
         operations: [CREATE, UPDATE]
       {{- end }}
   matchConditions:
-    - name: sets-it
+    - name: someone-else-changes-an-annotation
       expression: >-
-        object.metadata.?annotations[?'muster.sh/suspended'].hasValue() && (oldObject == null ||
-        oldObject.metadata.?annotations[?'muster.sh/suspended'] != object.metadata.?annotations[?'muster.sh/suspended'])
-  validations:
-    # Whoever may bind pods can do more than this already.
-    - expression: authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
-      reason: Forbidden
-      message: only Muster may set or change the annotation muster.sh/suspended; leave it out, or remove it
----
-# A booking says that a job or pod is admitted, and a check that it may be. Both count only on the
-# object whose UID the booking has, so copies, and what operators hand down, are left alone.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: muster-bookings{{ include "muster.suffix" $ }}
-  labels:
-    {{- include "muster.labels" . | nindent 4 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
-      {{- range include "muster.jobKinds" . | fromYamlArray }}
-      - apiGroups: {{ toJson .apiGroups }}
-        apiVersions: ["*"]
-        resources: [{{ range $index, $each := .resources }}{{ if $index }}, {{ end }}{{ $each | quote }}, "{{ $each }}/status"{{ end }}]
-        operations: [UPDATE]
-      {{- end }}
-  matchConditions:
-    - name: someone-else-changes-a-booked-object
-      expression: >-
-        {{ include "muster.isNotMuster" . }} &&
-        object.metadata.?annotations != oldObject.metadata.?annotations &&
-        [object, oldObject].exists(each, each.metadata.?annotations[?'muster.sh/booking'].orValue('')
-        .contains(oldObject.metadata.uid))
+        (oldObject == null ? has(object.metadata.annotations) :
+        object.metadata.?annotations != oldObject.metadata.?annotations) &&
+        ({{ include "muster.isNotMuster" . }})
   variables:
-    - name: before
-      expression: oldObject.metadata.?annotations.orValue({})
-    - name: after
-      expression: object.metadata.?annotations.orValue({})
-    - name: unapproved
-      expression: >-
-        variables.after.filter(key, key.startsWith('check.muster.sh/') && variables.after[key] != 'Pending' &&
-        variables.before[?key] != variables.after[?key] &&
-        !authorizer.group('muster.sh').resource('admissionchecks').namespace(request.namespace)
-        .name(key.substring(16)).check('approve').allowed())
+    {{- include "muster.bookingVariables" . | nindent 4 }}
   validations:
-    # Whoever may bind pods can do more than this already.
+    # A suspended job waits, and evicts, as the pods in this annotation would. No admission or quota has
+    # seen pods that someone else writes there.
     - expression: >-
-        ['muster.sh/booking', 'muster.sh/worker', 'muster.sh/worker-cluster'].all(key,
-        variables.before[?key] == variables.after[?key]) ||
+        !('muster.sh/suspended' in variables.after) ||
+        variables.before[?'muster.sh/suspended'] == variables.after[?'muster.sh/suspended'] ||
         authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
       reason: Forbidden
-      message: only Muster may set, change or remove the annotations muster.sh/booking, muster.sh/worker and muster.sh/worker-cluster; leave them as they are
-    - expression: size(variables.unapproved) == 0
-      reason: Forbidden
-      message: >-
-        to set an annotation check.muster.sh/NAME to anything but Pending takes the verb approve on the
-        resource admissionchecks of the API group muster.sh, for that NAME
-{{- range list "muster-written-annotations" "muster-visible-devices" "muster-suspended-jobs" "muster-bookings" }}
+      message: only Muster may set or change the annotation muster.sh/suspended; leave it out, or remove it
+    {{- include "muster.bookingValidations" . | nindent 4 }}
+{{- range list "muster-written-annotations" "muster-visible-devices" "muster-jobs" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

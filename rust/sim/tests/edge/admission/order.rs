@@ -161,9 +161,9 @@ fn reasons_are_rationed_and_faults_are_not() {
     (0..400).for_each(|index| stage.put(job(&format!("j{index}"), "q", 1, 1), "ADDED"));
     stage.put(job("lost", "none", 1, 1), "ADDED");
     stage.run(2);
-    assert_eq!(stage.count("job-reason"), 200 + 20 + 1);
+    assert_eq!(stage.count("job-reason"), 100 + 5 + 1);
     stage.assert_told("lost", &["QueueNotFound"]);
-    stage.run(10);
+    stage.run(60);
     assert_eq!(stage.count("job-reason"), 401);
 }
 

@@ -351,7 +351,7 @@ fn a_version_that_is_converted_no_longer_brings_back_nothing_that_was_deleted() 
 
 #[test]
 fn many_busy_queues_share_a_ration_of_status_writes_and_all_end_up_true() {
-    let mut stage = in_its_place(&[200]);
+    let mut stage = in_its_place(&[100, 100]);
     let names: Vec<_> = (0..150).map(|index| format!("q{index}")).collect();
     let teams = names.iter().flat_map(|name| team(name, json!(1), json!({})));
     teams.chain(names.iter().flat_map(|name| work(name, 1))).for_each(|it| stage.put(it, "ADDED"));
