@@ -78,7 +78,7 @@ impl Engine {
         }
         let workload = &self.roster[ticket.workload];
         let kind = workload.claim_in(id).map(|claim| claim.kind);
-        if self.lines[id].prospect.is_hopeless || matches!(verdict.blocker, Blocker::Order(_)) {
+        if self.lines[id].prospect.is_hopeless || matches!(verdict.blocker, Blocker::Order(_) | Blocker::Load) {
             kind.inspect(|_| self.drop_claim(ticket.workload));
             return None;
         }
@@ -192,6 +192,10 @@ impl Engine {
         question: impl FnOnce(&mut Search<'_, '_>) -> T,
     ) -> (T, Tab) {
         let mut field = self.take_field();
+        // What a node's load would be without the victims is not known.
+        let reserved = self.reserved_for(id, ticket).holds;
+        let has_reservation = self.own_reservations(id, ticket).next().is_some();
+        let lifted = lifted.iter().copied().chain(reserved).chain(self.loads.heat()).collect_vec();
         let Self { ledger, lines, placer, roster, catalog, .. } = self;
         let Line { ask, cost, queue, .. } = &lines[id];
         let one = ask.is_elastic.then(|| {
@@ -207,6 +211,7 @@ impl Engine {
             account: &ask.account,
             priority: ticket.priority.0,
             may_evict: ask.may_evict,
+            has_reservation,
             was_claimant: false,
             want,
             cost,
@@ -253,6 +258,7 @@ impl Engine {
             catalog,
             budgets,
             tallies: &tallies,
+            reserved: self.reservations.users(),
             epoch: churn.epoch,
         };
         let field = census.take(self.fair_shares());

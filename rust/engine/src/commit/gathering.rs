@@ -220,7 +220,7 @@ impl Engine {
         self.roster[id].claim.iter().flat_map(|claim| claim.holds.iter().copied())
     }
 
-    /// The gathered room that a line's first workload may use. `as_victim` allows it also where it
+    /// The gathered or reserved room that a line's first workload may use. `as_victim` allows it also where it
     /// would be evicted again.
     pub(super) fn passable(
         &self,
@@ -228,7 +228,7 @@ impl Engine {
         ticket: Ticket,
         as_victim: bool,
     ) -> Vec<AllocationId> {
-        let mut holds = Vec::new();
+        let mut holds = self.passable_reservations(line, ticket);
         for &id in self.gatherers.iter().filter(|&&id| id != ticket.workload) {
             let Some(Claim { line: Some(other), outlook, is_outlook_stale, .. }) =
                 self.roster[id].claim.as_deref()
@@ -248,7 +248,7 @@ impl Engine {
                 as_victim
                     && other.line.ask.may_evict
                     && other.outranks(&own)
-                    && self.is_evictable(own.line, ticket)
+                    && self.is_evictable(own.line, ticket, Span(0))
             };
             if ticket.turn() == Turn::Repair
                 || ends_in_time()
@@ -268,14 +268,14 @@ impl Engine {
         holds
     }
 
-    /// Whether nothing would veto the eviction of waiting work, once it ran.
-    fn is_evictable(&self, line: &Line, ticket: Ticket) -> bool {
+    /// Whether nothing would veto the eviction of waiting work, once it had run so long.
+    pub(super) fn is_evictable(&self, line: &Line, ticket: Ticket, after: Span) -> bool {
         let has_budget = |pod| {
             let pod = &self.roster.pods[pod];
             self.budgets.covering(&pod.name.namespace, &pod.labels).next().is_some()
         };
         !line.ask.account.protected
-            && self.ledger.queues[line.queue].policy.min_runtime.is_none_or(|span| span.0 == 0)
+            && self.ledger.queues[line.queue].policy.min_runtime.is_none_or(|span| span <= after)
             && (self.budgets.is_empty()
                 || !self.roster.members_at(ticket.workload, &[Stage::Waiting]).any(has_budget))
     }

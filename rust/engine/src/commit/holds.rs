@@ -42,7 +42,8 @@ impl Engine {
         if workload.claim_in(id).is_some() || self.holds_suffice(id, &workload.holds.clone()) {
             return;
         }
-        let lifted = self.passable(id, ticket, true);
+        let mut lifted = self.passable(id, ticket, true);
+        lifted.extend(self.reserved_for(id, ticket).holds.into_iter().chain(self.loads.heat()));
         let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
         let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
         let (account, avoid) = (Some(&line.ask.account), &workload.avoid[..]);

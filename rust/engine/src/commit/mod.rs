@@ -6,8 +6,10 @@
 //! prepared and launched ([`plan`], [`volumes`], [`reserving`]). Work that finds no room looks for some among the running work
 //! ([`contend`]), and either evicts ([`claims`], [`evictions`]) or gathers ([`gathering`]). The writes that all this calls for wait in an outbox until the
 //! caller has room for them, and their outcomes come back ([`writes`]). Work that others will bind takes the same way ([`entry`]).
+//! Some room is kept from new pods ([`aside`]), for [`reservations`] or for its node's [`load`], which may also move pods ([`rebalancing`]).
 
 mod affiliation;
+mod aside;
 mod broken;
 mod cards;
 mod churn;
@@ -27,6 +29,7 @@ mod grades;
 mod history;
 mod holders;
 mod holds;
+mod load;
 mod needs;
 mod notice;
 mod observe;
@@ -34,13 +37,15 @@ mod outbox;
 mod owners;
 mod plan;
 mod pods;
+mod rebalancing;
 mod record;
 mod report;
-
 mod requests;
+mod reservations;
 mod reserving;
 mod review;
 mod schedule;
+mod siting;
 mod stages;
 mod volumes;
 mod waking;
@@ -63,11 +68,14 @@ use self::evictions::Chronicle;
 pub use self::evictions::Evicted;
 use self::futility::Futility;
 use self::history::Sampling;
+use self::load::Loads;
 pub use self::notice::{ClockEvent, GangEvent, HolderFault, Notice};
 use self::outbox::Outbox;
 use self::owners::{Estate, OwnerName};
+use self::rebalancing::Moves;
 use self::record::Records;
 pub use self::report::{Census, GangPhase, GangStatus, QueueStatus};
+use self::reservations::Reservations;
 pub use self::reserving::{ClaimChange, NewAllotment};
 pub use self::writes::{Errand, Outcome, Write};
 use crate::evict::Field;
@@ -94,6 +102,9 @@ enum Alarm {
     Plan(PlanId),
     Zones(NodeId),
     Claim(ClaimId),
+    Reading(NodeId),
+    Reservations,
+    Stir,
     Berths,
     Sample,
     Detachment,
@@ -125,6 +136,8 @@ struct Agenda {
     eased: Cursor,
     reshaped: Cursor,
     touched: Cursor,
+    /// How far what is set aside has followed it.
+    changed: Cursor,
     version: u64,
     /// Waiting workloads whose terms depend on the nodes, as a level does, and the state of the nodes then.
     levelled: BTreeSet<WorkloadId>,
@@ -176,6 +189,9 @@ pub struct Engine {
     estates: FxHashMap<OwnerName, Estate>,
     /// The workloads for which room is being gathered.
     gatherers: Vec<WorkloadId>,
+    reservations: Reservations,
+    loads: Loads,
+    moves: Moves,
     /// Kept within a step, until a pod in it loses its room or is spared.
     field: Option<Field>,
     futility: Futility,
@@ -214,6 +230,9 @@ impl Default for Engine {
             budgets: Budgets::default(),
             estates: FxHashMap::default(),
             gatherers: Vec::new(),
+            reservations: Reservations::default(),
+            loads: Loads::default(),
+            moves: Moves::default(),
             field: None,
             futility: Futility::default(),
             effort: Effort::default(),
@@ -265,6 +284,10 @@ impl Engine {
         self.expire();
         self.apply_inheritance();
         self.review_stale();
+        self.follow_nodes();
+        self.review_reservations();
+        self.rebalance();
+        self.review_stale();
         self.sample_use();
         if self.cards.any_idle() && self.backlog.wants_whole_gpus() {
             // Otherwise a stream of sharers could keep a card from whole-GPU pods that rank higher.
@@ -283,6 +306,7 @@ impl Engine {
         self.review_stale();
         self.review_device_claims();
         self.check_records();
+        self.follow_nodes();
         self.sample_use();
         self.adjourn();
         self.agenda.stirs_seen = self.agenda.stirs;
@@ -328,6 +352,8 @@ impl Engine {
             || !self.agenda.expiring.is_empty()
             || !self.records.unchecked.is_empty()
             || self.lines.unblocked
+            || self.reservations.is_urgent
+            || self.moves.has_work()
             || self.agenda.stirs != self.agenda.stirs_seen
             || self.agenda.reconsider.is_some_and(|time| time <= self.now)
     }
@@ -374,7 +400,9 @@ impl Engine {
                 Alarm::Claim(id) => self.device_claims.touch(id),
                 Alarm::Zones(node) => self.ledger.reconcile_zones(node),
                 Alarm::Berths => self.release_lapsed_berths(),
-                Alarm::Sample | Alarm::Detachment => self.agenda.stirs += 1,
+                Alarm::Sample | Alarm::Detachment | Alarm::Stir => self.agenda.stirs += 1,
+                Alarm::Reading(node) => self.ledger.note_news_of(node),
+                Alarm::Reservations => self.reservations.is_urgent = true,
                 Alarm::Rested(pod) => self.end_rest(pod),
                 Alarm::Card(card) => self.cards.touch(card),
                 Alarm::Suspect(node) => self.refresh_access(node),

@@ -28,6 +28,12 @@ pub enum Notice {
         pod: PodRef,
         why: Arc<Eviction>,
     },
+    /// Rebalancing would move it, if this were not a dry run.
+    WouldMove {
+        pod: PodRef,
+        from: Name,
+        to: Name,
+    },
     Holder {
         node: Name,
         holder: Option<Name>,

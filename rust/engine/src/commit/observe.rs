@@ -16,7 +16,12 @@ impl Engine {
                 self.gatherers.clone().into_iter().for_each(|id| self.drop_claim(id));
             }
             self.ledger.history.strength = settings.history_strength;
+            let has_other_loads = self.settings.load != settings.load;
             self.settings = settings;
+            if has_other_loads {
+                self.moves.forget_dry_runs();
+                self.reset_loads();
+            }
             self.ledger.flavors = self.flavor_names();
             self.ledger.devices.inventory.set_resources(&self.settings.device_resources);
             for id in self.ledger.node_ids() {

@@ -266,6 +266,11 @@ impl Engine {
         self.roster.find_pod(uid).is_some_and(|pod| self.roster.stage(pod) == Some(Stage::Bound))
     }
 
+    pub(super) fn has_berth(&self, pod: PodId) -> bool {
+        let estate = self.owner_of(pod).and_then(|owner| self.estates.get(&owner));
+        estate.is_some_and(|it| it.berths.iter().any(|it| it.pod == self.roster.pods[pod].name.uid))
+    }
+
     pub(super) fn cancel_berth(&mut self, pod: PodId) {
         let uid = self.roster.pods[pod].name.uid.clone();
         self.owner_of(pod).inspect(|owner| self.release_berths(owner, |berth| berth.pod == uid));

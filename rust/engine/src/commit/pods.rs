@@ -39,6 +39,7 @@ impl Engine {
                 let demand =
                     self.interners.demands.intern(Demand { share: None, ..facts.demand.clone() });
                 self.note_relations(id, &mut facts);
+                self.note_appetite(id, &facts);
                 self.seat(id, &facts, demand, &[], None);
             }
             _ => self.forget_in_roster(uid, true),
@@ -81,6 +82,7 @@ impl Engine {
         }
         let Affiliation { gang, terms, rank, gang_start } = std::mem::take(&mut member.affiliation);
         self.note_relations(id, &mut facts);
+        self.note_appetite(id, &facts);
         // What follows from other objects stays as it is until the next step.
         let known = self.roster.pods[id].member.as_ref().map(|known| known.traits.clone());
         let before = known.as_ref();
@@ -160,6 +162,11 @@ impl Engine {
             }
             self.seat(id, &facts, demand, &member.devices, member.granted);
         }
+    }
+
+    fn note_appetite(&mut self, id: PodId, facts: &PodFacts) {
+        let pod = &mut self.roster.pods[id];
+        (pod.peak, pod.started) = (facts.peak, facts.admitted.unwrap_or(facts.created));
     }
 
     pub(super) fn change_traits(&mut self, id: PodId, traits: Interned<Traits>) {

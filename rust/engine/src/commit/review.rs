@@ -190,6 +190,7 @@ impl Engine {
             || (grade.is_some() && workload.claim.is_some())
             || turn == Turn::Repair
             || !workload.deposit.is_empty()
+            || self.is_named_by_a_reservation(id, &charter.account)
             || !workload.avoid.is_empty()
             || workload.letdowns.is_some())
         .then_some(id);

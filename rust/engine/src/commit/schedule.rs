@@ -1,5 +1,7 @@
 //! Giving lines their turn, until each is empty or asleep.
 
+use itertools::Itertools;
+
 use super::{Engine, Notice};
 use crate::model::{Blocker, Resources};
 use crate::place::{Attempt, cause, faulty_claim, impossibility, missing_partner, sort_for_ranks};
@@ -23,6 +25,7 @@ impl Engine {
         let mut budget = STEP_BUDGET;
         self.reconsider();
         loop {
+            self.follow_nodes();
             self.wake_lines();
             if !self.lines.any_awake() {
                 return true;
@@ -39,6 +42,7 @@ impl Engine {
                 budget = budget.saturating_sub(self.attempt(line, ticket));
                 self.review_stale();
                 self.fill(ticket.workload);
+                self.follow_nodes();
                 // A workload with many asks files them all again after each placement.
                 budget = budget.saturating_sub(
                     self.roster.workloads.get(ticket.workload).map_or(0, |each| each.tickets.len()),
@@ -55,14 +59,21 @@ impl Engine {
 
     /// Places the first workload of a line or puts the line to sleep, and returns the work done.
     fn attempt(&mut self, id: LineId, ticket: Ticket) -> usize {
+        self.yield_to_reservations(id, ticket);
         let mut passes = false;
         let outcome = if self.must_wait_its_turn(id, ticket) {
             Err(Blocker::Order(self.lines[id].ask.account.queue.clone()))
         } else {
             self.place(id, ticket, &[]).or_else(|blocker| {
-                let passable = self.passable(id, ticket, true);
+                let mut passable = self.passable(id, ticket, true);
+                if ticket.turn() == Turn::Repair {
+                    passable.extend(self.loads.heat());
+                }
                 passes = !passable.is_empty();
-                if passes { self.place(id, ticket, &passable) } else { Err(blocker) }
+                match if passes { self.place(id, ticket, &passable) } else { Err(blocker) } {
+                    Err(Blocker::Room) => Err(self.obstacle(id, ticket, &passable)),
+                    outcome => outcome,
+                }
             })
         };
         let mut verdict = match outcome {
@@ -130,7 +141,7 @@ impl Engine {
         lifted: &[AllocationId],
     ) -> Result<usize, Blocker> {
         let claiming = self.claiming_line(id, ticket);
-        let doomed = self.doomed_for(ticket.workload, claiming);
+        let (doomed, privilege) = (self.doomed_for(ticket.workload, claiming), self.privilege(id, ticket));
         let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
         let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
         let (account, avoid) = (Some(&line.ask.account), &workload.avoid[..]);
@@ -138,7 +149,7 @@ impl Engine {
         let held: Vec<_> =
             workload.holds_for(claiming, ticket).map(|hold| txn[hold].node).collect();
         workload.holds_for(claiming, ticket).for_each(|hold| txn.release(hold));
-        lifted.iter().for_each(|&hold| txn.lift(hold));
+        lifted.iter().chain(&privilege.holds).unique().for_each(|&hold| txn.lift(hold));
         // Its victims are spared if it is placed before they are evicted.
         doomed.into_iter().for_each(|seat| txn.suppose(seat, Tenure::Staying));
         // A claimant has its quota already, whatever has been gathered since.
@@ -149,10 +160,13 @@ impl Engine {
                 .map_or(Ok(()), Err)?;
             cost = &nothing;
         }
-        let attempt =
-            Attempt { placer, txn: &mut txn, account, tenure: Tenure::Staying, avoid, holder };
-        let known = if line.ask.want.is_plain() { &[] } else { &held[..] };
-        let mut placed = attempt.place_knowing(&line.ask.want, cost, known)?;
+        let (want, tenure) = (&line.ask.want, Tenure::Staying);
+        let first = Some(&privilege.nodes).filter(|nodes| !nodes.is_empty()).and_then(|nodes| {
+            Attempt { placer, txn: &mut txn, account, tenure, avoid, holder }.place_among(want, nodes)
+        });
+        let attempt = Attempt { placer, txn: &mut txn, account, tenure, avoid, holder };
+        let known = if want.is_plain() { &[] } else { &held[..] };
+        let mut placed = first.map_or_else(|| attempt.place_knowing(want, cost, known), Ok)?;
         txn.commit();
         let is_ranked =
             |cohort: &Cohort| cohort.oldest_waiting().is_some_and(|(age, _)| age.rank.is_some());
@@ -166,16 +180,6 @@ impl Engine {
         }
         self.plan(ticket, &placed);
         Ok(placed.len())
-    }
-
-    /// Whether a line's want fits the free room.
-    pub(super) fn would_fit(&mut self, id: LineId, ticket: Ticket) -> bool {
-        let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
-        let (line, avoid) = (&lines[id], &roster[ticket.workload].avoid[..]);
-        let (txn, account) = (&mut ledger.begin(), Some(&line.ask.account));
-        Attempt { placer, txn, account, tenure: Tenure::Staying, avoid, holder }
-            .place(&line.ask.want, &line.cost)
-            .is_ok()
     }
 
     fn verdict(&mut self, id: LineId, blocker: Blocker, passes: bool) -> Verdict {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::field::{CostId, Due, DueTo, Field, Group, Joint, Seat, Unit, UnitId};
 use super::gauges::GaugeId;
@@ -31,6 +31,8 @@ pub struct Census<'a> {
     pub budgets: &'a Budgets,
     /// Of the gangs that have placed members.
     pub tallies: &'a FxHashMap<WorkloadId, Tally>,
+    /// The pods that use reservations.
+    pub reserved: FxHashSet<PodId>,
     pub epoch: u64,
 }
 
@@ -161,7 +163,8 @@ impl<'a> Builder<'a> {
             is_protected: account.protected,
             is_vetoed: account.protected || is_young || is_settling || queue.is_none(),
             is_sheltered: false,
-            is_movable: settings.consolidate,
+            is_reserved: false,
+            is_movable: true,
             is_guaranteed: false,
             is_within_share: false,
             is_taken: false,
@@ -286,8 +289,8 @@ impl<'a> Builder<'a> {
             work: 0,
             dues: vec![Due { gauge: allowance, pods: 1, to: DueTo::Gang }],
             is_measured,
-
-            is_movable: self.of.settings.consolidate,
+            is_reserved: false,
+            is_movable: true,
             ..*above
         });
         self.field.units.len() - 1
@@ -349,6 +352,7 @@ impl<'a> Builder<'a> {
                 (unit.size.saturating_add(size), unit.work.saturating_add(work));
             unit.is_movable &= owner.is_some();
             unit.is_vetoed |= is_fixed;
+            unit.is_reserved |= self.of.reserved.contains(&id);
             for &(gauge, to) in &dues {
                 match unit.dues.iter_mut().find(|due| due.gauge == gauge) {
                     Some(due) => due.pods += 1,

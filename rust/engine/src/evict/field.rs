@@ -48,6 +48,8 @@ pub struct Unit {
     pub is_vetoed: bool,
     /// It is too large for its queue's share, has waited long, and is having its turn.
     pub is_sheltered: bool,
+    /// It uses a reservation, whose room nobody else could take.
+    pub is_reserved: bool,
     pub is_movable: bool,
     pub is_guaranteed: bool,
     pub is_within_share: bool,
@@ -215,12 +217,9 @@ impl Field {
             let Some(queue) = queue.filter(|_| unit.parent.is_none() && !unit.is_vetoed) else {
                 continue;
             };
-            let mut dues = unit.dues.iter().filter(|due| due.to != DueTo::Owner);
-            let mark = self.gauges.mark();
-            if dues
-                .all(|due| self.gauges.draw(due.gauge, Amount::ONE.times(due.pods), Amount::ZERO))
-            {
-                drained.push((queue, unit.workload));
+            let (workload, mark) = (unit.workload, self.gauges.mark());
+            if self.draw_dues(id, false) {
+                drained.push((queue, workload));
             } else {
                 self.gauges.roll_back(mark);
             }

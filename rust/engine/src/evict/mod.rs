@@ -5,10 +5,11 @@
 //! may take a unit's place ([`terms`]). A hunt starts from the room that is needed, takes the cheapest
 //! units node by node ([`hunt`], [`weigh`]) and domain by domain ([`domains`]), and gives back all that can be
 //! spared ([`spare`]). Those that are moved get destinations ([`berths`]). What comes of it
-//! is a [`Proposal`], and the ledger is left as it was ([`propose`]).
+//! is a [`Proposal`], and the ledger is left as it was ([`propose`]). Reservations and hot nodes have no claimant ([`clear`]).
 
 mod berths;
 mod census;
+mod clear;
 mod domains;
 mod field;
 mod gauges;

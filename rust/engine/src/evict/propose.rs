@@ -27,6 +27,7 @@ pub struct Seeker<'a> {
     pub account: &'a Account,
     pub priority: i32,
     pub may_evict: bool,
+    pub has_reservation: bool,
     /// It has had a claim until now, and is to keep what is leaving even if it can evict no more.
     pub was_claimant: bool,
     pub want: &'a Want,

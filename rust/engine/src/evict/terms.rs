@@ -64,6 +64,7 @@ pub struct Terms {
     /// By group.
     accesses: Vec<Access>,
     may_evict: bool,
+    has_reservation: bool,
     now: Time,
     least_turn: Span,
 }
@@ -93,6 +94,7 @@ impl Terms {
             is_thrifty: false,
             accesses: field.groups.iter().map(access).collect(),
             may_evict: seeker.may_evict,
+            has_reservation: seeker.has_reservation,
             now: seeker.now,
 
             least_turn: seeker.settings.least_turn,
@@ -168,6 +170,8 @@ impl Terms {
         let ground = match self.aim {
             _ if unit.is_vetoed || !self.may_evict => None,
             _ if !access.reaches(Some(unit.priority)) => None,
+            Aim::Move if unit.is_reserved => None,
+            _ if unit.is_reserved && !(self.has_reservation && access.is_own) => None,
             Aim::Move => {
                 let widest = field.cost(id).get(&Resource::Gpu).copies_of(Amount::ONE)
                     / unit.seats.len().max(1) as u32;

@@ -121,10 +121,10 @@ impl Resource {
         }
     }
 
-    /// A GPU, or whatever else is named after its maker.
+    /// A GPU, or whatever else is named after its maker. Reclaimed CPU and memory are named after the cluster's.
     pub fn is_device(&self) -> bool {
         match self {
-            Self::Other(name) => name.contains('/'),
+            Self::Other(name) => name.contains('/') && !name.starts_with("kubernetes.io/"),
             _ => *self == Self::Gpu,
         }
     }

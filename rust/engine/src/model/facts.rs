@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Amount, Demand, Labels, Limits, Mounts, Name, PodTerm, Portion, Quota, Rank, Rates,
-    Requirement, Resources, Rules, Segments, Span, Taint, Tariff, Text, Time, Toleration, Topology,
+    Requirement, Resources, Rules, Segments, Span, Taint, Tariff, Text, Time, Toleration, Topology, Usage,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -81,6 +81,8 @@ pub struct PodFacts {
     /// For a terminating pod, the end of its grace period.
     pub due_out: Option<Time>,
     pub demand: Demand,
+    /// The greater of its requests and its limits. `None` if it gives way to other pods, and so is no load.
+    pub peak: Option<Usage>,
     /// When the kubelet admitted it.
     pub admitted: Option<Time>,
     pub labels: Labels,

@@ -7,8 +7,10 @@ mod devices;
 mod facts;
 mod intern;
 mod limits;
+mod load;
 mod reason;
 mod record;
+mod reservation;
 mod rules;
 mod settings;
 mod shape;
@@ -42,6 +44,7 @@ pub(crate) use intern::Remembered;
 pub use intern::{Interned, Interner};
 pub use limits::{Cut, Limits};
 pub(crate) use limits::{End, Stay, earliest};
+pub use load::{Departure, LoadRules, MEASURED, Reading, Rebalancing, Usage};
 pub(crate) use reason::Blocker;
 pub use reason::{
     Ceiling, Claimant, Conflict, Eviction, Explanation, Figures, Flaw, Ground, Obstacle, Overrun,
@@ -51,6 +54,7 @@ pub use record::{
     Checkpoint, ClaimKind, Departed, Expiry, HeldDevices, HeldRoom, Party, Record, RecordKey,
     Stopping, StoredClaim, StoredMove, Subject, Use,
 };
+pub use reservation::{PodPattern, ReservationPhase, ReservationSpec, ReservationStatus, Users};
 pub use rules::all_hold;
 pub use rules::{Labels, NodeTerm, Operator, Requirement, Rules, Taint, TaintEffect, Toleration};
 pub use settings::{Settings, Strategy};

@@ -86,6 +86,12 @@ pub enum Reason {
         demand: Option<Interned<Demand>>,
         provisos: Vec<Proviso>,
     },
+    /// There is room, but only on nodes that are hot, or would be with it.
+    Load,
+    /// There is room, but this reservation has it.
+    Reserved {
+        reservation: Name,
+    },
     /// The search for an arrangement ran out of budget.
     TooIntricate {
         pods: u32,
@@ -321,6 +327,8 @@ impl Overrun {
 pub enum Blocker {
     Quota(Overrun),
     Room,
+    Load,
+    Reserved(Name),
     /// The search gave up.
     Budget,
     /// It is not its turn in a strict queue, which has this name.
@@ -401,6 +409,9 @@ pub enum Eviction {
     Displaced { ground: Ground, by: Claimant },
     TimeLimit { limit: Span },
     Drained { queue: Name },
+    Reserved { reservation: Name },
+    /// With the hot node, and the one where room is held for its replacement.
+    Rebalanced { from: Name, to: Name },
 }
 
 /// The right by which waiting work takes the place of running work.

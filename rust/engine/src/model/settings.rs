@@ -1,6 +1,6 @@
 //! The settings that bear on decisions.
 
-use super::{Flavor, Name, Network, Resource, Span};
+use super::{Flavor, LoadRules, Name, Network, Resource, Span};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
@@ -45,6 +45,8 @@ pub struct Settings {
     pub half_life: Span,
     /// How long work runs before it makes way for history's sake.
     pub least_turn: Span,
+    /// Without these, what nodes really use plays no part.
+    pub load: Option<LoadRules>,
 }
 
 impl Default for Settings {
@@ -69,6 +71,7 @@ impl Default for Settings {
             history_strength: 0.0,
             half_life: Span::seconds(86_400),
             least_turn: Span::seconds(1800),
+            load: None,
         }
     }
 }

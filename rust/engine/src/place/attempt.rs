@@ -77,6 +77,18 @@ impl Attempt<'_, '_> {
         !fits && progress.budget > 0
     }
 
+    /// As [`Attempt::place`], on these nodes alone.
+    pub fn place_among(self, want: &Want, nodes: &[NodeId]) -> Option<Placement> {
+        let cost = self.txn.least_cost(want);
+        if self.account.is_some_and(|it| self.txn.would_overrun(it, &cost, self.tenure).is_some())
+            || faulty_claim(self.placer, self.txn, want).is_some()
+        {
+            return None;
+        }
+        let mut progress = Progress::new(self, want);
+        progress.fulfil(want, &Scope::Among(nodes.into())).then_some(progress.placed)
+    }
+
     /// As [`Attempt::place`], for a want that is known to have fitted these nodes. Among all nodes the search could miss
     /// that arrangement.
     pub fn place_knowing(

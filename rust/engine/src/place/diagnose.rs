@@ -131,6 +131,8 @@ pub fn diagnose(
             provisos: provisos(doctor.placer, ledger, want),
         }
         .into(),
+        (Blocker::Load, None) => Reason::Load.into(),
+        (Blocker::Reserved(name), None) => Reason::Reserved { reservation: name.clone() }.into(),
         (Blocker::Room, None) => doctor.not_yet(want),
         (Blocker::Order(queue), None) => Reason::Behind { queue: queue.clone() }.into(),
     }

@@ -8,6 +8,8 @@ use crate::state::{DeviceFit, Ledger, NodeId, Pick, Room};
 /// how kube-scheduler weighs them. Three kinds and the taints stay within the ten bits that they share.
 pub const PREFERENCE: u16 = 200;
 const SOFT_TAINT: u16 = 300;
+/// For a node of whose load there is no fresh reading.
+const UNMEASURED: u16 = 20;
 const MOST_SOFT_TAINTS: usize = 100;
 
 /// Smaller differences in waste, which is in cards, are noise.
@@ -108,6 +110,10 @@ impl Scorer {
                     if shape.wants_accelerators() { 1.0 - gpus_left / gpus.max(1.0) } else { 0.0 };
                 criteria.host = 1.0 - host_left;
             }
+        }
+        if let Some(warmth) = ledger[id].warmth {
+            criteria.dislike += if warmth.is_measured { 0 } else { UNMEASURED };
+            criteria.host = warmth.level;
         }
         criteria.pack_into_bits()
     }

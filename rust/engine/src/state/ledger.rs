@@ -14,7 +14,7 @@ use super::queues::More;
 use super::sign::Sign;
 use super::{
     Account, Affected, Allocation, AllocationId, CardAccess, CardId, Devices, History, Node,
-    NodeId, PodId, Queues, Storage, Tenure, Totals, Transaction,
+    NodeId, PodId, Queues, Storage, Tenure, Totals, Transaction, Warmth,
 };
 use crate::model::{Name, Network, NodeSpec, Overrun, QueueSpec, Resources, Site, StorageFact};
 
@@ -58,6 +58,8 @@ pub struct Ledger {
     pub reshaped: Changes,
     /// Nodes that may have more room than before.
     pub eased: Changes,
+    /// Nodes that changed in a way that lasts.
+    pub changed: Changes,
 }
 
 impl Index<NodeId> for Ledger {
@@ -139,6 +141,12 @@ impl Ledger {
 
     pub(super) fn note_change(&mut self) {
         self.version += 1;
+    }
+
+    /// For something that bears on what is set aside there.
+    pub fn note_news_of(&mut self, node: NodeId) {
+        self.note_change();
+        self.changed.push(node, self.nodes.len());
     }
 
     pub fn begin(&mut self) -> Transaction<'_> {
@@ -229,6 +237,15 @@ impl Ledger {
         allocations.iter().filter(|id| !uncounted.contains(id)).map(|&id| (id, &self[id]))
     }
 
+    /// All that is charged on a node. Not for use in a transaction.
+    pub fn ids_on(&self, node: NodeId) -> impl Iterator<Item = AllocationId> {
+        self[node].allocations.iter().copied()
+    }
+
+    pub fn on(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
+        self.ids_on(node).map(|id| &self[id])
+    }
+
     pub fn allocations(&self) -> impl ExactSizeIterator<Item = &Allocation> {
         self.allocations.values()
     }
@@ -314,6 +331,12 @@ impl Ledger {
         }
     }
 
+    pub fn set_warmth(&mut self, id: NodeId, warmth: Option<Warmth>) {
+        if std::mem::replace(&mut self.nodes[id.index()].warmth, warmth) != warmth {
+            self.touched.push(id, self.nodes.len());
+        }
+    }
+
     /// Builds the queue tree anew, and charges it with every allocation.
     pub fn set_queues(&mut self, specs: &BTreeMap<Name, QueueSpec>) {
         self.queues = Queues::new(specs);
@@ -393,6 +416,7 @@ impl Ledger {
 
     /// Makes a charge last. A new hold lets no pod in, and has kept clear of the other holds.
     pub(super) fn arrive(&mut self, id: AllocationId) {
+        self.changed.push(self[id].node, self.nodes.len());
         if self[id].tenure != Tenure::Held {
             self.stir(id);
         }
@@ -436,7 +460,7 @@ impl Ledger {
     }
 
     pub(super) fn ease(&mut self, node: NodeId) {
-        self.note_change();
+        self.note_news_of(node);
         self.eased.push(node, self.nodes.len());
     }
 }

@@ -3,7 +3,7 @@
 //! *Now* counts every pod that is bound, about to be, or terminating. *Later* leaves out the
 //! terminating and adds holds. A bind must fit both.
 //!
-//! While room is being gathered on a node it has a third view, *eventually*, which adds that room to
+//! While room is being gathered or otherwise set aside on a node, it has a third view, *eventually*, which adds that room to
 //! the second. It is overfilled until the pods in the way have ended, so it only keeps new pods away,
 //! and is no part of judging one that has its room.
 
@@ -147,6 +147,13 @@ pub struct CardAccess {
     pub suspect: bool,
 }
 
+/// How much of a node is estimated to be really in use.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Warmth {
+    pub level: f64,
+    pub is_measured: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Node {
     pub name: Name,
@@ -162,6 +169,7 @@ pub struct Node {
     /// Those of them that a transaction has released or lifted.
     pub(super) uncounted: Vec<AllocationId>,
     pub zones: Option<Box<Zones>>,
+    pub warmth: Option<Warmth>,
 }
 
 impl Default for Node {
@@ -176,6 +184,7 @@ impl Default for Node {
             allocations: Vec::new(),
             uncounted: Vec::new(),
             zones: None,
+            warmth: None,
         }
     }
 }

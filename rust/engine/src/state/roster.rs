@@ -10,7 +10,7 @@ use super::workload::Gang;
 use super::{Account, Age, AllocationId, NodeId, Plan, PlanId, Workload, WorkloadId};
 use crate::model::{
     Company, Eviction, Expiry, Interned, Labels, Limits, Mount, Mounts, Name, Owner, PodRef, Rank,
-    Reason, Shape, Terms, Tie, Time, WorkloadName,
+    Reason, Shape, Terms, Tie, Time, Usage, WorkloadName,
 };
 
 slotmap::new_key_type! { pub struct PodId; }
@@ -132,6 +132,9 @@ pub struct Pod {
     pub due_out: Option<Time>,
     /// It is so long overdue that nothing counts on its going any more.
     pub is_stuck: bool,
+    pub peak: Option<Usage>,
+    /// When its kubelet took it on, or else when it was made.
+    pub started: Time,
     /// `None` for another scheduler's pod.
     pub member: Option<Member>,
 }
@@ -185,6 +188,8 @@ impl Roster {
             company: None,
             due_out: None,
             is_stuck: false,
+            peak: None,
+            started: Time::default(),
             member: None,
         });
         self.by_uid.insert(uid, id);
