@@ -3,6 +3,7 @@
 
 mod admission;
 mod clock;
+mod colocation;
 mod dialect;
 mod grouping;
 mod metrics;

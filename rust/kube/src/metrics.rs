@@ -67,6 +67,7 @@ impl Family {
 pub struct Counters {
     pub binds: f64,
     pub gangs_started: f64,
+    pub dry_moves: f64,
     pub evictions: BTreeMap<&'static str, f64>,
     pub holder_faults: BTreeMap<&'static str, f64>,
 }
@@ -96,12 +97,22 @@ pub fn counters(counters: &Counters, admissions: &Tally) -> Vec<Family> {
             "cause",
             counters.evictions.clone(),
         ),
+        Family::single("muster_dry_run_moves_total", "Pods that rebalancing would have moved.", counters.dry_moves),
         Family::by(
             "muster_holder_faults_total",
             "Holders given up or lost, by fault.",
             "fault",
             counters.holder_faults.clone(),
         ),
+    ]
+}
+
+pub fn colocation(engine: &Engine, overcommitted: usize) -> [Family; 2] {
+    let [cool, hot, unmeasured] = engine.nodes_by_load();
+    let states = [("cool", cool), ("hot", hot), ("unmeasured", unmeasured)];
+    [
+        Family::by("muster_nodes_by_load", "Nodes, by their last reading, while load counts.", "state", states),
+        Family::single("muster_overcommitted_nodes", "Nodes that have been given batch resources.", overcommitted as f64),
     ]
 }
 

@@ -50,6 +50,9 @@ pub const CHECK: &str = "check.muster.sh/";
 /// The `managedBy` of a job that runs in another cluster, and the annotation that names that while it may.
 pub const DISPATCH: &str = "muster.sh/dispatch";
 pub const WORKER: &str = "muster.sh/worker";
+/// Reclaimed CPU, in millicores, and memory. The annotation says that Muster has given them to a node.
+pub const BATCH: [&str; 2] = ["kubernetes.io/batch-cpu", "kubernetes.io/batch-memory"];
+pub const OVERCOMMIT: &str = "muster.sh/overcommit";
 pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 pub const KUEUE_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";
 pub const KUEUE_GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/topology"];

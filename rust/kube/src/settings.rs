@@ -28,6 +28,9 @@ pub struct Settings {
     pub flavors: Flavors,
     pub admission: Admission,
     pub dispatch: Dispatch,
+    pub load: Load,
+    rebalancing: Rebalancing,
+    pub overcommit: Overcommit,
     devices: Devices,
     #[serde(default)]
     pub take_over: Vec<System>,
@@ -83,6 +86,76 @@ pub struct Admission {
 pub struct Dispatch {
     pub workers: BTreeMap<Name, IgnoredAny>,
     pub queues: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LoadSource {
+    #[default]
+    None,
+    Metrics,
+    Agent,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Load {
+    pub source: LoadSource,
+    #[serde(deserialize_with = "duration")]
+    pub interval: Span,
+    #[serde(deserialize_with = "duration")]
+    stale_after: Span,
+    #[serde(deserialize_with = "duration")]
+    warm_up: Span,
+    thresholds: Percentages,
+    estimates: Percentages,
+}
+
+#[derive(Deserialize)]
+struct Percentages {
+    cpu: f64,
+    memory: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Rebalancing {
+    enabled: bool,
+    dry_run: bool,
+    #[serde(deserialize_with = "duration")]
+    hot_for: Span,
+    margin: f64,
+    max_moves_per_hour: u32,
+    #[serde(deserialize_with = "duration")]
+    no_return_for: Span,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overcommit {
+    pub enabled: bool,
+    #[serde(deserialize_with = "duration")]
+    pub stale_after: Span,
+    pub least_change: f64,
+}
+
+impl Load {
+    fn for_engine(&self, rebalancing: &Rebalancing) -> Option<model::LoadRules> {
+        let parts = |it: &Percentages| [it.cpu / 100.0, it.memory / 100.0];
+        (self.source != LoadSource::None).then(|| model::LoadRules {
+            thresholds: parts(&self.thresholds),
+            estimates: parts(&self.estimates),
+            warm_up: self.warm_up,
+            stale_after: self.stale_after,
+            rebalancing: rebalancing.enabled.then(|| model::Rebalancing {
+                is_dry_run: rebalancing.dry_run,
+                hot_for: rebalancing.hot_for,
+                margin: rebalancing.margin / 100.0,
+                most_an_hour: rebalancing.max_moves_per_hour,
+                no_return: rebalancing.no_return_for,
+            }),
+        })
+    }
 }
 
 impl Flavor {
@@ -239,6 +312,7 @@ impl Settings {
             history_strength: self.fair_share.strength,
             half_life: self.fair_share.half_life,
             least_turn: self.fair_share.least_turn,
+            load: self.load.for_engine(&self.rebalancing),
         }
     }
 }

@@ -251,7 +251,7 @@ impl Engine {
     pub(super) fn defers_to_another_grade(&mut self, id: LineId, ticket: Ticket) -> bool {
         let others = self.other_choices(id, ticket);
         if others.iter().any(|&(line, ticket)| {
-            self.lines[line].head().is_some() && self.would_fit(line, ticket)
+            self.lines[line].head().is_some() && self.nodes_if_placed(line, ticket, &[]).is_some()
         }) {
             return true;
         }

@@ -63,6 +63,20 @@ impl Engine {
         }
     }
 
+    /// How many nodes are cool, hot, and without a fresh reading.
+    pub fn nodes_by_load(&self) -> [u32; 3] {
+        let mut counts = [0; 3];
+        for id in self.ledger.node_ids().filter(|&id| self.ledger[id].warmth.is_some()) {
+            counts[self.fresh_reading(id).map_or(2, |it| usize::from(self.is_hot(id, &it)))] += 1;
+        }
+        counts
+    }
+
+    pub(super) fn is_hot(&self, node: NodeId, reading: &Reading) -> bool {
+        let known = self.settings.load.as_ref().zip(self.size_of(node));
+        known.is_some_and(|(rules, size)| (0..2).any(|at| reading.used[at] > size[at] * rules.thresholds[at]))
+    }
+
     /// For when the rules have changed.
     pub(super) fn reset_loads(&mut self) {
         if self.settings.load.is_none() {

@@ -52,9 +52,7 @@ impl Moves {
 impl Engine {
     /// For the moves of earlier engines.
     pub fn observe_departure(&mut self, pod: &Name, departure: Departure) {
-        if self.rebalancing().is_some() {
-            self.moves.departures.insert(pod.clone(), (departure, false));
-        }
+        self.moves.departures.insert(pod.clone(), (departure, false));
     }
 
     /// The nodes that have been hot for long enough. Nothing is moved off one until its pods' use is observed.
@@ -86,11 +84,11 @@ impl Engine {
 
     /// For a node that has a new reading.
     pub(super) fn note_heat(&mut self, node: NodeId) {
-        let (size, rules) = (self.size_of(node), self.settings.load.as_ref());
-        let gauge = self.loads.readings.get_mut(&self.ledger[node].name);
-        let Some(((size, rules), gauge)) = size.zip(rules).zip(gauge) else { return };
-        let is_hot = (0..2).any(|at| gauge.reading.used[at] > size[at] * rules.thresholds[at]);
-        gauge.hot_since = gauge.hot_since.or(Some(gauge.reading.time)).filter(|_| is_hot);
+        let name = &self.ledger[node].name;
+        let is_hot = self.loads.readings.get(name).is_some_and(|it| self.is_hot(node, &it.reading));
+        if let Some(gauge) = self.loads.readings.get_mut(name) {
+            gauge.hot_since = gauge.hot_since.or(Some(gauge.reading.time)).filter(|_| is_hot);
+        }
     }
 
     fn is_overheated(&self, node: &Name) -> bool {

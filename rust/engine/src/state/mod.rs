@@ -43,7 +43,7 @@ pub use crowds::{Heads, Regrouping, Whereabouts};
 pub use devices::{DeviceFit, Devices, Grant, GrantId, Grants, Inventory};
 pub use history::History;
 pub use ledger::{Ledger, Misfit};
-pub use node::{CardAccess, Node, NodeId, Tenure};
+pub use node::{CardAccess, Node, NodeId, Tenure, Warmth};
 pub use provision::{Provision, Source};
 pub use queues::{QueueId, Queues, Usage};
 pub use room::Room;

@@ -235,6 +235,7 @@ impl Admissions {
             }
             Eviction::TimeLimit { .. } => Setback::Expired(message),
             Eviction::Displaced { ground: Ground::Moved, .. }
+            | Eviction::Rebalanced { .. }
             | Eviction::GangBroken { .. }
             | Eviction::CardLost { .. }
                 if !is_placeholder =>

@@ -80,6 +80,10 @@ impl Fields {
         self.remove(path);
     }
 
+    pub fn skip_all(&mut self) {
+        self.left = Value::Null;
+    }
+
     /// For a field that Muster does not honour, unless it has one of the `harmless` values.
     pub fn ignore(&mut self, path: &str, harmless: &[Value], why: &str) {
         let is_news =

@@ -88,6 +88,9 @@ const UNDERSTOOD: [&str; 28] = [
     "volcano.sh/createdByJobFlow",
     "volcano.sh/createdByJobTemplate",
     "volcano.sh/cronjob-scheduled-timestamp",
+    "koordinator.sh/qosClass",
+    "koordinator.sh/priority-class",
+    "koordinator.sh/priority",
     "gang.scheduling.koordinator.sh/total-number",
     "gang.scheduling.koordinator.sh/network-topology-index",
 ];
@@ -153,7 +156,7 @@ const REFUSED: [(&str, &str, &str); 9] = [
     (
         "scheduling.koordinator.sh/reservation-affinity",
         "",
-        "Koordinator's Reservations are not read; remove it",
+        "a pod goes first to any Reservation that names it as an owner; remove it",
     ),
 ];
 const CARD_CHOICE: &str = "the kubelet chooses the card; claim one through DRA";

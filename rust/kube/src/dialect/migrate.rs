@@ -20,6 +20,7 @@ use crate::settings::Flavor;
 const LONGEST_NAME: usize = 63;
 /// How the API groups of those systems end.
 const API_GROUPS: [&str; 5] = ["run.ai", "kai.scheduler", "volcano.sh", "koordinator.sh", KUEUE];
+const PROFILE: &str = "ClusterColocationProfile";
 const KUEUE: &str = "kueue.x-k8s.io";
 /// The ConfigMaps in which they keep their settings, by a key that each has.
 const SETTINGS_KEYS: [&str; 4] = [
@@ -62,7 +63,7 @@ pub fn migrated_kinds() -> Vec<(String, String, String)> {
     let all = dialects.chain(owners).chain([
         ("kai.scheduler/v1", "Config", "configs"),
         ("kai.scheduler/v1", "SchedulingShard", "schedulingshards"),
-        ("scheduling.koordinator.sh/v1alpha1", "Reservation", "reservations"),
+        ("config.koordinator.sh/v1alpha1", PROFILE, "clustercolocationprofiles"),
         ("kueue.x-k8s.io/v1beta2", "AdmissionCheck", "admissionchecks"),
         ("kueue.x-k8s.io/v1beta1", "AdmissionCheck", "admissionchecks"),
         ("kueue.x-k8s.io/v1beta2", "Workload", "workloads"),
@@ -144,6 +145,9 @@ impl Migration {
                     names::ADMISSION
                 );
                 notes.push(Note::new("spec.active", why));
+            } else if is_foreign && kind == PROFILE {
+                self.systems.insert(System::Koordinator);
+                notes.push(Note::new("spec", "to do without takeOver, add it to the setting profiles"));
             } else if is_foreign && !is_work {
                 notes.push(Note::new(
                     "spec",
@@ -165,7 +169,7 @@ impl Migration {
             Err(cause) => return vec![Note::new("metadata", format!("cannot be read: {cause}"))],
         };
         self.systems.extend(dialect.system);
-        if dialect.is_pooled() {
+        if dialect.is_pooled() && kind != "Reservation" {
             self.pools.entry(object.metadata.name.clone()).or_insert(Pool::of(&object.metadata));
         }
         let (meaning, mut notes) = dialect.translate(&object);
@@ -184,6 +188,9 @@ impl Migration {
                 if *self.levels.get_or_insert(levels.clone()) != levels {
                     notes.push(Note::new("spec", "topology.levels is one list, and has those of the first topology; a gang may still name any node label"));
                 }
+            }
+            Meaning::Reservation(_) => {
+                notes.push(Note::new("spec", "to do without takeOver, make a Reservation of Muster's for its owners' queue"));
             }
             Meaning::Groups(_) | Meaning::Domain(_) | Meaning::Nothing => {}
         }

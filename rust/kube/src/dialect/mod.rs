@@ -7,10 +7,11 @@ mod keys;
 mod koordinator;
 pub mod kueue;
 mod migrate;
+mod reservation;
 mod upstream;
 mod volcano;
 
-use muster_engine::model::Name;
+use muster_engine::model::{Name, ReservationSpec};
 use serde::Deserialize;
 
 use self::fields::Fields;
@@ -20,6 +21,7 @@ pub use self::keys::{
 };
 use self::kueue::Part;
 pub use self::migrate::{migrate, migrated_kinds};
+pub use self::reservation::reservation_name;
 pub use self::upstream::GroupReference;
 use crate::grouping::{Domain, ForeignQueue, Layout, Level};
 use crate::names;
@@ -83,6 +85,7 @@ pub enum Meaning {
     Groups(Vec<(Name, Layout)>),
     Levels(Vec<Level>),
     Domain(Domain),
+    Reservation(Box<ReservationSpec>),
     /// It means something only together with others.
     Part(Part),
     Nothing,
@@ -99,6 +102,7 @@ pub enum StatusForm {
     CoschedulingGroup,
     ClusterQueue,
     LocalQueue,
+    Reservation,
 }
 
 pub struct Dialect {
@@ -120,7 +124,7 @@ const fn dialect(
 }
 
 /// Of two groups or queues with one name, the earlier here counts, and so does the earlier of two versions.
-pub const DIALECTS: [Dialect; 26] = {
+pub const DIALECTS: [Dialect; 27] = {
     use StatusForm::*;
     let (kai, volcano, koordinator) =
         (Some(System::Kai), Some(System::Volcano), Some(System::Koordinator));
@@ -173,6 +177,7 @@ pub const DIALECTS: [Dialect; 26] = {
         ),
         dialect(groups(SIGS), koordinator, Some(CoschedulingGroup), upstream::coscheduling),
         dialect(layers, koordinator, None, koordinator::layers),
+        dialect([layers[0], "Reservation", "reservations"], koordinator, Some(Reservation), reservation::read),
         dialect(groups("scheduling.x-k8s.io/v1alpha1"), None, None, upstream::coscheduling),
         dialect(groups("scheduling.k8s.io/v1beta1"), None, None, upstream::group),
         dialect(groups("scheduling.k8s.io/v1alpha3"), None, None, upstream::group),
@@ -199,9 +204,9 @@ pub const DIALECTS: [Dialect; 26] = {
 };
 
 impl Dialect {
-    /// Queues are read only while Muster stands in for their system, and so is all of Kueue's.
+    /// Queues and reservations are read only while Muster stands in for their system, and so is all of Kueue's.
     pub fn needs_take_over(&self) -> bool {
-        self.is_queue() || self.system == Some(System::Kueue)
+        self.is_pooled() || self.system == Some(System::Kueue)
     }
 
     pub fn is_part(&self) -> bool {
@@ -210,7 +215,7 @@ impl Dialect {
 
     /// Whether each such object is one pool's. Groups, flavors, networks and the like are the same to all.
     pub fn is_pooled(&self) -> bool {
-        self.is_queue() || ["ClusterQueue", "Cohort"].contains(&self.kind)
+        self.is_queue() || ["ClusterQueue", "Cohort", "Reservation"].contains(&self.kind)
     }
 
     /// Whether one such object makes one queue by itself.
@@ -229,6 +234,7 @@ impl Dialect {
             Meaning::Part(Part::ClusterQueue(member) | Part::Cohort(member)) => {
                 member.queue.flaw = flaw
             }
+            Meaning::Reservation(spec) => spec.flaw = flaw.map(Into::into),
             // What names it then finds none, and waits.
             Meaning::Part(_) if flaw.is_some() => meaning = Meaning::Nothing,
             Meaning::Groups(groups) => {

@@ -1,12 +1,13 @@
 //! The built-in objects that describe the cluster: nodes, namespaces and priority classes.
 
-use muster_engine::model::{self, Amount, Name, NodeSpec, Taint, TaintEffect};
+use muster_engine::model::{self, Amount, MEASURED, Name, NodeSpec, Taint, TaintEffect};
 use serde::Deserialize;
 
 use super::fit::{ResourceList, round_as_the_kubelet_does};
 use super::meta::{Key, Meta};
 use super::rules::taint_effect;
 use super::{Audience, Object, rates};
+use crate::colocation::{Batch, ShownNode};
 use crate::names;
 
 #[derive(Deserialize)]
@@ -96,6 +97,11 @@ impl Object for Node {
             [names::CORDONED, names::NOT_READY, names::UNREACHABLE].contains(&taint.key.as_str())
         };
         let capacity = round_as_the_kubelet_does(&self.status.allocatable.amounts().collect());
+        let is_marked = self.metadata.annotations.get(names::OVERCOMMIT).is_some();
+        let units = |name| (capacity.get(&names::resource(name)).nanos() / Amount::ONE.nanos()) as u64;
+        let size = Batch::of_cpu_and_memory(MEASURED.map(|each| capacity.get(&each)));
+        let batch = is_marked.then(|| Batch(names::BATCH.map(units)));
+        to.colocation.overcommit.saw_node(&name, is_ours.then_some(ShownNode { size, batch }));
         let spec = NodeSpec {
             site: to.grouping.arrivals.site(&name, is_ours, to.engine),
             is_closed: taints.iter().any(closes),
@@ -113,6 +119,7 @@ impl Object for Node {
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
         to.grouping.arrivals.forget(&key.name);
+        to.colocation.overcommit.saw_node(&key.name, None);
         to.engine.observe_node(&key.name, None);
     }
 }

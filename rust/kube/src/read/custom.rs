@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use muster_engine::model::{
-    GroupSpec, Name, Policy, Preemption, QueueSpec, QueueState, Quota, Resource, Segments, Span,
+    Departure, GroupSpec, Name, Policy, Preemption, QueueSpec, QueueState, Quota, Resource, Segments, Span,
     SubgroupSpec, Tenancy, Topology, Victims,
 };
 use serde::Deserialize;
@@ -15,7 +15,7 @@ use super::{Audience, Object, Selector, unless_empty};
 use crate::clock::parse_span;
 use crate::names::{self, quoted};
 use crate::quantity;
-use crate::report::Shown;
+use crate::report::{REBALANCED, Shown};
 
 type RawQuota = BTreeMap<Name, Scalar>;
 
@@ -309,6 +309,23 @@ impl Object for PodGroup {
 #[derive(Deserialize)]
 pub struct EvictionRecord {
     metadata: Meta,
+    #[serde(default)]
+    spec: RawEviction,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawEviction {
+    cause: Name,
+    pods: Vec<RawVictim>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawVictim {
+    uid: Name,
+    node: Name,
+    owner: Name,
 }
 
 impl Object for EvictionRecord {
@@ -319,6 +336,12 @@ impl Object for EvictionRecord {
     fn observe(self, to: &mut Audience<'_>) {
         let made = to.other_pool(&self.metadata).is_none().then(|| self.metadata.created());
         to.reporter.archive.saw(&Self::key(&self.metadata), made);
+        let Some(time) = made.filter(|_| self.spec.cause == REBALANCED) else { return };
+        for RawVictim { uid, node, owner } in self.spec.pods {
+            let (kind, name) = owner.split_once('/').unwrap_or_default();
+            let (namespace, owner) = (self.metadata.namespace.clone(), [kind.into(), name.into()]);
+            to.engine.observe_departure(&uid, Departure { time, node, namespace, owner });
+        }
     }
 
     fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {

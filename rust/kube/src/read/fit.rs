@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_engine::model::{Aligned, Amount, HostPort, Name, Resource, Resources};
+use muster_engine::model::{Aligned, Amount, HostPort, MEASURED, Name, Resource, Resources, Usage};
 use serde::Deserialize;
 
+use super::RawUsage;
 use super::pod::{PodSpec, PodStatus};
 use super::shares::Variable;
 use crate::names::{self, quoted};
@@ -31,6 +32,7 @@ impl ResourceList {
 #[serde(default)]
 pub struct Requirements {
     requests: ResourceList,
+    limits: RawUsage,
 }
 
 #[derive(Default, Deserialize)]
@@ -127,12 +129,23 @@ pub fn requests(spec: &PodSpec, status: &PodStatus) -> Resources {
     round_as_the_kubelet_does(&total)
 }
 
+/// The greater of its requests and its limits. `None` for a batch pod.
+pub fn peak(spec: &PodSpec, requests: &Resources) -> Option<Usage> {
+    let is_batch = |(resource, _): (Resource, _)| names::BATCH.contains(&names::resource_name(&resource));
+    let sidecars = spec.init_containers.iter().filter(|container| container.is_sidecar());
+    let limits = sidecars.chain(spec.containers.iter().flatten()).map(|it| it.resources.limits.or_zero());
+    let sum = limits.fold([0.0; 2], |sum, it| [sum[0] + it[0], sum[1] + it[1]]);
+    let own = spec.resources.limits.or_zero();
+    let peak = |at: usize| requests.get(&MEASURED[at]).approximate().max(sum[at]).max(own[at]);
+    (!requests.iter().any(is_batch)).then(|| [0, 1].map(peak))
+}
+
 fn is_huge(resource: &Name) -> bool {
     resource.starts_with("hugepages-")
 }
 
 fn is_device(resource: &Name) -> bool {
-    resource.contains('/')
+    names::resource(resource).is_device()
 }
 
 /// What the kubelet would align of each container, unless the pod's total tells that.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::meta::{Key, Meta};
 use super::{Audience, Kind, Object};
-use crate::dialect::{DIALECTS, Meaning, Note};
+use crate::dialect::{DIALECTS, Meaning, Note, StatusForm, reservation_name};
 use crate::grouping::Description;
 use crate::report::{ForeignObject, Regarding, Shown};
 
@@ -71,7 +71,8 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
     let other_pool = object.as_ref().and_then(|it| to.other_pool(&it.metadata));
     let is_ours = other_pool.is_none();
     let object = object.filter(|_| is_ours || !dialect.is_pooled());
-    if dialect.is_pooled() {
+    let is_reservation = dialect.status == Some(StatusForm::Reservation);
+    if dialect.is_pooled() && !is_reservation {
         to.note_queue_elsewhere(key, other_pool);
     }
     let grouping = &mut *to.grouping;
@@ -89,13 +90,14 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
         },
     };
     let (mut queue, mut groups, mut levels, mut domain) = (None, Vec::new(), None, None);
-    let mut part = None;
+    let (mut part, mut reservation) = (None, None);
     match meaning {
         Meaning::Queue(read) => queue = Some(read),
         Meaning::Groups(read) => groups = read,
         Meaning::Levels(read) => levels = Some(read),
         Meaning::Domain(read) => domain = Some(read),
         Meaning::Part(read) => part = Some((regarding.clone(), read)),
+        Meaning::Reservation(read) => reservation = Some(*read),
         Meaning::Nothing => {}
     }
 
@@ -103,6 +105,11 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
     // Without takeOver, the notes on a group are told only once it has pods of Muster's.
     if is_taken_over {
         grouping.notes.extend(regarding.tellings(&uid, &notes));
+    }
+    if is_reservation {
+        let node = object.as_ref().and_then(|it| it.fields["status"]["nodeName"].as_str());
+        let slots = Vec::from_iter(node.map(|node| (node.into(), 1)));
+        to.engine.observe_reservation(&reservation_name(&key.name), reservation.clone(), &slots);
     }
     if is_taken_over && dialect.status.is_some() {
         let shown = object.map(|Loose { mut fields, metadata }| ForeignObject {
@@ -114,11 +121,13 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
             created,
             is_ours,
             layout: groups.first().map(|(_, layout)| layout.clone()),
+            reservation,
         });
         to.reporter.saw_foreign((index, key.clone()), shown);
     }
 
     match dialect.kind {
+        _ if is_reservation => {}
         _ if dialect.is_queue() => {
             let (origin, is_there) = ((index, created, key.namespace.clone()), queue.is_some());
             if grouping.queues.observe_foreign(&key.name, origin.clone(), queue, to.engine) {

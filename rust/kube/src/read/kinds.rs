@@ -20,6 +20,8 @@ pub enum Kind {
     VolumeAttachment,
     Queue,
     PodGroup,
+    Reservation,
+    NodeUsage,
     GangRecord,
     EvictionRecord,
     UsageRecord,
@@ -68,7 +70,7 @@ impl Source {
 
 impl Kind {
     /// Those that no table lists.
-    pub const ALL: [Self; 25] = [
+    pub const ALL: [Self; 27] = [
         Self::Pod,
         Self::Node,
         Self::Namespace,
@@ -84,6 +86,8 @@ impl Kind {
         Self::VolumeAttachment,
         Self::Queue,
         Self::PodGroup,
+        Self::Reservation,
+        Self::NodeUsage,
         Self::GangRecord,
         Self::EvictionRecord,
         Self::UsageRecord,
@@ -113,6 +117,8 @@ impl Kind {
             Self::VolumeAttachment => "/apis/storage.k8s.io/v1/volumeattachments",
             Self::Queue => "/apis/muster.sh/v1alpha1/queues",
             Self::PodGroup => "/apis/muster.sh/v1alpha1/podgroups",
+            Self::Reservation => "/apis/muster.sh/v1alpha1/reservations",
+            Self::NodeUsage => "/apis/muster.sh/v1alpha1/nodeusages",
             Self::GangRecord => "/apis/muster.sh/v1alpha1/gangrecords",
             Self::EvictionRecord => "/apis/muster.sh/v1alpha1/evictionrecords",
             Self::UsageRecord => "/apis/muster.sh/v1alpha1/usagerecords",

@@ -16,11 +16,13 @@ pub mod keys;
 mod kinds;
 mod meta;
 mod mounts;
+mod node_usage;
 mod owner;
 mod pod;
 mod provision;
 mod rates;
 mod record;
+mod reservation;
 mod rules;
 mod selector;
 mod shares;
@@ -44,6 +46,7 @@ pub use self::custom::queue_spec;
 pub use self::foreign::Loose;
 pub use self::kinds::{Kind, Source};
 pub use self::meta::{Key, Meta};
+pub use self::node_usage::RawUsage;
 pub use self::pod::{check_pod, or_note};
 pub use self::record::{StoredRecord, record_name};
 pub use self::rules::RawToleration;
@@ -53,6 +56,7 @@ pub use self::stand_in::{
 };
 pub use self::usage::StoredUsage;
 use crate::admission::Desk;
+use crate::colocation::Colocation;
 use crate::grouping::Grouping;
 use crate::names::shortened;
 use crate::pool::Pool;
@@ -87,6 +91,7 @@ pub struct Audience<'a> {
     pub engine: &'a mut Engine,
     pub grouping: &'a mut Grouping,
     pub desk: &'a mut Desk,
+    pub colocation: &'a mut Colocation,
     pub reporter: &'a mut Reporter,
     pub log: &'a mut Log,
     /// Where holders live.
@@ -152,6 +157,8 @@ macro_rules! for_kind {
             Kind::ProvisioningRequest => $feed.$method::<provision::ProvisioningRequest>($($argument),*),
             Kind::Queue => $feed.$method::<custom::Queue>($($argument),*),
             Kind::PodGroup => $feed.$method::<custom::PodGroup>($($argument),*),
+            Kind::Reservation => $feed.$method::<reservation::Reservation>($($argument),*),
+            Kind::NodeUsage => $feed.$method::<node_usage::NodeUsage>($($argument),*),
             Kind::GangRecord => $feed.$method::<record::GangRecord>($($argument),*),
             Kind::EvictionRecord => $feed.$method::<custom::EvictionRecord>($($argument),*),
             Kind::UsageRecord => $feed.$method::<usage::UsageRecord>($($argument),*),

@@ -235,6 +235,7 @@ impl Pod {
             node: unless_empty(spec.node_name.clone()),
             life: self.life(),
             due_out: due_out.map(|due| latest_within(due).unwrap_or(created)),
+            peak: fit::peak(spec, &demand.requests),
             demand,
             admitted: self.status.start_time.as_deref().and_then(parse_time),
             ties: ties(meta, spec, rules),

@@ -3,17 +3,18 @@
 
 use std::collections::BTreeMap;
 
-use muster_engine::model::{Amount, Name, Resources, Time};
+use muster_engine::model::{Amount, Name, ReservationSpec, Resources, Time};
 use muster_engine::{Engine, QueueStatus};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Map, Value, json};
 
 use super::admission::{Applicant, Phase, admit};
 use super::kueue::{self, Workloads};
+use super::reservations;
 use super::status::Shown;
 use super::words::{WHEN_WRITTEN, Wording};
 use crate::clock::format_second;
-use crate::dialect::{DIALECTS, StatusForm};
+use crate::dialect::{DIALECTS, StatusForm, reservation_name};
 use crate::grouping::{Counts, Grouping, Layout, inlet_name};
 use crate::owners::is_blank;
 use crate::pool::Elsewhere;
@@ -32,6 +33,7 @@ pub struct ForeignObject {
     pub is_ours: bool,
     /// For a group.
     pub layout: Option<Layout>,
+    pub reservation: Option<ReservationSpec>,
 }
 
 #[derive(Default)]
@@ -115,6 +117,11 @@ impl ForeignStatuses {
                 }
                 StatusForm::CoschedulingGroup => {
                     of_coscheduling_group(object, grouping.members_of(name))
+                }
+                StatusForm::Reservation => {
+                    let status = engine.reservation_status(&reservation_name(&name.name));
+                    let Some((status, spec)) = status.zip(object.reservation.as_ref()) else { continue };
+                    reservations::of_koordinators(&status, (spec, &object.shown), now)
                 }
                 _ if DIALECTS[*dialect].is_part() && !grouping.kueue.counts(*dialect) => continue,
                 StatusForm::ClusterQueue => {

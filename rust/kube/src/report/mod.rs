@@ -15,6 +15,7 @@ mod foreign;
 mod ignored;
 mod kueue;
 mod ration;
+mod reservations;
 mod rules;
 mod status;
 mod stops;
@@ -37,15 +38,16 @@ pub use self::foreign::ForeignObject;
 use self::foreign::{ForeignKey, ForeignStatuses};
 pub use self::ignored::{Ignored, Telling};
 pub use self::ration::Ration;
+pub use self::reservations::ShownReservation;
 pub use self::status::Shown;
-pub use self::stops::{cause_name, clock_event, eviction_message, ground_name, ground_named};
+pub use self::stops::{REBALANCED, cause_name, clock_event, eviction_message, ground_name, ground_named};
 use self::timetable::{Subject, Timetable};
 pub use self::words::{
     BIND_REFUSED, Cause, REASON_NAMES, Wording, holder_fault, reason_name, suggest,
 };
 use crate::clock::{format_second, format_span};
 use crate::grouping::Grouping;
-use crate::names::{API_VERSION, resource_name};
+use crate::names::{API_VERSION, BATCH, resource_name};
 use crate::pool::{Elsewhere, Pool};
 use crate::read::{Key, Kind};
 use crate::write::{JSON_PATCH, Request, STRATEGIC_PATCH, pod_path};
@@ -61,6 +63,7 @@ pub enum Report {
     Pod(Name, Cause, Option<Name>),
     Queue(Name, Value),
     Group(WorkloadName, Value),
+    Reservation(Name, Value),
     Foreign(ForeignKey, Value),
     /// Nothing that is kept track of.
     Other,
@@ -79,6 +82,7 @@ pub struct Reporter {
     pods: FxHashMap<Name, ShownPod>,
     queues: FxHashMap<Name, Shown>,
     groups: FxHashMap<WorkloadName, Shown>,
+    reservations: BTreeMap<Name, ShownReservation>,
     /// Worked out for all queues at once, and kept until each has been looked at.
     queue_statuses: FxHashMap<Name, QueueStatus>,
     foreign: ForeignStatuses,
@@ -101,6 +105,7 @@ impl Reporter {
             pods: FxHashMap::default(),
             queues: FxHashMap::default(),
             groups: FxHashMap::default(),
+            reservations: BTreeMap::new(),
             queue_statuses: FxHashMap::default(),
             foreign: ForeignStatuses::default(),
             elsewhere: Elsewhere::default(),
@@ -151,6 +156,13 @@ impl Reporter {
         if replace(&mut self.groups, name, shown) {
             self.timetable.add(Subject::Group(name.clone()));
         }
+    }
+
+    pub fn saw_reservation(&mut self, name: &Name, shown: Option<ShownReservation>) {
+        if self.reservations.remove(name) != shown {
+            self.timetable.add(Subject::Reservation(name.clone()));
+        }
+        self.reservations.extend(shown.map(|shown| (name.clone(), shown)));
     }
 
     pub fn saw_foreign(&mut self, key: ForeignKey, object: Option<ForeignObject>) {
@@ -274,6 +286,9 @@ impl Reporter {
             if !self.foreign.is_empty() {
                 self.timetable.add(Subject::Foreigners);
             }
+            for name in self.reservations.keys() {
+                self.timetable.add(Subject::Reservation(name.clone()));
+            }
         }
         self.timetable.start_clocks(now);
     }
@@ -302,6 +317,7 @@ impl Reporter {
                 Subject::Pod(uid) => self.report_pod(uid, engine, now),
                 Subject::Queue(name) => self.report_queue(name, now),
                 Subject::Group(name) => self.report_group(name, engine, &grouping.pool, now),
+                Subject::Reservation(name) => self.report_reservation(name, engine, now),
                 Subject::Foreigners => {
                     let changed =
                         self.foreign.survey(engine, (grouping, &self.elsewhere), now).into_iter();
@@ -342,6 +358,12 @@ impl Reporter {
                     shown.status = status;
                 }
                 Subject::Queue(name)
+            }
+            Report::Reservation(name, status) => {
+                if let Some(it) = self.reservations.get_mut(&name).filter(|_| accepted) {
+                    it.shown.status = status;
+                }
+                Subject::Reservation(name)
             }
             Report::Group(name, status) => {
                 if let Some(shown) = self.groups.get_mut(&name).filter(|_| accepted) {
@@ -443,6 +465,14 @@ impl Reporter {
         Some((request, Report::Queue(name.clone(), status)))
     }
 
+    fn report_reservation(&self, name: &Name, engine: &Engine, now: Time) -> Option<(Request, Report)> {
+        let it = self.reservations.get(name)?;
+        let status = reservations::of_own(&engine.reservation_status(name)?, it, now);
+        let path = format!("reservations/{name}");
+        let request = replace_status("reservation-status", &path, &it.shown, &status)?;
+        Some((request, Report::Reservation(name.clone(), status)))
+    }
+
     fn report_group(
         &self,
         name: &WorkloadName,
@@ -493,6 +523,9 @@ impl Reporter {
             Reason::OnGrade { reason, .. } => self.note_on(reason),
             Reason::NoNodeLargeEnough { short: Some(Shortfall::Resource(resource)), .. } => {
                 let name = resource_name(resource);
+                if BATCH.contains(&name) {
+                    return Some("Batch resources come and go with what services leave unused, and only while overcommit is on and the node's agent reports".to_owned());
+                }
                 let offering = self.extended_resources.iter().find(|(_, offered)| *offered == name).map(|(class, _)| class.as_str());
                 let class = offering.or(name.strip_prefix("deviceclass.resource.kubernetes.io/"))?;
                 Some(format!("DeviceClass {class} offers it by extendedResourceName, which Muster does not support; use a resource claim"))

@@ -6,6 +6,8 @@ use muster_engine::model::{Claimant, Cut, Eviction, Ground, Span};
 use crate::clock::{format_second, format_span};
 use crate::names::{MAX_RUNTIME, quoted};
 
+pub const REBALANCED: &str = "Rebalanced";
+
 /// Each ground with its name in records, and its metric label.
 const GROUNDS: [(Ground, &str, &str); 5] = [
     (Ground::Guarantee, "Guarantee", "guarantee"),
@@ -30,6 +32,8 @@ pub fn cause_name(why: &Eviction) -> (&'static str, &'static str) {
         Eviction::CardLost { .. } => ("CardLost", "card-lost"),
         Eviction::TimeLimit { .. } => ("TimeLimit", "time-limit"),
         Eviction::Drained { .. } => ("Drain", "drain"),
+        Eviction::Reserved { .. } => ("Reservation", "reservation"),
+        Eviction::Rebalanced { .. } => (REBALANCED, "rebalanced"),
         Eviction::Displaced { ground, .. } => (ground_name(ground), GROUNDS[ground as usize].2),
     }
 }
@@ -48,6 +52,12 @@ pub fn eviction_message(why: &Eviction) -> String {
         ),
         Eviction::TimeLimit { limit } => time_is_up(*limit),
         Eviction::Drained { queue } => format!("queue {queue} is in state Drain"),
+        Eviction::Reserved { reservation } => {
+            format!("reservation {reservation} has begun, and has the room that this was using")
+        }
+        Eviction::Rebalanced { from, to } => {
+            format!("moved off node {from}, which has stayed hot. Room is held on node {to} for this pod's replacement")
+        }
         Eviction::Displaced { ground, by: Claimant { name, is_gang, queue } } => {
             let kind = if *is_gang { "gang" } else { "pod" };
             let (verb, because) = match ground {

@@ -20,6 +20,7 @@ pub enum Subject {
     Pod(Name),
     Queue(Name),
     Group(WorkloadName),
+    Reservation(Name),
     /// Stands for each object of a system that Muster has taken over.
     Foreigners,
     Foreign(ForeignKey),

@@ -95,6 +95,8 @@ pub fn reason_name(reason: &Reason) -> &'static str {
         | Reason::GangTooLarge { .. }
         | Reason::NeverFits { .. }
         | Reason::NoRoom { .. }
+        | Reason::Load
+        | Reason::Reserved { .. }
         | Reason::HoldRefused { .. }
         | Reason::TooIntricate { .. } => "Unschedulable",
         Reason::Gathering { reason, .. } | Reason::OnGrade { reason, .. } => reason_name(reason),
@@ -231,6 +233,10 @@ fn cause_text(reason: &Reason) -> String {
             pods(*count),
             demand.as_ref().map_or("of different sizes".to_owned(), |demand| format!("each asking for {}", demand_text(demand))),
             provisos_text(provisos)
+        ),
+        Reason::Load => "the nodes that have room for it are too busy: their measured use, with its own estimate, is above the setting load.thresholds. It starts when their load falls, or when nodes are added".to_owned(),
+        Reason::Reserved { reservation } => format!(
+            "the room that it would fit is kept by reservation {reservation}. Until that starts, work may use it if its time limit ends first or it can be evicted; from then on only its users may. It starts when other room is free, or the reservation ends"
         ),
         Reason::TooIntricate { pods: count, provisos } => format!(
             "the gang needs {} of different sizes or rules at once, and the search for a way to fit them{} ended without finding one. {WAIT}",

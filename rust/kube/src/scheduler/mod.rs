@@ -7,6 +7,7 @@ use muster_engine::{Engine, Errand, Outcome, Write};
 use rustc_hash::FxHashMap;
 
 use crate::admission::{Admissions, Desk, Handling, House, Letter, patch_outcome};
+use crate::colocation::{Chore, Colocation};
 use crate::dialect::DIALECTS;
 use crate::grouping::Grouping;
 use crate::metrics::{self, Counters, Family};
@@ -54,6 +55,7 @@ enum Sent {
     Gate(Errand),
     Letter(Letter),
     Report(Report),
+    Chore(Chore),
     /// Each with the UID of the owner that it is about.
     Inquiry(Name),
     Switch(Name),
@@ -76,6 +78,7 @@ pub struct Scheduler {
     grouping: Grouping,
     desk: Desk,
     admissions: Admissions,
+    colocation: Colocation,
     suspensions: Suspensions,
     ignored: Ignored,
     holders: Holders,
@@ -104,6 +107,7 @@ impl Scheduler {
             grouping: Grouping::default(),
             desk: Desk::default(),
             admissions: Admissions::default(),
+            colocation: Colocation::default(),
             suspensions: Suspensions::default(),
             ignored: Ignored::default(),
             holders: Holders::default(),
@@ -131,6 +135,7 @@ impl Scheduler {
         self.settings = settings.for_engine();
         self.reporter.archive.keep_for = settings.evictions.keep_records;
         self.suspensions.configure(settings.evictions.suspend);
+        self.colocation.configure(&settings.load, settings.overcommit);
         self.grouping.allows_claims = settings.admission.allow_claims;
         (self.flavors, self.admission) = (settings.flavors, settings.admission);
         (self.holders, self.shares) = (settings.holders, settings.shares);
@@ -240,6 +245,10 @@ impl Scheduler {
                 // An object that has changed or gone meanwhile is nothing unusual.
                 !matches!(status, 200..300 | 404 | 409)
             }
+            Sent::Chore(chore) => {
+                self.reports_in_flight -= 1;
+                self.colocation.settle(chore, (status, body), &mut self.engine, Time(now))
+            }
             Sent::Inquiry(owner) => {
                 self.reports_in_flight -= 1;
                 self.grouping.inquiries.settle(owner, status, body, Time(now));
@@ -327,6 +336,9 @@ impl Scheduler {
         if may_report && let Some((request, owner)) = self.grouping.inquiries.next(now) {
             self.reports_in_flight += 1;
             return Some((request, Sent::Inquiry(owner)));
+        } else if may_report && let Some((request, chore)) = self.colocation.next(now) {
+            self.reports_in_flight += 1;
+            return Some((request, Sent::Chore(chore)));
         } else if let Some((request, job)) = self.suspensions.next(&self.grouping, now) {
             return Some((request, Sent::Switch(job)));
         }
@@ -369,7 +381,7 @@ impl Scheduler {
     /// When to come back if no input comes and no room opens before that.
     pub fn next_wakeup(&self, now: i64) -> Option<i64> {
         let may_report = self.had_room && self.reports_in_flight < REPORTS_IN_FLIGHT;
-        let reports = [self.reporter.next_due(Time(now)), self.grouping.inquiries.next_due()];
+        let reports = [self.reporter.next_due(Time(now)), self.grouping.inquiries.next_due(), self.colocation.next_due()];
         let own = [
             self.engine.next_wakeup(),
             self.has_news(Time(now)).then_some(Time(now)),
@@ -388,7 +400,10 @@ impl Scheduler {
 
     /// Gauges are left out while the engine's view is incomplete.
     pub fn metrics(&self) -> Vec<Family> {
-        let gauges = self.is_synced().then(|| metrics::gauges(&self.engine, &self.admissions));
+        let gauges = self.is_synced().then(|| {
+            let colocation = metrics::colocation(&self.engine, self.colocation.overcommit.nodes());
+            metrics::gauges(&self.engine, &self.admissions).into_iter().chain(colocation)
+        });
         let counters = metrics::counters(&self.counters, &self.admissions.tally);
         counters.into_iter().chain(gauges.into_iter().flatten()).collect()
     }
@@ -398,22 +413,22 @@ impl Scheduler {
     }
 
     fn feed(&mut self, kind: Kind) -> (&mut Feed, Audience<'_>) {
-        let Self { engine, grouping, desk, reporter, log, namespace, feeds, .. } = self;
+        let Self { engine, grouping, desk, colocation, reporter, log, namespace, feeds, .. } = self;
         let index = feeds.binary_search_by_key(&kind, |feed| feed.source.kind);
         let feed = &mut feeds[index.expect("it is one of the sources")];
-        (feed, Audience { engine, grouping, desk, reporter, log, namespace, kind })
+        (feed, Audience { engine, grouping, desk, colocation, reporter, log, namespace, kind })
     }
 
     fn suspensions(&mut self) -> (&mut Suspensions, Audience<'_>) {
-        let Self { engine, grouping, desk, reporter, log, namespace, suspensions, .. } = self;
+        let Self { engine, grouping, desk, colocation, reporter, log, namespace, suspensions, .. } = self;
         (
             suspensions,
-            Audience { engine, grouping, desk, reporter, log, namespace, kind: Kind::Pod },
+            Audience { engine, grouping, desk, colocation, reporter, log, namespace, kind: Kind::Pod },
         )
     }
 
     fn admissions(&mut self) -> (&mut Admissions, Audience<'_>) {
-        let Self { engine, grouping, desk, reporter, log, namespace, admissions, .. } = self;
-        (admissions, Audience { engine, grouping, desk, reporter, log, namespace, kind: Kind::Pod })
+        let Self { engine, grouping, desk, colocation, reporter, log, namespace, admissions, .. } = self;
+        (admissions, Audience { engine, grouping, desk, colocation, reporter, log, namespace, kind: Kind::Pod })
     }
 }

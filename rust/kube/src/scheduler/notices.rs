@@ -71,6 +71,8 @@ impl Scheduler {
                         Eviction::CardLost { .. } => Some("CardLost"),
                         Eviction::Displaced { .. } => Some("Preempted"),
                         Eviction::Drained { .. } => Some("Drained"),
+                        Eviction::Reserved { .. } => Some("Reserved"),
+                        Eviction::Rebalanced { .. } => Some("Rebalanced"),
                         Eviction::GangBroken { .. } | Eviction::TimeLimit { .. } => None,
                     };
                     if let Some(reason) = reason {
@@ -91,6 +93,13 @@ impl Scheduler {
                             ("why", message),
                         ],
                     );
+                }
+                Notice::WouldMove { pod, from, to } => {
+                    let message = format!("node {from} has stayed hot, and without rebalancing.dryRun this pod would be moved to node {to}");
+                    self.reporter.event(Regarding::pod(pod.clone()), false, "WouldRebalance", message, now);
+                    self.counters.dry_moves += 1.0;
+                    let fields = [("namespace", pod.namespace.into()), ("pod", pod.name.into()), ("from", from.into()), ("to", to.into())];
+                    self.log.push(Level::Info, "would move pod", fields);
                 }
                 Notice::Holder { node, holder, fault } => {
                     let (label, why) = holder_fault(&fault);

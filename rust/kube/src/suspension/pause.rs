@@ -30,9 +30,10 @@ impl Suspensions {
     pub fn hear_eviction(&mut self, pod: &Name, why: &Eviction, to: &mut Audience<'_>, now: Time) {
         let must_wait = match why {
             Eviction::Displaced { ground, .. } => *ground != Ground::Moved,
-            Eviction::Drained { .. } => true,
+            Eviction::Drained { .. } | Eviction::Reserved { .. } => true,
             Eviction::GangBroken { .. }
             | Eviction::CardLost { .. }
+            | Eviction::Rebalanced { .. }
             | Eviction::TimeLimit { .. } => false,
         };
         if !(self.is_on && must_wait && to.engine.is_leaving_whole(pod)) {
