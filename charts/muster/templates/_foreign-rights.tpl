@@ -55,5 +55,7 @@
 - apiGroups: [scheduling.sigs.k8s.io]
   resources: [elasticquotas, elasticquotas/status, podgroups, podgroups/status]
   verbs: [patch]
+- {apiGroups: [scheduling.koordinator.sh], resources: [reservations], verbs: [list, watch]}
+- {apiGroups: [scheduling.koordinator.sh], resources: [reservations/status], verbs: [patch]}
 {{- end }}
 {{- end }}

@@ -77,10 +77,10 @@ rules:
     resources: [pods/status]
     verbs: [patch]
   - apiGroups: [muster.sh]
-    resources: [queues, podgroups]
+    resources: [queues, podgroups, reservations, nodeusages]
     verbs: [list, watch]
   - apiGroups: [muster.sh]
-    resources: [queues/status, podgroups/status]
+    resources: [queues/status, podgroups/status, reservations/status]
     verbs: [patch]
   - apiGroups: [muster.sh]
     resources: [gangrecords]
@@ -96,6 +96,18 @@ rules:
     resources: [usagerecords]
     resourceNames: [history{{ with .Values.pool }}-{{ . }}{{ end }}]
     verbs: [create, patch]
+  {{- $config := .Values.config | default dict }}
+  {{- if eq (($config.load | default dict).source | default "") "metrics" }}
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
+  {{- end }}
+  {{- if or .Values.agent.enabled (eq (toString ($config.overcommit | default dict).enabled) "true") }}
+  # Publishes batch resources, and withdraws them once overcommit is off.
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  {{- end }}
   {{- include "muster.foreignRights" . | nindent 2 }}
   {{- if $ownCertificate }}
   # patch publishes the webhook's certificate.

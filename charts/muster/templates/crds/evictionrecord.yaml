@@ -34,7 +34,7 @@ spec:
               properties:
                 time: {type: string, format: date-time}
                 cause:
-                  description: Guarantee, FairShare, Turn, Priority, Moved, TimeLimit, Drain, GangBroken or CardLost.
+                  description: Guarantee, FairShare, Turn, Priority, Moved, TimeLimit, Drain, Reservation, Rebalanced, GangBroken or CardLost.
                   type: string
                 message: {type: string}
                 claimant:

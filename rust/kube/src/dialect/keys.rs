@@ -61,7 +61,7 @@ const VOLCANO_NETWORK: [&str; 2] =
 const QUOTA_PREEMPTIBLE: &str = "quota.scheduling.koordinator.sh/preemptible";
 
 /// The other keys that are read, or that only record what a controller or scheduler did.
-const UNDERSTOOD: [&str; 28] = [
+const UNDERSTOOD: [&str; 31] = [
     KAI_PREEMPTIBILITY,
     KAI_UNGROUPED,
     VOLCANO_PREEMPTABLE,

@@ -18,6 +18,8 @@ pub struct Stage {
     pub lagging: Option<&'static str>,
     /// This source is done without after a restart.
     pub unlistable: Option<&'static str>,
+    /// By path, what a GET gives that is of no object.
+    pub served: BTreeMap<String, Value>,
     /// How long each request takes, in milliseconds.
     pub latency: i64,
     settings: Value,
@@ -140,6 +142,7 @@ impl Stage {
             forbidden: Vec::new(),
             lagging: None,
             unlistable: None,
+            served: BTreeMap::new(),
             latency: 0,
             settings: with(defaults, settings),
             pools: vec![""],
@@ -151,6 +154,17 @@ impl Stage {
         stage
             .add(nodes.iter().zip(0..).map(|(&gpus, at)| node(&format!("n{at}"), gpus, json!({}))));
         stage
+    }
+
+    /// So many seconds from now.
+    pub fn time(&self, seconds: i64) -> String {
+        jiff::Timestamp::from_millisecond(self.now + 1000 * seconds).unwrap().to_string()
+    }
+
+    pub fn configure(&mut self, change: Value) {
+        merge(&mut self.settings, &change);
+        self.schedulers.iter_mut().for_each(|it| it.configure(&self.settings.to_string()).unwrap());
+        self.run(2);
     }
 
     pub fn restart(&mut self) {
@@ -198,8 +212,7 @@ impl Stage {
     /// Creates or replaces them, with time to settle after each.
     pub fn add(&mut self, objects: impl IntoIterator<Item = Value>) {
         for mut object in objects {
-            let created = jiff::Timestamp::from_millisecond(self.now).unwrap().to_string();
-            object["metadata"]["creationTimestamp"] = created.into();
+            object["metadata"]["creationTimestamp"] = self.time(0).into();
             if object["kind"] == "Pod"
                 && self.find("Pod", text(&object["metadata"]["name"])).is_some()
             {
@@ -359,12 +372,16 @@ impl Stage {
                 (purpose, ..) if self.forbidden.contains(&purpose) => {
                     return (403, json!({"message": "forbidden"}));
                 }
+                ("read-metrics", ..) => {
+                    return self.served.get(&request.path).map_or(absent, |it| (200, it.clone()));
+                }
                 ("event", ..) => {
                     self.events.push(body);
                     return (201, json!({}));
                 }
                 ("eviction-record" | "record" | "provision", "POST" | "PATCH", _) => {
-                    ("MODIFIED", with(body, json!({"metadata": {"namespace": "team"}})))
+                    let meta = json!({"namespace": "team", "creationTimestamp": self.time(0)});
+                    ("MODIFIED", with(body, json!({"metadata": meta})))
                 }
                 ("usage-record", ..) => ("MODIFIED", body),
                 (_, _, None) => return absent,
@@ -379,11 +396,12 @@ impl Stage {
                 ("bind", _, Some(pod)) => {
                     let meta = json!({"annotations": body["metadata"]["annotations"]});
                     let spec = json!({"nodeName": body["target"]["name"]});
+                    let bound = json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": self.time(0)}]);
                     (
                         "MODIFIED",
                         with(
                             pod,
-                            json!({"metadata": meta, "spec": spec, "status": {"conditions": []}}),
+                            json!({"metadata": meta, "spec": spec, "status": {"conditions": bound}}),
                         ),
                     )
                 }
