@@ -41,7 +41,7 @@ PATIENCE = 40
 LULL = 1.6
 OWNER_KINDS = ("Job", "CronJob", "ReplicaSet", "Deployment", "StatefulSet")
 WRITTEN_KINDS = (
-    *("Pod", "PodGroup", "Queue", "ResourceClaim"),
+    *("Pod", "PodGroup", "Queue", "Reservation", "ResourceClaim"),
     *("GangRecord", "EvictionRecord", "Event"),
 )
 

@@ -8,7 +8,7 @@ from muster.sandbox.polling import wait_for
 # Owners come before what they own.
 _WORKLOAD_KINDS = (
     *("CronJob", "Job", "Deployment", "ReplicaSet", "StatefulSet", "ControllerRevision"),
-    *("Pod", "PodGroup", "Queue", "PodDisruptionBudget"),
+    *("Pod", "PodGroup", "Queue", "Reservation", "NodeUsage", "PodDisruptionBudget"),
     *("ResourceClaimTemplate", "ResourceClaim"),
     *("GangRecord", "EvictionRecord", "UsageRecord", "Event"),
 )

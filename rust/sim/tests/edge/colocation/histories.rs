@@ -1,6 +1,7 @@
 //! Seeded histories of pods, reservations, readings and restarts.
 
-use muster_sim::Dice;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 
 use super::*;
 
@@ -31,33 +32,33 @@ fn check(stage: &Stage, seed: u64) {
 }
 
 fn play(seed: u64) -> usize {
-    let (mut dice, source) = (Dice::new(seed), if seed.is_multiple_of(2) { "agent" } else { "none" });
+    let (mut dice, source) = (SmallRng::seed_from_u64(seed), if seed.is_multiple_of(2) { "agent" } else { "none" });
+    let mut below = |end: u32| dice.random_range(0..end);
     let mut stage = Stage::new(&[8; 3], json!({"load": {"source": source}, "gangs": {"holdAfter": "30s"}}));
     stage.add([queue("own", json!({})), queue("sure", json!({"guarantee": {GPU: 24}}))]);
     for turn in 0..40 {
-        match dice.below(10) {
+        match below(10) {
             0..5 => {
-                let new = in_queue(pod(&format!("p{turn}."), 1 << dice.below(4)), QUEUES[dice.below(3) as usize]);
-                let limit = (dice.below(3) == 0).then_some("2m");
+                let new = in_queue(pod(&format!("p{turn}."), 1 << below(4)), QUEUES[below(3) as usize]);
+                let limit = (below(3) == 0).then_some("2m");
                 let new = annotated(new, json!({"muster.sh/max-runtime": limit}));
-                stage.add([with(new, json!({"spec": {"priority": dice.below(2)}}))]);
+                stage.add([with(new, json!({"spec": {"priority": below(2)}}))]);
             }
-            5 => stage.remove("Pod", &format!("p{}.", dice.below(turn + 1))),
+            5 => stage.remove("Pod", &format!("p{}.", below(turn + 1))),
             6 | 7 => {
                 let spec = json!({
-                    "queue": (dice.below(4) > 0).then(|| QUEUES[dice.below(2) as usize]),
-                    "count": 1 + dice.below(2),
-                    "resources": (dice.below(3) > 0).then(|| json!({GPU: 2 + dice.below(6)})),
-                    "start": stage.time(100 * i64::from(dice.below(3))),
+                    "queue": (below(4) > 0).then(|| QUEUES[below(2) as usize]),
+                    "count": 1 + below(2),
+                    "resources": (below(3) > 0).then(|| json!({GPU: 2 + below(6)})),
+                    "start": stage.time(100 * i64::from(below(3))),
                     "duration": "5m",
                 });
-                stage.add([reservation(&format!("r{}", dice.below(3)), with(json!({}), spec))]);
+                stage.add([reservation(&format!("r{}", below(3)), with(json!({}), spec))]);
             }
-            8 => stage.report_all(&[0; 3].map(|_| f64::from(dice.below(60)))),
+            8 => stage.report_all(&[0; 3].map(|_| f64::from(below(60)))),
             _ => stage.restart(),
         }
-        stage.run(4 + i64::from(dice.below(40)));
-        stage.run_until(4, |_| false);
+        stage.run(4 + i64::from(below(40)));
         check(&stage, seed);
     }
     stage.run(3600);

@@ -1,7 +1,5 @@
 //! Placement by what nodes really use. A node is hot above 41.6 CPUs, and a new pod counts as 85% of its request.
 
-use itertools::Itertools;
-
 use super::*;
 
 fn measured(nodes: &[u32], cpus: &[f64]) -> Stage {
@@ -38,8 +36,8 @@ fn a_burst_does_not_pile_on_the_one_cool_node() {
         let mut stage = measured(&[0; 2], &[2.0, 20.0]);
         (0..10).for_each(|index| stage.put(with(make(&format!("p{index}")), json!({"metadata": {"creationTimestamp": stage.time(0)}})), "ADDED"));
         stage.run(2);
-        let counts = stage.nodes_of("p").into_iter().counts();
-        assert_eq!([counts["n0"], counts["n1"]], expected);
+        let count = |node| stage.nodes_of("p").into_iter().filter(|&it| it == node).count();
+        assert_eq!(["n0", "n1"].map(count), expected);
     }
 }
 
