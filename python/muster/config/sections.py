@@ -10,6 +10,7 @@ generated from them.
 from typing import Annotated, Literal
 
 from muster.config.admission import Admission, Flavor
+from muster.config.colocation import Agent, Overcommit
 from muster.config.dispatch import Dispatch
 from muster.config.owners import OwnerKind
 from muster.config.section import Section
@@ -205,6 +206,12 @@ class Settings(Section):
 
     holders: Holders = Holders()
     """The pods that keep shared cards away from whole-GPU pods."""
+
+    overcommit: Overcommit = Overcommit()
+    """Lending batch pods what services reserve and do not use."""
+
+    agent: Agent = Agent()
+    """What `muster agent` does on each node."""
 
     api: Api = Api()
     """Use of the API server."""

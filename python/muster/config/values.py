@@ -143,6 +143,7 @@ Strength = Annotated[
         }
     ),
 ]
+Percent = Strength
 Switch = Annotated[bool, WithJsonSchema({"enum": [True, False, "true", "false"]})]
 LogLevel = Literal["debug", "info", "warning", "error"]
 

@@ -1,0 +1,1 @@
+"""What the agent decides. Figures and the time go in, so a simulator can drive the same code."""
