@@ -3,8 +3,6 @@
 The resources exist only where those systems' own node agents run, so a kubelet would refuse them.
 """
 
-import re
-from fractions import Fraction
 from typing import NamedTuple
 
 GPU = "nvidia.com/gpu"
@@ -148,20 +146,3 @@ def _count_cards(dialect: Dialect, amounts: dict[str, int], is_asked_for: bool) 
     if percent % 100:
         raise Untranslatable(f"{dialect.percent} {percent} is above 100 and no multiple of it")
     return percent // 100
-
-
-_QUANTITY = re.compile(
-    r"\+?([0-9]{1,20}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:([eE][-+]?[0-9]{1,2})|([a-zA-Z]*))"
-)
-_SUFFIXES = {
-    **{suffix.strip(): Fraction(1000) ** power for power, suffix in enumerate("num kMGTPE", -3)},
-    **{f"{suffix}i": Fraction(1024) ** power for power, suffix in enumerate("KMGTPE", 1)},
-}
-
-
-def quantity(text: str) -> Fraction | None:
-    """None if it is no quantity, or is negative. The API server makes 3000 read `3k`."""
-    found = _QUANTITY.fullmatch(text.strip())
-    if not found or (scale := _SUFFIXES.get(found[3] or "")) is None:
-        return None
-    return Fraction(found[1] + (found[2] or "")) * scale

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from muster.config import Shares
+from muster.config.quantities import quantity
 from muster.server.delivery import (
     CONTAINER_KEY,
     COUNT_KEY,
@@ -27,7 +28,6 @@ from muster.server.gpu_dialects import (
     RESOURCES,
     Request,
     Untranslatable,
-    quantity,
     read_request,
 )
 
