@@ -75,3 +75,30 @@ webhook:
 # Keeps users from choosing their own cards and admitting their own jobs, also while Muster is down.
 admissionPolicy:
   enabled: true
+
+# A DaemonSet that measures the pool's nodes, and keeps batch pods out of the services' way. What it
+# does is set under `config.agent`. See docs/agent.md.
+agent:
+  enabled: false
+  # Paths on the nodes.
+  cgroupRoot: /sys/fs/cgroup
+  stateDir: /run/muster-agent
+  # It must exist. If this is empty, the agent gives no pod cores of its own.
+  cpuManagerState: /var/lib/kubelet/cpu_manager_state
+  # No CPU limit: the agent must not be throttled when the node is busiest.
+  resources:
+    requests: {cpu: 50m, memory: 100Mi}
+    limits: {memory: 256Mi}
+  priorityClassName: system-node-critical
+  nodeSelector: {}
+  tolerations: [{operator: Exists}]
+  podAnnotations: {}
+  # Root owns the cgroup files. AppArmor and SELinux would keep it from them, or from signalling.
+  securityContext:
+    runAsUser: 0
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL], add: [KILL]}
+    seccompProfile: {type: RuntimeDefault}
+    appArmorProfile: {type: Unconfined}
+    seLinuxOptions: {type: spc_t}

@@ -12,6 +12,7 @@ CHART = Path(__file__).parents[2] / "charts" / "muster"
 SCHEMA_FILE = CHART / "values.schema.json"
 
 TEXT = {"type": "string"}
+PATH = {"type": "string", "pattern": "^/.+"}
 FLAG = {"type": "boolean"}
 COUNT = {"type": "integer", "minimum": 0}
 MAPPING = {"type": "object"}
@@ -83,6 +84,18 @@ def generate():
             certManager=section(enabled=FLAG, issuerRef=section(name=TEXT, kind=TEXT, group=TEXT)),
         ),
         admissionPolicy=section(enabled=FLAG),
+        agent=section(
+            enabled=FLAG,
+            cgroupRoot=PATH,
+            stateDir=PATH,
+            cpuManagerState={"type": "string", "pattern": "^(/.+)?$"},
+            resources=MAPPING,
+            priorityClassName=TEXT,
+            nodeSelector=TEXT_MAPPING,
+            tolerations=MAPPINGS,
+            podAnnotations=TEXT_MAPPING,
+            securityContext=MAPPING,
+        ),
         # Helm passes these two to a chart that is another's dependency.
         **{"global": MAPPING, "enabled": FLAG},
     )

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from muster.cli.agent import agent
 from muster.cli.demo import demo
 from muster.cli.migrate import migrate
 from muster.cli.run import run
@@ -14,6 +15,7 @@ from muster.cli.simulate import simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run)
+app.command()(agent)
 app.command()(demo)
 app.command()(migrate)
 app.add_typer(simulate, name="simulate")

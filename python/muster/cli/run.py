@@ -3,6 +3,8 @@
 import os
 import re
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -59,33 +61,42 @@ def run(
     context: Context = None,
 ) -> None:
     """Run the scheduler."""
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
-        fail(BAD_INPUT, f"--namespace {namespace!r}: use lower-case letters, digits and '-'")
-    address = _address("--listen", listen)
-    webhook = None if webhook_listen is None else _address("--webhook-listen", webhook_listen)
+    check_namespace(namespace)
+    address = read_address("--listen", listen)
+    webhook = None if webhook_listen is None else read_address("--webhook-listen", webhook_listen)
     if webhook_cert_dir and not webhook:
         fail(BAD_INPUT, "--webhook-cert-dir needs --webhook-listen to say where to serve")
     if webhook_cert_dir and not webhook_cert_dir.is_dir():
         fail(BAD_INPUT, f"--webhook-cert-dir {webhook_cert_dir}: no such folder")
     # Until the scheduler takes it over. As a container's first process, Muster would ignore it.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    settings = _read_settings(config) if config else None
-    own_pool = _pool(pool)
+    settings = read_settings(config) if config else None
+    own_pool = read_pool(pool)
 
     import anyio
-    import structlog
 
     from muster.cli.scheduler import run_scheduler
-    from muster.cluster.credentials import CredentialsError, CredentialSource
+    from muster.cluster.credentials import CredentialSource
+
+    arguments = (CredentialSource(kubeconfig, context), namespace, own_pool, address, settings)
+    options = (leader_election, webhook, webhook_cert_dir)
+    with exit_statuses():
+        anyio.run(run_scheduler, *arguments, *options, backend_options={"use_uvloop": True})
+
+
+@contextmanager
+def exit_statuses() -> Iterator[None]:
+    """Around a command that runs until it is stopped, and logs."""
+    import structlog
+
+    from muster.cluster.credentials import CredentialsError
     from muster.config import SettingsError
     from muster.logs import start_logging
     from muster.server.listening import ListenError
 
     start_logging()
-    arguments = (CredentialSource(kubeconfig, context), namespace, own_pool, address, settings)
-    options = (leader_election, webhook, webhook_cert_dir)
     try:
-        anyio.run(run_scheduler, *arguments, *options, backend_options={"use_uvloop": True})
+        yield
     except (CredentialsError, SettingsError) as error:
         fail(BAD_INPUT, str(error))
     except ListenError as error:
@@ -97,14 +108,19 @@ def run(
         raise typer.Exit(FAILURE) from None
 
 
-def _address(option: str, listen: str) -> tuple[str, int]:
+def check_namespace(namespace: str) -> None:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+        fail(BAD_INPUT, f"--namespace {namespace!r}: use lower-case letters, digits and '-'")
+
+
+def read_address(option: str, listen: str) -> tuple[str, int]:
     parts = re.fullmatch(r"(\[[^\[\]]+\]|[^:\[\]]*):([0-9]{1,5})", listen)
     if not parts or int(parts[2]) > 65535:
         fail(BAD_INPUT, f"{option} {listen!r}: write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080")
     return parts[1].strip("[]"), int(parts[2])
 
 
-def _pool(name: str) -> "Pool":
+def read_pool(name: str) -> "Pool":
     from muster.config.pool import NAME_PATTERN, Pool
 
     if name and not re.fullmatch(NAME_PATTERN, name):
@@ -112,7 +128,7 @@ def _pool(name: str) -> "Pool":
     return Pool(name)
 
 
-def _read_settings(file: Path) -> "Settings":
+def read_settings(file: Path) -> "Settings":
     from muster.config import SettingsError, parse_settings
 
     try:

@@ -50,8 +50,10 @@ class SettingsFollower:
         identity: str,
         apply: Callable[[Settings], None],
         pool: Pool = ORDINARY,
+        read_only: bool = False,
     ) -> None:
         """`apply` is first called when the ConfigMap has been looked for. It may refuse."""
+        self._read_only = read_only
         self._client = client
         self._namespace = namespace
         self._identity = identity
@@ -69,7 +71,8 @@ class SettingsFollower:
         source = Source("configmaps", self._path, name=NAME)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(Watch(self._client, source, NamedObject(self._observe)).run)
-            tasks.start_soon(self._write)
+            if not self._read_only:
+                tasks.start_soon(self._write)
 
     def _observe(self, configmap: dict[str, Any] | None) -> None:
         if configmap is None:

@@ -22,7 +22,7 @@ def remove_workloads(api: Api) -> None:
 
 def remove_nodes(api: Api) -> None:
     """With their devices."""
-    remove_all(api, "Node", *DEVICE_KINDS)
+    remove_all(api, "Node", "NodeUsage", *DEVICE_KINDS)
 
 
 def remove_all(api: Api, *kinds: str) -> None:

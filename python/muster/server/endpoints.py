@@ -19,12 +19,23 @@ class Scheduler(Protocol):
 
 def endpoints(scheduler: Scheduler, can_admit: Callable[[], bool]) -> web.Application:
     """The Service sends admission reviews to any ready replica, so `can_admit` is part of that."""
-    disable_created_metrics()  # type: ignore[no-untyped-call]
     engine = CollectorRegistry()
     engine.register(EngineCollector(scheduler.engine_metrics))
 
+    def readiness() -> tuple[bool, str]:
+        ready, state = scheduler.readiness()
+        if ready and not can_admit():
+            return False, f"{state}, but waiting for the webhook's certificate"
+        return ready, state
+
+    return pages(readiness, engine)
+
+
+def pages(readiness: Callable[[], tuple[bool, str]], *more: CollectorRegistry) -> web.Application:
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+
     async def metrics(_: web.Request) -> web.Response:
-        body = generate_latest(REGISTRY) + generate_latest(engine)
+        body = b"".join(map(generate_latest, (REGISTRY, *more)))
         return web.Response(body=body, headers={"Content-Type": _TEXT_FORMAT})
 
     async def healthz(_: web.Request) -> web.Response:
@@ -32,9 +43,7 @@ def endpoints(scheduler: Scheduler, can_admit: Callable[[], bool]) -> web.Applic
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        ready, state = scheduler.readiness()
-        if ready and not can_admit():
-            ready, state = False, f"{state}, but waiting for the webhook's certificate"
+        ready, state = readiness()
         return web.Response(status=200 if ready else 503, text=f"{state}\n")
 
     application = web.Application()

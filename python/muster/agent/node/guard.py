@@ -84,10 +84,8 @@ class Guard:
         self._is_writable = False
         self._pinner = Pinner(machine)
         self._squeezer = Squeezer()
-        self._pass_meter, self._survey_meter = CpuMeter(machine), CpuMeter(machine)
-        self._batch_time = self._withheld_time = 0.0
-        self._next_survey = float("-inf")
         self._has_changed = False
+        self._measure_afresh()
 
     @property
     def agent(self) -> Agent:
@@ -98,21 +96,24 @@ class Guard:
         return self._known.pods or []
 
     def configure(self, agent: Agent) -> None:
-        self._known.agent, self._has_changed = agent, True
-        self._next_survey = float("-inf")
+        self._has_changed |= agent != self._known.agent
+        self._known.agent = agent
 
     def reserve(self, memory: int) -> None:
         self._has_changed |= memory != self._known.reserved
         self._known.reserved = memory
 
     def know(self, pods: list[Pod]) -> None:
+        if self._known.pods is None:
+            self._measure_afresh()
         self._has_changed |= pods != self._known.pods
         self._known.pods = pods
 
     def run_pass(self, now: float) -> Survey | None:
-        if is_survey := now >= self._next_survey:
-            self._next_survey = now + min(SURVEY_SECONDS, seconds(self.agent.report_interval))
+        period = min(SURVEY_SECONDS, seconds(self.agent.report_interval))
+        if is_survey := now - self._surveyed_at >= period:
             self._look_around()
+            self._surveyed_at = now
         is_new = self._locate(is_survey) | self._has_changed
         batch = [each for each in self.placed.values() if each[0].is_batch]
         holders = [self.placed[uid] for uid in self.pinning.held if uid in self.placed]
@@ -139,6 +140,12 @@ class Guard:
         self._store.remove(FILE)
         return self._let_go()
 
+    def _measure_afresh(self) -> None:
+        """What batch pods used before they were known would be taken for the services'."""
+        self._pass_meter, self._survey_meter = CpuMeter(self.machine), CpuMeter(self.machine)
+        self._batch_time = self._withheld_time = 0.0
+        self._surveyed_at = float("-inf")
+
     def _may_act(self) -> bool:
         is_informed = self._known.agent is not None and self._known.pods is not None
         return is_informed and self._is_writable
@@ -146,10 +153,13 @@ class Guard:
     def _look_around(self) -> None:
         self.capacity = self.machine.capacity()
         if not self.placed:
+            before = self._layout
             try:
                 self._layout = detect(self._root)
             except UnknownLayout as error:
                 self._layout, self._unknown_layout = None, str(error)
+            if self._layout != before:
+                self._measure_afresh()
         self._is_writable = bool(self._layout and self._layout.is_writable())
 
     def _locate(self, check: bool) -> bool:

@@ -32,6 +32,8 @@ class Journal:
         for path, undo in (store.load(FILE, _FORM) or {}).items():
             if all(_is_within(Path(each), root) for each in (path, *undo)):
                 self._undo[path] = undo
+            else:
+                log.warning("the journal names a file outside --cgroup-root; ignoring it", file=path)
         self._is_saved = True
         self._written: dict[str, tuple[str, str]] = {}
         """What this agent last wrote, and what the file then read. The kernel rounds some."""

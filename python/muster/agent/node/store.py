@@ -21,6 +21,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         """Raises OSError."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.is_in_line = False
         self._folder = folder
         self._owner, self._successor = (
             os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o600)
@@ -38,10 +39,11 @@ class Store:
         return is_ours
 
     def wait_in_line(self) -> None:
-        _lock(self._successor, fcntl.LOCK_SH)
+        self.is_in_line = _lock(self._successor, fcntl.LOCK_SH)
 
     def stop_waiting(self) -> None:
         fcntl.flock(self._successor, fcntl.LOCK_UN)
+        self.is_in_line = False
 
     def has_successor(self) -> bool:
         is_nobody_waiting = _lock(self._successor, fcntl.LOCK_EX)
@@ -64,7 +66,7 @@ class Store:
     def save(self, name: str, form: TypeAdapter[T], value: T) -> None:
         """Raises OSError. There is no fsync, since cgroups do not outlast the kernel either."""
         draft = self._folder / f"{name}.part"
-        draft.write_bytes(form.dump_json(value))
+        draft.write_bytes(form.dump_json(value, by_alias=True))
         draft.replace(self._folder / name)
 
     def remove(self, name: str) -> None:
