@@ -59,14 +59,19 @@ class ControlPlane:
     def save(self, file: Path) -> None:
         self._run("etcdctl", [f"--endpoints={self._etcd_url}", "snapshot", "save", file])
 
-    def token_for(self, account: str = "muster", namespace: str = NAMESPACE) -> str:
+    def token_for(self, account: str = "muster", namespace: str = NAMESPACE, node: str = "") -> str:
+        """With `node`, it names that Node, as the token of a pod there does."""
         path = self.api.path("ServiceAccount", account, namespace) + "/token"
-        request = {"spec": {"expirationSeconds": 30 * 24 * 3600}}
+        bound = {"apiVersion": "v1", "kind": "Node", "name": node} if node else None
+        request = {"spec": {"expirationSeconds": 30 * 24 * 3600, "boundObjectRef": bound}}
         return str(json.loads(self.api.request("POST", path, request))["status"]["token"])
 
-    def kubeconfig_for(self, account: str = "muster", namespace: str = NAMESPACE) -> Path:
+    def kubeconfig_for(
+        self, account: str = "muster", namespace: str = NAMESPACE, node: str = ""
+    ) -> Path:
         """A kubeconfig with the rights of one ServiceAccount and no others."""
-        return self._write_kubeconfig(f"{namespace}.{account}", self.token_for(account, namespace))
+        token = self.token_for(account, namespace, node)
+        return self._write_kubeconfig(f"{namespace}.{account}", token)
 
     def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
         own = ("--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "kubectl")

@@ -22,19 +22,20 @@ class Muster:
         kubeconfig: Path | None = None,
         under: Sequence[str | Path] = (),
         forked: bool = False,
+        command: str = "run",
     ) -> None:
         """`under` is a command to run it with, such as a profiler. `forked` starts it sooner."""
         (self.port,) = free_ports(1)
         run: list[str | Path] = [
-            *("run", "--kubeconfig", kubeconfig or plane.kubeconfig_for()),
+            *(command, "--kubeconfig", kubeconfig or plane.kubeconfig_for()),
             *("--listen", f"127.0.0.1:{self.port}"),
             *arguments,
         ]
         if forked:
             self.process = plane.processes.fork_muster(run)
         else:
-            command = [*under, sys.executable, "-m", "muster", *run]
-            self.process = plane.processes.start("muster", command)
+            line = [*under, sys.executable, "-m", "muster", *run]
+            self.process = plane.processes.start("muster", line)
 
     def __enter__(self) -> Self:
         return self
