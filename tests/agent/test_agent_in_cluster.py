@@ -90,6 +90,11 @@ def node(plane, chart, tree, start_muster):
     return Node(plane, tree, start_muster)
 
 
+def exit_status(process):
+    wait_for(lambda: process.returncode is not None, "the command to end")
+    return process.returncode
+
+
 def reason(usage):
     return usage["status"]["conditions"][0]["reason"]
 
@@ -166,7 +171,7 @@ def test_a_rolling_update_keeps_protection_and_the_prediction(tree, node):
     assert "an agent is running" in CliRunner().invoke(app, restore).output
     new.process.kill()
     assert tree.controls() != before
-    assert node.plane.processes.fork_muster(restore).stop(by=0) == 0
+    assert exit_status(node.plane.processes.fork_muster(restore)) == 0
     assert tree.controls() == before
 
 
@@ -260,5 +265,5 @@ def test_the_daemon_set_has_its_pools_nodes_and_only_options_that_exist(plane, c
 def test_a_bad_option_is_named(plane, tmp_path, option, said):
     options = ("--node=n", *NodeTree(tmp_path, Kind()).options(), option.format(tmp_path))
     process = plane.processes.fork_muster(["agent", "--kubeconfig", plane.kubeconfig, *options])
-    assert process.stop(by=0) == 2
+    assert exit_status(process) == 2
     assert said in process.log()
