@@ -5,6 +5,7 @@ import sys
 import typer
 
 from bench.admission.command import admission
+from bench.agent import agent
 from bench.binding import bind
 from bench.differential.command import differential
 from bench.growth.commands import growth, memory
@@ -29,6 +30,7 @@ _COMMANDS = (
     reclaim,
     reclaim_live,
     topology,
+    agent,
     differential,
     plots,
 )

@@ -11,6 +11,7 @@ from agent_pods import GIB, batch, service
 from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
+from bench.agent import measure
 from muster.cli import app
 from muster.sandbox import manifests
 from muster.sandbox.amounts import quantity
@@ -267,3 +268,11 @@ def test_a_bad_option_is_named(plane, tmp_path, option, said):
     process = plane.processes.fork_muster(["agent", "--kubeconfig", plane.kubeconfig, *options])
     assert exit_status(process) == 2
     assert said in process.log()
+
+
+def test_the_benchmark_squeezes_in_one_case_and_not_in_the_other(plane, api, chart):
+    text = "agent: {interval: 100ms}"
+    api.patch("ConfigMap", "muster", {"data": {"config.yaml": text}}, NAMESPACE)
+    cases = measure(plane, Kind(), pods=12, seconds=0.4)
+    assert cases["squeezed"]["batch_cores"] < cases["calm"]["batch_cores"]
+    assert 20 < cases["calm"]["peak_mib"] < 100

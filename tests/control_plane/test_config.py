@@ -79,6 +79,16 @@ def test_the_engine_gets_every_key_by_its_public_name():
             "runtimeClassName": None,
             "startTimeout": "2m",
         },
+        "overcommit": {
+            **{"enabled": False, "staleAfter": "15m", "leastChange": 10},
+            **{"cpuTarget": 75, "memoryTarget": 75, "margin": 10, "peakWindow": "10m"},
+            **{"cpuHorizon": "30m", "memoryHorizon": "6h", "warmUp": "5m"},
+        },
+        "agent": {
+            **{"enforce": True, "interval": "500ms", "reportInterval": "1m"},
+            **{"cpuThreshold": 80, "leastBatchCpu": 5, "memoryThreshold": 85, "killThreshold": 95},
+            **{"gracePeriod": "10s", "idleClass": True, "protectMemory": True, "cpuBurst": 100},
+        },
         "api": {"concurrency": 8},
         "log": {"level": "info"},
     }
