@@ -73,7 +73,9 @@ class _Node:
         self.services = [f"service-{n}" for n in range(pods - pods // 2)]
         self.batch: list[str] = []
         self._millicores = CPUS * 1000 * 4 // 10 // (pods // 2)
-        plane.api.create(manifests.node("n", cpu=CPUS))
+        node = manifests.node("n", cpu=CPUS)
+        node["status"]["allocatable"] = node["status"]["capacity"] | {"memory": "500Gi"}
+        plane.api.create(node)
         for n, name in enumerate(self.services):
             qos = Qos.EXCLUSIVE if n < 2 else Qos.LATENCY_SENSITIVE if n % 2 else None
             pod = manifests.pod(name, cpu=1, memory="4Gi", labels={LABEL: qos} if qos else {})

@@ -34,6 +34,11 @@ def read(plane: ControlPlane, processes: Iterable[Process] = ()) -> Reading:
     return Reading(time.perf_counter(), _cpu(processes), _cpu((plane.etcd, plane.api_server)))
 
 
+def peak_mib(process: Process) -> float:
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
+
+
 def wait_until_idle(plane: ControlPlane) -> None:
     """So that no contender pays for what the set-up has left the servers to do."""
     for _ in range(_MOST_IDLE_TRIES):

@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from bench.growth import population
 from bench.growth.relay import Relay
+from bench.meters import peak_mib
 from muster.sandbox import SandboxError
 from muster.sandbox.api import Object
 from muster.sandbox.control_plane import ControlPlane
@@ -54,14 +54,14 @@ def measure(plane: ControlPlane, relists: int, pods: int) -> Memory:
         Muster(plane, "--no-leader-election", kubeconfig=relay.kubeconfig()) as muster,
     ):
         _wait_for_sync(muster)
-        listed = _peak_mib(muster)
+        listed = peak_mib(muster.process)
         for _ in range(relists):
             _cut_until_expired(relay, muster)
             relay.is_cut = False
             _wait_for_sync(muster)
         if (bound := muster.metric(_POD_PHASES, state="bound")) != pods:
             raise SandboxError(f"Muster counts {bound} bound pods, and there are {pods}")
-        return Memory(listed, _peak_mib(muster))
+        return Memory(listed, peak_mib(muster.process))
 
 
 def _cut_until_expired(relay: Relay, muster: Muster) -> None:
@@ -79,8 +79,3 @@ def _wait_for_sync(muster: Muster) -> None:
     )
     # Time for the first steps and reports.
     time.sleep(3)
-
-
-def _peak_mib(muster: Muster) -> float:
-    lines = Path(f"/proc/{muster.process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024

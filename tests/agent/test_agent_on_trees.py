@@ -310,7 +310,7 @@ def test_damaged_state_is_gone_without(tree, rig, text):
 def test_a_journal_cannot_lead_it_outside_the_cgroup_root(tree, rig):
     outside = tree.root / ".." / "precious"
     outside.write_text("kept")
-    paths = (str(outside), str(outside.resolve()))
+    paths = ("../precious", str(outside.resolve()))
     (tree.state / "journal.json").write_text(json.dumps({each: {each: "lost"} for each in paths}))
     rig.restart()
     rig.guard.restore()

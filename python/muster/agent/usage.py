@@ -7,6 +7,7 @@ import structlog
 from pydantic import TypeAdapter, ValidationError
 
 from muster.agent import metrics
+from muster.agent.node.cgroup import Cgroup
 from muster.agent.node.guard import Condition, Guard, Survey
 from muster.agent.policy import lending
 from muster.agent.policy.amounts import Amounts
@@ -76,9 +77,9 @@ class Usage:
             "pods": [
                 {"namespace": pod.namespace, "name": pod.name}
                 | _quantities(_mean([(s.seconds, s.pods[uid]) for s in surveys if uid in s.pods]))
-                | ({"pressure": found} if (found := _felt(place.group.pressure())) else {})
-                for uid, (pod, place) in guard.placed.items()
-                if uid in surveys[-1].pods
+                | _pressure_on(guard.placed[uid][1].group)
+                for pod in guard.pods
+                if (uid := pod.uid) in surveys[-1].pods
             ],
         }
         if surveys[-1].batch:
@@ -119,8 +120,9 @@ def _mean(samples: Sequence[tuple[float, Amounts]]) -> Amounts:
     return Amounts(round(cpu), samples[-1][1].memory)
 
 
-def _felt(pressure: dict[str, float]) -> dict[str, float]:
-    return {resource: percent for resource, percent in pressure.items() if percent}
+def _pressure_on(group: Cgroup) -> Object:
+    felt = {resource: percent for resource, percent in group.pressure().items() if percent}
+    return {"pressure": felt} if felt else {}
 
 
 def _quantities(amounts: Amounts) -> dict[str, str]:

@@ -95,8 +95,13 @@ def agent(
 
 def _restore(state_dir: Path, cgroup_root: Path) -> None:
     from muster.agent.node.journal import Journal
+    from muster.agent.node.layout import UnknownLayout, detect
     from muster.logs import start_logging
 
+    try:
+        detect(cgroup_root)
+    except UnknownLayout as error:
+        fail(BAD_INPUT, f"--cgroup-root: {error}")
     if not state_dir.is_dir():
         fail(BAD_INPUT, f"--state-dir {state_dir}: no such folder, so no agent has kept anything")
     start_logging()

@@ -138,7 +138,10 @@ class Guard:
     def restore(self) -> int:
         """Returns how many files could not be put back."""
         self._store.remove(FILE)
-        return self._let_go()
+        if not self._layout:
+            self._detect()
+        # Under a wrong root every file would seem to have gone, and the journal would be lost.
+        return self._let_go() if self._layout else 0
 
     def _measure_afresh(self) -> None:
         """What batch pods used before they were known would be taken for the services'."""
@@ -153,14 +156,17 @@ class Guard:
     def _look_around(self) -> None:
         self.capacity = self.machine.capacity()
         if not self.placed:
-            before = self._layout
-            try:
-                self._layout = detect(self._root)
-            except UnknownLayout as error:
-                self._layout, self._unknown_layout = None, str(error)
-            if self._layout != before:
-                self._measure_afresh()
+            self._detect()
         self._is_writable = bool(self._layout and self._layout.is_writable())
+
+    def _detect(self) -> None:
+        before = self._layout
+        try:
+            self._layout = detect(self._root)
+        except UnknownLayout as error:
+            self._layout, self._unknown_layout = None, str(error)
+        if self._layout != before:
+            self._measure_afresh()
 
     def _locate(self, check: bool) -> bool:
         """Whether any pod's cgroup came or went.

@@ -27,13 +27,9 @@ _BARRED = (errno.EROFS, errno.EACCES, errno.EPERM)
 class Journal:
     def __init__(self, store: Store, root: Path) -> None:
         self._store = store
-        self._undo: dict[str, Writes] = {}
+        self._root = f"{root}/"
+        self._undo = _rooted(store.load(FILE, _FORM) or {}, "", self._root)
         """For each file that is held, the writes that put it back."""
-        for path, undo in (store.load(FILE, _FORM) or {}).items():
-            if all(_is_within(Path(each), root) for each in (path, *undo)):
-                self._undo[path] = undo
-            else:
-                log.warning("the journal names a file outside --cgroup-root; ignoring it", file=path)
         self._is_saved = True
         self._written: dict[str, tuple[str, str]] = {}
         """What this agent last wrote, and what the file then read. The kernel rounds some."""
@@ -108,7 +104,7 @@ class Journal:
     def _save(self) -> bool:
         if not self._is_saved:
             try:
-                self._store.save(FILE, _FORM, self._undo)
+                self._store.save(FILE, _FORM, _rooted(self._undo, self._root, ""))
                 self._is_saved, self._cannot_save = True, None
             except OSError as error:
                 self._cannot_save = f"its journal cannot be saved: {error}"
@@ -123,8 +119,13 @@ class Journal:
         self._refused[path] = error
 
 
-def _is_within(path: Path, root: Path) -> bool:
-    return path.is_relative_to(root) and ".." not in path.parts
+def _rooted(undo: dict[str, Writes], old: str, new: str) -> dict[str, Writes]:
+    """The stored paths start below the root, which can be mounted anywhere, and never leave it."""
+    return {
+        new + path.removeprefix(old): {new + key.removeprefix(old): writes[key] for key in writes}
+        for path, writes in undo.items()
+        if not any(".." in each.removeprefix(old) for each in writes)
+    }
 
 
 def _undoing(path: str, found: str) -> Writes:
