@@ -2,12 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from muster.config.section import Section
 from muster.config.values import Duration, Percent, PositiveDuration, Switch
 
-PositivePercent = Annotated[Percent, Field(gt=0)]
+
+def _above_zero(percent: float) -> float:
+    if not percent:
+        raise ValueError("0 would keep every pod out, or count none; write a percent above zero")
+    return percent
+
+
+PositivePercent = Annotated[Percent, AfterValidator(_above_zero)]
 
 
 class Thresholds(Section):
@@ -28,7 +35,7 @@ class Estimates(Section):
 
 class Load(Section):
     source: Literal["none", "metrics", "agent"] = "none"
-    """Where the figures come from: metrics.k8s.io or `muster agent`. With `none`, load is ignored."""
+    """Where the figures come from: metrics.k8s.io, `muster agent`, or nowhere."""
 
     interval: PositiveDuration = "30s"
     """How often metrics.k8s.io is read. Must be above zero."""

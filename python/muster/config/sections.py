@@ -9,9 +9,12 @@ generated from them.
 
 from typing import Annotated, Literal
 
+from pydantic import ValidationInfo, field_validator
+
 from muster.config.admission import Admission, Flavor
 from muster.config.colocation import Agent, Overcommit
 from muster.config.dispatch import Dispatch
+from muster.config.load import Load, Rebalancing
 from muster.config.owners import OwnerKind
 from muster.config.section import Section
 from muster.config.systems import System
@@ -207,6 +210,12 @@ class Settings(Section):
     holders: Holders = Holders()
     """The pods that keep shared cards away from whole-GPU pods."""
 
+    load: Load = Load()
+    """Placing pods by what nodes really use."""
+
+    rebalancing: Rebalancing = Rebalancing()
+    """Moving pods off nodes that stay hot."""
+
     overcommit: Overcommit = Overcommit()
     """Lending batch pods what services reserve and do not use."""
 
@@ -218,6 +227,13 @@ class Settings(Section):
 
     log: Log = Log()
     """Logging."""
+
+    @field_validator("rebalancing")
+    @classmethod
+    def _has_figures(cls, rebalancing: Rebalancing, known: ValidationInfo) -> Rebalancing:
+        if rebalancing.enabled and "load" in known.data and known.data["load"].source == "none":
+            raise ValueError("it needs figures; set load.source to metrics or agent")
+        return rebalancing
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True)

@@ -1,7 +1,7 @@
 //! Seeded histories of pods, reservations, readings and restarts.
 
-use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 
 use super::*;
 
@@ -32,7 +32,7 @@ fn check(stage: &Stage, seed: u64) {
 }
 
 fn play(seed: u64) -> usize {
-    let (mut dice, source) = (SmallRng::seed_from_u64(seed), if seed.is_multiple_of(2) { "agent" } else { "none" });
+    let (mut dice, source) = (ChaCha8Rng::seed_from_u64(seed), if seed.is_multiple_of(2) { "agent" } else { "none" });
     let mut below = |end: u32| dice.random_range(0..end);
     let mut stage = Stage::new(&[8; 3], json!({"load": {"source": source}, "gangs": {"holdAfter": "30s"}}));
     stage.add([queue("own", json!({})), queue("sure", json!({"guarantee": {GPU: 24}}))]);
