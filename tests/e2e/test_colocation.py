@@ -14,7 +14,7 @@ from scene import BOUND, UNSCHEDULABLE
 from muster.sandbox import definitions
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.definitions import definition
-from muster.sandbox.manifests import deployment, node, pod
+from muster.sandbox.manifests import node, pod, replica_set
 from muster.sandbox.reset import remove_all
 
 METRICS = "metrics.k8s.io/v1beta1"
@@ -70,8 +70,8 @@ def test_pods_keep_off_a_hot_node_and_are_moved_off_one_that_stays_hot(cluster, 
     measure(api, n1=5, n2=60)
     cluster.start()
     cluster.eventually(lambda: cluster.muster.metric("muster_nodes_by_load", state="hot"), 1)
-    cluster.run_controllers("deployment", "replicaset")
-    cluster.add(deployment(pod("web", cpu=2), 1))
+    cluster.run_controllers("replicaset")
+    cluster.add(replica_set(pod("web", cpu=2), 1))
     cluster.eventually(lambda: cluster.nodes_of("web"), ["n1"])
 
     name = cluster.pods("web")[0]["metadata"]["name"]
@@ -101,6 +101,8 @@ def test_batch_pods_run_on_what_is_reclaimed_until_the_figures_are_stale(cluster
     report("2020-01-01T00:00:00Z")
     cluster.eventually(published, [None, None])
     cluster.expect(crunch={BOUND: 2, UNSCHEDULABLE: 2})
+    report(datetime.now(UTC).isoformat())
+    cluster.eventually(published, ["5k", "5k"])
 
 
 def test_koordinators_reservation_is_kept_for_its_owner(cluster, api):
