@@ -7,6 +7,7 @@ import typer
 from bench.admission.command import admission
 from bench.agent import agent
 from bench.binding import bind
+from bench.colocation.command import colocation
 from bench.differential.command import differential
 from bench.growth.commands import growth, memory
 from bench.owners import owners
@@ -31,6 +32,7 @@ _COMMANDS = (
     reclaim_live,
     topology,
     agent,
+    colocation,
     differential,
     plots,
 )

@@ -43,6 +43,7 @@ class ApiServer:
         self.watcher = PodWatcher()
         self.evictions = 0
         """Pods, not gangs."""
+        self.node_writes = 0
         self._clock = clock
         self._causes: dict[str, str] = {}
         self._dependents: defaultdict[str, Objects] = defaultdict(list)
@@ -102,7 +103,9 @@ class ApiServer:
             case "mark-disrupted" | "pod-status", _:
                 item["status"] = _merged(item["status"], body["status"])
                 self.store.announce("MODIFIED", item)
-            case "queue-status" | "group-status", _:
+            case "batch-resources", _:
+                self._publish(item, body)
+            case "queue-status" | "group-status" | "reservation-status", _:
                 # The engine remembers what it wrote, so a watch event would tell it nothing.
                 item["status"] = body[0]["value"]
             case "evict", _:
@@ -141,6 +144,20 @@ class ApiServer:
         self._admit(pod, timestamp(self._clock.now))
         self.store.announce("MODIFIED", pod)
         self.watcher.started(pod)
+
+    def _publish(self, node: Object, patch: Object) -> None:
+        def merged(before: Object, changes: Object) -> Object:
+            return {key: value for key, value in (before | changes).items() if value is not None}
+
+        meta, status = node["metadata"], node["status"]
+        meta["annotations"] = merged(meta.get("annotations", {}), patch["metadata"]["annotations"])
+        node["status"] = status | {
+            field: merged(status.get(field, {}), amounts)
+            for field, amounts in patch["status"].items()
+        }
+        self.kubelets[meta["name"]].resize()
+        self.node_writes += 1
+        self.store.announce("MODIFIED", node)
 
     def _evict(self, pod: Object, options: Object) -> None:
         if pods.is_terminating(pod):

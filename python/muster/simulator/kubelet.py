@@ -1,5 +1,6 @@
 """The books of one virtual node: what its pods take, and which cards they have."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -38,10 +39,16 @@ class Kubelet:
     def __init__(self, node: Object) -> None:
         self._node = node
         self._name = node["metadata"]["name"]
-        self._free = _billionths(amounts.amounts(node["status"]["allocatable"]))
+        self._bookings: dict[str, _Booking] = {}
+        self.resize()
         count = self._free.get(GPU, 0) // _NANO
         self._cards = [_Card(f"GPU-{self._name}-{index}") for index in range(count)]
-        self._bookings: dict[str, _Booking] = {}
+
+    def resize(self) -> None:
+        """For when the node has other allocatable amounts. Its cards stay as they are."""
+        self._free = Counter(_billionths(amounts.amounts(self._node["status"]["allocatable"])))
+        for booking in self._bookings.values():
+            self._free.subtract(booking.needs)
 
     def admit(self, pod: Object, since: str) -> Object:
         """Books the pod, and returns its status as it runs."""

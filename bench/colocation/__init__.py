@@ -1,0 +1,1 @@
+"""What colocation adds to CPU use, and what that risks, on a synthetic load in the simulator."""
