@@ -97,7 +97,11 @@ pub fn counters(counters: &Counters, admissions: &Tally) -> Vec<Family> {
             "cause",
             counters.evictions.clone(),
         ),
-        Family::single("muster_dry_run_moves_total", "Pods that rebalancing would have moved.", counters.dry_moves),
+        Family::single(
+            "muster_dry_run_moves_total",
+            "Pods that rebalancing would have moved.",
+            counters.dry_moves,
+        ),
         Family::by(
             "muster_holder_faults_total",
             "Holders given up or lost, by fault.",
@@ -111,8 +115,17 @@ pub fn colocation(engine: &Engine, overcommitted: usize) -> [Family; 2] {
     let [cool, hot, unmeasured] = engine.nodes_by_load();
     let states = [("cool", cool), ("hot", hot), ("unmeasured", unmeasured)];
     [
-        Family::by("muster_nodes_by_load", "Nodes, by their last reading, while load counts.", "state", states),
-        Family::single("muster_overcommitted_nodes", "Nodes that have been given batch resources.", overcommitted as f64),
+        Family::by(
+            "muster_nodes_by_load",
+            "Nodes, by their last reading, while load counts.",
+            "state",
+            states,
+        ),
+        Family::single(
+            "muster_overcommitted_nodes",
+            "Nodes that have been given batch resources.",
+            overcommitted as f64,
+        ),
     ]
 }
 

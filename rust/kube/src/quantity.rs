@@ -121,7 +121,10 @@ pub fn plain(resource: &Resource, amount: Amount) -> String {
 
 fn is_bytes(resource: &Resource) -> bool {
     match resource.plain() {
-        Resource::Other(name) => ["ephemeral-storage", crate::names::BATCH[1]].contains(&name.as_str()) || name.starts_with("hugepages-"),
+        Resource::Other(name) => {
+            ["ephemeral-storage", crate::names::BATCH[1]].contains(&name.as_str())
+                || name.starts_with("hugepages-")
+        }
         other => *other == Resource::Memory,
     }
 }

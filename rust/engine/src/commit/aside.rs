@@ -33,7 +33,12 @@ impl Engine {
         let demand = self.interners.demands.intern(Demand { requests, ..Demand::default() });
         let Some(hold) = hold else {
             let tenure = Tenure::Gathered { is_quota_only: false };
-            return Some(self.ledger.charge(Allocation::new(node, demand, [].into_iter().collect(), tenure)));
+            return Some(self.ledger.charge(Allocation::new(
+                node,
+                demand,
+                [].into_iter().collect(),
+                tenure,
+            )));
         };
         self.ledger.amend(hold, |hold| hold.demand = demand);
         Some(hold)

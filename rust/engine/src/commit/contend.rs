@@ -78,7 +78,9 @@ impl Engine {
         }
         let workload = &self.roster[ticket.workload];
         let kind = workload.claim_in(id).map(|claim| claim.kind);
-        if self.lines[id].prospect.is_hopeless || matches!(verdict.blocker, Blocker::Order(_) | Blocker::Load) {
+        if self.lines[id].prospect.is_hopeless
+            || matches!(verdict.blocker, Blocker::Order(_) | Blocker::Load)
+        {
             kind.inspect(|_| self.drop_claim(ticket.workload));
             return None;
         }

@@ -6,9 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Alarm, Engine};
-use crate::model::{
-    Amount, LoadRules, MEASURED, Name, Reading, Resource, Resources, Time, Usage,
-};
+use crate::model::{Amount, LoadRules, MEASURED, Name, Reading, Resource, Resources, Time, Usage};
 use crate::state::{Allocation, AllocationId, NodeId, PodId, Tenure, Warmth};
 
 /// What a pod that states neither a request nor a limit is taken to use.
@@ -74,7 +72,9 @@ impl Engine {
 
     pub(super) fn is_hot(&self, node: NodeId, reading: &Reading) -> bool {
         let known = self.settings.load.as_ref().zip(self.size_of(node));
-        known.is_some_and(|(rules, size)| (0..2).any(|at| reading.used[at] > size[at] * rules.thresholds[at]))
+        known.is_some_and(|(rules, size)| {
+            (0..2).any(|at| reading.used[at] > size[at] * rules.thresholds[at])
+        })
     }
 
     /// For when the rules have changed.
@@ -87,7 +87,8 @@ impl Engine {
     }
 
     pub(super) fn fresh_reading(&self, node: NodeId) -> Option<Reading> {
-        let (rules, gauge) = (self.settings.load.as_ref()?, self.loads.readings.get(&self.ledger[node].name)?);
+        let (rules, gauge) =
+            (self.settings.load.as_ref()?, self.loads.readings.get(&self.ledger[node].name)?);
         Some(gauge.reading).filter(|reading| rules.is_fresh(reading, self.now))
     }
 
@@ -110,12 +111,17 @@ impl Engine {
                 Some(member) => Some(member.since?.max(pod.started)),
                 None => Some(pod.started),
             });
-            let is_shown = since.zip(reading).is_some_and(|(since, it)| since + rules.warm_up <= it.time);
-            let guess = |at: usize| if peak[at] > 0.0 { peak[at] * rules.estimates[at] } else { UNSTATED[at] };
+            let is_shown =
+                since.zip(reading).is_some_and(|(since, it)| since + rules.warm_up <= it.time);
+            let guess = |at: usize| {
+                if peak[at] > 0.0 { peak[at] * rules.estimates[at] } else { UNSTATED[at] }
+            };
             (!is_shown).then(|| [0, 1].map(guess))
         };
         let guesses = self.ledger.on(node).filter_map(guess);
-        guesses.fold(reading.map_or([0.0; 2], |it| it.used), |sum, it| [0, 1].map(|at| sum[at] + it[at]))
+        guesses.fold(reading.map_or([0.0; 2], |it| it.used), |sum, it| {
+            [0, 1].map(|at| sum[at] + it[at])
+        })
     }
 
     pub(super) fn follow_load(&mut self, node: NodeId) {
@@ -124,7 +130,10 @@ impl Engine {
             let (estimate, reading) = (self.estimate(node, rules), self.fresh_reading(node));
             let headroom = [0, 1].map(|at| size[at] * rules.thresholds[at] - estimate[at]);
             // Otherwise a pod that asks for most of a node could never start.
-            let is_empty = self.ledger.on(node).all(|seat| seat.account.is_none() || seat.tenure == Tenure::Leaving);
+            let is_empty = self
+                .ledger
+                .on(node)
+                .all(|seat| seat.account.is_none() || seat.tenure == Tenure::Leaving);
             if !is_empty || headroom.iter().any(|&left| left < 0.0) {
                 heat = self.beyond(node, headroom, rules);
             }

@@ -182,7 +182,9 @@ impl Engine {
         let is_cool = |&id: &NodeId| {
             let (node, size) = (&self.ledger[id], self.size_of(id).unwrap_or_default());
             let has_headroom = |estimate: Usage| {
-                (0..2).all(|at| estimate[at] + used[at] <= size[at] * (rules.thresholds[at] - policy.margin))
+                (0..2).all(|at| {
+                    estimate[at] + used[at] <= size[at] * (rules.thresholds[at] - policy.margin)
+                })
             };
             id != home
                 && node.tariff().grade() == self.ledger[home].tariff().grade()

@@ -14,8 +14,8 @@ use super::aside::Privilege;
 use super::{Alarm, Engine};
 use crate::evict::Rights;
 use crate::model::{
-    Amount, ClaimKind, Eviction, Name, ReservationPhase as Phase, ReservationSpec, ReservationStatus,
-    Resource, Resources, Span, Time, Users, closest,
+    Amount, ClaimKind, Eviction, Name, ReservationPhase as Phase, ReservationSpec,
+    ReservationStatus, Resource, Resources, Span, Time, Users, closest,
 };
 use crate::state::{
     Account, Allocation, AllocationId, Entitlement, Ledger, LineId, NodeId, PodId, Stage, Tenure,
@@ -97,7 +97,9 @@ impl Engine {
             gone.iter().flat_map(Reservation::holds).for_each(|it| _ = self.ledger.release(it));
         }
         if let Some(spec) = spec {
-            let stored = |(node, count): &(Name, u32)| (node.clone(), Slots { count: *count, ..Slots::default() });
+            let stored = |(node, count): &(Name, u32)| {
+                (node.clone(), Slots { count: *count, ..Slots::default() })
+            };
             let (phase, slots) = (Phase::default(), slots.iter().map(stored).collect());
             let new = || Reservation { spec: spec.clone(), phase, slots };
             self.reservations.all.entry(name.clone()).or_insert_with(new).spec = spec.clone();
@@ -106,15 +108,19 @@ impl Engine {
     }
 
     pub(super) fn review_reservations(&mut self) {
-        let (is_urgent, (affairs, next)) = (std::mem::take(&mut self.reservations.is_urgent), self.reservations.reviewed);
-        let is_due = self.reservations.all.values().any(Reservation::is_live) && affairs != self.affairs();
+        let (is_urgent, (affairs, next)) =
+            (std::mem::take(&mut self.reservations.is_urgent), self.reservations.reviewed);
+        let is_due =
+            self.reservations.all.values().any(Reservation::is_live) && affairs != self.affairs();
         if !(is_urgent || (is_due && self.passed_or_alarm(next, Alarm::Stir))) {
             return;
         }
         for each in self.reservations.all.values_mut().filter(|it| it.phase != Phase::Spent) {
             each.phase = each.spec.phase(self.now);
             let next = [Some(each.spec.start), each.spec.end].into_iter().flatten();
-            self.agenda.alarms.extend(next.filter(|&it| it > self.now).map(|it| (it, Alarm::Reservations)));
+            self.agenda
+                .alarms
+                .extend(next.filter(|&it| it > self.now).map(|it| (it, Alarm::Reservations)));
         }
         let has_moved = self.site_reservations();
         let names = self.reservations.all.values().flat_map(|it| it.slots.keys());
@@ -125,11 +131,16 @@ impl Engine {
             self.churn.note_change();
             self.field = None;
             self.roster.touch_where(|workload| workload.count(Stage::UNPLACED) > 0);
-            self.lines.ids().collect_vec().into_iter().for_each(|id| self.lines.wake(&self.ledger, id));
+            self.lines
+                .ids()
+                .collect_vec()
+                .into_iter()
+                .for_each(|id| self.lines.wake(&self.ledger, id));
         }
         let active = self.reservations.in_phase(Phase::Active).filter(|(_, it)| !it.spec.is_meek);
         active.map(|(name, _)| name.clone()).collect_vec().iter().for_each(|it| self.clear_for(it));
-        let pause = Span(PAUSE.0 + (self.ledger.allocations().len() / ALLOCATIONS_A_MILLISECOND) as u64);
+        let pause =
+            Span(PAUSE.0 + (self.ledger.allocations().len() / ALLOCATIONS_A_MILLISECOND) as u64);
         self.reservations.reviewed = (self.affairs(), self.now + pause);
     }
 
@@ -164,11 +175,16 @@ impl Engine {
                 Phase::Active => self.users_on(node, &each.spec, &size, &mut counted),
                 _ => (Vec::new(), size.clone()),
             };
-            let is_sent = |&pod: &PodId| self.roster.stage(pod).is_some_and(|it| Stage::SENT.contains(&it));
+            let is_sent =
+                |&pod: &PodId| self.roster.stage(pod).is_some_and(|it| Stage::SENT.contains(&it));
             if each.spec.is_for_once && users.iter().any(is_sent) {
                 phase = Phase::Spent;
             }
-            let kept = if matches!(phase, Phase::Booked | Phase::Active) { left.clone() } else { Resources::default() };
+            let kept = if matches!(phase, Phase::Booked | Phase::Active) {
+                left.clone()
+            } else {
+                Resources::default()
+            };
             let hold = self.set_aside(node, *hold, kept);
             let each = self.reservations.all.get_mut(&name).expect("it is there");
             let slots = each.slots.get_mut(&node_name).expect("it is there");
@@ -203,7 +219,10 @@ impl Engine {
             let mut taken = seat.demand.requests.clone();
             let opened = seat.cards.iter().filter(|&&card| cards.insert(card)).count();
             taken.update(&Resource::Gpu, |whole| whole + Amount::units(opened as u64));
-            let after: Resources = left.iter().map(|(it, amount)| (it.clone(), amount.saturating_sub(taken.get(&it)))).collect();
+            let after: Resources = left
+                .iter()
+                .map(|(it, amount)| (it.clone(), amount.saturating_sub(taken.get(&it))))
+                .collect();
             if std::mem::replace(&mut left, after) != left || opened < seat.cards.len() {
                 counted.push(id);
                 users.extend(seat.pod);
@@ -218,11 +237,18 @@ impl Engine {
             && seat.account.as_ref().is_some_and(|it| self.may_use_reservation(spec, it, seat.pod))
     }
 
-    fn may_use_reservation(&self, spec: &ReservationSpec, account: &Account, pod: Option<PodId>) -> bool {
+    fn may_use_reservation(
+        &self,
+        spec: &ReservationSpec,
+        account: &Account,
+        pod: Option<PodId>,
+    ) -> bool {
         let queues = &self.ledger.queues;
         match &spec.users {
             Users::Nobody => false,
-            Users::Queue(name) => queues.find(&account.queue).is_some_and(|own| queues.lineage(own).any(|id| queues[id].name == *name)),
+            Users::Queue(name) => queues
+                .find(&account.queue)
+                .is_some_and(|own| queues.lineage(own).any(|id| queues[id].name == *name)),
             Users::Pods(patterns) => pod.map(|pod| &self.roster.pods[pod]).is_some_and(|pod| {
                 let owner = pod.member.as_ref().and_then(|member| member.owner.as_deref());
                 patterns.iter().any(|it| it.matches(&pod.name, &pod.labels, owner))
@@ -247,9 +273,14 @@ impl Engine {
     }
 
     /// The active ones that a line's first workload may use.
-    pub(super) fn own_reservations(&self, line: LineId, ticket: Ticket) -> impl Iterator<Item = &Reservation> {
+    pub(super) fn own_reservations(
+        &self,
+        line: LineId,
+        ticket: Ticket,
+    ) -> impl Iterator<Item = &Reservation> {
         let active = self.reservations.in_phase(Phase::Active).map(|(_, it)| it);
-        active.filter(move |it| self.is_for(&it.spec, ticket.workload, &self.lines[line].ask.account))
+        active
+            .filter(move |it| self.is_for(&it.spec, ticket.workload, &self.lines[line].ask.account))
     }
 
     pub(super) fn reserved_for(&self, line: LineId, ticket: Ticket) -> Privilege {
@@ -261,7 +292,8 @@ impl Engine {
     pub(super) fn passable_reservations(&self, id: LineId, ticket: Ticket) -> Vec<AllocationId> {
         let (line, mut holds) = (&self.lines[id], Vec::new());
         for (_, each) in self.reservations.in_phase(Phase::Booked) {
-            let ends_in_time = line.ask.stay.end(self.now).is_some_and(|end| end.gone <= each.spec.start);
+            let ends_in_time =
+                line.ask.stay.end(self.now).is_some_and(|end| end.gone <= each.spec.start);
             let will_yield = || {
                 let rights = Rights::new(&self.ledger, line.queue, &line.cost, &[]);
                 rights.entitlement() != Entitlement::Guarantee
@@ -278,9 +310,16 @@ impl Engine {
         holds
     }
 
-    pub(super) fn reservation_in_the_way(&self, id: LineId, ticket: Ticket, nodes: &[NodeId]) -> Option<Name> {
-        let passed = [self.passable_reservations(id, ticket), self.reserved_for(id, ticket).holds].concat();
-        let is_in_the_way = |hold| nodes.contains(&self.ledger[hold].node) && !passed.contains(&hold);
+    pub(super) fn reservation_in_the_way(
+        &self,
+        id: LineId,
+        ticket: Ticket,
+        nodes: &[NodeId],
+    ) -> Option<Name> {
+        let passed =
+            [self.passable_reservations(id, ticket), self.reserved_for(id, ticket).holds].concat();
+        let is_in_the_way =
+            |hold: AllocationId| nodes.contains(&self.ledger[hold].node) && !passed.contains(&hold);
         let mut all = self.reservations.all.iter();
         all.find(|(_, it)| it.holds().any(is_in_the_way)).map(|(name, _)| name.clone())
     }
@@ -294,12 +333,17 @@ impl Engine {
         let mut holds = self.reservations.in_phase(Phase::Active).flat_map(|(_, it)| it.holds());
         let is_overrun = holds.any(|hold| {
             let Allocation { node, demand, .. } = &self.ledger[hold];
-            nodes.contains(node) && !own.contains(&hold) && !has_free(&self.ledger, *node, &demand.requests)
+            nodes.contains(node)
+                && !own.contains(&hold)
+                && !has_free(&self.ledger, *node, &demand.requests)
         });
         drop(holds);
         if is_overrun {
             self.drop_deposit(ticket.workload);
-            if self.roster[ticket.workload].claim_in(id).is_some_and(|it| it.kind == ClaimKind::Evicting) {
+            if self.roster[ticket.workload]
+                .claim_in(id)
+                .is_some_and(|it| it.kind == ClaimKind::Evicting)
+            {
                 self.drop_claim(ticket.workload);
             }
         }
@@ -308,7 +352,9 @@ impl Engine {
     /// What all the active reservations of slots still keep on a node.
     fn still_due(&self, node: &Name) -> Resources {
         let (mut due, active) = (Resources::default(), self.reservations.in_phase(Phase::Active));
-        let holds = active.filter(|(_, it)| it.spec.slot.is_some()).filter_map(|(_, it)| it.slots.get(node)?.hold);
+        let holds = active
+            .filter(|(_, it)| it.spec.slot.is_some())
+            .filter_map(|(_, it)| it.slots.get(node)?.hold);
         holds.for_each(|hold| due += &self.ledger[hold].demand.requests);
         due
     }
@@ -316,11 +362,20 @@ impl Engine {
     /// The nodes of an active reservation on which other pods of Muster's are in its way.
     fn occupied(&self, each: &Reservation) -> Vec<NodeId> {
         let is_occupied = |&node: &NodeId| {
-            let is_other = |it: &Allocation| it.tenure == Tenure::Staying && it.account.is_some() && !self.is_user(&each.spec, it);
+            let is_other = |it: &Allocation| {
+                it.tenure == Tenure::Staying
+                    && it.account.is_some()
+                    && !self.is_user(&each.spec, it)
+            };
             self.ledger.on(node).any(is_other)
-                && (each.spec.slot.is_none() || !has_free(&self.ledger, node, &self.still_due(&self.ledger[node].name)))
+                && (each.spec.slot.is_none()
+                    || !has_free(&self.ledger, node, &self.still_due(&self.ledger[node].name)))
         };
-        each.slots.keys().filter_map(|name| self.ledger.find_node(name)).filter(is_occupied).collect()
+        each.slots
+            .keys()
+            .filter_map(|name| self.ledger.find_node(name))
+            .filter(is_occupied)
+            .collect()
     }
 
     fn clear_for(&mut self, name: &Name) {
@@ -340,7 +395,9 @@ impl Engine {
                 seat => promised.extend((seat.tenure == Tenure::Held).then_some(id)),
             }
         }
-        let dues = nodes.iter().map(|&node| spec.slot.as_ref().map(|_| self.still_due(&self.ledger[node].name)));
+        let dues = nodes
+            .iter()
+            .map(|&node| spec.slot.as_ref().map(|_| self.still_due(&self.ledger[node].name)));
         let (dues, mut victims) = (dues.collect_vec(), Vec::new());
         let mut txn = self.ledger.begin();
         promised.into_iter().for_each(|hold| txn.lift(hold));
@@ -364,13 +421,18 @@ impl Engine {
             status.nodes.push((name.clone(), slots.count));
             status.reserved += &self.slots_size(&each.spec, node, slots.count);
             status.used += &slots.used;
-            status.users.extend(slots.users.iter().filter_map(|&pod| Some(self.roster.pods.get(pod)?.name.clone())));
+            status.users.extend(
+                slots.users.iter().filter_map(|&pod| Some(self.roster.pods.get(pod)?.name.clone())),
+            );
         }
         if each.phase == Phase::Active {
-            status.occupied = self.occupied(each).into_iter().map(|id| self.ledger[id].name.clone()).collect();
+            status.occupied =
+                self.occupied(each).into_iter().map(|id| self.ledger[id].name.clone()).collect();
         }
         let queues = &self.ledger.queues;
-        if let Users::Queue(queue) = &each.spec.users && queues.find(queue).is_none() {
+        if let Users::Queue(queue) = &each.spec.users
+            && queues.find(queue).is_none()
+        {
             status.missing_queue = Some(closest(queue, queues.ids().map(|id| &queues[id].name)));
         }
         Some(status)

@@ -141,7 +141,8 @@ impl Engine {
         lifted: &[AllocationId],
     ) -> Result<usize, Blocker> {
         let claiming = self.claiming_line(id, ticket);
-        let (doomed, privilege) = (self.doomed_for(ticket.workload, claiming), self.privilege(id, ticket));
+        let (doomed, privilege) =
+            (self.doomed_for(ticket.workload, claiming), self.privilege(id, ticket));
         let Self { ledger, lines, placer, roster, holder_demand: holder, .. } = self;
         let (line, workload) = (&lines[id], &mut roster.workloads[ticket.workload]);
         let (account, avoid) = (Some(&line.ask.account), &workload.avoid[..]);
@@ -162,7 +163,8 @@ impl Engine {
         }
         let (want, tenure) = (&line.ask.want, Tenure::Staying);
         let first = Some(&privilege.nodes).filter(|nodes| !nodes.is_empty()).and_then(|nodes| {
-            Attempt { placer, txn: &mut txn, account, tenure, avoid, holder }.place_among(want, nodes)
+            Attempt { placer, txn: &mut txn, account, tenure, avoid, holder }
+                .place_among(want, nodes)
         });
         let attempt = Attempt { placer, txn: &mut txn, account, tenure, avoid, holder };
         let known = if want.is_plain() { &[] } else { &held[..] };

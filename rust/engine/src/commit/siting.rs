@@ -37,7 +37,8 @@ impl Engine {
         for (place, name) in order.iter().enumerate() {
             let each = &self.reservations.all[name];
             let earlier = order[..place].iter().map(|name| &self.reservations.all[name]);
-            let rivals = earlier.filter(|it| it.is_live() && it.spec.overlaps(&each.spec)).collect_vec();
+            let rivals =
+                earlier.filter(|it| it.is_live() && it.spec.overlaps(&each.spec)).collect_vec();
             let counts = match each.phase {
                 ReservationPhase::Spent => continue,
                 ReservationPhase::Invalid | ReservationPhase::Expired => BTreeMap::new(),
@@ -63,13 +64,19 @@ impl Engine {
         let nodes = self.ledger.node_ids().filter(suits);
         let Some((mut missing, field)) = spec.count.zip(field) else {
             // Maintenance ends, and two queues would keep each other out.
-            let is_taken = |name| rivals.iter().any(|it| it.spec.users != Users::Nobody && it.slots.contains_key(name));
+            let is_taken = |name| {
+                rivals
+                    .iter()
+                    .any(|it| it.spec.users != Users::Nobody && it.slots.contains_key(name))
+            };
             let names = nodes.map(|id| &self.ledger[id].name).filter(|name| !is_taken(*name));
             return names.map(|name| (name.clone(), 1)).collect();
         };
         let sites = nodes.map(|id| self.site(id, each, rivals, field));
         // The tightest first, so that whole nodes stay whole.
-        let sites = sites.sorted_by(|a, b| (a.taints, a.free, &a.name).cmp(&(b.taints, b.free, &b.name))).collect_vec();
+        let sites = sites
+            .sorted_by(|a, b| (a.taints, a.free, &a.name).cmp(&(b.taints, b.free, &b.name)))
+            .collect_vec();
         let rounds: &[fn(&Site) -> u32] = match spec.is_meek {
             true => &[|it| it.present.min(it.possible), |it| it.free],
             false => &[
@@ -87,7 +94,12 @@ impl Engine {
                 (*count, missing) = (*count + more, missing - more);
             }
         }
-        sites.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(|(it, count)| (it.name, count)).collect()
+        sites
+            .into_iter()
+            .zip(counts)
+            .filter(|(_, count)| *count > 0)
+            .map(|(it, count)| (it.name, count))
+            .collect()
     }
 
     fn site(&self, id: NodeId, each: &Reservation, rivals: &[&Reservation], field: &Field) -> Site {
@@ -98,9 +110,12 @@ impl Engine {
             let slots = rival.slots.get(&node.name);
             slots.inspect(|it| promised += &self.slots_size(&rival.spec, id, it.count));
         }
-        let (firm, reserved): (FxHashSet<PodId>, _) = (field.firm_on(id).collect(), |seat: &Allocation| {
-            rivals.iter().any(|it| it.slots.contains_key(&node.name) && self.is_user(&it.spec, seat))
-        });
+        let (firm, reserved): (FxHashSet<PodId>, _) =
+            (field.firm_on(id).collect(), |seat: &Allocation| {
+                rivals
+                    .iter()
+                    .any(|it| it.slots.contains_key(&node.name) && self.is_user(&it.spec, seat))
+            });
         let lasts = |seat: &&Allocation| {
             let member = seat.pod.and_then(|pod| self.roster.pods[pod].member.as_ref());
             let end = member.and_then(|member| self.roster[member.workload].end());
@@ -110,12 +125,15 @@ impl Engine {
         };
         let seats = self.ledger.on(id).filter(lasts).collect_vec();
         let fit = |stays: &dyn Fn(&Allocation) -> bool| {
-            let mut own = seats.iter().filter(|seat| seat.account.is_some() && stays(seat)).peekable();
+            let mut own =
+                seats.iter().filter(|seat| seat.account.is_some() && stays(seat)).peekable();
             let Some(slot) = &spec.slot else {
                 return u32::from(own.peek().is_none() && promised == Resources::default());
             };
             let (mut used, mut cards) = (promised.clone(), FxHashSet::default());
-            for seat in own.chain(seats.iter().filter(|seat| seat.account.is_none() && seat.pod.is_some())) {
+            for seat in
+                own.chain(seats.iter().filter(|seat| seat.account.is_none() && seat.pod.is_some()))
+            {
                 used += &seat.demand.requests;
                 cards.extend(seat.cards.iter().copied());
             }
@@ -125,7 +143,8 @@ impl Engine {
         let is_firm = |seat: &Allocation| seat.pod.is_some_and(|pod| firm.contains(&pod));
         let present = each.slots.get(&node.name).map_or(0, |it| it.count);
         // A node that is closed is of no use to a queue, but may well be so for its maintenance.
-        let if_open = |slots: u32| if real.is_closed && spec.users != Users::Nobody { 0 } else { slots };
+        let if_open =
+            |slots: u32| if real.is_closed && spec.users != Users::Nobody { 0 } else { slots };
         Site {
             name: node.name.clone(),
             present,

@@ -91,7 +91,8 @@ impl Field {
         self.seats_on(node).iter().map(|&seat| &self.seats[seat]).filter_map(|seat| {
             let unit = &self[seat.unit];
             let is_free = !(unit.is_vetoed || unit.is_reserved || self.is_gone(seat.unit));
-            (is_free && unit.is_movable && unit.seats.len() == 1).then_some((seat.pod, unit.priority))
+            (is_free && unit.is_movable && unit.seats.len() == 1)
+                .then_some((seat.pod, unit.priority))
         })
     }
 
@@ -103,7 +104,11 @@ impl Field {
         };
         let mark = self.gauges.mark();
         self.units[id].is_taken = self.draw_dues(id, true);
-        if self[id].is_taken { self.gauges.commit() } else { self.gauges.roll_back(mark) }
+        if self[id].is_taken {
+            self.gauges.commit()
+        } else {
+            self.gauges.roll_back(mark)
+        }
         self[id].is_taken
     }
 

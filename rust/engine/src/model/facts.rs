@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::{
     Amount, Demand, Labels, Limits, Mounts, Name, PodTerm, Portion, Quota, Rank, Rates,
-    Requirement, Resources, Rules, Segments, Span, Taint, Tariff, Text, Time, Toleration, Topology, Usage,
+    Requirement, Resources, Rules, Segments, Span, Taint, Tariff, Text, Time, Toleration, Topology,
+    Usage,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

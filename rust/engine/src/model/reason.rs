@@ -404,14 +404,32 @@ pub enum QueueFlaw {
 /// Why Muster stops a bound pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Eviction {
-    GangBroken { gang: Name, timeout: Span },
-    CardLost { node: Name, device: Option<Name> },
-    Displaced { ground: Ground, by: Claimant },
-    TimeLimit { limit: Span },
-    Drained { queue: Name },
-    Reserved { reservation: Name },
+    GangBroken {
+        gang: Name,
+        timeout: Span,
+    },
+    CardLost {
+        node: Name,
+        device: Option<Name>,
+    },
+    Displaced {
+        ground: Ground,
+        by: Claimant,
+    },
+    TimeLimit {
+        limit: Span,
+    },
+    Drained {
+        queue: Name,
+    },
+    Reserved {
+        reservation: Name,
+    },
     /// With the hot node, and the one where room is held for its replacement.
-    Rebalanced { from: Name, to: Name },
+    Rebalanced {
+        from: Name,
+        to: Name,
+    },
 }
 
 /// The right by which waiting work takes the place of running work.

@@ -1,8 +1,6 @@
 //! Room that is booked for a time.
 
-use super::{
-    Labels, Name, Owner, PodRef, Requirement, Resources, Rules, Text, Time, all_hold,
-};
+use super::{Labels, Name, Owner, PodRef, Requirement, Resources, Rules, Text, Time, all_hold};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReservationSpec {

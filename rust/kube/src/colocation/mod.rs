@@ -7,8 +7,8 @@ mod polling;
 use muster_engine::Engine;
 use muster_engine::model::{Name, Time};
 
-pub use self::overcommit::{Batch, ShownNode};
 use self::overcommit::Overcommit;
+pub use self::overcommit::{Batch, ShownNode};
 use self::polling::{Poll, Polling};
 use crate::settings::{self, Load, LoadSource};
 use crate::write::Request;

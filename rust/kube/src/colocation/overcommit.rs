@@ -20,7 +20,9 @@ pub struct Batch(pub [u64; 2]);
 
 impl Batch {
     pub fn of_cpu_and_memory([cpu, memory]: [Amount; 2]) -> Self {
-        let whole = |amount: Amount, unit: Amount| (amount.nanos() / unit.nanos()).try_into().unwrap_or(u64::MAX);
+        let whole = |amount: Amount, unit: Amount| {
+            (amount.nanos() / unit.nanos()).try_into().unwrap_or(u64::MAX)
+        };
         Self([whole(cpu, Amount::MILLI), whole(memory, Amount::ONE)])
     }
 }
@@ -63,13 +65,16 @@ impl Overcommit {
     }
 
     pub fn saw_usage(&mut self, name: &Name, reclaimable: Option<(Time, Batch)>) {
-        self.change(name, |entry| std::mem::replace(&mut entry.reclaimable, reclaimable) != reclaimable);
+        self.change(name, |entry| {
+            std::mem::replace(&mut entry.reclaimable, reclaimable) != reclaimable
+        });
     }
 
     fn change(&mut self, name: &Name, is_news: impl FnOnce(&mut Entry) -> bool) {
         let entry = self.entries.entry(name.clone()).or_default();
         let is_news = is_news(entry) && entry.failures == 0;
-        let has_figures = entry.reclaimable.is_some() || entry.node.is_some_and(|it| it.batch.is_some());
+        let has_figures =
+            entry.reclaimable.is_some() || entry.node.is_some_and(|it| it.batch.is_some());
         if entry.node.is_none() && entry.reclaimable.is_none() {
             self.schedule(name, None);
             self.entries.remove(name);
@@ -80,7 +85,8 @@ impl Overcommit {
 
     fn schedule(&mut self, name: &Name, time: Option<Time>) {
         let Some(entry) = self.entries.get_mut(name).filter(|it| !it.is_in_flight) else { return };
-        std::mem::replace(&mut entry.due, time).map(|before| self.due.remove(&(before, name.clone())));
+        std::mem::replace(&mut entry.due, time)
+            .map(|before| self.due.remove(&(before, name.clone())));
         self.due.extend(time.map(|time| (time, name.clone())));
     }
 
@@ -91,15 +97,19 @@ impl Overcommit {
     pub fn next(&mut self, now: Time) -> Option<(Request, Chore)> {
         while let Some((_, name)) = self.due.first().filter(|(time, _)| *time <= now).cloned() {
             let (Entry { node, reclaimable, .. }, rules) = (&self.entries[&name], self.rules);
-            let is_fresh = |(time, _): &(Time, _)| now < *time + rules.stale_after && *time < now + rules.stale_after;
+            let is_fresh = |(time, _): &(Time, _)| {
+                now < *time + rules.stale_after && *time < now + rules.stale_after
+            };
             let (node, fresh) = (*node, reclaimable.filter(is_fresh).filter(|_| rules.enabled));
             self.schedule(&name, fresh.map(|(time, _)| time + rules.stale_after));
             let Some(ShownNode { size, batch: shown }) = node else { continue };
             let wanted = fresh.map(|(_, it)| Batch([0, 1].map(|at| it.0[at].min(size.0[at]))));
             let differs = |(wanted, shown): (Batch, Batch)| {
                 (0..2).any(|at| {
-                    let least = (shown.0[at] as f64 * rules.least_change / 100.0).max(size.0[at] as f64 * NOISE);
-                    wanted.0[at].abs_diff(shown.0[at]) as f64 > least || (wanted.0[at] == 0 && shown.0[at] > 0)
+                    let least = (shown.0[at] as f64 * rules.least_change / 100.0)
+                        .max(size.0[at] as f64 * NOISE);
+                    wanted.0[at].abs_diff(shown.0[at]) as f64 > least
+                        || (wanted.0[at] == 0 && shown.0[at] > 0)
                 })
             };
             if wanted.zip(shown).map_or(wanted != shown, differs) {
@@ -136,5 +146,6 @@ fn publication(node: &Name, batch: Option<Batch>) -> Request {
         "metadata": {"annotations": {names::OVERCOMMIT: batch.map(|_| "true")}},
         "status": {"capacity": amounts, "allocatable": amounts},
     });
-    Request::new("batch-resources", "PATCH", format!("/api/v1/nodes/{node}/status")).with(MERGE_PATCH, &patch)
+    Request::new("batch-resources", "PATCH", format!("/api/v1/nodes/{node}/status"))
+        .with(MERGE_PATCH, &patch)
 }

@@ -94,7 +94,9 @@ impl Polling {
         }
         self.nodes.sort();
         // One that is only left out of an answer keeps its last reading, until that is stale.
-        for name in before.into_iter().filter(|it| self.nodes.binary_search(it).is_err()).collect_vec() {
+        for name in
+            before.into_iter().filter(|it| self.nodes.binary_search(it).is_err()).collect_vec()
+        {
             match engine.node(&name) {
                 Some(_) => self.nodes.push(name),
                 None => engine.observe_reading(&name, None),

@@ -147,7 +147,10 @@ impl Migration {
                 notes.push(Note::new("spec.active", why));
             } else if is_foreign && kind == PROFILE {
                 self.systems.insert(System::Koordinator);
-                notes.push(Note::new("spec", "to do without takeOver, add it to the setting profiles"));
+                notes.push(Note::new(
+                    "spec",
+                    "to do without takeOver, add it to the setting profiles",
+                ));
             } else if is_foreign && !is_work {
                 notes.push(Note::new(
                     "spec",
@@ -190,7 +193,10 @@ impl Migration {
                 }
             }
             Meaning::Reservation(_) => {
-                notes.push(Note::new("spec", "to do without takeOver, make a Reservation of Muster's for its owners' queue"));
+                notes.push(Note::new(
+                    "spec",
+                    "to do without takeOver, make a Reservation of Muster's for its owners' queue",
+                ));
             }
             Meaning::Groups(_) | Meaning::Domain(_) | Meaning::Nothing => {}
         }

@@ -177,7 +177,12 @@ pub const DIALECTS: [Dialect; 27] = {
         ),
         dialect(groups(SIGS), koordinator, Some(CoschedulingGroup), upstream::coscheduling),
         dialect(layers, koordinator, None, koordinator::layers),
-        dialect([layers[0], "Reservation", "reservations"], koordinator, Some(Reservation), reservation::read),
+        dialect(
+            [layers[0], "Reservation", "reservations"],
+            koordinator,
+            Some(Reservation),
+            reservation::read,
+        ),
         dialect(groups("scheduling.x-k8s.io/v1alpha1"), None, None, upstream::coscheduling),
         dialect(groups("scheduling.k8s.io/v1beta1"), None, None, upstream::group),
         dialect(groups("scheduling.k8s.io/v1alpha3"), None, None, upstream::group),

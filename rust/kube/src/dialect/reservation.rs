@@ -58,7 +58,8 @@ fn read_template(fields: &mut Fields, spec: &mut ReservationSpec) {
         template = json!({"spec": {}});
     }
     let node = template["spec"]["nodeName"].as_str().filter(|it| !it.is_empty()).map(Name::from);
-    let mut model = match StandIn::of_template(template, &Name::default(), None, Default::default()) {
+    let mut model = match StandIn::of_template(template, &Name::default(), None, Default::default())
+    {
         Ok((model, _)) => model,
         Err(cause) => return fields.refuse("template", &format!("cannot be read: {cause}")),
     };
@@ -78,7 +79,8 @@ fn read_template(fields: &mut Fields, spec: &mut ReservationSpec) {
 }
 
 fn pattern(fields: &mut Fields) -> PodPattern {
-    let ignored = ["apiVersion", "controller", "blockOwnerDeletion"].map(|key| format!("controller.{key}"));
+    let ignored =
+        ["apiVersion", "controller", "blockOwnerDeletion"].map(|key| format!("controller.{key}"));
     let others = ["apiVersion", "kind", "resourceVersion"].map(|key| format!("object.{key}"));
     ignored.iter().chain(&others).for_each(|path| fields.skip(path));
     let selector: Selector = fields.take("labelSelector").unwrap_or_default();
@@ -93,6 +95,7 @@ fn pattern(fields: &mut Fields) -> PodPattern {
         name: text("object.name"),
         uid: text("object.uid"),
         labels,
-        owner: Some(Owner { kind, name, uid, ..Owner::default() }).filter(|it| *it != Owner::default()),
+        owner: Some(Owner { kind, name, uid, ..Owner::default() })
+            .filter(|it| *it != Owner::default()),
     }
 }

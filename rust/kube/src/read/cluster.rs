@@ -98,7 +98,8 @@ impl Object for Node {
         };
         let capacity = round_as_the_kubelet_does(&self.status.allocatable.amounts().collect());
         let is_marked = self.metadata.annotations.get(names::OVERCOMMIT).is_some();
-        let units = |name| (capacity.get(&names::resource(name)).nanos() / Amount::ONE.nanos()) as u64;
+        let units =
+            |name| (capacity.get(&names::resource(name)).nanos() / Amount::ONE.nanos()) as u64;
         let size = Batch::of_cpu_and_memory(MEASURED.map(|each| capacity.get(&each)));
         let batch = is_marked.then(|| Batch(names::BATCH.map(units)));
         to.colocation.overcommit.saw_node(&name, is_ours.then_some(ShownNode { size, batch }));

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use muster_engine::model::{
-    Departure, GroupSpec, Name, Policy, Preemption, QueueSpec, QueueState, Quota, Resource, Segments, Span,
-    SubgroupSpec, Tenancy, Topology, Victims,
+    Departure, GroupSpec, Name, Policy, Preemption, QueueSpec, QueueState, Quota, Resource,
+    Segments, Span, SubgroupSpec, Tenancy, Topology, Victims,
 };
 use serde::Deserialize;
 use serde_json::Value;

@@ -131,9 +131,11 @@ pub fn requests(spec: &PodSpec, status: &PodStatus) -> Resources {
 
 /// The greater of its requests and its limits. `None` for a batch pod.
 pub fn peak(spec: &PodSpec, requests: &Resources) -> Option<Usage> {
-    let is_batch = |(resource, _): (Resource, _)| names::BATCH.contains(&names::resource_name(&resource));
+    let is_batch =
+        |(resource, _): (Resource, _)| names::BATCH.contains(&names::resource_name(&resource));
     let sidecars = spec.init_containers.iter().filter(|container| container.is_sidecar());
-    let limits = sidecars.chain(spec.containers.iter().flatten()).map(|it| it.resources.limits.or_zero());
+    let limits =
+        sidecars.chain(spec.containers.iter().flatten()).map(|it| it.resources.limits.or_zero());
     let sum = limits.fold([0.0; 2], |sum, it| [sum[0] + it[0], sum[1] + it[1]]);
     let own = spec.resources.limits.or_zero();
     let peak = |at: usize| requests.get(&MEASURED[at]).approximate().max(sum[at]).max(own[at]);

@@ -64,7 +64,8 @@ impl Object for NodeUsage {
     }
 
     fn observe(self, to: &mut Audience<'_>) {
-        let (name, Spec { time, node, batch, reclaimable, pods }) = (&self.metadata.name, self.spec);
+        let (name, Spec { time, node, batch, reclaimable, pods }) =
+            (&self.metadata.name, self.spec);
         let (time, batch) = (parse_time(&time), batch.or_zero());
         let reclaimable = reclaimable.amounts().map(Batch::of_cpu_and_memory);
         to.colocation.overcommit.saw_usage(name, time.zip(reclaimable));
@@ -75,7 +76,8 @@ impl Object for NodeUsage {
         let used = node.read().map(|all| [0, 1].map(|at| (all[at] - batch[at]).max(0.0)));
         to.engine.observe_reading(name, time.zip(used).map(|(time, used)| Reading { time, used }));
         to.engine.observe_pod_use(name, |pod| {
-            let own = pods.iter().find(|it| (&it.name, &it.namespace) == (&pod.name, &pod.namespace))?;
+            let own =
+                pods.iter().find(|it| (&it.name, &it.namespace) == (&pod.name, &pod.namespace))?;
             RawUsage { cpu: own.cpu.clone(), memory: own.memory.clone() }.read()
         });
     }

@@ -38,14 +38,21 @@ impl Spec {
     fn read(self, meta: &Meta) -> ReservationSpec {
         let (mut flaw, created) = (None, meta.created());
         let start = self.start.as_ref().map_or(Ok(created), |text| {
-            parse_time(text).ok_or(format!("spec.start {} is not a time such as 2027-01-08T09:00:00Z", quoted(text)))
+            parse_time(text).ok_or(format!(
+                "spec.start {} is not a time such as 2027-01-08T09:00:00Z",
+                quoted(text)
+            ))
         });
         let start = or_note(start, &mut flaw);
         let duration = self.duration.as_ref().map(|raw| {
             let span = parse_span(&raw.text()).filter(|&span| span > Span(0));
-            span.ok_or(format!("spec.duration {} is not a duration above zero, such as 90s, 1h30m or 7d", quoted(&raw.text())))
+            span.ok_or(format!(
+                "spec.duration {} is not a duration above zero, such as 90s, 1h30m or 7d",
+                quoted(&raw.text())
+            ))
         });
-        let (duration, slot) = (or_note(duration.transpose(), &mut flaw), or_note(self.slot(), &mut flaw));
+        let (duration, slot) =
+            (or_note(duration.transpose(), &mut flaw), or_note(self.slot(), &mut flaw));
         ReservationSpec {
             uid: meta.uid.clone(),
             users: unless_empty(self.queue).map_or(Users::Nobody, Users::Queue),
@@ -67,12 +74,18 @@ impl Spec {
     fn slot(&self) -> Result<Option<Resources>, String> {
         let read = |(name, raw): (&Name, &Scalar)| match quantity::parse(&raw.text()) {
             Some(amount) => Ok((names::resource(name), amount)),
-            None => Err(format!("spec.resources has {name}: {}, which is not a quantity from 0 up", quoted(&raw.text()))),
+            None => Err(format!(
+                "spec.resources has {name}: {}, which is not a quantity from 0 up",
+                quoted(&raw.text())
+            )),
         };
         let slot: Resources = self.resources.iter().map(read).collect::<Result<_, _>>()?;
         match self.count {
             Some(_) if self.resources.is_empty() => Ok(None),
-            Some(_) if slot == Resources::default() => Err("spec.resources has only zeros; ask for something, or leave it out for whole nodes".into()),
+            Some(_) if slot == Resources::default() => Err(
+                "spec.resources has only zeros; ask for something, or leave it out for whole nodes"
+                    .into(),
+            ),
             Some(_) => Ok(Some(round_as_the_kubelet_does(&slot))),
             None => Ok(None),
         }
@@ -89,8 +102,11 @@ impl Object for Reservation {
         if to.other_pool(&meta).is_some() {
             return Self::forget(&Self::key(&meta), true, to);
         }
-        let slots = |it: &Value| Some((it["name"].as_str()?.into(), it["slots"].as_u64()?.try_into().ok()?));
-        let slots: Vec<_> = status["nodes"].as_array().into_iter().flatten().filter_map(slots).collect();
+        let slots = |it: &Value| {
+            Some((it["name"].as_str()?.into(), it["slots"].as_u64()?.try_into().ok()?))
+        };
+        let slots: Vec<_> =
+            status["nodes"].as_array().into_iter().flatten().filter_map(slots).collect();
         let spec = spec.read(&meta);
         to.engine.observe_reservation(&meta.name, Some(spec.clone()), &slots);
         let shown = Shown { uid: meta.uid, generation: meta.generation, status };

@@ -120,7 +120,9 @@ impl ForeignStatuses {
                 }
                 StatusForm::Reservation => {
                     let status = engine.reservation_status(&reservation_name(&name.name));
-                    let Some((status, spec)) = status.zip(object.reservation.as_ref()) else { continue };
+                    let Some((status, spec)) = status.zip(object.reservation.as_ref()) else {
+                        continue;
+                    };
                     reservations::of_koordinators(&status, (spec, &object.shown), now)
                 }
                 _ if DIALECTS[*dialect].is_part() && !grouping.kueue.counts(*dialect) => continue,

@@ -40,7 +40,9 @@ pub use self::ignored::{Ignored, Telling};
 pub use self::ration::Ration;
 pub use self::reservations::ShownReservation;
 pub use self::status::Shown;
-pub use self::stops::{REBALANCED, cause_name, clock_event, eviction_message, ground_name, ground_named};
+pub use self::stops::{
+    REBALANCED, cause_name, clock_event, eviction_message, ground_name, ground_named,
+};
 use self::timetable::{Subject, Timetable};
 pub use self::words::{
     BIND_REFUSED, Cause, REASON_NAMES, Wording, holder_fault, reason_name, suggest,
@@ -465,7 +467,12 @@ impl Reporter {
         Some((request, Report::Queue(name.clone(), status)))
     }
 
-    fn report_reservation(&self, name: &Name, engine: &Engine, now: Time) -> Option<(Request, Report)> {
+    fn report_reservation(
+        &self,
+        name: &Name,
+        engine: &Engine,
+        now: Time,
+    ) -> Option<(Request, Report)> {
         let it = self.reservations.get(name)?;
         let status = reservations::of_own(&engine.reservation_status(name)?, it, now);
         let path = format!("reservations/{name}");

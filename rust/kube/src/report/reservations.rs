@@ -28,7 +28,8 @@ pub fn of_own(status: &ReservationStatus, it: &ShownReservation, now: Time) -> V
         Phase::Expired | Phase::Spent => "Expired",
     };
     let is_ready = problem.is_none();
-    let wording = problem.unwrap_or(Wording { reason: "Reserved", message: "it has all its room".into() });
+    let wording =
+        problem.unwrap_or(Wording { reason: "Reserved", message: "it has all its room".into() });
     let mut used = amounts(&status.reserved, |_| Amount::ZERO);
     used.extend(amounts(&status.used, |amount| amount));
     let mut written = json!({
@@ -46,7 +47,11 @@ pub fn of_own(status: &ReservationStatus, it: &ShownReservation, now: Time) -> V
 }
 
 /// As a merge patch.
-pub fn of_koordinators(status: &ReservationStatus, (spec, shown): (&ReservationSpec, &Shown), now: Time) -> Value {
+pub fn of_koordinators(
+    status: &ReservationStatus,
+    (spec, shown): (&ReservationSpec, &Shown),
+    now: Time,
+) -> Value {
     let node = status.nodes.first().map(|(name, _)| name);
     let (phase, reason) = match (status.phase, node) {
         (Phase::Spent, _) => ("Succeeded", "Succeeded"),
@@ -60,9 +65,14 @@ pub fn of_koordinators(status: &ReservationStatus, (spec, shown): (&ReservationS
     ready.as_object_mut().map(|fields| fields.remove("observedGeneration"));
     let replacing = |field: &str, resources: &Resources| {
         let shown = shown.status[field].as_object().into_iter().flatten();
-        Map::from_iter(shown.map(|(name, _)| (name.clone(), Value::Null)).chain(amounts(resources, |it| it)))
+        Map::from_iter(
+            shown.map(|(name, _)| (name.clone(), Value::Null)).chain(amounts(resources, |it| it)),
+        )
     };
-    let owners = status.users.iter().map(|it| json!({"namespace": it.namespace, "name": it.name, "uid": it.uid}));
+    let owners = status
+        .users
+        .iter()
+        .map(|it| json!({"namespace": it.namespace, "name": it.name, "uid": it.uid}));
     json!({
         "phase": phase,
         "nodeName": node,
@@ -80,7 +90,10 @@ fn slots(status: &ReservationStatus) -> u32 {
 fn amounts(resources: &Resources, shown: fn(Amount) -> Amount) -> Map<String, Value> {
     let amounts = resources.iter().filter(|(resource, _)| *resource != Resource::Pods);
     let entry = |(resource, amount): (Resource, Amount)| {
-        (names::resource_name(&resource).to_owned(), quantity::format(&resource, shown(amount)).into())
+        (
+            names::resource_name(&resource).to_owned(),
+            quantity::format(&resource, shown(amount)).into(),
+        )
     };
     amounts.map(entry).collect()
 }

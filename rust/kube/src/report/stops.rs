@@ -56,7 +56,9 @@ pub fn eviction_message(why: &Eviction) -> String {
             format!("reservation {reservation} has begun, and has the room that this was using")
         }
         Eviction::Rebalanced { from, to } => {
-            format!("moved off node {from}, which has stayed hot. Room is held on node {to} for this pod's replacement")
+            format!(
+                "moved off node {from}, which has stayed hot. Room is held on node {to} for this pod's replacement"
+            )
         }
         Eviction::Displaced { ground, by: Claimant { name, is_gang, queue } } => {
             let kind = if *is_gang { "gang" } else { "pod" };

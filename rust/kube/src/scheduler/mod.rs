@@ -381,7 +381,11 @@ impl Scheduler {
     /// When to come back if no input comes and no room opens before that.
     pub fn next_wakeup(&self, now: i64) -> Option<i64> {
         let may_report = self.had_room && self.reports_in_flight < REPORTS_IN_FLIGHT;
-        let reports = [self.reporter.next_due(Time(now)), self.grouping.inquiries.next_due(), self.colocation.next_due()];
+        let reports = [
+            self.reporter.next_due(Time(now)),
+            self.grouping.inquiries.next_due(),
+            self.colocation.next_due(),
+        ];
         let own = [
             self.engine.next_wakeup(),
             self.has_news(Time(now)).then_some(Time(now)),
@@ -420,15 +424,40 @@ impl Scheduler {
     }
 
     fn suspensions(&mut self) -> (&mut Suspensions, Audience<'_>) {
-        let Self { engine, grouping, desk, colocation, reporter, log, namespace, suspensions, .. } = self;
+        let Self {
+            engine, grouping, desk, colocation, reporter, log, namespace, suspensions, ..
+        } = self;
         (
             suspensions,
-            Audience { engine, grouping, desk, colocation, reporter, log, namespace, kind: Kind::Pod },
+            Audience {
+                engine,
+                grouping,
+                desk,
+                colocation,
+                reporter,
+                log,
+                namespace,
+                kind: Kind::Pod,
+            },
         )
     }
 
     fn admissions(&mut self) -> (&mut Admissions, Audience<'_>) {
-        let Self { engine, grouping, desk, colocation, reporter, log, namespace, admissions, .. } = self;
-        (admissions, Audience { engine, grouping, desk, colocation, reporter, log, namespace, kind: Kind::Pod })
+        let Self {
+            engine, grouping, desk, colocation, reporter, log, namespace, admissions, ..
+        } = self;
+        (
+            admissions,
+            Audience {
+                engine,
+                grouping,
+                desk,
+                colocation,
+                reporter,
+                log,
+                namespace,
+                kind: Kind::Pod,
+            },
+        )
     }
 }

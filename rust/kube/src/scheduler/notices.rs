@@ -95,10 +95,23 @@ impl Scheduler {
                     );
                 }
                 Notice::WouldMove { pod, from, to } => {
-                    let message = format!("node {from} has stayed hot, and without rebalancing.dryRun this pod would be moved to node {to}");
-                    self.reporter.event(Regarding::pod(pod.clone()), false, "WouldRebalance", message, now);
+                    let message = format!(
+                        "node {from} has stayed hot, and without rebalancing.dryRun this pod would be moved to node {to}"
+                    );
+                    self.reporter.event(
+                        Regarding::pod(pod.clone()),
+                        false,
+                        "WouldRebalance",
+                        message,
+                        now,
+                    );
                     self.counters.dry_moves += 1.0;
-                    let fields = [("namespace", pod.namespace.into()), ("pod", pod.name.into()), ("from", from.into()), ("to", to.into())];
+                    let fields = [
+                        ("namespace", pod.namespace.into()),
+                        ("pod", pod.name.into()),
+                        ("from", from.into()),
+                        ("to", to.into()),
+                    ];
                     self.log.push(Level::Info, "would move pod", fields);
                 }
                 Notice::Holder { node, holder, fault } => {

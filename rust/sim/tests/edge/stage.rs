@@ -367,51 +367,52 @@ impl Stage {
         let is_it =
             |it: &&Value| format!("{}/{}", collection(it), text(&it["metadata"]["name"])) == path;
         let absent = (404, json!({"reason": "NotFound", "message": "not found"}));
-        let (verb, object) =
-            match (request.purpose, request.method, self.objects.values().find(is_it).cloned()) {
-                (purpose, ..) if self.forbidden.contains(&purpose) => {
-                    return (403, json!({"message": "forbidden"}));
-                }
-                ("read-metrics", ..) => {
-                    return self.served.get(&request.path).map_or(absent, |it| (200, it.clone()));
-                }
-                ("event", ..) => {
-                    self.events.push(body);
-                    return (201, json!({}));
-                }
-                ("eviction-record" | "record" | "provision", "POST" | "PATCH", _) => {
-                    let meta = json!({"namespace": "team", "creationTimestamp": self.time(0)});
-                    ("MODIFIED", with(body, json!({"metadata": meta})))
-                }
-                ("usage-record", ..) => ("MODIFIED", body),
-                (_, _, None) => return absent,
-                // Volcano's CRD has no such subresource.
-                (.., Some(it))
-                    if is_status && it["kind"] == "PodGroup" && path.contains("volcano") =>
-                {
-                    return absent;
-                }
-                ("find-owner" | "dry-run-bind", _, Some(object)) => return (200, object),
-                (_, "DELETE", Some(object)) => ("DELETED", object),
-                ("bind", _, Some(pod)) => {
-                    let meta = json!({"annotations": body["metadata"]["annotations"]});
-                    let spec = json!({"nodeName": body["target"]["name"]});
-                    let bound = json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": self.time(0)}]);
-                    (
-                        "MODIFIED",
-                        with(
-                            pod,
-                            json!({"metadata": meta, "spec": spec, "status": {"conditions": bound}}),
-                        ),
-                    )
-                }
-                (.., Some(object)) if body.is_array() => match patched(&object, body) {
-                    None => return (422, json!({"message": STALE})),
-                    Some(_) if request.path.contains("dryRun") => return (200, object),
-                    Some(object) => ("MODIFIED", object),
-                },
-                (.., Some(object)) => ("MODIFIED", with(object, body)),
-            };
+        let (verb, object) = match (
+            request.purpose,
+            request.method,
+            self.objects.values().find(is_it).cloned(),
+        ) {
+            (purpose, ..) if self.forbidden.contains(&purpose) => {
+                return (403, json!({"message": "forbidden"}));
+            }
+            ("read-metrics", ..) => {
+                return self.served.get(&request.path).map_or(absent, |it| (200, it.clone()));
+            }
+            ("event", ..) => {
+                self.events.push(body);
+                return (201, json!({}));
+            }
+            ("eviction-record" | "record" | "provision", "POST" | "PATCH", _) => {
+                let meta = json!({"namespace": "team", "creationTimestamp": self.time(0)});
+                ("MODIFIED", with(body, json!({"metadata": meta})))
+            }
+            ("usage-record", ..) => ("MODIFIED", body),
+            (_, _, None) => return absent,
+            // Volcano's CRD has no such subresource.
+            (.., Some(it)) if is_status && it["kind"] == "PodGroup" && path.contains("volcano") => {
+                return absent;
+            }
+            ("find-owner" | "dry-run-bind", _, Some(object)) => return (200, object),
+            (_, "DELETE", Some(object)) => ("DELETED", object),
+            ("bind", _, Some(pod)) => {
+                let meta = json!({"annotations": body["metadata"]["annotations"]});
+                let spec = json!({"nodeName": body["target"]["name"]});
+                let bound = json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": self.time(0)}]);
+                (
+                    "MODIFIED",
+                    with(
+                        pod,
+                        json!({"metadata": meta, "spec": spec, "status": {"conditions": bound}}),
+                    ),
+                )
+            }
+            (.., Some(object)) if body.is_array() => match patched(&object, body) {
+                None => return (422, json!({"message": STALE})),
+                Some(_) if request.path.contains("dryRun") => return (200, object),
+                Some(object) => ("MODIFIED", object),
+            },
+            (.., Some(object)) => ("MODIFIED", with(object, body)),
+        };
         self.put(object.clone(), verb);
         (200, object)
     }

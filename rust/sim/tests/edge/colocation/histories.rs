@@ -19,10 +19,13 @@ fn check(stage: &Stage, seed: u64) {
         for each in stage.all("Reservation") {
             let (spec, status) = (&each["spec"], &each["status"]);
             let slots = status["nodes"].as_array().unwrap().iter().find(|it| it["name"] == node);
-            let is_ready = status["phase"] == "Active" && status["conditions"][0]["status"] == "True";
+            let is_ready =
+                status["phase"] == "Active" && status["conditions"][0]["status"] == "True";
             let Some(slots) = slots.filter(|_| is_ready) else { continue };
-            let kept = spec["resources"][GPU].as_u64().unwrap_or(8) * slots["slots"].as_u64().unwrap();
-            let others = here().filter(|it| it["metadata"]["labels"]["muster.sh/queue"] != spec["queue"]);
+            let kept =
+                spec["resources"][GPU].as_u64().unwrap_or(8) * slots["slots"].as_u64().unwrap();
+            let others =
+                here().filter(|it| it["metadata"]["labels"]["muster.sh/queue"] != spec["queue"]);
             assert!(u64::from(others.map(gpus).sum::<u32>()) + kept <= 8, "seed {seed}: {each}");
         }
     }
@@ -32,14 +35,17 @@ fn check(stage: &Stage, seed: u64) {
 }
 
 fn play(seed: u64) -> usize {
-    let (mut dice, source) = (ChaCha8Rng::seed_from_u64(seed), if seed.is_multiple_of(2) { "agent" } else { "none" });
+    let (mut dice, source) =
+        (ChaCha8Rng::seed_from_u64(seed), if seed.is_multiple_of(2) { "agent" } else { "none" });
     let mut below = |end: u32| dice.random_range(0..end);
-    let mut stage = Stage::new(&[8; 3], json!({"load": {"source": source}, "gangs": {"holdAfter": "30s"}}));
+    let mut stage =
+        Stage::new(&[8; 3], json!({"load": {"source": source}, "gangs": {"holdAfter": "30s"}}));
     stage.add([queue("own", json!({})), queue("sure", json!({"guarantee": {GPU: 24}}))]);
     for turn in 0..40 {
         match below(10) {
             0..5 => {
-                let new = in_queue(pod(&format!("p{turn}."), 1 << below(4)), QUEUES[below(3) as usize]);
+                let new =
+                    in_queue(pod(&format!("p{turn}."), 1 << below(4)), QUEUES[below(3) as usize]);
                 let limit = (below(3) == 0).then_some("2m");
                 let new = annotated(new, json!({"muster.sh/max-runtime": limit}));
                 stage.add([with(new, json!({"spec": {"priority": below(2)}}))]);

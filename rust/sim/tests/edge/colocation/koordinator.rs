@@ -21,12 +21,18 @@ fn it_keeps_its_room_for_the_first_of_its_owners() {
     let mut stage = in_its_place();
     stage.add([theirs(json!({})), pod("other", 4)]);
     let status = stage.reservation("r");
-    assert_eq!([&status["phase"], &status["nodeName"], &status["allocatable"][GPU]], ["Available", "n0", "6"]);
+    assert_eq!(
+        [&status["phase"], &status["nodeName"], &status["allocatable"][GPU]],
+        ["Available", "n0", "6"]
+    );
     stage.assert_waits("other", &["reservation koordinator/r"]);
     stage.assert_quiet_after_restart();
     stage.add([web("web")]);
     let status = stage.reservation("r");
-    assert_eq!([&status["phase"], &status["currentOwners"][0]["name"], &status["allocated"][GPU]], ["Succeeded", "web", "4"]);
+    assert_eq!(
+        [&status["phase"], &status["currentOwners"][0]["name"], &status["allocated"][GPU]],
+        ["Succeeded", "web", "4"]
+    );
     assert_eq!((stage.bound(""), stage.told("FieldIgnored")), (2, vec![]));
     stage.assert_quiet_after_restart();
 }

@@ -30,11 +30,20 @@ fn a_pod_goes_to_the_coolest_node_and_waits_while_all_are_hot() {
 
 #[test]
 fn a_burst_does_not_pile_on_the_one_cool_node() {
-    let limited = |name: &str| asking(name, json!({"requests": {"cpu": "100m"}, "limits": {"cpu": "10"}}));
+    let limited =
+        |name: &str| asking(name, json!({"requests": {"cpu": "100m"}, "limits": {"cpu": "10"}}));
     let large = |name: &str| of_cpus(name, 10);
     for (make, expected) in [(&large as &dyn Fn(&str) -> Value, [4, 2]), (&limited, [5, 3])] {
         let mut stage = measured(&[0; 2], &[2.0, 20.0]);
-        (0..10).for_each(|index| stage.put(with(make(&format!("p{index}")), json!({"metadata": {"creationTimestamp": stage.time(0)}})), "ADDED"));
+        (0..10).for_each(|index| {
+            stage.put(
+                with(
+                    make(&format!("p{index}")),
+                    json!({"metadata": {"creationTimestamp": stage.time(0)}}),
+                ),
+                "ADDED",
+            )
+        });
         stage.run(2);
         let count = |node| stage.nodes_of("p").into_iter().filter(|&it| it == node).count();
         assert_eq!(["n0", "n1"].map(count), expected);
@@ -64,7 +73,10 @@ fn stale_figures_never_count_as_idle() {
     stage.report("n1", 30.0, json!({}));
     stage.add([of_cpus("a", 4), of_cpus("b", 8), of_cpus("c", 8), of_cpus("d", 4)]);
     // The last resort takes only what the requests of its pods would leave.
-    assert_eq!(["a", "b", "c", "d"].map(|it| stage.nodes_of(it)), [vec!["n1"], vec!["n1"], vec![], vec!["n0"]]);
+    assert_eq!(
+        ["a", "b", "c", "d"].map(|it| stage.nodes_of(it)),
+        [vec!["n1"], vec!["n1"], vec![], vec!["n0"]]
+    );
 }
 
 #[test]
@@ -99,7 +111,8 @@ fn the_metrics_api_is_polled_and_scheduling_goes_on_without_it() {
     let mut stage = Stage::new(&[0; 2], json!({"load": {"source": "metrics"}}));
     stage.add([of_cpus("blind", 1)]);
     let item = |name, cpu| json!({"metadata": {"name": name}, "timestamp": stage.time(30), "window": "20s", "usage": {"cpu": cpu, "memory": "1024Ki"}});
-    let list = json!({"items": [item("n0", "1000000n"), item("n1", "50000000000n"), item("gone", "1")]});
+    let list =
+        json!({"items": [item("n0", "1000000n"), item("n1", "50000000000n"), item("gone", "1")]});
     stage.served.insert("/apis/metrics.k8s.io/v1beta1/nodes".into(), list);
     stage.run(60);
     stage.add([of_cpus("seeing", 1), with(of_cpus("hot", 1), json!({"spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]}}}}}))]);

@@ -46,7 +46,9 @@ impl Stage {
 
     /// For `n0` and so on.
     fn report_all(&mut self, cpus: &[f64]) {
-        cpus.iter().zip(0..).for_each(|(&cpus, at)| self.report(&format!("n{at}"), cpus, json!({})));
+        cpus.iter()
+            .zip(0..)
+            .for_each(|(&cpus, at)| self.report(&format!("n{at}"), cpus, json!({})));
         self.run(2);
     }
 

@@ -25,7 +25,8 @@ fn shown(stage: &Stage) -> Value {
 #[test]
 fn they_are_written_only_on_a_real_change() {
     let mut stage = overcommitted();
-    let published = [30.0, 32.5, 27.5, 26.0, 0.5, 0.6, 0.0, 1000.0].map(|it| reclaim(&mut stage, it));
+    let published =
+        [30.0, 32.5, 27.5, 26.0, 0.5, 0.6, 0.0, 1000.0].map(|it| reclaim(&mut stage, it));
     assert_eq!(published, ["30000", "30000", "30000", "26000", "500", "500", "0", "64000"]);
     assert_eq!(stage.count("batch-resources"), 5);
     assert_eq!(stage.get("Node", "n0")["status"]["allocatable"][MEMORY], "1073741824");
@@ -52,7 +53,11 @@ fn they_are_withdrawn_when_figures_are_stale_or_absent_or_it_is_turned_off() {
 #[test]
 fn those_that_another_has_published_are_left_alone() {
     let mut stage = Stage::new(&[0], json!({}));
-    stage.change("Node", "n0", json!({"status": {"capacity": {CPU: "7"}, "allocatable": {CPU: "7"}}}));
+    stage.change(
+        "Node",
+        "n0",
+        json!({"status": {"capacity": {CPU: "7"}, "allocatable": {CPU: "7"}}}),
+    );
     assert_eq!(reclaim(&mut stage, 30.0), "7");
 }
 

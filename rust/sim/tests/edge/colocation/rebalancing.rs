@@ -13,7 +13,10 @@ fn replica(name: &str, of: &str) -> Value {
 /// With the pod `web-0` on `n0`.
 fn serving(nodes: usize, rebalancing: Value) -> Stage {
     let rebalancing = with(json!({"enabled": true}), rebalancing);
-    let mut stage = Stage::new(&vec![0; nodes], json!({"load": {"source": "agent"}, "rebalancing": rebalancing}));
+    let mut stage = Stage::new(
+        &vec![0; nodes],
+        json!({"load": {"source": "agent"}, "rebalancing": rebalancing}),
+    );
     stage.add([set("web"), on(replica("web-0", "web"), "n0")]);
     stage
 }
@@ -24,7 +27,9 @@ fn measure(stage: &mut Stage, minutes: u32, own: &[f64], each: f64) {
         for (own, at) in own.iter().zip(0..) {
             let (node, pods) = (format!("n{at}"), stage.all("Pod"));
             let here = pods.iter().filter(|it| it["spec"]["nodeName"] == *node);
-            let entry = |it: &&Value| with(usage(each), json!({"namespace": "team", "name": it["metadata"]["name"]}));
+            let entry = |it: &&Value| {
+                with(usage(each), json!({"namespace": "team", "name": it["metadata"]["name"]}))
+            };
             let pods: Vec<_> = here.map(entry).collect();
             stage.report(&node, own + each * pods.len() as f64, json!({"pods": pods}));
         }
@@ -74,9 +79,21 @@ fn a_pod_is_not_moved_back_even_by_a_new_leader() {
 #[test]
 fn only_what_would_come_back_and_may_be_evicted_is_moved() {
     let mut stage = serving(2, json!({}));
-    let budget = object("policy/v1", "PodDisruptionBudget", "b", json!({"selector": {"matchLabels": {"app": "web"}}}));
-    let firm = labelled(in_queue(replica("db-0", "db"), "sure"), json!({"muster.sh/preemptible": "false"}));
-    stage.add([with(budget, json!({"status": {"disruptionsAllowed": 0}})), queue("sure", json!({"guarantee": {"cpu": 8}})), set("db")]);
+    let budget = object(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "b",
+        json!({"selector": {"matchLabels": {"app": "web"}}}),
+    );
+    let firm = labelled(
+        in_queue(replica("db-0", "db"), "sure"),
+        json!({"muster.sh/preemptible": "false"}),
+    );
+    stage.add([
+        with(budget, json!({"status": {"disruptionsAllowed": 0}})),
+        queue("sure", json!({"guarantee": {"cpu": 8}})),
+        set("db"),
+    ]);
     stage.report_all(&[0.0, 60.0]);
     stage.add([firm, of_cpus("bare", 2)]);
     measure(&mut stage, 20, &[40.0, 5.0], 5.0);
@@ -119,7 +136,9 @@ fn pods_are_read_from_the_metrics_api_only_for_a_node_that_has_stayed_hot() {
     stage.served.insert(format!("{root}/namespaces/team/pods"), json!({"items": [pod]}));
     for _ in 0..7 {
         let item = |name, cpus| json!({"metadata": {"name": name}, "timestamp": stage.time(0), "usage": usage(cpus)});
-        stage.served.insert(format!("{root}/nodes"), json!({"items": [item("n0", 50.0), item("n1", 5.0)]}));
+        stage
+            .served
+            .insert(format!("{root}/nodes"), json!({"items": [item("n0", 50.0), item("n1", 5.0)]}));
         stage.run(60);
     }
     let reads = stage.requests.iter().filter(|it| it.path.ends_with("team/pods")).count();

@@ -36,7 +36,13 @@ fn only_its_queue_uses_an_active_one_and_goes_there_first() {
     let status = stage.reservation("r");
     assert_eq!(
         [&status["phase"], &status["nodes"], &status["reserved"], &status["used"], &status["pods"]],
-        [&json!("Active"), &json!([{"name": "n0", "slots": 1}]), &json!({GPU: "6"}), &json!({GPU: "2"}), &json!(1)]
+        [
+            &json!("Active"),
+            &json!([{"name": "n0", "slots": 1}]),
+            &json!({GPU: "6"}),
+            &json!({GPU: "2"}),
+            &json!(1)
+        ]
     );
     stage.assert_quiet_after_restart();
 
@@ -49,7 +55,10 @@ fn only_its_queue_uses_an_active_one_and_goes_there_first() {
 #[test]
 fn before_its_start_only_work_that_ends_in_time_or_can_be_evicted_uses_it() {
     let mut stage = with_queues(&[8]);
-    stage.add([reservation("r", later(&stage, slots(1, 8))), queue("slow", json!({"minRuntime": "1h"}))]);
+    stage.add([
+        reservation("r", later(&stage, slots(1, 8))),
+        queue("slow", json!({"minRuntime": "1h"})),
+    ]);
     let sure = |name| in_queue(pod(name, 1), "sure");
     stage.add([
         lasting(sure("short"), "10m"),
@@ -58,8 +67,12 @@ fn before_its_start_only_work_that_ends_in_time_or_can_be_evicted_uses_it() {
         lasting(sure("long"), "16m"),
         in_queue(pod("young", 1), "slow"),
     ]);
-    let bound = |stage: &Stage| ["short", "loose", "firm", "long", "young"].map(|it| stage.bound(it));
-    assert_eq!((bound(&stage), &stage.reservation("r")["phase"]), ([1, 1, 0, 0, 0], &json!("Booked")));
+    let bound =
+        |stage: &Stage| ["short", "loose", "firm", "long", "young"].map(|it| stage.bound(it));
+    assert_eq!(
+        (bound(&stage), &stage.reservation("r")["phase"]),
+        ([1, 1, 0, 0, 0], &json!("Booked"))
+    );
     stage.add([in_queue(pod("own", 8), "own")]);
     stage.run(900);
     stage.restart();
@@ -99,7 +112,8 @@ fn it_takes_free_nodes_first_and_never_those_of_guaranteed_work() {
 #[test]
 fn two_that_do_not_overlap_in_time_share_a_node() {
     let mut stage = with_queues(&[8]);
-    let (first, second) = (with(slots(1, 8), json!({"duration": "10m"})), later(&stage, slots(1, 8)));
+    let (first, second) =
+        (with(slots(1, 8), json!({"duration": "10m"})), later(&stage, slots(1, 8)));
     stage.add([reservation("first", first), reservation("second", second)]);
     assert_eq!(["first", "second"].map(|it| stage.reservation(it)["slots"].clone()), [1, 1]);
 }
@@ -120,9 +134,17 @@ fn a_slot_moves_when_its_node_is_lost_and_stays_where_it_is_otherwise() {
 fn maintenance_empties_its_nodes_of_all_that_a_budget_allows() {
     let mut stage = with_queues(&[8]);
     stage.add([node("sick", 8, json!({"rack": "7"}))]);
-    let budget = object("policy/v1", "PodDisruptionBudget", "b", json!({"selector": {"matchLabels": {"app": "db"}}}));
+    let budget = object(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "b",
+        json!({"selector": {"matchLabels": {"app": "db"}}}),
+    );
     stage.add([with(budget, json!({"status": {"disruptionsAllowed": 0}}))]);
-    stage.add([on(of_cpus("small", 1), "sick"), on(labelled(pod("db", 1), json!({"app": "db"})), "sick")]);
+    stage.add([
+        on(of_cpus("small", 1), "sick"),
+        on(labelled(pod("db", 1), json!({"app": "db"})), "sick"),
+    ]);
     stage.add([reservation("r", json!({"nodeSelector": {"rack": "7"}}))]);
     stage.add([with(of_cpus("new", 0), json!({"spec": {"nodeSelector": {"rack": "7"}}}))]);
     assert_eq!(["small", "db", "new"].map(|it| stage.bound(it)), [0, 1, 0]);
@@ -155,7 +177,12 @@ fn what_its_queue_ran_before_does_not_use_it_up() {
 #[test]
 fn a_gang_is_evicted_whole_and_an_admitted_job_is_suspended() {
     let mut stage = with_queues(&[2, 2]);
-    let member = |it, _| annotated(labelled(it, json!({"muster.sh/group": "g"})), json!({"muster.sh/min-member": "2"}));
+    let member = |it, _| {
+        annotated(
+            labelled(it, json!({"muster.sh/group": "g"})),
+            json!({"muster.sh/min-member": "2"}),
+        )
+    };
     stage.add(pods("g", 2, 2, member));
     stage.add([reservation("r", slots(1, 2))]);
     assert_eq!(stage.bound("g-"), 0);
