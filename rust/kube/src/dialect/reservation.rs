@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Fields, Meaning, check_resources};
 use crate::clock::parse_time;
-use crate::read::{Meta, Selector, StandIn};
+use crate::read::{Meta, Selector, StandIn, trimmed};
 
 const DEFAULT_TTL: Span = Span::seconds(24 * 3600);
 
@@ -53,11 +53,9 @@ pub fn read(meta: &Meta, fields: &mut Fields) -> Meaning {
 }
 
 fn read_template(fields: &mut Fields, spec: &mut ReservationSpec) {
-    let mut template: Value = fields.require("template");
-    if !template["spec"].is_object() {
-        template = json!({"spec": {}});
-    }
+    let template: Value = fields.require("template");
     let node = template["spec"]["nodeName"].as_str().filter(|it| !it.is_empty()).map(Name::from);
+    let template = json!({"spec": trimmed(&template["spec"])});
     let mut model = match StandIn::of_template(template, &Name::default(), None, Default::default())
     {
         Ok((model, _)) => model,

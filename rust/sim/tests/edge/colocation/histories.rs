@@ -26,7 +26,7 @@ fn check(stage: &Stage, seed: u64) {
                 spec["resources"][GPU].as_u64().unwrap_or(8) * slots["slots"].as_u64().unwrap();
             let others =
                 here().filter(|it| it["metadata"]["labels"]["muster.sh/queue"] != spec["queue"]);
-            assert!(u64::from(others.map(gpus).sum::<u32>()) + kept <= 8, "seed {seed}: {each}");
+            assert!(u64::from(others.map(gpus).sum::<u32>()) + kept <= 8, "seed {seed}: {each} {:?} {}", here().collect::<Vec<_>>(), stage.time(0));
         }
     }
     let victims = stage.all("EvictionRecord").into_iter().map(|it| &it["spec"]);

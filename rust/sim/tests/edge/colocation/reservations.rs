@@ -64,7 +64,7 @@ fn before_its_start_only_work_that_ends_in_time_or_can_be_evicted_uses_it() {
         lasting(sure("short"), "10m"),
         pod("loose", 1),
         sure("firm"),
-        lasting(sure("long"), "16m"),
+        lasting(sure("long"), "17m"),
         in_queue(pod("young", 1), "slow"),
     ]);
     let bound =
