@@ -1,0 +1,30 @@
+"""Warning Events that every replica may send, with no lease."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any
+
+Object = dict[str, Any]
+
+
+def warning_event(
+    about: Object, occasion: str, reason: str, message: str, identity: str
+) -> tuple[str, Object]:
+    """The path to POST to, and the Event on the object that `about` refers to.
+
+    Every replica makes the same name of an `occasion`, so the API server keeps one Event of all.
+    """
+    digest = hashlib.sha256(occasion.encode()).hexdigest()[:16]
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return f"/api/v1/namespaces/{about.get('namespace', 'default')}/events", {
+        "metadata": {"name": f"muster.{digest}"},
+        "involvedObject": about,
+        "type": "Warning",
+        "reason": reason,
+        "message": message[:1024],
+        "source": {"component": "muster"},
+        "reportingInstance": identity,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
