@@ -413,7 +413,8 @@ def test_each_setting_brings_its_own_rights_and_scheduler_name(render):
             for resource in rule["resources"]
             for verb in rule["verbs"]
         }
-        matchers = [objects[kind, "muster"]["webhooks"][0] for kind in WEBHOOKS]
+        hooks = [hook for kind in WEBHOOKS for hook in objects[kind, "muster"]["webhooks"]]
+        matchers = [hook for hook in hooks if hook["name"].startswith(("mutate.", "validate."))]
         matchers.append(objects["ValidatingAdmissionPolicy", "muster-visible-devices"]["spec"])
         (condition,) = {each["matchConditions"][0]["expression"] for each in matchers}
         return rights, re.findall(r"'([a-z-]+)'", condition)

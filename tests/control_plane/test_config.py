@@ -49,6 +49,7 @@ def test_the_engine_gets_every_key_by_its_public_name():
             "retryLimit": None,
         },
         "dispatch": {"workers": {}, "queues": [], "lostTimeout": "15m"},
+        "profiles": {},
         "gangs": {"brokenTimeout": "1h30m", "holdAfter": "10m"},
         "evictions": {
             "exitTimeout": "60s",

@@ -30,6 +30,9 @@ metadata:
   {{- end }}
 # The API server decides the matchConditions itself, so nothing else ever waits for Muster.
 webhooks:
+  {{- if eq $path "mutate" }}
+  {{- include "muster.profileWebhooks" $ | nindent 2 }}
+  {{- end }}
   - name: {{ $path }}.pods.muster.sh
     {{- include "muster.webhookCall" (list $ $path) | nindent 4 }}
     rules:
@@ -87,6 +90,25 @@ webhooks:
     objectSelector:
       matchExpressions: [{key: kueue.x-k8s.io/queue-name, operator: Exists}]
   {{- end }}
+    {{- else }}
+  # The node's agent acts on a class, whichever scheduler has placed the pod.
+  - name: qos.pods.muster.sh
+    {{- include "muster.webhookCall" (list $ $path) | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE], scope: Namespaced}
+    objectSelector:
+      matchExpressions: [{key: muster.sh/qos, operator: Exists}]
+    matchConditions:
+      - name: in-this-pool
+        expression: >-
+          object.spec.?schedulerName.orValue('').matches('^muster(-.+)?$') ?
+          object.spec.schedulerName == '{{ include "muster.schedulerName" $ }}' :
+          {{ include "muster.labelledPool" $ }} == '{{ $.Values.pool }}'
+      - name: new-for-another-scheduler-or-relabelled
+        expression: >-
+          oldObject == null ? !({{ include "muster.isForMuster" $ }}) :
+          object.metadata.?labels[?'muster.sh/qos'].hasValue() &&
+          object.metadata.?labels[?'muster.sh/qos'] != oldObject.metadata.?labels[?'muster.sh/qos']
     {{- end }}
 {{- end }}
 {{- end }}

@@ -65,6 +65,7 @@ async def run_scheduler(
                 tasks.start_soon(client.keep_credentials_fresh)
                 if webhook:
                     tasks.start_soon(webhook.keep_certificate)
+                    tasks.start_soon(webhook.follow_profiles)
                 if not settings:
                     follower = SettingsFollower(
                         client, namespace, replica.identity, replica.configure, pool

@@ -11,6 +11,7 @@ from muster.controllers.certificate import CertificateKeeper
 from muster.controllers.certificate_files import follow_certificate_files
 from muster.controllers.replica import Replica
 from muster.server.listening import listen
+from muster.server.profiles.catalog import Catalog
 from muster.server.webhook import Webhook
 
 
@@ -19,6 +20,8 @@ class Listening(NamedTuple):
     has_certificate: Callable[[], bool]
     keep_certificate: Callable[[], Coroutine[None, None, None]]
     """Must be run, and never ends."""
+    follow_profiles: Callable[[], Coroutine[None, None, None]]
+    """The same."""
 
 
 @asynccontextmanager
@@ -26,11 +29,12 @@ async def serve_webhook(
     client: Client, namespace: str, replica: Replica, address: tuple[str, int], folder: Path | None
 ) -> AsyncIterator[Listening]:
     """With no `folder` to read a certificate from, Muster keeps its own."""
-    webhook = Webhook(replica.settings, replica.pool)
+    catalog = Catalog(client, namespace, replica.identity, replica.settings, replica.pool)
+    webhook = Webhook(replica.settings, replica.pool, catalog)
     keep = (
         partial(follow_certificate_files, folder, webhook.use_certificate)
         if folder
         else CertificateKeeper(client, namespace, webhook.use_certificate, replica.pool).run
     )
     async with listen(webhook.application, address, "--webhook-listen", webhook.tls) as port:
-        yield Listening(port, webhook.has_certificate, keep)
+        yield Listening(port, webhook.has_certificate, keep, catalog.run)

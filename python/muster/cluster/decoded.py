@@ -8,7 +8,7 @@ import orjson
 
 Object: TypeAlias = dict[str, Any]
 Name: TypeAlias = tuple[str, str]
-"""A namespace and a name."""
+"""A namespace, which is empty for a cluster-scoped object, and a name."""
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ class NamedObject(_Decoder):
 
 
 class Mirror(_Decoder, Generic[T]):
-    """What `read` makes of each object of a namespaced kind. Where that is None, nothing."""
+    """What `read` makes of each object of a kind. Where that is None, nothing."""
 
     def __init__(
         self,
@@ -109,6 +109,6 @@ class Mirror(_Decoder, Generic[T]):
 
 def _name_of(state: Object) -> Name:
     match state:
-        case {"metadata": {"namespace": str(namespace), "name": str(name)}}:
-            return namespace, name
-    raise ValueError("an object has no namespace and name")
+        case {"metadata": {"name": str(name)} as metadata}:
+            return str(metadata.get("namespace", "")), name
+    raise ValueError("an object has no name")

@@ -40,7 +40,7 @@ def parse_settings(source: str | bytes) -> Settings:
     try:
         return Settings.model_validate({} if document is None else document)
     except ValidationError as error:
-        raise SettingsError([_problem(details) for details in error.errors()]) from None
+        raise SettingsError([problem_of(details) for details in error.errors()]) from None
 
 
 _TEXT_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "null", "seq", "map", "merge")}
@@ -90,7 +90,7 @@ def _syntax_complaint(error: yaml.YAMLError) -> str:
     return f"not UTF-8 text: {str(error).splitlines()[0]}"
 
 
-def _problem(error: ErrorDetails) -> Problem:
+def problem_of(error: ErrorDetails) -> Problem:
     path, value, context = list(error["loc"]), error["input"], error.get("ctx", {})
     match error["type"]:
         case "unknown_key":

@@ -34,3 +34,11 @@ class Pool:
 
 
 ORDINARY = Pool()
+
+
+def named_pool(pod: dict[str, Any]) -> str | None:
+    """The name of the pool that a pod names, by its scheduler or else by its label."""
+    scheduler = pod["spec"].get("schedulerName") or ""
+    if scheduler == "muster" or scheduler.startswith("muster-"):
+        return scheduler.removeprefix("muster").removeprefix("-")
+    return (pod.get("metadata", {}).get("labels") or {}).get(LABEL) or None

@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 from muster.config.admission import Admission, Flavor
 from muster.config.dispatch import Dispatch
 from muster.config.owners import OwnerKind
+from muster.config.profiles import BatchProfile
 from muster.config.section import Section
 from muster.config.systems import System
 from muster.config.values import (
@@ -175,6 +176,9 @@ class Settings(Section):
 
     dispatch: Dispatch = Dispatch()
     """Sending jobs to other clusters."""
+
+    profiles: dict[ObjectName, BatchProfile] = {}
+    """Which new pods are made batch pods, each profile under a name."""
 
     gangs: Gangs = Gangs()
     """Timers for gangs."""

@@ -26,6 +26,7 @@ def _matching(pattern: str, wanted: str, bare: dict[str, Any] | None = None) -> 
 
 _SUBDOMAIN = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
 _LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+LABEL_VALUE_PATTERN = f"({_LABEL_WORD})?"
 _FIELD_PATH = r"[-A-Za-z0-9_/]+(\.[-A-Za-z0-9_/]+)*"
 _LABEL_RULE = "use at most 63 letters, digits, '-', '_' and '.'"
 
@@ -83,7 +84,7 @@ LabelKey = Annotated[
 LabelValue = Annotated[
     str,
     _matching(
-        f"({_LABEL_WORD})?", f"a label value; {_LABEL_RULE}", bare={"type": ["number", "boolean"]}
+        LABEL_VALUE_PATTERN, f"a label value; {_LABEL_RULE}", bare={"type": ["number", "boolean"]}
     ),
 ]
 ApiVersion = Annotated[

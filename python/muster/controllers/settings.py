@@ -5,10 +5,8 @@ to hold across a restart too, the last good text is copied to an annotation on t
 """
 
 import asyncio
-import hashlib
 import json
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import anyio
@@ -17,6 +15,7 @@ from prometheus_client import Gauge
 
 from muster.cluster.client import JSON, MERGE_PATCH, Client
 from muster.cluster.decoded import NamedObject
+from muster.cluster.events import warning_event
 from muster.cluster.response import NO_ANSWER
 from muster.cluster.tally import count_request
 from muster.cluster.watch import Source, Watch
@@ -152,28 +151,10 @@ class SettingsFollower:
         self._has_writes.set()
 
     def _announce(self, metadata: dict[str, Any], message: str) -> None:
-        # Every replica makes up the same name, so the API server keeps one Event of them all.
-        revision = f"{metadata['uid']}/{metadata['resourceVersion']}".encode()
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        event = {
-            "metadata": {"name": f"{NAME}.{hashlib.sha256(revision).hexdigest()[:16]}"},
-            "involvedObject": {
-                "apiVersion": "v1",
-                "kind": "ConfigMap",
-                "namespace": self._namespace,
-                "name": NAME,
-                "uid": metadata["uid"],
-            },
-            "type": "Warning",
-            "reason": "InvalidSettings",
-            "message": message[:1024],
-            "source": {"component": "muster"},
-            "reportingInstance": self._identity,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
-        path = f"/api/v1/namespaces/{self._namespace}/events"
+        about = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": self._namespace}
+        about |= {"name": NAME, "uid": metadata["uid"]}
+        revision = f"{metadata['uid']}/{metadata['resourceVersion']}"
+        path, event = warning_event(about, revision, "InvalidSettings", message, self._identity)
         self._writes["event"] = _Write("POST", path, JSON, event)
         self._has_writes.set()
 

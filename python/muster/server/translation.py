@@ -75,14 +75,20 @@ def translate(pod: Object, shares: Shares) -> Delivery:
         and shares.enforcement != enforcement
     )
 
-    listed = [each for each in annotations.get(NOT_HONOURED_KEY, "").split("; ") if each]
-    changes.warnings.extend(each for each in dict.fromkeys(not_honoured) if each not in listed)
-    if changes.warnings:
-        annotations[NOT_HONOURED_KEY] = "; ".join([*listed, *changes.warnings])
+    changes.warnings.extend(note_not_honoured(annotations, not_honoured))
     if annotations != before:
         pod["metadata"]["annotations"] = annotations
         changes.patch.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
     return changes
+
+
+def note_not_honoured(annotations: dict[str, str], notes: list[str]) -> list[str]:
+    """Adds to the annotation those that it lacks, and returns them."""
+    listed = [each for each in annotations.get(NOT_HONOURED_KEY, "").split("; ") if each]
+    new = [each for each in dict.fromkeys(notes) if each not in listed]
+    if new:
+        annotations[NOT_HONOURED_KEY] = "; ".join([*listed, *new])
+    return new
 
 
 def _translate_resources(pod: Object, annotations: dict[str, str], changes: Delivery) -> list[str]:

@@ -3,11 +3,12 @@
 For Muster's pods, /mutate hands out cards and /validate refuses. They are two because the API
 server validates only after every mutation. A container that another webhook adds is there by then,
 and so cannot be taken for a misspelt one. /queue holds back work that carries a queue label.
+/profile comes before all three, so that they see a pod as its profiles have left it.
 """
 
 import base64
 import ssl
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -17,11 +18,14 @@ from aiohttp import web
 from prometheus_client import Counter, Gauge
 
 from muster import _native
-from muster.config import ORDINARY, Pool, Settings
+from muster.config import Pool, Settings
 from muster.config.systems import scheduler_names
 from muster.server.copies import forget_booking
 from muster.server.delivery import deliver
 from muster.server.gpu_dialects import Untranslatable
+from muster.server.profiles.apply import apply_profiles
+from muster.server.profiles.catalog import Catalog
+from muster.server.qos_rules import contradiction
 from muster.server.translation import translate
 
 ADMISSIONS = Counter(
@@ -38,20 +42,27 @@ LARGEST_REVIEW = 8 << 20
 Object = dict[str, Any]
 Verdict = tuple[str, Object]
 """The outcome, as a metric's label, and the fields of the response."""
+Judge = Callable[[Object, Settings], Verdict | Awaitable[Verdict]]
+
+
+class _NotReady(Exception):
+    """Its text is what Muster has not read yet."""
 
 
 class Webhook:
-    def __init__(self, settings: Callable[[], Settings | None], pool: Pool = ORDINARY) -> None:
+    def __init__(self, settings: Callable[[], Settings | None], pool: Pool, catalog: Catalog) -> None:
         """`settings` gives those in force, or None before there are any."""
         self._settings = settings
         self._pool = pool
+        self._catalog = catalog
         self._certificate: ssl.SSLContext | None = None
         # A listener cannot change its context, but each handshake can.
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.sni_callback = self._choose_certificate
         self.application = web.Application(client_max_size=LARGEST_REVIEW)
         self._door: tuple[Settings, _native.Door] | None = None
-        judges: dict[str, Callable[[Object, Settings], Verdict]] = {
+        judges: dict[str, Judge] = {
+            "profile": self._profile,
             "mutate": partial(_mutate, pool),
             "validate": partial(_validate, pool),
             "queue": self._queue,
@@ -74,19 +85,19 @@ class Webhook:
         connection.context = self._certificate
         return None
 
-    async def _review(
-        self, name: str, judge: Callable[[Object, Settings], Verdict], call: web.Request
-    ) -> web.Response:
-        settings = self._settings()
-        if settings is None:
-            # The defaults would let a share run without the limits that the operator chose.
-            ADMISSIONS.labels(name, "not-ready").inc()
-            return web.Response(status=503, text="Muster has not read its settings yet\n")
+    async def _review(self, name: str, judge: Judge, call: web.Request) -> web.Response:
         body = await call.read()
         try:
+            if (settings := self._settings()) is None:
+                # The defaults would let a share run without the limits that the operator chose.
+                raise _NotReady("its settings")
             request = orjson.loads(body)["request"]
             response = {"uid": request["uid"], "allowed": True}
-            outcome, fields = judge(request, settings)
+            verdict = judge(request, settings)
+            outcome, fields = verdict if isinstance(verdict, tuple) else await verdict
+        except _NotReady as missing:
+            ADMISSIONS.labels(name, "not-ready").inc()
+            return web.Response(status=503, text=f"Muster has not read {missing} yet\n")
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             ADMISSIONS.labels(name, "unreadable").inc()
             return web.Response(status=400, text=f"not an AdmissionReview: {error!r}\n")
@@ -98,6 +109,14 @@ class Webhook:
         }
         return web.Response(body=orjson.dumps(review), content_type="application/json")
 
+    async def _profile(self, request: Object, settings: Settings) -> Verdict:
+        if not _is_new_pod(request):
+            return "passed", {}
+        if (book := await self._catalog.rulebook(settings, request["namespace"])) is None:
+            raise _NotReady("its profiles")
+        patch, warnings = apply_profiles(request["object"], request["namespace"], book)
+        return _change(orjson.dumps(patch), warnings) if patch else ("passed", {})
+
     def _queue(self, request: Object, settings: Settings) -> Verdict:
         if self._door is None or self._door[0] is not settings:
             self._door = settings, _native.Door(settings.to_json(), self._pool.name)
@@ -107,13 +126,14 @@ class Webhook:
         return _change(patch.encode(), warnings) if patch else ("passed", {"warnings": warnings})
 
 
+def _is_new_pod(request: Object) -> bool:
+    return bool(request["operation"] == "CREATE" and request["kind"]["kind"] == "Pod")
+
+
 def _is_ours(pool: Pool, request: Object, settings: Settings) -> bool:
     """The chart sends nothing else, unless its configuration or the settings were edited."""
-    return bool(
-        request["operation"] == "CREATE"
-        and request["kind"]["kind"] == "Pod"
-        and pool.binds(request["object"], scheduler_names(settings.take_over))
-    )
+    names = scheduler_names(settings.take_over)
+    return _is_new_pod(request) and pool.binds(request["object"], names)
 
 
 def _mutate(pool: Pool, request: Object, settings: Settings) -> Verdict:
@@ -130,8 +150,11 @@ def _mutate(pool: Pool, request: Object, settings: Settings) -> Verdict:
 
 
 def _validate(pool: Pool, request: Object, settings: Settings) -> Verdict:
-    is_ours = _is_ours(pool, request, settings)
-    cause = _native.check_pod(orjson.dumps(request["object"])) if is_ours else None
+    """A class matters on the node, whichever scheduler has put the pod there."""
+    pod, is_ours = request["object"], _is_ours(pool, request, settings)
+    cause = contradiction(pod, "koordinator" in settings.take_over)
+    if cause is None and is_ours:
+        cause = _native.check_pod(orjson.dumps(pod))
     return ("passed", {}) if cause is None else _refusal(cause)
 
 

@@ -119,7 +119,8 @@ def _has_queue(pod: Object) -> bool:
 
 def _changed(pod: Object, profile: Profile, book: Rulebook, has_queue: bool) -> Object:
     if flaw := profile.flaw_in(book.pool, book.priority_classes):
-        raise _Unfit(flaw)
+        # In the pod's annotation a semicolon parts one note from the next.
+        raise _Unfit(flaw.replace("; ", ", "))
     own = pod["metadata"].get("labels") or {}
     labels = profile.labels.applied_to(own)
     if profile.queue and not has_queue:

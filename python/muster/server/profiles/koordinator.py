@@ -3,6 +3,7 @@
 # Pydantic copies a mutable default, and Ruff cannot see that a Section is one of its models.
 # ruff: noqa: RUF012
 
+import json
 import re
 from dataclasses import replace
 from typing import Any, Literal
@@ -85,6 +86,7 @@ def read_koordinators(state: Object) -> Profile:
         labels=Edit(spec.labels, spec.label_keys_mapping, spec.label_suffixes),
         annotations=Edit(spec.annotations, spec.annotation_keys_mapping),
         patches=(placing(spec.scheduler_name, spec.priority_class_name, labels), spec.patch),
+        trial=json.dumps(spec.patch).encode() if spec.patch else b"",
         keeps_resources=_KEEP_RESOURCES in (metadata.get("annotations") or {}),
         ignored=tuple(ignored),
     )

@@ -42,6 +42,8 @@ class Profile:
     queue: str = ""
     patches: tuple[Object, ...] = ()
     """Strategic merge patches of the pod, which come last."""
+    trial: bytes = b""
+    """As JSON, a patch whose types nothing has checked."""
     keeps_resources: bool = False
     flaw: str = ""
     """Why it is not applied at all."""
