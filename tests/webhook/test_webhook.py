@@ -7,22 +7,19 @@ import base64
 import json
 import re
 import ssl
-import threading
 import time
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import anyio
 import pytest
 import urllib3
+from reviews import HOST, admitted, aged, encoded, injecting_a_sidecar, refusal
 
 from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialSource
 from muster.controllers import certificate
 from muster.controllers.certificate import CONFIGURATIONS, SECRET, CertificateKeeper
-from muster.controllers.key_pair import KeyPair, certificates_in
+from muster.controllers.key_pair import certificates_in
 from muster.sandbox import SandboxError
 from muster.sandbox.api import STRATEGIC_PATCH, ApiError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
@@ -34,7 +31,6 @@ from muster.sandbox.processes import free_ports
 from muster.server.delivery import CONTAINER_KEY, NO_CARDS, SHARED_CARDS, VISIBLE
 from muster.server.translation import NOT_HONOURED_KEY
 
-HOST = "127.0.0.1"
 EXPIRY = "muster_webhook_certificate_expiry_timestamp_seconds"
 
 
@@ -81,18 +77,6 @@ def share(name="share", annotations=None, **fields):
     return pod(name, fraction=0.25, annotations=annotations, containers=[container()], **fields)
 
 
-def admitted(api, manifest):
-    return json.loads(api.request("POST", api.path("Pod") + "?dryRun=All", manifest))["spec"]
-
-
-def refusal(api, manifest):
-    try:
-        admitted(api, manifest)
-    except ApiError as error:
-        return error.message
-    return ""
-
-
 def is_called(api):
     """Whether both webhooks answer."""
     mutated = admitted(api, pod("plain"))["containers"][0].get("env") == [NO_CARDS]
@@ -101,10 +85,6 @@ def is_called(api):
 
 def wait_until_called(api):
     wait_for(lambda: not refusal(api, pod("plain")) and is_called(api), "the webhooks to be called")
-
-
-def encoded(content):
-    return base64.b64encode(content).decode()
 
 
 def stored(api):
@@ -134,10 +114,6 @@ def trust(api, bundle):
         name = api.get(kind, "muster")["webhooks"][0]["name"]
         patch = {"webhooks": [{"name": name, "clientConfig": {"caBundle": encoded(bundle)}}]}
         api.patch(kind, "muster", patch, content_type=STRATEGIC_PATCH)
-
-
-def aged(days):
-    return KeyPair.make([HOST], datetime.now(UTC) - timedelta(days=days))
 
 
 def test_one_annotation_gets_a_container_its_card_limits_and_runtime(api, kubelet, muster):
@@ -210,44 +186,6 @@ def test_users_read_why_a_pod_was_refused_or_changed(plane, api, muster, port):
     manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
     names = re.findall(r"# TYPE (muster_\w+)", muster.get("/metrics")[1])
     assert [name for name in names if f"`{name}`" not in manual] == []
-
-
-@contextmanager
-def injecting_a_sidecar(api):
-    """Another webhook, whose name puts it after Muster's. It adds a container at the front."""
-
-    class Injector(BaseHTTPRequestHandler):
-        def do_POST(self):
-            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            patch = [{"op": "add", "path": "/spec/containers/0", "value": container("injected")}]
-            review["response"] = {
-                "uid": review.pop("request")["uid"],
-                "allowed": True,
-                "patchType": "JSONPatch",
-                "patch": encoded(json.dumps(patch).encode()),
-            }
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body := json.dumps(review).encode())))
-            self.end_headers()
-            self.wfile.write(body)
-
-    kind, pair = "MutatingWebhookConfiguration", aged(0)
-    with HTTPServer((HOST, 0), Injector) as server:
-        server.socket = pair.context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
-        try:
-            url = f"https://{HOST}:{server.server_port}"
-            hook = api.get(kind, "muster")["webhooks"][0] | {
-                "clientConfig": {"url": url, "caBundle": encoded(pair.certificate)},
-                "reinvocationPolicy": "Never",
-            }
-            api.create({"kind": kind, "metadata": {"name": "sidecars"}, "webhooks": [hook]})
-            wait_for(lambda: len(admitted(api, pod("p"))["containers"]) == 2, "the injector")
-            yield
-        finally:
-            server.shutdown()
-            api.delete(kind, "sidecars")
 
 
 def test_a_container_that_a_later_webhook_adds_can_be_named_and_otherwise_sees_no_card(api, muster):

@@ -8,14 +8,15 @@ and of pods, so each profile needs its own. They all get the same answer.
 # Helm cannot know what the ClusterColocationProfiles will select.
 {{ include "muster.profileCall" (list . "koordinator" dict dict) }}
 {{- else }}
-{{- range $index, $name := keys ($config.profiles | default dict) | sortAlpha }}
-{{- $profile := get $config.profiles $name | default dict }}
+{{- range $name, $given := $config.profiles }}
+{{- $profile := $given | default dict }}
+{{- $word := printf "%s-%s" ($name | replace "." "-" | trunc 40) (sha256sum $name | trunc 6) }}
 {{- with $profile.namespaces }}
 {{- $named := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" . }}
-{{ include "muster.profileCall" (list $ (printf "named-%d" $index) (dict "matchExpressions" (list $named)) $profile.podSelector) }}
+{{ include "muster.profileCall" (list $ (printf "%s.named" $word) (dict "matchExpressions" (list $named)) $profile.podSelector) }}
 {{- end }}
 {{- if kindIs "map" $profile.namespaceSelector }}
-{{ include "muster.profileCall" (list $ (printf "selected-%d" $index) $profile.namespaceSelector $profile.podSelector) }}
+{{ include "muster.profileCall" (list $ (printf "%s.selected" $word) $profile.namespaceSelector $profile.podSelector) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -28,7 +28,12 @@ from muster.server.translation import note_not_honoured
 
 PROFILES_KEY = "muster.sh/profiles"
 _NOT_DRAWN = " (not drawn)"
+_ADMITTED = "muster.sh/admitted"
 _ADMISSION = "muster.sh/admission"
+_UNGATE = {
+    "metadata": {"labels": {_ADMISSION: None}},
+    "spec": {"schedulingGates": [{"name": _ADMISSION, "$patch": "delete"}]},
+}
 
 
 class Rulebook(NamedTuple):
@@ -63,8 +68,6 @@ def apply_profiles(before: Object, namespace: str, book: Rulebook) -> Delivery:
     pod = orjson.loads(orjson.dumps(pod))
     if chosen and not any(each.keeps_resources for each in chosen):
         notes += _rewrite_resources(pod, koordinator)
-    if chosen:
-        _hand_over(before, pod, book)
     annotations = pod["metadata"].get("annotations") or {}
     if warnings := note_not_honoured(annotations, notes):
         pod["metadata"]["annotations"] = annotations
@@ -72,7 +75,7 @@ def apply_profiles(before: Object, namespace: str, book: Rulebook) -> Delivery:
 
 
 def _is_exempt(pod: Object, namespace: str, book: Rulebook) -> bool:
-    """The chart's `muster.profileCall` keeps the same pods from being sent."""
+    """The chart's `muster.profileCall` keeps most of these from being sent."""
     metadata = pod["metadata"]
     labels = metadata.get("labels") or {}
     return bool(
@@ -83,8 +86,17 @@ def _is_exempt(pod: Object, namespace: str, book: Rulebook) -> bool:
         # As a mirror pod has. Nothing has checked that this node has batch resources.
         or pod["spec"].get("nodeName")
         or any(each.get("kind") == "DaemonSet" for each in metadata.get("ownerReferences") or ())
-        or named_pool(pod) not in (None, book.pool.name)
+        or _pool_of(pod) not in (None, book.pool.name)
     )
+
+
+def _pool_of(pod: Object) -> str | None:
+    """None if any may take it. A pool gives the jobs that it admits a selector of its nodes."""
+    if (named := named_pool(pod)) is not None:
+        return named
+    is_admitted = _ADMITTED in (pod["metadata"].get("annotations") or {})
+    selector: dict[str, str] = pod["spec"].get("nodeSelector") or {}
+    return selector.get(POOL, "" if is_admitted else None)
 
 
 def _choose(
@@ -106,6 +118,8 @@ def _choose(
             continue
         chosen.append(profile)
         entries.append(profile.name if is_drawn else profile.name + _NOT_DRAWN)
+    if book.pool.name and pod is not before:
+        pod = _handed_over(pod, book)
     if chosen:
         pod = merged(pod, {"metadata": {"annotations": {PROFILES_KEY: ", ".join(entries)}}})
     return pod, chosen, notes
@@ -114,7 +128,7 @@ def _choose(
 def _has_queue(pod: Object) -> bool:
     """The pod of an admitted job is in the queue that has booked its room."""
     labels, annotations = (pod["metadata"].get(key) or {} for key in ("labels", "annotations"))
-    return QUEUE in labels or "muster.sh/admitted" in annotations
+    return QUEUE in labels or _ADMITTED in annotations
 
 
 def _changed(pod: Object, profile: Profile, book: Rulebook, has_queue: bool) -> Object:
@@ -150,18 +164,14 @@ def _rewrite_resources(pod: Object, koordinator: bool) -> list[str]:
     return make_batch(pod) if is_batch else []
 
 
-def _hand_over(before: Object, pod: Object, book: Rulebook) -> None:
-    """Makes the pod this pool's. The ordinary Muster's webhooks have had their turn by then."""
-    metadata, spec, pool = pod["metadata"], pod["spec"], book.pool
-    if spec.get("schedulerName") == before["spec"].get("schedulerName") or not pool.name:
-        return
+def _handed_over(pod: Object, book: Rulebook) -> Object:
+    """Makes the pod a named pool's. The ordinary Muster's webhooks have had their turn by then."""
     if named_pool(pod) is None:
-        metadata["labels"] = (metadata.get("labels") or {}) | {POOL: pool.name}
-    gates = spec.get("schedulingGates") or []
-    if {"name": _ADMISSION} in gates and pool.binds(pod, scheduler_names(book.settings.take_over)):
-        gates.remove({"name": _ADMISSION})
-        (metadata.get("labels") or {}).pop(_ADMISSION, None)
-        metadata["annotations"].pop("muster.sh/reason", None)
+        pod = merged(pod, {"metadata": {"labels": {POOL: book.pool.name}}})
+    is_gated = {"name": _ADMISSION} in (pod["spec"].get("schedulingGates") or ())
+    if is_gated and book.pool.binds(pod, scheduler_names(book.settings.take_over)):
+        pod = merged(pod, _UNGATE)
+    return pod
 
 
 def _differences(before: Object, after: Object, path: str = "") -> list[Object]:

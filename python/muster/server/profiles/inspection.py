@@ -31,8 +31,8 @@ class Inspector:
         self._namespace = namespace
         self._identity = identity
         self._on_verdict = on_verdict
-        self._verdicts: dict[bytes, str] = {}
-        """The flaw of each patch that was tried, or "" if it has none."""
+        self._verdicts: dict[bytes, str | None] = {}
+        """The flaw of each patch that was tried: "" if it has none, and None if no answer came."""
         self._logged: set[str] = set()
         self._announced: set[str] = set()
 
@@ -51,11 +51,14 @@ class Inspector:
         trials = {each.trial for each in profiles if each.trial}
         self._verdicts = {key: flaw for key, flaw in self._verdicts.items() if key in trials}
         path = f"/api/v1/namespaces/{self._namespace}/podtemplates?dryRun=All&fieldValidation=Ignore"
-        for trial in sorted(trials - self._verdicts.keys()):
+        for trial in sorted(each for each in trials if self._verdicts.get(each) is None):
             template = {"metadata": {"name": "trial"}, "template": merged({}, orjson.loads(trial))}
+            flaw = None
             if response := await self._post(path, template, "profile"):
-                is_bad = response.status == 400
-                self._verdicts[trial] = f"spec.patch: {response.message}" if is_bad else ""
+                flaw = f"spec.patch: {response.message}" if response.status == 400 else ""
+            is_news = flaw is not None or trial not in self._verdicts
+            self._verdicts[trial] = flaw
+            if is_news:
                 self._on_verdict()
 
     async def report(self, book: Rulebook) -> None:
