@@ -363,7 +363,9 @@ class TestKoordinatorsProfiles:
         def given(qos=None, **fields):
             return dry_run(api, case("bands", labels=qos and {KOORDINATOR_QOS: qos}, **fields))
 
-        assert requests_of(given("BE")) == requests_of(given(priorityClassName="koord-batch")) == BATCH
+        assert (
+            requests_of(given("BE")) == requests_of(given(priorityClassName="koord-batch")) == BATCH
+        )
         mid = given("BE", priorityClassName="koord-mid")
         assert "no mid resources" in annotation(mid, NOT_HONOURED_KEY)
         service, skipped = given(priorityClassName="koord-prod"), dry_run(api, case("skip"))
@@ -399,7 +401,9 @@ class TestKoordinatorsProfiles:
         template = {"spec": manifest["spec"]}
         api.create({"kind": "PodTemplate", "metadata": {"name": "t"}, "template": template})
         theirs = api.patch("PodTemplate", "t", {"template": patch}, content_type=STRATEGIC_PATCH)
-        assert admitted(api, manifest) == admitted(api, plain("default") | theirs["template"] | {"metadata": {"name": "p"}})
+        assert admitted(api, manifest) == admitted(
+            api, plain("default") | theirs["template"] | {"metadata": {"name": "p"}}
+        )
 
     def test_a_bad_profile_harms_only_itself_and_says_why(self, plane, api, put):
         flaws = {

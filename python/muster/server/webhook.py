@@ -50,7 +50,9 @@ class _NotReady(Exception):
 
 
 class Webhook:
-    def __init__(self, settings: Callable[[], Settings | None], pool: Pool, catalog: Catalog) -> None:
+    def __init__(
+        self, settings: Callable[[], Settings | None], pool: Pool, catalog: Catalog
+    ) -> None:
         """`settings` gives those in force, or None before there are any."""
         self._settings = settings
         self._pool = pool

@@ -157,7 +157,9 @@ def _rewrite_resources(pod: Object, koordinator: bool) -> list[str]:
     # Under Koordinator's labels the band decides, and of the bands only one has batch resources.
     band = qos.band_of(pod) if koordinator and not (stated and stated[0] == qos.LABEL) else None
     if band == "koord-mid":
-        return ["the band koord-mid is not honoured: Muster has no mid resources, so cpu and memory stay"]
+        return [
+            "the band koord-mid is not honoured: Muster has no mid resources, so cpu and memory stay"
+        ]
     is_batch = qos.qos_of(pod, koordinator) == Qos.BEST_EFFORT and band in (None, "koord-batch")
     if is_batch and has_huge_pages(pod):
         return ["the pod keeps its cpu and memory: Kubernetes allows huge pages only beside those"]

@@ -74,7 +74,10 @@ def _hand_down(pod: Object, resource: _Resource) -> list[str]:
         if more > 0:
             _set(container, "requests", resource, (own or 0) + more)
             rest -= more
-    if limit is not None and sum(_amount(each, "limits", resource) or 0 for each in lasting) > limit:
+    if (
+        limit is not None
+        and sum(_amount(each, "limits", resource) or 0 for each in lasting) > limit
+    ):
         return [
             f"spec.resources.limits.{resource.plain} is not honoured for the pod as a whole: "
             "in a batch pod it limits each container by itself"

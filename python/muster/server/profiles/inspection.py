@@ -18,7 +18,9 @@ from muster.server.profiles.strategic_merge import merged
 
 log = structlog.get_logger()
 
-VALID = Gauge("muster_profile_valid", "1 for a profile in force, 0 for one with a flaw", ["profile"])
+VALID = Gauge(
+    "muster_profile_valid", "1 for a profile in force, 0 for one with a flaw", ["profile"]
+)
 
 ANSWER_SECONDS = 5.0
 
@@ -50,7 +52,9 @@ class Inspector:
         """
         trials = {each.trial for each in profiles if each.trial}
         self._verdicts = {key: flaw for key, flaw in self._verdicts.items() if key in trials}
-        path = f"/api/v1/namespaces/{self._namespace}/podtemplates?dryRun=All&fieldValidation=Ignore"
+        path = (
+            f"/api/v1/namespaces/{self._namespace}/podtemplates?dryRun=All&fieldValidation=Ignore"
+        )
         for trial in sorted(each for each in trials if self._verdicts.get(each) is None):
             template = {"metadata": {"name": "trial"}, "template": merged({}, orjson.loads(trial))}
             flaw = None

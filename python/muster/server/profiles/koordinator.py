@@ -68,7 +68,9 @@ def read_koordinators(state: Object) -> Profile:
         return replace(blank, flaw="spec: not a mapping")
     try:
         # Go's clients write a name that is not set as "".
-        spec = _Spec.model_validate({key: given[key] for key in _FIELDS & given.keys() if given[key] != ""})
+        spec = _Spec.model_validate(
+            {key: given[key] for key in _FIELDS & given.keys() if given[key] != ""}
+        )
     except ValidationError as error:
         key, complaint = problem_of(error.errors()[0])
         return replace(blank, flaw=f"spec.{key}: {complaint}")
@@ -76,7 +78,10 @@ def read_koordinators(state: Object) -> Profile:
     ignored = [f"spec.{key} is not known" for key in sorted(given.keys() - _FIELDS)]
     if (metadata.get("labels") or {}).get(_CONTROLLED) == "true":
         ignored.append(f"label {_CONTROLLED} is not honoured: only new pods are changed")
-    stated = {qos.KOORDINATOR_QOS: spec.qos_class, qos.KOORDINATOR_PRIORITY: spec.koordinator_priority}
+    stated = {
+        qos.KOORDINATOR_QOS: spec.qos_class,
+        qos.KOORDINATOR_PRIORITY: spec.koordinator_priority,
+    }
     labels = {key: str(value) for key, value in stated.items() if value is not None}
     return replace(
         blank,

@@ -88,5 +88,7 @@ def read_own(name: str, given: BatchProfile, origin: Object, pool: Pool) -> Prof
         spares_services=True,
         queue=given.queue,
         patches=(placing(scheduler, given.priority_class_name, {qos.LABEL: qos.Qos.BEST_EFFORT}),),
-        flaw="it selects nothing, so give it namespaces or a namespaceSelector" if is_nowhere else "",
+        flaw="it selects nothing, so give it namespaces or a namespaceSelector"
+        if is_nowhere
+        else "",
     )
