@@ -137,8 +137,8 @@ class TestOwnProfiles:
         assert resources(foreign)["main"]["requests"] == BATCH
 
         api.create_all([node("n", 1), queue("spare")])
-        api.create(plain(gpus=1, cpu=None, memory=None))
-        assert wait_for(lambda: node_of(api.get("Pod", "p", "ci")), "the bind") == "n"
+        api.create(plain(name="bound", gpus=1, cpu=None, memory=None))
+        assert wait_for(lambda: node_of(api.get("Pod", "bound", "ci")), "the bind") == "n"
 
     def test_other_pods_are_not_even_sent(self, api, standby):
         spare = {"spare": "true"}
@@ -159,7 +159,6 @@ class TestOwnProfiles:
         ]
         calls = standby.metric("muster_admissions_total", webhook="profile")
         for manifest in others:
-            manifest["metadata"]["name"] = "other"
             assert requests_of(dry_run(api, manifest)) == PLAIN
         assert standby.metric("muster_admissions_total", webhook="profile") == calls
 

@@ -64,7 +64,7 @@ def apply_profiles(before: Object, namespace: str, book: Rulebook) -> Delivery:
         pod, chosen, notes = before, [each for each in book.profiles if each.name in names], []
     if not chosen and not notes:
         return Delivery([], [])
-    # From here on it is changed in place, and so far it shares parts with `before` and the profiles.
+    # It shares parts with `before` and the profiles, and from here on is changed in place.
     pod = orjson.loads(orjson.dumps(pod))
     if chosen and not any(each.keeps_resources for each in chosen):
         notes += _rewrite_resources(pod, koordinator)
@@ -157,9 +157,7 @@ def _rewrite_resources(pod: Object, koordinator: bool) -> list[str]:
     # Under Koordinator's labels the band decides, and of the bands only one has batch resources.
     band = qos.band_of(pod) if koordinator and not (stated and stated[0] == qos.LABEL) else None
     if band == "koord-mid":
-        return [
-            "the band koord-mid is not honoured: Muster has no mid resources, so cpu and memory stay"
-        ]
+        return ["the pod keeps its cpu and memory: Muster has no mid resources for koord-mid"]
     is_batch = qos.qos_of(pod, koordinator) == Qos.BEST_EFFORT and band in (None, "koord-batch")
     if is_batch and has_huge_pages(pod):
         return ["the pod keeps its cpu and memory: Kubernetes allows huge pages only beside those"]
