@@ -136,8 +136,8 @@ class TestOwnProfiles:
         assert foreign["schedulingGates"] == [{"name": "muster.sh/admission"}]
         assert resources(foreign)["main"]["requests"] == BATCH
 
-        api.create_all([node("n", 1), queue("spare")])
-        api.create(plain(name="bound", gpus=1, cpu=None, memory=None))
+        api.create_all([node("n", cpu=1, resources=BATCH), queue("spare")])
+        api.create(plain(name="bound"))
         assert wait_for(lambda: node_of(api.get("Pod", "bound", "ci")), "the bind") == "n"
 
     def test_other_pods_are_not_even_sent(self, api, standby):

@@ -122,9 +122,12 @@ class Catalog:
             tasks.start_soon(watch.run)
 
     def _is_listed(self, settings: Settings) -> bool:
-        kinds = {_NAMESPACES: self._namespaces, _CLASSES: self._classes, _FOREIGN: self._foreign}
-        awaited = {source for source, known in kinds.items() if known.is_awaited}
-        return awaited.isdisjoint(_sources(settings))
+        is_awaited = {
+            _NAMESPACES: self._namespaces.is_awaited,
+            _CLASSES: self._classes.is_awaited,
+            _FOREIGN: self._foreign.is_awaited,
+        }
+        return not any(is_awaited[source] for source in _sources(settings))
 
     def _rulebook(self, settings: Settings) -> Rulebook:
         """Muster's own profiles come last, and so have the last word."""

@@ -19,23 +19,27 @@ _MERGE_KEYS = {
 """The lists whose entries are merged, each with the field that tells them apart."""
 
 
-def merged(own: Any, patch: Any, field: str = "") -> Any:
+def merged(own: Object, patch: Object) -> Object:
     """`patch` must have passed `check_patch`."""
-    if isinstance(patch, list):
-        if field in _MERGE_KEYS:
-            return _merged_entries(own or [], patch, _MERGE_KEYS[field])
-        return list(dict.fromkeys([*patch, *(own or ())])) if field == "finalizers" else patch
-    if not isinstance(patch, dict):
-        return patch
     if patch.get(_DIRECTIVE) == "delete":
         return {}
-    result = dict(own) if isinstance(own, dict) and _DIRECTIVE not in patch else {}
+    result = {} if _DIRECTIVE in patch else dict(own)
     for key, value in patch.items():
         if value is None:
             result.pop(key, None)
         elif key != _DIRECTIVE:
-            result[key] = merged(result.get(key), value, key)
+            result[key] = _merged_field(key, result.get(key), value)
     return result
+
+
+def _merged_field(field: str, own: Any, patch: Any) -> Any:
+    if isinstance(patch, dict):
+        return merged(own if isinstance(own, dict) else {}, patch)
+    if isinstance(patch, list) and field in _MERGE_KEYS:
+        return _merged_entries(own or [], patch, _MERGE_KEYS[field])
+    if isinstance(patch, list) and field == "finalizers":
+        return list(dict.fromkeys([*patch, *(own or ())]))
+    return patch
 
 
 def _merged_entries(own: list[Object], patch: list[Object], key: str) -> list[Object]:
