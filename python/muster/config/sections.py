@@ -16,6 +16,7 @@ from muster.config.colocation import Agent, Overcommit
 from muster.config.dispatch import Dispatch
 from muster.config.load import Load, Rebalancing
 from muster.config.owners import OwnerKind
+from muster.config.profiles import BatchProfile
 from muster.config.section import Section
 from muster.config.systems import System
 from muster.config.values import (
@@ -179,6 +180,9 @@ class Settings(Section):
 
     dispatch: Dispatch = Dispatch()
     """Sending jobs to other clusters."""
+
+    profiles: dict[ObjectName, BatchProfile] = {}
+    """Which new pods are made batch pods, each profile under a name."""
 
     gangs: Gangs = Gangs()
     """Timers for gangs."""
