@@ -40,9 +40,13 @@ def agent(
         raise SandboxError("CPU time is read from /proc, so this needs Linux")
     json_file.parent.mkdir(parents=True, exist_ok=True)
     with planes.fresh() as plane:
-        plane.install_chart({"agent": {"enabled": True}, "config": {"overcommit": {"enabled": True}}})
+        plane.install_chart(
+            {"agent": {"enabled": True}, "config": {"overcommit": {"enabled": True}}}
+        )
         cases = measure(plane, Kind(cgroup_version), pods, seconds)
-    shown = table(f"The agent with {pods} pods", "Case", "% of a core", "Peak MiB", "Writes a second")
+    shown = table(
+        f"The agent with {pods} pods", "Case", "% of a core", "Peak MiB", "Writes a second"
+    )
     for name, each in cases.items():
         percent, mib = each["percent_of_a_core"], each["peak_mib"]
         shown.add_row(

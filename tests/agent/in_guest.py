@@ -124,7 +124,11 @@ def observe(cgroups):
     seen["exit"] = agent.wait(60)
     after = cgroups.controls()
     seen["left"] = sorted(
-        {(Path(path).name, before[path], text) for path, text in after.items() if text != before[path]}
+        {
+            (Path(path).name, before[path], text)
+            for path, text in after.items()
+            if text != before[path]
+        }
     )
     seen["cpus afterwards"] = sorted(os.sched_getaffinity(idle["db"].pid))
     seen["refused"] = Path("/tmp/log").read_text().count("the kernel refused")

@@ -65,11 +65,15 @@ class Node:
         for each in pods:
             each["spec"]["nodeName"] = "n"
             status = self.tree.start(self.api.create(each))
-            self.api.patch("Pod", each["metadata"]["name"], {"status": status}, subresource="status")
+            self.api.patch(
+                "Pod", each["metadata"]["name"], {"status": status}, subresource="status"
+            )
 
     def start(self, kubeconfig=None):
         options = ("--node=n", *self.tree.options())
-        self.agent = self._start(*options, command="agent", kubeconfig=kubeconfig or self.kubeconfig)
+        self.agent = self._start(
+            *options, command="agent", kubeconfig=kubeconfig or self.kubeconfig
+        )
         return self.agent
 
     def until(self, probe, what):
@@ -138,7 +142,9 @@ def test_it_reports_and_lends_follows_the_settings_and_restores_as_it_stops(api,
 
     assert tree.quota("foreign") is None
     node.configure(takeOver=["koordinator"], overcommit={"enabled": False})
-    node.until(lambda: tree.read("foreign", "cpu.max")[:1].isdigit(), "a quota on Koordinator's pod")
+    node.until(
+        lambda: tree.read("foreign", "cpu.max")[:1].isdigit(), "a quota on Koordinator's pod"
+    )
     node.usage(lambda usage: "reclaimable" not in usage["spec"])
     node.configure()
     node.usage()

@@ -27,7 +27,9 @@ KINDS = [
 
 
 def on(*kinds):
-    names = [f"v{each.version}-{each.driver}-{each.runtime}{each.under and '-nested'}" for each in kinds]
+    names = [
+        f"v{each.version}-{each.driver}-{each.runtime}{each.under and '-nested'}" for each in kinds
+    ]
     return pytest.mark.parametrize("tree", kinds, ids=names, indirect=True)
 
 
@@ -62,7 +64,9 @@ def changes(tree, before):
             names[tree.folder(name, each["name"])] = f"{name}/{each['name']}"
     found = {}
     for path, text in tree.controls().items():
-        folder, _, file = (path.partition("/")[2] if tree.kind.version == 1 else path).rpartition("/")
+        folder, _, file = (path.partition("/")[2] if tree.kind.version == 1 else path).rpartition(
+            "/"
+        )
         if text != before.get(path):
             found.setdefault(names.get(folder, "above"), {})[file] = text
     return found
@@ -76,7 +80,8 @@ def test_each_class_gets_its_files_and_all_are_put_back(tree, rig):
     own, shared = {"cpuset.cpus": "1-2,9-10"}, {"cpuset.cpus": "0,3-8,11-15"}
     if tree.kind.version == 2:
         wanted = {
-            "job": {"cpu.max": "250000 100000", "memory.max": str(4 * GIB), "cpu.idle": "1"} | shared,
+            "job": {"cpu.max": "250000 100000", "memory.max": str(4 * GIB), "cpu.idle": "1"}
+            | shared,
             "job/main": {"cpu.max": "200000 100000", "memory.max": str(3 * GIB)},
             "job/side": {"cpu.max": "50000 100000", "memory.max": str(GIB)},
             "web": {"cpu.max.burst": "200000", "memory.low": str(2 * GIB)} | shared,
@@ -208,7 +213,9 @@ def test_a_batch_pod_with_an_ordinary_sidecar_is_squeezed_but_stays_resizable(tr
 def test_without_the_idle_class_batch_pods_weigh_what_they_request(tree, rig):
     rig.start(batch("old-kernel", 4000), batch("job", 2000))
     tree.path(tree.folder("old-kernel"), "cpu.idle").unlink()
-    file, weights = {1: ("cpu.shares", "4096 2 2048"), 2: ("cpu.weight", "157 1 79")}[tree.kind.version]
+    file, weights = {1: ("cpu.shares", "4096 2 2048"), 2: ("cpu.weight", "157 1 79")}[
+        tree.kind.version
+    ]
     rig.run()
     seen = [tree.read("old-kernel", file), tree.read("job", file)]
     rig.configure("{idleClass: false}")
@@ -326,7 +333,9 @@ def test_nothing_is_changed_that_could_not_be_put_back(tree, rig):
 
 
 @pytest.mark.parametrize(("code", "enforces"), [(errno.EBUSY, True), (errno.EROFS, False)])
-def test_a_refused_write_harms_no_other_pod_and_is_tried_again(tree, rig, monkeypatch, code, enforces):
+def test_a_refused_write_harms_no_other_pod_and_is_tried_again(
+    tree, rig, monkeypatch, code, enforces
+):
     rig.start(batch("odd"), batch("job"))
     write = files.write
 
@@ -382,18 +391,26 @@ def test_exclusive_pods_keep_their_cores_and_the_rest_hear_why_they_have_none(tr
 )
 def test_cpusets_are_left_to_a_kubelet_that_may_be_managing_them(tree, rig, state, refused, said):
     tree.cpu_manager_state.write_text(state)
-    rig.start(service("guaranteed", "Exclusive", "4", limited=True), service("burstable", "Exclusive"))
+    rig.start(
+        service("guaranteed", "Exclusive", "4", limited=True), service("burstable", "Exclusive")
+    )
     rig.run(11)
     assert {text for path, text in tree.controls().items() if "cpuset" in path} == {""}
-    assert {each.name for each, cause in rig.guard.pinning.refused.items() if said in cause} == refused
+    assert {
+        each.name for each, cause in rig.guard.pinning.refused.items() if said in cause
+    } == refused
     idle_cores = 0 if "guaranteed" in refused else 4
     assert rig.surveys[-1].services.cpu == pytest.approx(1000 * idle_cores, abs=1)
 
 
 @on(V1, V2)
 def test_a_survey_tells_services_from_batch_pods_that_come_and_go(tree, rig):
-    static = service("etcd", annotations=dict.fromkeys(
-        ("kubernetes.io/config.mirror", "kubernetes.io/config.hash"), "0a" * 16))
+    static = service(
+        "etcd",
+        annotations=dict.fromkeys(
+            ("kubernetes.io/config.mirror", "kubernetes.io/config.hash"), "0a" * 16
+        ),
+    )
     rig.start(static, batch("long", 2000), batch("short", 4000))
     tree.demand = {"": 0.5, "etcd": 1, "long": 2, "short": 4}
     tree.hold("", GIB)

@@ -88,7 +88,9 @@ class Tenure:
         unrestored = self._guard.restore()
         log.info("stopped, and put back what was changed", files_left=unrestored)
         with anyio.move_on_after(PARTING_SECONDS):
-            await self._courier.withdraw((self._usage or Usage({})).condition(_STOPPED, time.time()))
+            await self._courier.withdraw(
+                (self._usage or Usage({})).condition(_STOPPED, time.time())
+            )
         return unrestored
 
     async def _run_passes(self, guard: Guard) -> None:
@@ -129,7 +131,9 @@ class Tenure:
         usage = self._usage = Usage(stored)
         while await self._has_report.wait():
             self._has_report.clear()
-            if not (self._view.node and await self._courier.report(self._report, self._view.node.uid)):
+            if not (
+                self._view.node and await self._courier.report(self._report, self._view.node.uid)
+            ):
                 usage.report_again()
 
     async def _run_errands(self, guard: Guard) -> None:

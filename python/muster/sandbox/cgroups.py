@@ -50,7 +50,9 @@ class Cgroups:
         self.pods[name] = pod
         asked = [_ordinary(each, "requests") for each in containers]
         limits = [_ordinary(each, "limits") for each in containers]
-        whole = {key: sum_ for key, sum_ in _sum(limits).items() if all(key in one for one in limits)}
+        whole = {
+            key: sum_ for key, sum_ in _sum(limits).items() if all(key in one for one in limits)
+        }
         self.make(self.folder(name), self._controls(_sum(asked), whole))
         for each, request, limit in zip(containers, asked, limits, strict=True):
             self.make(self.folder(name, each["name"]), self._controls(request, limit))
@@ -113,7 +115,9 @@ class Cgroups:
         weight = 1 + (shares - 2) * 9999 // 262142
         controls = {"cpu.shares": str(shares)} if is_v1 else {"cpu.weight": str(weight)}
         if quota := int(limit.get("cpu", 0) * 100_000):
-            controls |= {"cpu.cfs_quota_us": str(quota)} if is_v1 else {"cpu.max": f"{quota} 100000"}
+            controls |= (
+                {"cpu.cfs_quota_us": str(quota)} if is_v1 else {"cpu.max": f"{quota} 100000"}
+            )
         if memory := int(limit.get("memory", 0)):
             controls["memory.limit_in_bytes" if is_v1 else "memory.max"] = str(memory)
         return controls

@@ -82,7 +82,9 @@ class NodeTree(Cgroups):
             self._throttlings[name] += used[name] < demand
             self._seconds[name] = self._seconds.get(name, 0) + used[name] * seconds
             if name:
-                self._put(self.folder(name), self._cpu(self._seconds[name], self._throttlings[name]))
+                self._put(
+                    self.folder(name), self._cpu(self._seconds[name], self._throttlings[name])
+                )
         _replace(self.proc / "stat", f"cpu  {round(100 * sum(self._seconds.values()))}{' 0' * 9}")
         return used
 
@@ -138,7 +140,9 @@ class NodeTree(Cgroups):
     def _memory(self, held: int, cache: int) -> dict[str, str]:
         use, stat = str(held + cache), f"inactive_file 0\nactive_file {cache}"
         if self.kind.version == 1:
-            stat = f"inactive_file 0\nactive_file 0\ntotal_inactive_file 0\ntotal_active_file {cache}"
+            stat = (
+                f"inactive_file 0\nactive_file 0\ntotal_inactive_file 0\ntotal_active_file {cache}"
+            )
             return {"memory.usage_in_bytes": use, "memory.stat": stat}
         return {"memory.current": use, "memory.stat": f"anon {held}\n{stat}"}
 

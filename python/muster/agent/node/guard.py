@@ -194,7 +194,9 @@ class Guard:
     def _count(self, use: CpuUse, batch: list[Placed]) -> int:
         """The services' CPU. The sums are by pass, so a batch pod that ends is not taken for one."""
         of_batch = min(sum(use.pods.get(pod.uid, 0) for pod, _ in batch), use.node)
-        withheld = sum(max(held - use.pods.get(uid, 0), 0) for uid, held in self.pinning.held.items())
+        withheld = sum(
+            max(held - use.pods.get(uid, 0), 0) for uid, held in self.pinning.held.items()
+        )
         self._batch_time += of_batch * use.seconds
         self._withheld_time += withheld * use.seconds
         return use.node - of_batch + withheld

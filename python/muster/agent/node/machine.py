@@ -53,7 +53,13 @@ class Machine:
         def used(text: str) -> Memory:
             whole, available, *spare = (
                 1024 * files.field(text, f"{name}:")
-                for name in ("MemTotal", "MemAvailable", "MemFree", "Inactive(file)", "SReclaimable")
+                for name in (
+                    "MemTotal",
+                    "MemAvailable",
+                    "MemFree",
+                    "Inactive(file)",
+                    "SReclaimable",
+                )
             )
             return Memory(max(whole - sum(spare), 0), max(whole - available, 0))
 

@@ -35,7 +35,9 @@ def plan(
         if pod.qos and not pod.is_batch and agent.protect_memory:
             # A cgroup is protected only as far as every one above it is.
             protected.update(dict.fromkeys((place.group, *place.above), pod.request.memory))
-            protected.update({group: each.request.memory for each, group in _containers(pod, place)})
+            protected.update(
+                {group: each.request.memory for each, group in _containers(pod, place)}
+            )
         if pod.uid in cpus:
             writes |= place.group.confine(cpus[pod.uid])
     for group, amount in protected.items():

@@ -61,7 +61,9 @@ class Relief:
             if now < each.kill_at + STUCK_SECONDS
         )
         candidates = [
-            victims.Candidate(pod.uid, _FIRST if pod.is_terminating else pod.standing, held[pod.uid])
+            victims.Candidate(
+                pod.uid, _FIRST if pod.is_terminating else pod.standing, held[pod.uid]
+            )
             for pod, _ in batch
             if pod.uid in held and pod.uid not in self.evictions
         ]

@@ -60,7 +60,9 @@ class Store:
             cause = error.strerror
         except ValidationError as error:
             cause = error.errors()[0]["msg"]
-        log.warning("cannot read what the last agent kept; going without", file=str(file), cause=cause)
+        log.warning(
+            "cannot read what the last agent kept; going without", file=str(file), cause=cause
+        )
         return None
 
     def save(self, name: str, form: TypeAdapter[T], value: T) -> None:
