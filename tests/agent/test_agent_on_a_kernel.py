@@ -18,7 +18,7 @@ def test_the_kernel_takes_what_is_written_and_acts_on_it(tmp_path, version, driv
     assert seen["refused"] == 0
     assert (seen["idle"], seen["burst"]) == ("1", "200000")
     assert seen["protected"] == {1: None, 2: str(64 << 20)}[version]
-    assert seen["cpus"] == dict.fromkeys(seen["cpus"], [0, 1]) | {"db": [2, 3]}
+    assert seen["cpus"] == {name: [0, 1] for name in seen["cpus"]} | {"db": [2, 3]}
 
     assert 0.4 < seen["alone"] < 0.56
     assert seen["squeezed after"] < 1.5

@@ -55,7 +55,7 @@ class Courier:
         await self._send("node-usage", "PATCH", self._usage, patch, MERGE_PATCH, [404])
 
     async def evict(self, eviction: Eviction) -> bool:
-        """A delete, as no disruption budget can be waited for. The condition spares a Job's retries."""
+        """A delete, as no disruption budget can be waited for. The mark spares a Job's retries."""
         pod = eviction.pod
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
         condition = {

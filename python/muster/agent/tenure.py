@@ -1,4 +1,4 @@
-"""One agent's time on its node: waiting for the one before, guarding, and handing over or restoring.
+"""One agent's time on its node: waiting its turn, guarding, and handing over or restoring.
 
 The passes never wait for the API server. They leave what is to be sent, and other tasks send it.
 """

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -87,9 +88,9 @@ def agent(
     except Unreadable as error:
         fail(BAD_INPUT, f"{error}; check --proc-root and --sys-root")
     with closing(_open(state_dir)) as store, exit_statuses():
-        on_node = (node, store, lambda: Guard(machine, cgroup_root, store))
+        on_node = partial(run_agent, node, store, partial(Guard, machine, cgroup_root, store))
         cluster = (CredentialSource(kubeconfig, context), namespace, own_pool, settings, address)
-        unrestored = anyio.run(run_agent, *on_node, *cluster, backend_options={"use_uvloop": True})
+        unrestored = anyio.run(on_node, *cluster, backend_options={"use_uvloop": True})
     _check_restored(unrestored)
 
 

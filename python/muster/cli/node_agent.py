@@ -32,7 +32,7 @@ async def run_agent(
 ) -> int:
     """Returns how many cgroup files it could not put back.
 
-    After a fault it puts back none, since the agent that is started in its place goes on from there.
+    After a fault it puts back none, since the next agent goes on from there.
     """
     async with connect(credentials) as client:
         tenure = Tenure(client, node, store, make_guard)

@@ -1,4 +1,4 @@
-"""The loop on the node. It is told the pods and the settings, and remembers them for the next agent.
+"""The loop on the node. It is told the pods and the settings, and keeps them for the next agent.
 
 Each pass reads the node and its batch pods, squeezes, and relieves memory. Every ten seconds a
 survey also reads every pod, and checks each file that the agent has written.
@@ -22,7 +22,7 @@ from muster.agent.node.relief import Relief
 from muster.agent.node.squeezer import Squeezer
 from muster.agent.node.store import Store
 from muster.agent.pods import Pod
-from muster.agent.policy.amounts import Amounts, total
+from muster.agent.policy.amounts import Amounts
 from muster.agent.policy.cores import Cpus
 from muster.config.colocation import Agent
 from muster.config.values import seconds
@@ -147,7 +147,7 @@ class Guard:
         """What batch pods used before they were known would be taken for the services'."""
         self._pass_meter, self._survey_meter = CpuMeter(self.machine), CpuMeter(self.machine)
         self._batch_time = self._withheld_time = 0.0
-        self._surveyed_at = float("-inf")
+        self._surveyed_at: float = float("-inf")
 
     def _may_act(self) -> bool:
         is_informed = self._known.agent is not None and self._known.pods is not None
@@ -192,7 +192,7 @@ class Guard:
         return self._layout.find(pod.kubelet_uid) if self._layout else None
 
     def _count(self, use: CpuUse, batch: list[Placed]) -> int:
-        """The services' CPU. The sums are by pass, so a batch pod that ends is not taken for one."""
+        """The services' CPU. Batch use is summed by pass, since a pod may end before a survey."""
         of_batch = min(sum(use.pods.get(pod.uid, 0) for pod, _ in batch), use.node)
         withheld = sum(
             max(held - use.pods.get(uid, 0), 0) for uid, held in self.pinning.held.items()
@@ -263,13 +263,14 @@ class Guard:
         node = Amounts(use.node, memory.working_set)
         if not self._layout or self._known.pods is None:
             return Survey(use.seconds, node, None, None, {})
-        pods, of_batch = {}, []
+        pods: dict[str, Amounts] = {}
+        batch_memory = 0
         for uid, (pod, place) in self.placed.items():
             if found := place.group.memory_use():
-                amounts = Amounts(use.pods.get(uid, 0), found.working_set)
-                of_batch += [amounts] if pod.is_batch else []
-                pods |= {uid: amounts} if uid in use.pods else {}
+                batch_memory += found.working_set if pod.is_batch else 0
+                if uid in use.pods:
+                    pods[uid] = Amounts(use.pods[uid], found.working_set)
         batch_cpu, withheld = (round(each / use.seconds) for each in times)
-        batch = Amounts(min(batch_cpu, node.cpu), min(total(of_batch).memory, node.memory))
+        batch = Amounts(min(batch_cpu, node.cpu), min(batch_memory, node.memory))
         closed = Amounts(node.cpu + withheld, self._memory(memory).working_set)
         return Survey(use.seconds, node, batch, closed.beyond(batch), pods)

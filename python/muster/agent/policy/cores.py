@@ -16,7 +16,8 @@ def assign(
     The node's first core is never given, so that the other pods always have one.
     """
     cores = [core for zone in zones for core in zone]
-    free = frozenset[int]().union(*cores) - min(cores, key=min)
+    first: Cpus = min(cores, key=min)
+    free = frozenset[int]().union(*cores) - first
     given = {}
     for pod, cpus in before.items():
         if len(cpus) == wanted.get(pod) and cpus <= free:
