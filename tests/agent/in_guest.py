@@ -22,7 +22,8 @@ from muster.sandbox.cgroups import V1_MOUNTS, Cgroups, Kind
 from muster.sandbox.polling import wait_for
 
 ROOT, STATE = Path("/sys/fs/cgroup"), Path("/tmp/state")
-SETTINGS = "agent: {cpuThreshold: 27, memoryThreshold: 60, gracePeriod: 1s}"
+# Two of the four CPUs are the Exclusive pod's, so this leaves one for services and batch pods.
+SETTINGS = "agent: {cpuThreshold: 77, memoryThreshold: 60, gracePeriod: 1s}"
 KUBECONFIG = {
     "clusters": [{"name": "away", "cluster": {"server": "http://127.0.0.1:1"}}],
     "contexts": [{"name": "away", "context": {"cluster": "away"}}],
@@ -87,7 +88,7 @@ def observe(cgroups):
         service("db", "Exclusive", "2", "64Mi"),
     ]
     agent, idle, before = start_agent(cgroups, manifests)
-    wait_for(lambda: cgroups.quota("job") == 0.5, "the batch pod's limit", 300)
+    wait_for(lambda: cgroups.quota("job") == 0.5, "the batch pod's limit", 120)
     seen = {
         "kernel": os.uname().release,
         "idle": cgroups.read("job", "cpu.idle"),

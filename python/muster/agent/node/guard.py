@@ -85,6 +85,7 @@ class Guard:
         self._pinner = Pinner(machine)
         self._squeezer = Squeezer()
         self._has_changed = False
+        self._surveyed_at: float
         self._measure_afresh()
 
     @property
@@ -147,7 +148,7 @@ class Guard:
         """What batch pods used before they were known would be taken for the services'."""
         self._pass_meter, self._survey_meter = CpuMeter(self.machine), CpuMeter(self.machine)
         self._batch_time = self._withheld_time = 0.0
-        self._surveyed_at: float = float("-inf")
+        self._surveyed_at = float("-inf")
 
     def _may_act(self) -> bool:
         is_informed = self._known.agent is not None and self._known.pods is not None
