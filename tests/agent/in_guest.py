@@ -23,7 +23,7 @@ from muster.sandbox.polling import wait_for
 
 ROOT, STATE = Path("/sys/fs/cgroup"), Path("/tmp/state")
 # Two of the four CPUs are the Exclusive pod's, so this leaves one for services and batch pods.
-SETTINGS = "agent: {cpuThreshold: 77, memoryThreshold: 60, gracePeriod: 1s}"
+SETTINGS = "agent: {cpuThreshold: 78, memoryThreshold: 60, gracePeriod: 1s}"
 KUBECONFIG = {
     "clusters": [{"name": "away", "cluster": {"server": "http://127.0.0.1:1"}}],
     "contexts": [{"name": "away", "context": {"cluster": "away"}}],

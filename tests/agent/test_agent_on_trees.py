@@ -188,9 +188,19 @@ def test_batch_is_squeezed_within_a_second_of_a_spike_and_let_go_slowly(tree, ri
     assert (rig.used["small"], rig.used["large"]) == (3, 6)
 
 
+def test_a_batch_pod_that_starts_at_full_speed_is_not_taken_for_a_services_spike(tree, rig):
+    rig.start(batch("old", 4000))
+    tree.demand = {"old": 99}
+    rig.run(3)
+    rig.start(batch("new", 2000))
+    tree.demand["new"] = 12
+    rig.run(1)
+    assert rig.used == {"old": 4, "new": 2}
+
+
 def test_what_one_batch_pod_leaves_goes_to_another(tree, rig):
     rig.start(service("web"), batch("quiet", 4000), batch("busy", 4000, limited=False))
-    tree.demand = {"web": 6.48, "quiet": 1, "busy": 99}
+    tree.demand = {"web": 6.32, "quiet": 1, "busy": 99}
     rig.run(5)
     assert rig.used["busy"] == pytest.approx(5, rel=0.03)
 
@@ -275,7 +285,7 @@ def test_a_quiet_node_sees_no_writes(tree, rig, monkeypatch):
 def test_the_next_agent_goes_on_with_no_gap_and_no_api_and_restores_all(tree, rig):
     before = one_of_each(rig)
     rig.configure("{cpuThreshold: 50}")
-    tree.demand = {"proxy": 2.68, "job": 99}
+    tree.demand = {"proxy": 2.52, "job": 99}
     rig.run(3)
     held = tree.controls()
     assert tree.quota("job") == pytest.approx(1)

@@ -4,8 +4,8 @@ import os
 import re
 import signal
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypeAlias
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 from muster.agent.node import files
 from muster.agent.node.machine import Memory
@@ -14,6 +14,7 @@ Writes: TypeAlias = dict[str, str]
 """Texts by the paths of their files."""
 
 _LEAST_QUOTA_MICROSECONDS = 1000
+_USUAL_PERIOD_MICROSECONDS = 100_000
 # containerd, CRI-O and Docker, under either driver. CRI-O's `crio-conmon-ID` is no container.
 _CONTAINER = re.compile(r"(?:cri-containerd-|crio-|docker-)?([0-9a-f]{64})(?:\.scope)?")
 
@@ -57,19 +58,14 @@ class Cgroup:
     cpuset: str
     memory: str
 
-    def child(self, name: str) -> Self:
-        return replace(
-            self,
-            cpu=f"{self.cpu}/{name}",
-            cpuacct=f"{self.cpuacct}/{name}",
-            cpuset=f"{self.cpuset}/{name}",
-            memory=f"{self.memory}/{name}",
-        )
+    def child(self, name: str) -> "Cgroup":
+        folders = (self.cpu, self.cpuacct, self.cpuset, self.memory)
+        return Cgroup(self.version, *[f"{each}/{name}" for each in folders])
 
-    def children(self) -> list[Self]:
+    def children(self) -> list["Cgroup"]:
         return [self.child(name) for name in files.folders(self.cpu)]
 
-    def containers(self) -> dict[str, Self]:
+    def containers(self) -> dict[str, "Cgroup"]:
         """Of a pod, by their IDs."""
         matches = map(_CONTAINER.fullmatch, files.folders(self.cpu))
         return {each[1]: self.child(each[0]) for each in matches if each}
@@ -105,12 +101,14 @@ class Cgroup:
     def quota_file(self) -> str:
         return f"{self.cpu}/{self.version.quota}"
 
-    def limit_cpu(self, millicores: int) -> Writes:
-        """In the period that it has, which the kubelet can be told to change."""
+    def period(self) -> int:
+        """In microseconds. The kubelet can be told to use another than the usual."""
         try:
-            period = self._period()
+            return int(files.read(f"{self.cpu}/{self.version.period}").rpartition(" ")[2])
         except (OSError, ValueError):
-            return {}
+            return _USUAL_PERIOD_MICROSECONDS
+
+    def limit_cpu(self, millicores: int, period: int) -> Writes:
         quota = max(millicores * period // 1000, _LEAST_QUOTA_MICROSECONDS)
         return {self.quota_file: f"{quota} {period}" if self.version is V2 else str(quota)}
 
@@ -118,7 +116,7 @@ class Cgroup:
         """The kernel refuses a quota under the burst, so a resize has to be followed downwards."""
         try:
             quota = int(files.read(self.quota_file).partition(" ")[0])
-            burst = int(min(quota, millicores * self._period() // 1000) * percent / 100)
+            burst = int(min(quota, millicores * self.period() // 1000) * percent / 100)
         except (OSError, ValueError):
             return {}
         return _if_there(f"{self.cpu}/{self.version.burst}", burst) if burst > 0 else {}
@@ -156,9 +154,6 @@ class Cgroup:
             if pid.isdecimal() and int(pid) > 1 and int(pid) != os.getpid():
                 with suppress(ProcessLookupError):
                     os.kill(int(pid), signal.SIGKILL)
-
-    def _period(self) -> int:
-        return int(files.read(f"{self.cpu}/{self.version.period}").rpartition(" ")[2])
 
 
 def _if_there(path: str, value: int) -> Writes:

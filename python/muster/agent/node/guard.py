@@ -75,6 +75,8 @@ class Guard:
         self.pinning = NO_PINNING
         self.relief = Relief()
         self.placed: dict[str, Placed] = {}
+        self._batch: list[Placed] = []
+        self._is_all_placed = False
         self._root = cgroup_root
         self._store = store
         self._known = store.load(FILE, _FORM) or Knowledge()
@@ -116,17 +118,18 @@ class Guard:
             self._look_around()
             self._surveyed_at = now
         is_new = self._locate(is_survey) | self._has_changed
-        batch = [each for each in self.placed.values() if each[0].is_batch]
+        if is_new or is_survey:
+            self._batch = [each for each in self.placed.values() if each[0].is_batch]
+        batch = self._batch
         holders = [self.placed[uid] for uid in self.pinning.held if uid in self.placed]
         use = self._pass_meter.read(now, [*batch, *holders])
         services = self._count(use, batch) if use else 0
         if self._may_act() and self.agent.enforce:
             if use:
-                self._squeezer.squeeze(now, batch, self.capacity.cpu, services, use, self.agent)
+                figures = self.capacity.cpu, services, use
+                self._journal.write(self._squeezer.squeeze(now, batch, *figures, self.agent))
             if is_new or is_survey:
                 self._arrange(batch, check=is_survey)
-            else:
-                self._journal.write(self._squeezer.writes)
             used = self._memory(self.machine.memory()).held if batch else 0
             self.relief.relieve(now, batch, self.capacity.memory, used, self.agent)
         elif self._may_act():
@@ -146,7 +149,8 @@ class Guard:
 
     def _measure_afresh(self) -> None:
         """What batch pods used before they were known would be taken for the services'."""
-        self._pass_meter, self._survey_meter = CpuMeter(self.machine), CpuMeter(self.machine)
+        self._pass_meter = CpuMeter(self.machine, counts_newcomers=True)
+        self._survey_meter = CpuMeter(self.machine, counts_newcomers=False)
         self._batch_time = self._withheld_time = 0.0
         self._surveyed_at = float("-inf")
 
@@ -175,6 +179,8 @@ class Guard:
         A pod's is made before its containers, so limits are on it within a pass of their start. A
         pod that has left the API keeps its limits until its cgroup has gone too.
         """
+        if self._is_all_placed and not (check or self._has_changed):
+            return False
         before = self.placed
         current = {pod.uid for pod in self.pods}
         self.placed = {
@@ -185,6 +191,7 @@ class Guard:
         for pod in self.pods:
             if place := self._place_of(pod):
                 self.placed[pod.uid] = pod, place
+        self._is_all_placed = self.placed.keys() == current
         return self.placed.keys() != before.keys()
 
     def _place_of(self, pod: Pod) -> Place | None:

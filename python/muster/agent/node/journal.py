@@ -20,6 +20,8 @@ log = structlog.get_logger()
 
 FILE = "journal.json"
 _FORM = TypeAdapter(dict[str, Writes])
+_EXACT = (V1.quota, V2.quota)
+"""These are written most, and read back as they were written."""
 _GONE = (errno.ENOENT, errno.ENODEV)
 _BARRED = (errno.EROFS, errno.EACCES, errno.EPERM)
 
@@ -61,7 +63,7 @@ class Journal:
         for path, text in due.items():
             try:
                 files.write(path, text)
-                self._written[path] = text, files.read(path)
+                self._written[path] = text, text if path.endswith(_EXACT) else files.read(path)
                 self._refused.pop(path, None)
                 metrics.WRITTEN.inc()
             except OSError as error:

@@ -36,6 +36,7 @@ class Place(NamedTuple):
     """All but the root."""
     is_best_effort: bool
     """To the kubelet, which then gives it no limit and never resizes it."""
+    period: int
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Layout:
                 name = f"{path[-1].removesuffix('.slice')}-{name.replace('-', '_')}.slice"
             if files.exists("/".join((self.root.cpu, *path, name))):
                 above = tuple(self.root.child("/".join(path[: n + 1])) for n in range(len(path)))
-                return Place(above[-1].child(name), above, tier == "besteffort")
+                group = above[-1].child(name)
+                return Place(group, above, tier == "besteffort", group.period())
         return None
 
     def is_writable(self) -> bool:

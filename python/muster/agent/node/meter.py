@@ -14,12 +14,14 @@ class CpuUse(NamedTuple):
     seconds: float
     node: int
     pods: dict[str, int]
-    """By UID. A pod is here from its second reading on."""
+    """By UID."""
     throttled: set[str]
 
 
 class CpuMeter:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, counts_newcomers: bool) -> None:
+        """A newcomer's figure is right as a part of the node's, and too low as its own rate."""
+        self._counts_newcomers = counts_newcomers
         self._machine = machine
         self._time: float | None = None
         self._node = 0.0
@@ -33,9 +35,14 @@ class CpuMeter:
         if self._time is not None and (seconds := now - self._time) > 0:
             scale = 1000 / seconds
             use = CpuUse(seconds, max(round((node - self._node) * scale), 0), {}, set())
+            # A pod that has used more is not new, but newly watched. The node's count is coarser.
+            most_since = node - self._node + 0.1
             for uid, time in pods.items():
+                before = self._pods.get(uid)
+                if not before and self._counts_newcomers and time.seconds <= most_since:
+                    before = CpuTime(0, 0)
                 # A counter falls when its cgroup is made anew.
-                if (before := self._pods.get(uid)) and before.seconds <= time.seconds:
+                if before and before.seconds <= time.seconds:
                     use.pods[uid] = round((time.seconds - before.seconds) * scale)
                     if time.throttlings != before.throttlings:
                         use.throttled.add(uid)

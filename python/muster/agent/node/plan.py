@@ -60,7 +60,7 @@ def _for_batch(pod: Pod, place: Place, capacity: Amounts, agent: Agent) -> Write
             writes |= group.limit_memory(limit.memory)
         # In v1 a container's quota would keep its pod's from being squeezed below it.
         if limit.cpu < min(capacity.cpu, container.limit.cpu) and group.version is V2:
-            writes |= group.limit_cpu(limit.cpu)
+            writes |= group.limit_cpu(limit.cpu, place.period)
     return writes
 
 

@@ -1,6 +1,7 @@
 """Holds each batch pod to its CPU limit, and all of them to what the services leave."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from muster.agent import metrics
 from muster.agent.node.cgroup import V1, Writes
@@ -16,16 +17,22 @@ HUNGRY_SECONDS = 2
 """A pod that services have crowded out for a moment is not throttled, and still wants more."""
 
 
+@dataclass(slots=True)
+class _Quota:
+    hungry_until: float
+    millicores: int = 0
+    writes: Writes = field(default_factory=dict)
+
+
 class Squeezer:
     def __init__(self) -> None:
         self._budget: int | None = None
-        self._quotas: dict[str, tuple[int, Writes]] = {}
-        self._hungry_until: dict[str, float] = {}
+        self._quotas: dict[str, _Quota] = {}
 
     @property
     def writes(self) -> Writes:
         """All that are in force."""
-        return {path: text for _, each in self._quotas.values() for path, text in each.items()}
+        return {path: text for each in self._quotas.values() for path, text in each.writes.items()}
 
     def squeeze(
         self,
@@ -35,31 +42,28 @@ class Squeezer:
         services: int,
         use: CpuUse,
         agent: Agent,
-    ) -> None:
+    ) -> Writes:
+        """Returns those that have changed."""
         self._budget = squeeze.budget(capacity, services, self._budget, use.seconds, agent)
         metrics.BUDGET.set(self._budget / 1000)
-        self._hungry_until = {
-            pod.uid: now + HUNGRY_SECONDS
-            if pod.uid in use.throttled or pod.uid not in self._quotas
-            else self._hungry_until[pod.uid]
-            for pod, _ in batch
-        }
-        claims = [
-            squeeze.Claim(
-                min(pod.request.cpu, capacity),
-                min(pod.limit.cpu, capacity),
-                None if now < self._hungry_until[pod.uid] else use.pods.get(pod.uid),
-            )
-            for pod, _ in batch
-        ]
-        before, self._quotas = self._quotas, {}
-        for (pod, place), quota in zip(batch, squeeze.divide(self._budget, claims), strict=True):
-            if place.group.version is V1:
+        before, self._quotas, claims = self._quotas, {}, []
+        for pod, _ in batch:
+            quota = self._quotas[pod.uid] = before.get(pod.uid) or _Quota(now + HUNGRY_SECONDS)
+            if pod.uid in use.throttled:
+                quota.hungry_until = now + HUNGRY_SECONDS
+            wanted = None if now < quota.hungry_until else use.pods.get(pod.uid)
+            request, limit = min(pod.request.cpu, capacity), min(pod.limit.cpu, capacity)
+            claims.append(squeeze.Claim(request, limit, wanted))
+
+        changed: Writes = {}
+        for (pod, place), due in zip(batch, squeeze.divide(self._budget, claims), strict=True):
+            if place.group.version is V1 and not place.is_best_effort:
                 # The kernel would refuse less than a container has, or refuse to start that one.
                 limits = (each.limit.cpu for each in pod.containers)
-                quota = max([quota, *(each for each in limits if each < UNLIMITED)])
-            old, writes = before.get(pod.uid, (0, {}))
-            is_near = abs(quota - old) <= old * LEAST_CHANGE and quota != pod.limit.cpu
-            if not (writes and (quota == old or is_near)):
-                old, writes = quota, place.group.limit_cpu(quota)
-            self._quotas[pod.uid] = old, writes
+                due = max([due, *(each for each in limits if each < UNLIMITED)])
+            quota = self._quotas[pod.uid]
+            leeway = 0 if due == pod.limit.cpu else quota.millicores * LEAST_CHANGE
+            if abs(due - quota.millicores) > leeway:
+                quota.millicores, quota.writes = due, place.group.limit_cpu(due, place.period)
+                changed |= quota.writes
+        return changed

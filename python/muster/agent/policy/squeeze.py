@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from muster.config.colocation import Agent
 
-HEADROOM = 0.02
-"""Of the node. The budget aims this far under the threshold, and ignores smaller changes."""
+HEADROOM = 0.03
+"""Of the node. The budget aims this far under the threshold."""
+LEAST_CHANGE = 0.02
+"""Of the node. The budget does not follow noise, since a change is a write for every pod."""
 GROWTH = 0.1
 """Of the node, in a second. A spike often comes in waves, so room is given back slowly."""
 LEAST_QUOTA = 10
@@ -23,16 +25,19 @@ class Claim(NamedTuple):
 def budget(capacity: int, services: int, before: int | None, elapsed: float, agent: Agent) -> int:
     """`before` is the budget of `elapsed` seconds ago."""
     room = capacity * (agent.cpu_threshold / 100 - HEADROOM) - services
-    room = max(room, capacity * agent.least_batch_cpu / 100)
-    if before is None or room < before - capacity * HEADROOM / 2:
+    if room <= (least := capacity * agent.least_batch_cpu / 100):
+        return round(least)
+    if before is None or room < before - capacity * LEAST_CHANGE:
         return round(room)
-    if room > before + capacity * HEADROOM / 2:
+    if room > before + capacity * LEAST_CHANGE:
         return round(min(room, before + capacity * GROWTH * elapsed))
     return before
 
 
 def divide(budget: int, claims: Sequence[Claim]) -> list[int]:
     """Each pod's quota: a part by its request, with what the others leave shared out again."""
+    if sum(each.limit for each in claims) <= budget:
+        return [max(each.limit, LEAST_QUOTA) for each in claims]
     weights = [max(each.request, LEAST_QUOTA) for each in claims]
     wants = [each.limit if each.use is None else min(each.use, each.limit) for each in claims]
     left, weight = budget, sum(weights)
