@@ -109,7 +109,7 @@ def observe(cgroups):
     time.sleep(1)
     seen["squeezed"] = cgroups.cores("job")
     spike.kill()
-    time.sleep(4)
+    time.sleep(6)
     seen["afterwards"] = cgroups.cores("job")
     busy.kill()
 

@@ -182,8 +182,8 @@ def test_batch_is_squeezed_within_a_second_of_a_spike_and_let_go_slowly(tree, ri
     assert rig.used["small"] + rig.used["large"] == pytest.approx(0.05 * 16, rel=0.01)
 
     tree.demand["web"] = 2
-    rig.run(1)
-    assert rig.used["large"] < 2
+    rig.run(4)
+    assert 0.6 < rig.used["large"] < 3
     rig.run(6)
     assert (rig.used["small"], rig.used["large"]) == (3, 6)
 

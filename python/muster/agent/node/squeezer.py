@@ -13,6 +13,8 @@ from muster.config.colocation import Agent
 
 LEAST_CHANGE = 0.02
 """A smaller one is not written, since each write takes every CPU's run queue lock."""
+PEAK_SECONDS = 3
+"""The budget goes by the services' highest use in this long, and not by every dip."""
 HUNGRY_SECONDS = 2
 """A pod that services have crowded out for a moment is not throttled, and still wants more."""
 
@@ -27,6 +29,7 @@ class _Quota:
 class Squeezer:
     def __init__(self) -> None:
         self._budget: int | None = None
+        self._recent: list[tuple[float, int]] = []
         self._quotas: dict[str, _Quota] = {}
 
     @property
@@ -44,7 +47,12 @@ class Squeezer:
         agent: Agent,
     ) -> Writes:
         """Returns those that have changed."""
-        self._budget = squeeze.budget(capacity, services, self._budget, use.seconds, agent)
+        self._recent = [
+            (now, services),
+            *(each for each in self._recent if each[0] > now - PEAK_SECONDS),
+        ]
+        peak = max(cpu for _, cpu in self._recent)
+        self._budget = squeeze.budget(capacity, peak, self._budget, use.seconds, agent)
         metrics.BUDGET.set(self._budget / 1000)
         before, self._quotas, claims = self._quotas, {}, []
         for pod, _ in batch:
