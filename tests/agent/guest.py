@@ -2,7 +2,6 @@
 
 import json
 import lzma
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -51,7 +50,7 @@ def observe(packages, folder, version, driver):
         arguments=f"{version} {driver}",
     )
     command = [
-        *("qemu-system-x86_64", "-accel", os.environ.get("MUSTER_GUEST_ACCEL", "tcg")),
+        *("qemu-system-x86_64", "-accel", "tcg"),
         *("-cpu", "max", "-nodefaults", "-nographic", "-no-reboot", "-serial", "stdio"),
         *("-smp", "4,sockets=2,cores=2", "-m", "1G"),
         *("-kernel", max(packages.glob("boot/vmlinuz-*"))),
