@@ -1,7 +1,9 @@
 """`muster agent` on a folder tree, with a real API server and the chart's rights and policy."""
 
 import json
+import os
 import re
+import signal
 from contextlib import closing
 from pathlib import Path
 
@@ -175,10 +177,26 @@ def test_a_rolling_update_keeps_protection_and_the_prediction(tree, node):
     assert usage["spec"]["predictedPeak"]["memory"] == "20480Mi"
 
     restore = ["agent", "--restore", *tree.options()]
-    assert "an agent is running" in CliRunner().invoke(app, restore).output
+    refused = node.plane.processes.fork_muster(restore)
+    assert (exit_status(refused), "an agent is running" in refused.log()) == (1, True)
     new.process.kill()
     assert tree.controls() != before
+    mistaken = node.plane.processes.fork_muster([*restore, f"--cgroup-root={tree.proc}"])
+    assert exit_status(mistaken) == 2
     assert exit_status(node.plane.processes.fork_muster(restore)) == 0
+    assert tree.controls() == before
+
+
+def test_two_agents_that_are_stopped_in_mid_update_still_restore(tree, node):
+    node.run(batch("job"))
+    before = tree.controls()
+    old = node.start()
+    node.until(lambda: tree.read("job", "memory.max") == str(GIB), "a limit")
+    new = node.start().wait_until_ready()
+    with new.process.frozen():
+        assert old.process.stop() == 0
+        os.kill(new.process.pid, signal.SIGTERM)
+    assert exit_status(new.process) == 0
     assert tree.controls() == before
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import structlog
 from agent_pods import GIB, MIB, batch, batch_container, ordinary_container, service, with_uid
 from rig import Rig
 
@@ -39,7 +40,13 @@ def tree(request, tmp_path):
 
 
 @pytest.fixture
-def rig(tree):
+def logs():
+    with structlog.testing.capture_logs() as logs:
+        yield logs
+
+
+@pytest.fixture
+def rig(tree, logs):
     rig = Rig(tree)
     yield rig
     rig.close()
@@ -314,10 +321,11 @@ def test_turning_it_off_restores_and_goes_on_measuring(tree, rig):
 
 
 @pytest.mark.parametrize("text", ["", "{", "[1]", '{"pods": 3}', "\0\xff"])
-def test_damaged_state_is_gone_without(tree, rig, text):
+def test_damaged_state_is_gone_without(tree, rig, logs, text):
     for name in ("journal.json", "knowledge.json"):
         (tree.state / name).write_text(text)
     rig.restart()
+    assert ["cannot read" in each["event"] for each in logs] == [True, True]
     rig.configure()
     rig.start(batch("job"))
     rig.run()
