@@ -139,5 +139,4 @@ def _case(node: _Node, running: Muster, load: float, seconds: float) -> Json:
         "percent_of_a_core": 100 * (ended.cpu - began.cpu) / (ended.wall - began.wall),
         "peak_mib": meters.peak_mib(running.process),
         "writes_a_second": (writes() - written) / (ended.wall - began.wall),
-        "batch_cores": running.metric("muster_agent_batch_cpu_budget"),
     }

@@ -12,6 +12,8 @@ from agent_pods import GIB, MIB, batch, batch_container, ordinary_container, ser
 from rig import Rig
 
 from muster.agent.node import files
+from muster.agent.usage import Usage
+from muster.config import parse_settings
 from muster.sandbox.cgroups import Kind
 from muster.sandbox.manifests import pod
 from muster.sandbox.node_tree import NodeTree
@@ -444,6 +446,20 @@ def test_a_survey_tells_services_from_batch_pods_that_come_and_go(tree, rig):
     assert survey.batch == (4000, 512 * MIB)
     assert survey.services == (1500, 4 * GIB)
     assert survey.pods[static["metadata"]["uid"]] == (1000, 3 * GIB)
+
+
+def test_a_report_comes_each_minute_and_at_once_when_what_is_lent_falls_sharply(tree, rig):
+    rig.start(service("web"))
+    settings = parse_settings("overcommit: {enabled: true, warmUp: 0}")
+    usage, lent = Usage({"checkpoint": "damaged"}), {}
+    rig.run(0.5)
+    for second, cores in zip(range(10, 121, 10), [2] * 5 + [3] * 4 + [5] * 3, strict=True):
+        tree.demand["web"] = cores
+        rig.run(10)
+        usage.add(rig.surveys[-1], rig.guard, settings, 2e9 + second)
+        if usage.is_due(rig.guard, settings):
+            lent[second] = usage.report(rig.guard, 2e9 + second)["spec"]["reclaimable"]["cpu"]
+    assert lent == {10: "9800m", 70: "8700m", 100: "6500m"}
 
 
 def crowd(rig):
