@@ -2,7 +2,6 @@
 
 import json
 import lzma
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parents[1]
 # In the order of loading. One that a kernel lacks is built in, or not needed.
 MODULES = (
-    *("virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci"),
+    *("virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci"),
     *("netfs", "fscache", "9pnet", "9pnet_virtio", "9p"),
 )
 CGROUP_MOUNTS = {
@@ -51,7 +50,7 @@ def observe(packages, folder, version, driver):
         arguments=f"{version} {driver}",
     )
     command = [
-        *("qemu-system-x86_64", "-accel", os.environ.get("MUSTER_GUEST_ACCEL", "tcg")),
+        *("qemu-system-x86_64", "-accel", "tcg"),
         *("-cpu", "max", "-nodefaults", "-nographic", "-no-reboot", "-serial", "stdio"),
         *("-smp", "4,sockets=2,cores=2", "-m", "1G"),
         *("-kernel", max(packages.glob("boot/vmlinuz-*"))),

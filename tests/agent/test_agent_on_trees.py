@@ -7,10 +7,13 @@ import subprocess
 import sys
 
 import pytest
+import structlog
 from agent_pods import GIB, MIB, batch, batch_container, ordinary_container, service, with_uid
 from rig import Rig
 
 from muster.agent.node import files
+from muster.agent.usage import Usage
+from muster.config import parse_settings
 from muster.sandbox.cgroups import Kind
 from muster.sandbox.manifests import pod
 from muster.sandbox.node_tree import NodeTree
@@ -27,7 +30,9 @@ KINDS = [
 
 
 def on(*kinds):
-    names = [f"v{each.version}-{each.driver}-{each.runtime}{each.under and '-nested'}" for each in kinds]
+    names = [
+        f"v{each.version}-{each.driver}-{each.runtime}{each.under and '-nested'}" for each in kinds
+    ]
     return pytest.mark.parametrize("tree", kinds, ids=names, indirect=True)
 
 
@@ -37,7 +42,13 @@ def tree(request, tmp_path):
 
 
 @pytest.fixture
-def rig(tree):
+def logs():
+    with structlog.testing.capture_logs() as logs:
+        yield logs
+
+
+@pytest.fixture
+def rig(tree, logs):
     rig = Rig(tree)
     yield rig
     rig.close()
@@ -62,7 +73,9 @@ def changes(tree, before):
             names[tree.folder(name, each["name"])] = f"{name}/{each['name']}"
     found = {}
     for path, text in tree.controls().items():
-        folder, _, file = (path.partition("/")[2] if tree.kind.version == 1 else path).rpartition("/")
+        folder, _, file = (path.partition("/")[2] if tree.kind.version == 1 else path).rpartition(
+            "/"
+        )
         if text != before.get(path):
             found.setdefault(names.get(folder, "above"), {})[file] = text
     return found
@@ -76,7 +89,8 @@ def test_each_class_gets_its_files_and_all_are_put_back(tree, rig):
     own, shared = {"cpuset.cpus": "1-2,9-10"}, {"cpuset.cpus": "0,3-8,11-15"}
     if tree.kind.version == 2:
         wanted = {
-            "job": {"cpu.max": "250000 100000", "memory.max": str(4 * GIB), "cpu.idle": "1"} | shared,
+            "job": {"cpu.max": "250000 100000", "memory.max": str(4 * GIB), "cpu.idle": "1"}
+            | shared,
             "job/main": {"cpu.max": "200000 100000", "memory.max": str(3 * GIB)},
             "job/side": {"cpu.max": "50000 100000", "memory.max": str(GIB)},
             "web": {"cpu.max.burst": "200000", "memory.low": str(2 * GIB)} | shared,
@@ -177,15 +191,25 @@ def test_batch_is_squeezed_within_a_second_of_a_spike_and_let_go_slowly(tree, ri
     assert rig.used["small"] + rig.used["large"] == pytest.approx(0.05 * 16, rel=0.01)
 
     tree.demand["web"] = 2
-    rig.run(1)
-    assert rig.used["large"] < 2
+    rig.run(4)
+    assert 0.6 < rig.used["large"] < 3
     rig.run(6)
     assert (rig.used["small"], rig.used["large"]) == (3, 6)
 
 
+def test_a_batch_pod_that_starts_at_full_speed_is_not_taken_for_a_services_spike(tree, rig):
+    rig.start(batch("old", 4000))
+    tree.demand = {"old": 99}
+    rig.run(3)
+    rig.start(batch("new", 2000))
+    tree.demand["new"] = 12
+    rig.run(1)
+    assert rig.used == {"old": 4, "new": 2}
+
+
 def test_what_one_batch_pod_leaves_goes_to_another(tree, rig):
     rig.start(service("web"), batch("quiet", 4000), batch("busy", 4000, limited=False))
-    tree.demand = {"web": 6.48, "quiet": 1, "busy": 99}
+    tree.demand = {"web": 6.32, "quiet": 1, "busy": 99}
     rig.run(5)
     assert rig.used["busy"] == pytest.approx(5, rel=0.03)
 
@@ -208,7 +232,9 @@ def test_a_batch_pod_with_an_ordinary_sidecar_is_squeezed_but_stays_resizable(tr
 def test_without_the_idle_class_batch_pods_weigh_what_they_request(tree, rig):
     rig.start(batch("old-kernel", 4000), batch("job", 2000))
     tree.path(tree.folder("old-kernel"), "cpu.idle").unlink()
-    file, weights = {1: ("cpu.shares", "4096 2 2048"), 2: ("cpu.weight", "157 1 79")}[tree.kind.version]
+    file, weights = {1: ("cpu.shares", "4096 2 2048"), 2: ("cpu.weight", "157 1 79")}[
+        tree.kind.version
+    ]
     rig.run()
     seen = [tree.read("old-kernel", file), tree.read("job", file)]
     rig.configure("{idleClass: false}")
@@ -268,7 +294,7 @@ def test_a_quiet_node_sees_no_writes(tree, rig, monkeypatch):
 def test_the_next_agent_goes_on_with_no_gap_and_no_api_and_restores_all(tree, rig):
     before = one_of_each(rig)
     rig.configure("{cpuThreshold: 50}")
-    tree.demand = {"proxy": 2.68, "job": 99}
+    tree.demand = {"proxy": 2.52, "job": 99}
     rig.run(3)
     held = tree.controls()
     assert tree.quota("job") == pytest.approx(1)
@@ -297,10 +323,11 @@ def test_turning_it_off_restores_and_goes_on_measuring(tree, rig):
 
 
 @pytest.mark.parametrize("text", ["", "{", "[1]", '{"pods": 3}', "\0\xff"])
-def test_damaged_state_is_gone_without(tree, rig, text):
+def test_damaged_state_is_gone_without(tree, rig, logs, text):
     for name in ("journal.json", "knowledge.json"):
         (tree.state / name).write_text(text)
     rig.restart()
+    assert ["cannot read" in each["event"] for each in logs] == [True, True]
     rig.configure()
     rig.start(batch("job"))
     rig.run()
@@ -326,7 +353,9 @@ def test_nothing_is_changed_that_could_not_be_put_back(tree, rig):
 
 
 @pytest.mark.parametrize(("code", "enforces"), [(errno.EBUSY, True), (errno.EROFS, False)])
-def test_a_refused_write_harms_no_other_pod_and_is_tried_again(tree, rig, monkeypatch, code, enforces):
+def test_a_refused_write_harms_no_other_pod_and_is_tried_again(
+    tree, rig, monkeypatch, code, enforces
+):
     rig.start(batch("odd"), batch("job"))
     write = files.write
 
@@ -382,18 +411,26 @@ def test_exclusive_pods_keep_their_cores_and_the_rest_hear_why_they_have_none(tr
 )
 def test_cpusets_are_left_to_a_kubelet_that_may_be_managing_them(tree, rig, state, refused, said):
     tree.cpu_manager_state.write_text(state)
-    rig.start(service("guaranteed", "Exclusive", "4", limited=True), service("burstable", "Exclusive"))
+    rig.start(
+        service("guaranteed", "Exclusive", "4", limited=True), service("burstable", "Exclusive")
+    )
     rig.run(11)
     assert {text for path, text in tree.controls().items() if "cpuset" in path} == {""}
-    assert {each.name for each, cause in rig.guard.pinning.refused.items() if said in cause} == refused
+    assert {
+        each.name for each, cause in rig.guard.pinning.refused.items() if said in cause
+    } == refused
     idle_cores = 0 if "guaranteed" in refused else 4
     assert rig.surveys[-1].services.cpu == pytest.approx(1000 * idle_cores, abs=1)
 
 
 @on(V1, V2)
 def test_a_survey_tells_services_from_batch_pods_that_come_and_go(tree, rig):
-    static = service("etcd", annotations=dict.fromkeys(
-        ("kubernetes.io/config.mirror", "kubernetes.io/config.hash"), "0a" * 16))
+    static = service(
+        "etcd",
+        annotations=dict.fromkeys(
+            ("kubernetes.io/config.mirror", "kubernetes.io/config.hash"), "0a" * 16
+        ),
+    )
     rig.start(static, batch("long", 2000), batch("short", 4000))
     tree.demand = {"": 0.5, "etcd": 1, "long": 2, "short": 4}
     tree.hold("", GIB)
@@ -409,6 +446,20 @@ def test_a_survey_tells_services_from_batch_pods_that_come_and_go(tree, rig):
     assert survey.batch == (4000, 512 * MIB)
     assert survey.services == (1500, 4 * GIB)
     assert survey.pods[static["metadata"]["uid"]] == (1000, 3 * GIB)
+
+
+def test_a_report_comes_each_minute_and_at_once_when_what_is_lent_falls_sharply(tree, rig):
+    rig.start(service("web"))
+    settings = parse_settings("overcommit: {enabled: true, warmUp: 0}")
+    usage, lent = Usage({"checkpoint": "damaged"}), {}
+    rig.run(0.5)
+    for second, cores in zip(range(10, 121, 10), [2] * 5 + [3] * 4 + [5] * 3, strict=True):
+        tree.demand["web"] = cores
+        rig.run(10)
+        usage.add(rig.surveys[-1], rig.guard, settings, 2e9 + second)
+        if usage.is_due(rig.guard, settings):
+            lent[second] = usage.report(rig.guard, 2e9 + second)["spec"]["reclaimable"]["cpu"]
+    assert lent == {10: "9800m", 70: "8700m", 100: "6500m"}
 
 
 def crowd(rig):

@@ -1,4 +1,4 @@
-"""The loop on the node. It is told the pods and the settings, and remembers them for the next agent.
+"""The loop on the node. It is told the pods and the settings, and keeps them for the next agent.
 
 Each pass reads the node and its batch pods, squeezes, and relieves memory. Every ten seconds a
 survey also reads every pod, and checks each file that the agent has written.
@@ -22,7 +22,7 @@ from muster.agent.node.relief import Relief
 from muster.agent.node.squeezer import Squeezer
 from muster.agent.node.store import Store
 from muster.agent.pods import Pod
-from muster.agent.policy.amounts import Amounts, total
+from muster.agent.policy.amounts import Amounts
 from muster.agent.policy.cores import Cpus
 from muster.config.colocation import Agent
 from muster.config.values import seconds
@@ -75,6 +75,8 @@ class Guard:
         self.pinning = NO_PINNING
         self.relief = Relief()
         self.placed: dict[str, Placed] = {}
+        self._batch: list[Placed] = []
+        self._is_all_placed = False
         self._root = cgroup_root
         self._store = store
         self._known = store.load(FILE, _FORM) or Knowledge()
@@ -85,6 +87,7 @@ class Guard:
         self._pinner = Pinner(machine)
         self._squeezer = Squeezer()
         self._has_changed = False
+        self._surveyed_at: float
         self._measure_afresh()
 
     @property
@@ -115,17 +118,18 @@ class Guard:
             self._look_around()
             self._surveyed_at = now
         is_new = self._locate(is_survey) | self._has_changed
-        batch = [each for each in self.placed.values() if each[0].is_batch]
+        if is_new or is_survey:
+            self._batch = [each for each in self.placed.values() if each[0].is_batch]
+        batch = self._batch
         holders = [self.placed[uid] for uid in self.pinning.held if uid in self.placed]
         use = self._pass_meter.read(now, [*batch, *holders])
         services = self._count(use, batch) if use else 0
         if self._may_act() and self.agent.enforce:
             if use:
-                self._squeezer.squeeze(now, batch, self.capacity.cpu, services, use, self.agent)
+                figures = self.capacity.cpu, services, use
+                self._journal.write(self._squeezer.squeeze(now, batch, *figures, self.agent))
             if is_new or is_survey:
                 self._arrange(batch, check=is_survey)
-            else:
-                self._journal.write(self._squeezer.writes)
             used = self._memory(self.machine.memory()).held if batch else 0
             self.relief.relieve(now, batch, self.capacity.memory, used, self.agent)
         elif self._may_act():
@@ -145,7 +149,8 @@ class Guard:
 
     def _measure_afresh(self) -> None:
         """What batch pods used before they were known would be taken for the services'."""
-        self._pass_meter, self._survey_meter = CpuMeter(self.machine), CpuMeter(self.machine)
+        self._pass_meter = CpuMeter(self.machine, counts_newcomers=True)
+        self._survey_meter = CpuMeter(self.machine, counts_newcomers=False)
         self._batch_time = self._withheld_time = 0.0
         self._surveyed_at = float("-inf")
 
@@ -174,6 +179,8 @@ class Guard:
         A pod's is made before its containers, so limits are on it within a pass of their start. A
         pod that has left the API keeps its limits until its cgroup has gone too.
         """
+        if self._is_all_placed and not (check or self._has_changed):
+            return False
         before = self.placed
         current = {pod.uid for pod in self.pods}
         self.placed = {
@@ -184,6 +191,7 @@ class Guard:
         for pod in self.pods:
             if place := self._place_of(pod):
                 self.placed[pod.uid] = pod, place
+        self._is_all_placed = self.placed.keys() == current
         return self.placed.keys() != before.keys()
 
     def _place_of(self, pod: Pod) -> Place | None:
@@ -192,9 +200,11 @@ class Guard:
         return self._layout.find(pod.kubelet_uid) if self._layout else None
 
     def _count(self, use: CpuUse, batch: list[Placed]) -> int:
-        """The services' CPU. The sums are by pass, so a batch pod that ends is not taken for one."""
+        """The services' CPU. Batch use is summed by pass, since a pod may end before a survey."""
         of_batch = min(sum(use.pods.get(pod.uid, 0) for pod, _ in batch), use.node)
-        withheld = sum(max(held - use.pods.get(uid, 0), 0) for uid, held in self.pinning.held.items())
+        withheld = sum(
+            max(held - use.pods.get(uid, 0), 0) for uid, held in self.pinning.held.items()
+        )
         self._batch_time += of_batch * use.seconds
         self._withheld_time += withheld * use.seconds
         return use.node - of_batch + withheld
@@ -261,13 +271,14 @@ class Guard:
         node = Amounts(use.node, memory.working_set)
         if not self._layout or self._known.pods is None:
             return Survey(use.seconds, node, None, None, {})
-        pods, of_batch = {}, []
+        pods: dict[str, Amounts] = {}
+        batch_memory = 0
         for uid, (pod, place) in self.placed.items():
             if found := place.group.memory_use():
-                amounts = Amounts(use.pods.get(uid, 0), found.working_set)
-                of_batch += [amounts] if pod.is_batch else []
-                pods |= {uid: amounts} if uid in use.pods else {}
+                batch_memory += found.working_set if pod.is_batch else 0
+                if uid in use.pods:
+                    pods[uid] = Amounts(use.pods[uid], found.working_set)
         batch_cpu, withheld = (round(each / use.seconds) for each in times)
-        batch = Amounts(min(batch_cpu, node.cpu), min(total(of_batch).memory, node.memory))
+        batch = Amounts(min(batch_cpu, node.cpu), min(batch_memory, node.memory))
         closed = Amounts(node.cpu + withheld, self._memory(memory).working_set)
         return Survey(use.seconds, node, batch, closed.beyond(batch), pods)

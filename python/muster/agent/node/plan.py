@@ -35,7 +35,9 @@ def plan(
         if pod.qos and not pod.is_batch and agent.protect_memory:
             # A cgroup is protected only as far as every one above it is.
             protected.update(dict.fromkeys((place.group, *place.above), pod.request.memory))
-            protected.update({group: each.request.memory for each, group in _containers(pod, place)})
+            protected.update(
+                {group: each.request.memory for each, group in _containers(pod, place)}
+            )
         if pod.uid in cpus:
             writes |= place.group.confine(cpus[pod.uid])
     for group, amount in protected.items():
@@ -58,7 +60,7 @@ def _for_batch(pod: Pod, place: Place, capacity: Amounts, agent: Agent) -> Write
             writes |= group.limit_memory(limit.memory)
         # In v1 a container's quota would keep its pod's from being squeezed below it.
         if limit.cpu < min(capacity.cpu, container.limit.cpu) and group.version is V2:
-            writes |= group.limit_cpu(limit.cpu)
+            writes |= group.limit_cpu(limit.cpu, place.period)
     return writes
 
 
