@@ -437,3 +437,17 @@ def test_chosen_probes_of_the_differential_test_are_asked_alone(bench_on_plane):
     assert asked == {"node selector": 1, "taints": 1}
     assert (report["seeds"], report["disagreements"]) == ([2], [])
     assert "Pairs, by their main rule" in printed
+
+
+def test_an_hour_of_colocation_adds_batch_use_to_the_same_services(tmp_path):
+    printed, report = bench(
+        tmp_path,
+        "colocation",
+        *["--nodes", "2", "--days", "0.04", "--warm-up-days", "0.02", "--rounds", "1"],
+    )
+    alone, colocated, unguarded = (mode["medians"] for mode in report["modes"].values())
+    assert alone["cpu_percent"] == alone["services_cpu_percent"]
+    assert colocated["services_cpu_percent"] == alone["services_cpu_percent"]
+    assert alone["cpu_percent"] + 20 < colocated["cpu_percent"]
+    assert colocated["above_threshold_percent"] <= unguarded["above_threshold_percent"]
+    assert "synthetic" in printed

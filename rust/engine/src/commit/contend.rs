@@ -212,7 +212,7 @@ impl Engine {
             queue: *queue,
             account: &ask.account,
             priority: ticket.priority.0,
-            may_evict: ask.may_evict,
+            may_evict: ask.may_evict && !roster[ticket.workload].has_given_up_evicting(),
             has_reservation,
             was_claimant: false,
             want,

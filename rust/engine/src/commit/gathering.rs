@@ -79,6 +79,9 @@ impl Engine {
         };
         let present =
             self.roster[id].claim.iter().flat_map(|claim| claim.holds.clone()).collect_vec();
+        if !is_quota_only {
+            present.iter().for_each(|&hold| self.tighten(hold));
+        }
         let mut lifted = present.clone();
         let others = if is_quota_only { &self.gatherers } else { &rivals };
         lifted.extend(
@@ -131,6 +134,29 @@ impl Engine {
             }
         } else {
             self.drop_claim(id);
+        }
+    }
+
+    /// Moves a gathered share to cards that have room by now, if that frees a GPU. A restart would put it there too.
+    fn tighten(&mut self, hold: AllocationId) {
+        let Allocation { node, demand, cards, .. } = self.ledger[hold].clone();
+        let is_shared = |card| {
+            let others = self.ledger.ids_on(node).filter(|&it| it != hold);
+            let mut others = others.map(|it| &self.ledger[it]);
+            others.any(|it| it.tenure != Tenure::Leaving && it.cards.contains(card))
+        };
+        let shared = cards.iter().filter(|&card| is_shared(card)).count();
+        if shared == cards.len() {
+            return;
+        }
+        let mut txn = self.ledger.begin();
+        txn.lift(hold);
+        let room = txn[node].room(Tenure::Held).filter(|room| room.slots(&demand) > 0);
+        let mut open = room.map(|room| room.tightest(&demand).open).unwrap_or_default();
+        drop(txn);
+        if open.len() > shared {
+            open.resize_with(cards.len(), || self.ledger.new_card());
+            self.ledger.amend(hold, |hold| hold.cards = open);
         }
     }
 
@@ -247,6 +273,7 @@ impl Engine {
             let will_yield = || {
                 as_victim
                     && other.line.ask.may_evict
+                    && !self.roster[id].has_given_up_evicting()
                     && other.outranks(&own)
                     && self.is_evictable(own.line, ticket, Span(0))
             };

@@ -249,6 +249,10 @@ pub struct Workload {
 }
 
 impl Workload {
+    pub fn has_given_up_evicting(&self) -> bool {
+        self.letdowns.as_ref().is_some_and(|it| it.are_too_many())
+    }
+
     pub(super) fn new(name: WorkloadName, arrival: u64, gang: Option<Box<Gang>>) -> Self {
         Self {
             name,

@@ -149,7 +149,8 @@ impl Migration {
                 self.systems.insert(System::Koordinator);
                 notes.push(Note::new(
                     "spec",
-                    "to do without takeOver, add it to the setting profiles",
+                    "Muster applies it, so remove koord-manager's webhooks for pods; \
+                     to do without takeOver, add it to the setting profiles",
                 ));
             } else if is_foreign && !is_work {
                 notes.push(Note::new(
