@@ -129,7 +129,8 @@ def test_what_is_lent_leaves_room_for_the_peak_its_margin_and_new_services():
     expected = lending.unsettled(services, now, SETTINGS)
     assert expected == (14_000, 14 * GIB)
     peak = Amounts(20_000, 60 * GIB)
-    assert lending.reclaimable(NODE, peak, expected, SETTINGS) == (39_000, 0)
+    assert lending.reclaimable(NODE, peak, expected, SETTINGS) == (0, 0)
+    assert lending.reclaimable(NODE, Amounts(20_000, 0), expected, SETTINGS).cpu == 39_000
     wary = parse_settings("agent: {cpuThreshold: 50}")
     assert lending.reclaimable(NODE, peak, Amounts(), wary).cpu == 28_000
 

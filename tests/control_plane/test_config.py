@@ -80,6 +80,14 @@ def test_the_engine_gets_every_key_by_its_public_name():
             "runtimeClassName": None,
             "startTimeout": "2m",
         },
+        "load": {
+            **{"source": "none", "interval": "30s", "staleAfter": "3m", "warmUp": "1m"},
+            **{"thresholds": {"cpu": 65, "memory": 95}, "estimates": {"cpu": 85, "memory": 70}},
+        },
+        "rebalancing": {
+            **{"enabled": False, "dryRun": False, "hotFor": "5m", "margin": 10},
+            **{"maxMovesPerHour": 10, "noReturnFor": "1d"},
+        },
         "overcommit": {
             **{"enabled": False, "staleAfter": "15m", "leastChange": 10},
             **{"cpuTarget": 75, "memoryTarget": 75, "margin": 10, "peakWindow": "10m"},
@@ -163,6 +171,8 @@ def test_durations(duration):
         ("fairShare: {strength: 100.5}", "fairShare.strength", "less than or equal to 100"),
         ("fairShare: {strength: nan}", "fairShare.strength", "a finite number"),
         ("fairShare: {strength: '0,5'}", "fairShare.strength", '"0,5" is not a number'),
+        ("rebalancing: {enabled: true}", "rebalancing", "set load.source"),
+        ("load: {thresholds: {cpu: 0}}", "load.thresholds.cpu", "a percent above zero"),
         ("volumes: {bindTimeout: 0}", "volumes.bindTimeout", "a duration above zero"),
         ("holders: {image: ''}", "holders.image", '"" is not an image'),
         ("holders: {imagePullSecrets: key}", "holders.imagePullSecrets", "is not a list"),

@@ -37,7 +37,9 @@ def reclaimable(capacity: Amounts, peak: Amounts, expected: Amounts, settings: S
         int(capacity.memory * min(overcommit.memory_target, agent.memory_threshold) / 100),
     )
     padded = Amounts(*(round(each * (100 + overcommit.margin) / 100) for each in peak))
-    return room.beyond(total([padded, expected]))
+    left = room.beyond(total([padded, expected]))
+    # A batch pod that asks for CPU alone would come, be evicted for its memory, and come again.
+    return left if left.memory else Amounts()
 
 
 def fell_sharply(capacity: Amounts, before: Amounts, after: Amounts) -> bool:

@@ -63,9 +63,10 @@ impl Engine {
     pub(super) fn privilege(&self, id: LineId, ticket: Ticket) -> Privilege {
         let mut privilege = self.reserved_for(id, ticket);
         if self.settings.load.is_some() {
-            // Room that was found for it stays its own, whatever the load there has become.
+            // Room that was reserved or found for it stays its own, whatever the load there has become.
             let held = self.held_nodes(id, ticket);
-            privilege.holds.extend(held.iter().filter_map(|&node| self.loads.heat_on(node)));
+            let own = held.iter().chain(&privilege.nodes).unique();
+            privilege.holds.extend(own.filter_map(|&node| self.loads.heat_on(node)));
             if privilege.nodes.is_empty() {
                 privilege.nodes = held;
             }

@@ -97,7 +97,7 @@ impl Engine {
         Some(MEASURED.map(|each| capacity.get(&each).approximate().max(f64::MIN_POSITIVE)))
     }
 
-    /// Without a fresh reading, every pod is guessed at.
+    /// Without a fresh reading, every pod is guessed at, and the node is no cooler than it last was.
     pub(super) fn estimate(&self, node: NodeId, rules: &LoadRules) -> Usage {
         let reading = self.fresh_reading(node);
         let guess = |seat: &Allocation| {
@@ -108,8 +108,8 @@ impl Engine {
                 _ => return None,
             };
             let since = pod.and_then(|pod| match &pod.member {
-                Some(member) => Some(member.since?.max(pod.started)),
-                None => Some(pod.started),
+                Some(member) => Some(member.since?.max(pod.started?)),
+                None => pod.started,
             });
             let is_shown =
                 since.zip(reading).is_some_and(|(since, it)| since + rules.warm_up <= it.time);
@@ -119,9 +119,10 @@ impl Engine {
             (!is_shown).then(|| [0, 1].map(guess))
         };
         let guesses = self.ledger.on(node).filter_map(guess);
-        guesses.fold(reading.map_or([0.0; 2], |it| it.used), |sum, it| {
-            [0, 1].map(|at| sum[at] + it[at])
-        })
+        let measured = reading.map_or([0.0; 2], |it| it.used);
+        let sum = guesses.fold(measured, |sum, it| [0, 1].map(|at| sum[at] + it[at]));
+        let last = self.loads.readings.get(&self.ledger[node].name);
+        last.map_or(sum, |last| [0, 1].map(|at| sum[at].max(last.reading.used[at])))
     }
 
     pub(super) fn follow_load(&mut self, node: NodeId) {

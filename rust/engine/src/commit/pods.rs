@@ -166,7 +166,7 @@ impl Engine {
 
     fn note_appetite(&mut self, id: PodId, facts: &PodFacts) {
         let pod = &mut self.roster.pods[id];
-        (pod.peak, pod.started) = (facts.peak, facts.admitted.unwrap_or(facts.created));
+        (pod.peak, pod.started) = (facts.peak, facts.started);
     }
 
     pub(super) fn change_traits(&mut self, id: PodId, traits: Interned<Traits>) {

@@ -128,6 +128,8 @@ impl Engine {
 
         let mut field = self.take_field();
         let measured = field.movable_on(node).filter_map(|(pod, priority)| {
+            // A batch pod gives way where it is.
+            self.roster.pods[pod].peak?;
             let is_settled = self.roster.member(pod).since? + rules.warm_up <= reading.time;
             let used = uses.get(&pod).filter(|it| is_settled && it[at] >= size[at] * TRIFLE)?;
             Some((priority, pod, *used))

@@ -37,8 +37,16 @@ impl Engine {
         for (place, name) in order.iter().enumerate() {
             let each = &self.reservations.all[name];
             let earlier = order[..place].iter().map(|name| &self.reservations.all[name]);
-            let rivals =
-                earlier.filter(|it| it.is_live() && it.spec.overlaps(&each.spec)).collect_vec();
+            let is_rival = |it: &&Reservation| {
+                // Maintenance that was booked later takes nothing until it begins.
+                let bides = it.phase == ReservationPhase::Booked
+                    && it.spec.count.is_none()
+                    && it.spec.users == Users::Nobody
+                    && each.spec.created < it.spec.created
+                    && each.spec.start < it.spec.start;
+                it.is_live() && it.spec.overlaps(&each.spec) && !bides
+            };
+            let rivals = earlier.filter(is_rival).collect_vec();
             let counts = match each.phase {
                 ReservationPhase::Spent => continue,
                 ReservationPhase::Invalid | ReservationPhase::Expired => BTreeMap::new(),

@@ -86,6 +86,8 @@ pub struct PodFacts {
     pub peak: Option<Usage>,
     /// When the kubelet admitted it.
     pub admitted: Option<Time>,
+    /// When the last of its containers started. `None` while they are yet to, as when an image is pulled.
+    pub started: Option<Time>,
     pub labels: Labels,
     pub ties: Vec<PodTerm>,
     pub mounts: Option<Box<Mounts>>,

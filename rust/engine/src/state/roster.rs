@@ -133,8 +133,8 @@ pub struct Pod {
     /// It is so long overdue that nothing counts on its going any more.
     pub is_stuck: bool,
     pub peak: Option<Usage>,
-    /// When its kubelet took it on, or else when it was made.
-    pub started: Time,
+    /// `None` while its containers are yet to start.
+    pub started: Option<Time>,
     /// `None` for another scheduler's pod.
     pub member: Option<Member>,
 }
@@ -189,7 +189,7 @@ impl Roster {
             due_out: None,
             is_stuck: false,
             peak: None,
-            started: Time::default(),
+            started: None,
             member: None,
         });
         self.by_uid.insert(uid, id);

@@ -55,7 +55,7 @@ pub fn read(meta: &Meta, fields: &mut Fields) -> Meaning {
 fn read_template(fields: &mut Fields, spec: &mut ReservationSpec) {
     let template: Value = fields.require("template");
     let node = template["spec"]["nodeName"].as_str().filter(|it| !it.is_empty()).map(Name::from);
-    let template = json!({"spec": trimmed(&template["spec"])});
+    let template = json!({"metadata": {}, "spec": trimmed(&template["spec"])});
     let mut model = match StandIn::of_template(template, &Name::default(), None, Default::default())
     {
         Ok((model, _)) => model,

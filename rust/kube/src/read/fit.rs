@@ -67,7 +67,14 @@ pub struct ContainerStatus {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
+    pub running: Option<Running>,
     pub terminated: Option<Termination>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Running {
+    pub started_at: Name,
 }
 
 #[derive(Default, Deserialize)]

@@ -107,6 +107,13 @@ impl PodStatus {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
+    fn started(&self, created: Time) -> Option<Time> {
+        let running = self.container_statuses.iter().filter_map(|it| it.state.running.as_ref());
+        let times = running.map(|it| &it.started_at).chain(&self.start_time);
+        (self.phase != "Pending")
+            .then(|| times.filter_map(|it| parse_time(it)).fold(created, Time::max))
+    }
+
     fn unscheduled(&self) -> Option<&Condition> {
         self.condition("PodScheduled").filter(|condition| condition.status == "False")
     }
@@ -238,6 +245,7 @@ impl Pod {
             peak: fit::peak(spec, &demand.requests),
             demand,
             admitted: self.status.start_time.as_deref().and_then(parse_time),
+            started: self.status.started(created),
             ties: ties(meta, spec, rules),
             mounts: mounts(&meta.name, &spec.volumes, devices),
             labels: self.metadata.take_labels(),

@@ -19,14 +19,16 @@ fn check(stage: &Stage, seed: u64) {
         for each in stage.all("Reservation") {
             let (spec, status) = (&each["spec"], &each["status"]);
             let slots = status["nodes"].as_array().unwrap().iter().find(|it| it["name"] == node);
-            let is_ready =
-                status["phase"] == "Active" && status["conditions"][0]["status"] == "True";
+            // Its status may be a second behind its end.
+            let is_ready = status["phase"] == "Active"
+                && status["conditions"][0]["status"] == "True"
+                && status["end"] != stage.time(0);
             let Some(slots) = slots.filter(|_| is_ready) else { continue };
             let kept =
                 spec["resources"][GPU].as_u64().unwrap_or(8) * slots["slots"].as_u64().unwrap();
             let others =
                 here().filter(|it| it["metadata"]["labels"]["muster.sh/queue"] != spec["queue"]);
-            assert!(u64::from(others.map(gpus).sum::<u32>()) + kept <= 8, "seed {seed}: {each} {:?} {}", here().collect::<Vec<_>>(), stage.time(0));
+            assert!(u64::from(others.map(gpus).sum::<u32>()) + kept <= 8, "seed {seed}: {each}");
         }
     }
     let victims = stage.all("EvictionRecord").into_iter().map(|it| &it["spec"]);

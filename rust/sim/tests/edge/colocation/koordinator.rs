@@ -23,7 +23,8 @@ fn it_keeps_its_room_for_the_first_of_its_owners() {
     let status = stage.reservation("r");
     assert_eq!(
         [&status["phase"], &status["nodeName"], &status["allocatable"][GPU]],
-        ["Available", "n0", "6"]
+        ["Available", "n0", "6"],
+        "{status}"
     );
     stage.assert_waits("other", &["reservation koordinator/r"]);
     stage.assert_quiet_after_restart();

@@ -80,6 +80,42 @@ fn stale_figures_never_count_as_idle() {
 }
 
 #[test]
+fn a_hot_node_that_falls_silent_stays_closed() {
+    let mut stage = measured(&[0], &[60.0]);
+    stage.run(600);
+    stage.add([of_cpus("p", 1)]);
+    stage.assert_waits("p", &["load.thresholds"]);
+    stage.report_all(&[1.0]);
+    assert_eq!(stage.bound("p"), 1);
+}
+
+#[test]
+fn a_pod_is_estimated_while_its_image_is_pulled_and_from_its_containers_start() {
+    let mut stage = measured(&[0], &[1.0]);
+    let pulling = json!({"status": {"phase": "Pending", "startTime": stage.time(0)}});
+    stage.add([with(on(of_cpus("slow", 40), "n0"), pulling), of_cpus("next", 20)]);
+    stage.run(150);
+    stage.report_all(&[1.0]);
+    let running = json!({"name": "main", "state": {"running": {"startedAt": stage.time(0)}}});
+    let status = json!({"phase": "Running", "containerStatuses": [running]});
+    stage.change("Pod", "slow", json!({"status": status}));
+    for expected in [0, 1] {
+        stage.run(35);
+        stage.report_all(&[1.0]);
+        assert_eq!(stage.bound("next"), expected);
+    }
+}
+
+#[test]
+fn load_does_not_keep_a_queue_out_of_its_reservation() {
+    let mut stage = measured(&[8], &[60.0]);
+    let spec = json!({"queue": "own", "count": 1, "resources": {GPU: 4}});
+    stage.add([queue("own", json!({})), reservation("r", spec)]);
+    stage.add([in_queue(pod("user", 4), "own"), pod("other", 4)]);
+    assert_eq!(["user", "other"].map(|it| stage.bound(it)), [1, 0]);
+}
+
+#[test]
 fn a_pod_that_asks_for_a_whole_node_gets_one_that_is_empty_and_cool() {
     let mut stage = measured(&[0; 2], &[50.0, 1.0]);
     stage.add([of_cpus("whole", 64)]);

@@ -144,3 +144,15 @@ fn pods_are_read_from_the_metrics_api_only_for_a_node_that_has_stayed_hot() {
     let reads = stage.requests.iter().filter(|it| it.path.ends_with("team/pods")).count();
     assert_eq!((reads, stage.causes()), (1, vec!["Rebalanced"]));
 }
+
+#[test]
+fn a_batch_pod_is_not_moved() {
+    let settings = json!({"load": {"source": "agent"}, "rebalancing": {"enabled": true}});
+    let mut stage = Stage::new(&[], settings);
+    let batch = json!({"kubernetes.io/batch-cpu": "2000"});
+    let lending = |name| with(node(name, 0, json!({})), json!({"status": {"allocatable": batch}}));
+    let job = owned(asking("job-0", json!({"requests": batch})), &set("job"));
+    stage.add([lending("n0"), lending("n1"), set("job"), on(job, "n0")]);
+    measure(&mut stage, 10, &[50.0, 5.0], 2.0);
+    assert_eq!((stage.bound("job-0"), stage.causes()), (1, vec![]));
+}

@@ -205,3 +205,16 @@ fn a_faulty_one_says_why_and_one_that_cannot_be_read_keeps_nothing() {
     assert!(verdict(&stage, "orphan").contains("did you mean \"own\""));
     assert_eq!(stage.bound("p"), 1);
 }
+
+#[test]
+fn maintenance_takes_an_older_reservations_nodes_only_while_it_lasts() {
+    let mut stage = with_queues(&[8]);
+    stage.add([reservation("serving", json!({"queue": "own", "count": 1}))]);
+    stage.run(10);
+    stage.add([reservation("repair", json!({"start": stage.time(600), "duration": "10m"}))]);
+    for expected in [1, 0, 1] {
+        stage.run(5);
+        assert_eq!(stage.reservation("serving")["slots"], expected);
+        stage.run(600);
+    }
+}
