@@ -35,6 +35,7 @@ mod notice;
 mod observe;
 mod outbox;
 mod owners;
+mod passage;
 mod plan;
 mod pods;
 mod rebalancing;
