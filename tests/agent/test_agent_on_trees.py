@@ -207,6 +207,14 @@ def test_a_batch_pod_that_starts_at_full_speed_is_not_taken_for_a_services_spike
     assert rig.used == {"old": 4, "new": 2}
 
 
+def test_a_spike_is_seen_where_the_nodes_own_count_misses_ticks(tree, rig):
+    tree.ticks_a_second = 40
+    rig.start(service("web"), batch("job", 4000))
+    tree.demand = {"web": 15, "job": 99}
+    rig.run(2)
+    assert rig.used["job"] == 0.8
+
+
 def test_what_one_batch_pod_leaves_goes_to_another(tree, rig):
     rig.start(service("web"), batch("quiet", 4000), batch("busy", 4000, limited=False))
     tree.demand = {"web": 6.32, "quiet": 1, "busy": 99}

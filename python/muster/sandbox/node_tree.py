@@ -36,6 +36,8 @@ class NodeTree(Cgroups):
         self.proc, self.sys, self.state = folder / "proc", folder / "sys", folder / "state"
         self.cpu_manager_state = folder / "cpu_manager_state"
         self.cpus, self.memory = cpus, memory
+        self.ticks_a_second = 100
+        """With fewer, /proc/stat misses some of the CPU time, as in a starved virtual machine."""
         self.demand: dict[str, float] = {}
         """The cores that each pod would use. The name "" is the system's, here as in `hold`."""
         self._seconds: dict[str, float] = {}
@@ -85,7 +87,9 @@ class NodeTree(Cgroups):
                 self._put(
                     self.folder(name), self._cpu(self._seconds[name], self._throttlings[name])
                 )
-        _replace(self.proc / "stat", f"cpu  {round(100 * sum(self._seconds.values()))}{' 0' * 9}")
+        whole = sum(self._seconds.values())
+        self._put(self.tier(), self._cpu(whole - self._seconds.get("", 0), 0))
+        _replace(self.proc / "stat", f"cpu  {round(self.ticks_a_second * whole)}{' 0' * 9}")
         return used
 
     @contextmanager

@@ -149,8 +149,9 @@ class Guard:
 
     def _measure_afresh(self) -> None:
         """What batch pods used before they were known would be taken for the services'."""
-        self._pass_meter = CpuMeter(self.machine, counts_newcomers=True)
-        self._survey_meter = CpuMeter(self.machine, counts_newcomers=False)
+        top = self._layout.top if self._layout else None
+        self._pass_meter = CpuMeter(self.machine, top, counts_newcomers=True)
+        self._survey_meter = CpuMeter(self.machine, top, counts_newcomers=False)
         self._batch_time = self._withheld_time = 0.0
         self._surveyed_at = float("-inf")
 

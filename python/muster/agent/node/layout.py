@@ -8,6 +8,7 @@ Guaranteed pods are right under the top. The kubelet's `cgroupRoot` can put it a
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ class Layout:
         driver = "systemd" if self._stem else "cgroupfs"
         return f"cgroup {self.root.version.name} with the {driver} driver, at {'/'.join(self.path)}"
 
-    @property
+    @cached_property
     def top(self) -> Cgroup:
         return self.root.child("/".join(self.path))
 
