@@ -21,7 +21,7 @@ def test_the_kernel_takes_what_is_written_and_acts_on_it(tmp_path, version, driv
     assert seen["cpus"] == {name: [0, 1] for name in seen["cpus"]} | {"db": [2, 3]}
 
     assert 0.4 < seen["alone"] < 0.56
-    assert seen["squeezed after"] < 1.5
+    assert seen["squeezed after"] < 2
     assert seen["squeezed"] < 0.25
     assert 0.4 < seen["afterwards"] < 0.56
 

@@ -134,7 +134,8 @@ class Cgroup:
         return {f"{self.memory}/{self.version.memory_limit}": str(amount)}
 
     def protect_memory(self, amount: int) -> Writes:
-        return _if_there(f"{self.memory}/memory.low", amount) if amount else {}
+        """Only v2 can."""
+        return {f"{self.memory}/memory.low": str(amount)} if amount else {}
 
     def confine(self, cpus: frozenset[int]) -> Writes:
         """Of a pod. In v1 a parent must cover its children, so only they can be narrowed."""

@@ -17,7 +17,7 @@ from muster.agent.node.layout import Layout, Place, UnknownLayout, detect
 from muster.agent.node.machine import Machine, Memory
 from muster.agent.node.meter import CpuMeter, CpuUse
 from muster.agent.node.pinning import NO_PINNING, Pinner
-from muster.agent.node.plan import Placed, plan
+from muster.agent.node.plan import Placed, Plan, combine, plan_pod
 from muster.agent.node.relief import Relief
 from muster.agent.node.squeezer import Squeezer
 from muster.agent.node.store import Store
@@ -76,6 +76,8 @@ class Guard:
         self.relief = Relief()
         self.placed: dict[str, Placed] = {}
         self._batch: list[Placed] = []
+        self._plans: dict[str, tuple[object, Plan]] = {}
+        """Each with what it was made from."""
         self._is_all_placed = False
         self._root = cgroup_root
         self._store = store
@@ -215,7 +217,13 @@ class Guard:
         self.pinning = self._pinner.pin(placed, self._known.own_cpus)
         self._has_changed |= self.pinning.own != self._known.own_cpus
         self._known.own_cpus = self.pinning.own
-        wanted = plan(placed, self.capacity, self.pinning.cpus, self.agent) | self._squeezer.writes
+        before, self._plans = {} if check else self._plans, {}
+        for pod, place in placed:
+            basis = pod, place, self.capacity, self.pinning.cpus.get(pod.uid), self.agent
+            old, plan = before.get(pod.uid, (None, None))
+            self._plans[pod.uid] = basis, plan if plan and old == basis else plan_pod(*basis)
+        plans = (plan for _, plan in self._plans.values())
+        wanted = combine(plans, self.capacity) | self._squeezer.writes
         # The last agent's quotas stand until this one has measured.
         self._journal.hold(wanted, {place.group.quota_file for _, place in batch}, check)
 

@@ -6,7 +6,8 @@ requests are in its BestEffort tier, and a batch pod with an ordinary sidecar is
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from muster.agent.node.cgroup import V2, Cgroup, Writes
 from muster.agent.node.layout import Place
@@ -19,27 +20,36 @@ from muster.config.qos import Qos
 Placed = tuple[Pod, Place]
 
 
-def plan(
-    pods: Iterable[Placed], capacity: Amounts, cpus: Mapping[str, Cpus], agent: Agent
-) -> Writes:
-    """`cpus` has the pods that are to be confined."""
-    writes: Writes = {}
-    protected: Counter[Cgroup] = Counter()
-    for pod, place in pods:
-        if pod.is_batch:
-            writes |= _for_batch(pod, place, capacity, agent)
+class Plan(NamedTuple):
+    """Of one pod."""
+
+    writes: Writes
+    protected: dict[Cgroup, int]
+    """Memory. A cgroup is protected only as far as every one above it is, so these add up."""
+
+
+def plan_pod(pod: Pod, place: Place, capacity: Amounts, cpus: Cpus | None, agent: Agent) -> Plan:
+    """With `cpus`, it is confined to them."""
+    writes = _for_batch(pod, place, capacity, agent) if pod.is_batch else {}
+    protected = {}
+    if pod.qos and not pod.is_batch:
+        containers = list(_containers(pod, place))
         if pod.qos is Qos.LATENCY_SENSITIVE:
             writes |= place.group.let_burst(pod.limit.cpu, agent.cpu_burst)
-            for container, group in _containers(pod, place):
-                writes |= group.let_burst(container.limit.cpu, agent.cpu_burst)
-        if pod.qos and not pod.is_batch and agent.protect_memory:
-            # A cgroup is protected only as far as every one above it is.
-            protected.update(dict.fromkeys((place.group, *place.above), pod.request.memory))
-            protected.update(
-                {group: each.request.memory for each, group in _containers(pod, place)}
-            )
-        if pod.uid in cpus:
-            writes |= place.group.confine(cpus[pod.uid])
+            for each, group in containers:
+                writes |= group.let_burst(each.limit.cpu, agent.cpu_burst)
+        if agent.protect_memory and place.group.version is V2:
+            protected = dict.fromkeys((place.group, *place.above), pod.request.memory)
+            protected |= {group: each.request.memory for each, group in containers}
+    return Plan(writes | (place.group.confine(cpus) if cpus else {}), protected)
+
+
+def combine(plans: Iterable[Plan], capacity: Amounts) -> Writes:
+    writes: Writes = {}
+    protected: Counter[Cgroup] = Counter()
+    for each in plans:
+        writes |= each.writes
+        protected.update(each.protected)
     for group, amount in protected.items():
         writes |= group.protect_memory(min(amount, capacity.memory))
     return writes
