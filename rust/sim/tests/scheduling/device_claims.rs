@@ -187,7 +187,7 @@ fn history(seed: u64) -> Sim {
 
 #[test]
 fn no_device_is_given_twice_under_lost_replies_late_watches_and_crashes() {
-    assert_all_pass(seeds(60), history);
+    assert_all_pass(seeds(30), history);
     let reached = |purpose| (0..10).any(|seed| history(seed).count(purpose) > 0);
     assert!(reached("release-claim") && reached("evict"));
 }

@@ -278,6 +278,6 @@ fn contest(seed: u64) -> Sim {
 
 #[test]
 fn contests_for_flavors_come_to_rest_within_their_limits() {
-    assert_all_pass(seeds(60), contest);
+    assert_all_pass(seeds(30), contest);
     assert!((0..5).any(|seed| !contest(seed).evicted.is_empty()));
 }

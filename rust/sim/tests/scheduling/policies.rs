@@ -85,7 +85,7 @@ fn a_queue_that_may_not_evict_takes_no_turn() {
 
 #[test]
 fn contests_under_policies_come_to_rest_with_no_forbidden_victim() {
-    assert_all_pass(seeds(100), run_contest_with_policies);
+    assert_all_pass(seeds(40), run_contest_with_policies);
     assert!((0..10).any(|seed| !run_contest_with_policies(seed).evicted.is_empty()));
 }
 

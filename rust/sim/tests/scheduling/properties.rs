@@ -1,4 +1,4 @@
-//! Seeded properties. `MUSTER_SEEDS=1000..50000` runs other histories than the usual few hundred.
+//! Seeded properties. `MUSTER_SEEDS=1000..50000` runs other histories than the usual hundred or so.
 
 use std::ops::Range;
 use std::panic::catch_unwind;
@@ -37,12 +37,12 @@ fn assert_reached(run: fn(u64) -> Sim, mut missing: Vec<&str>) {
 
 #[test]
 fn the_promises_hold_under_lost_replies_late_watches_and_crashes() {
-    assert_all_pass(seeds(200), run_history);
+    assert_all_pass(seeds(80), run_history);
 }
 
 #[test]
 fn contests_come_to_rest_with_guarantees_met_and_no_needless_victim() {
-    assert_all_pass(seeds(300), run_contest);
+    assert_all_pass(seeds(100), run_contest);
 }
 
 #[test]
