@@ -421,11 +421,15 @@ def test_each_setting_brings_its_own_rights_and_scheduler_name(render):
 
     usual, names = rendered({})
     assert names == ["muster"]
-    groups = {"kai": "run.ai", "volcano": "volcano.sh", "koordinator": "sigs.k8s.io"}
+    groups = {
+        "kai": {"scheduling.run.ai"},
+        "volcano": {"scheduling.volcano.sh"},
+        "koordinator": {"scheduling.sigs.k8s.io", "scheduling.koordinator.sh"},
+    }
     for system, scheduler in SCHEDULER_NAMES.items():
         rights, names = rendered({"takeOver": [system]})
         assert names == ["muster", scheduler]
-        assert {each.split()[2] for each in rights - usual} == {f"scheduling.{groups[system]}"}
+        assert {each.split()[2] for each in rights - usual} == groups[system]
     rights, names = rendered({"takeOver": ["kueue"]})
     assert names == ["muster"]
     assert {each for each in rights - usual if each.split()[0] not in ("list", "watch")} == {

@@ -9,7 +9,12 @@ from muster.sandbox.manifests import GPU, node, pod, queue
 
 def reservation(name, **spec):
     meta = {"name": name}
-    return {"apiVersion": "muster.sh/v1alpha1", "kind": "Reservation", "metadata": meta, "spec": spec}
+    return {
+        "apiVersion": "muster.sh/v1alpha1",
+        "kind": "Reservation",
+        "metadata": meta,
+        "spec": spec,
+    }
 
 
 def test_room_is_lent_until_the_start_and_is_then_its_queues_alone(cluster, api):

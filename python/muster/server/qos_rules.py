@@ -5,9 +5,9 @@ from fractions import Fraction
 from muster.cluster.decoded import Object
 from muster.config import qos
 from muster.config.qos import Qos
+from muster.config.quantities import quantity
 from muster.config.values import hint
 from muster.server.delivery import quoted
-from muster.server.gpu_dialects import quantity
 
 
 def stated_class(pod: Object, koordinator: bool) -> tuple[str, str] | None:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from muster.cluster.decoded import Object
 from muster.config import qos
+from muster.config.quantities import quantity
 from muster.server.delivery import containers_of
-from muster.server.gpu_dialects import quantity
 from muster.server.qos_rules import lasting_containers
 
 
