@@ -1,4 +1,4 @@
-"""The synthetic load: services that follow the day, and batch work without end. CPU is millicores."""
+"""The synthetic load: services that follow the day, and endless batch work. CPU is millicores."""
 
 import math
 from dataclasses import dataclass
