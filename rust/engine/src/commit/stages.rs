@@ -41,7 +41,10 @@ impl Engine {
             self.outbox.cancel(Intent::Bind(id));
             self.outbox.cancel(Intent::Verify(id));
             let uid = &self.roster.pods[id].name.uid;
-            self.notices.extend((stage == Stage::Bound).then(|| Notice::Bound(uid.clone())));
+            // Another scheduler may bind an admitted pod before its release is answered.
+            let is_own = self.roster.member(id).traits.shape.rules.site.is_none();
+            self.notices
+                .extend((stage == Stage::Bound && is_own).then(|| Notice::Bound(uid.clone())));
         }
         self.roster.set_stage(id, stage);
 
