@@ -2,8 +2,8 @@
 
 use super::Engine;
 use crate::model::{
-    BudgetSpec, GroupSpec, Labels, Name, NodeSpec, PriorityClass, QueueSpec, QueueState, Settings,
-    Tree, WorkloadName,
+    Amount, BudgetSpec, GroupSpec, Labels, Name, NodeSpec, PriorityClass, QueueSpec, QueueState,
+    Resource, Settings, Tree, WorkloadName,
 };
 use crate::state::{Namespace, Stage};
 
@@ -46,6 +46,15 @@ impl Engine {
             self.churn.note_change();
             spec.iter_mut().for_each(|spec| spec.labels.share(&mut self.interners.labels));
             self.ledger.set_node(id, spec);
+        }
+    }
+
+    /// For a node that is about to have no more than this, until it is next seen.
+    pub fn foresee_shrinking(&mut self, name: &Name, resource: &Resource, most: Amount) {
+        let known = self.ledger.find_node(name).and_then(|id| self.ledger[id].real());
+        if let Some(mut spec) = known.filter(|it| it.capacity.get(resource) > most).cloned() {
+            spec.capacity.set(resource, most);
+            self.observe_node(name, Some(spec));
         }
     }
 

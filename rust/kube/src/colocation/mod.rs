@@ -5,11 +5,12 @@ mod overcommit;
 mod polling;
 
 use muster_engine::Engine;
-use muster_engine::model::{Name, Time};
+use muster_engine::model::{Amount, Name, Time};
 
 use self::overcommit::Overcommit;
 pub use self::overcommit::{Batch, ShownNode};
 use self::polling::{Poll, Polling};
+use crate::names;
 use crate::settings::{self, Load, LoadSource};
 use crate::write::Request;
 
@@ -63,5 +64,15 @@ impl Colocation {
 
     pub fn next_due(&self) -> Option<Time> {
         self.polling.next_due().into_iter().chain(self.overcommit.next_due()).min()
+    }
+}
+
+impl Chore {
+    /// For when it is sent. A kubelet would fail a pod that is bound after that to room which it withdraws.
+    pub fn foretell(&self, engine: &mut Engine) {
+        let Self::Publish(node, batch) = self else { return };
+        for (name, amount) in names::BATCH.into_iter().zip(batch.unwrap_or_default().0) {
+            engine.foresee_shrinking(node, &names::resource(name), Amount::units(amount));
+        }
     }
 }

@@ -337,6 +337,7 @@ impl Scheduler {
             self.reports_in_flight += 1;
             return Some((request, Sent::Inquiry(owner)));
         } else if may_report && let Some((request, chore)) = self.colocation.next(now) {
+            chore.foretell(&mut self.engine);
             self.reports_in_flight += 1;
             return Some((request, Sent::Chore(chore)));
         } else if let Some((request, job)) = self.suspensions.next(&self.grouping, now) {

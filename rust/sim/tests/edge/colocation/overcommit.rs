@@ -85,3 +85,12 @@ fn batch_pods_run_on_a_node_that_is_fully_reserved_within_their_queues_limit() {
     reclaim(&mut stage, 40.0);
     stage.assert_waits("batch-3", &["OverLimit"]);
 }
+
+#[test]
+fn no_pod_is_bound_to_room_that_is_just_being_withdrawn() {
+    let mut stage = overcommitted();
+    reclaim(&mut stage, 20.0);
+    stage.report("n0", 10.0, json!({"reclaimable": usage(4.0)}));
+    stage.add([asking("batch", json!({"requests": {CPU: "8000"}}))]);
+    assert_eq!((shown(&stage), stage.bound("batch")), (json!("4000"), 0));
+}
