@@ -23,7 +23,7 @@ _HEADINGS = {
 
 
 def colocation(
-    nodes: Annotated[int, typer.Option(min=1)] = 50,
+    nodes: Annotated[int, typer.Option(min=1)] = 20,
     days: Annotated[float, typer.Option(min=0.01, help="How many are measured.")] = 2,
     warm_up_days: Annotated[float, typer.Option(min=0, help="How many come before.")] = 1,
     rounds: Annotated[int, typer.Option(min=1, help="Each has another seed.")] = 3,
