@@ -48,7 +48,7 @@ def growth(
     waiting: Annotated[
         int,
         typer.Option(
-            min=100, help="The short backlog. The long one has a hundred times as many pods."
+            min=20, help="The short backlog. The long one has a hundred times as many pods."
         ),
     ] = 1000,
     rounds: Annotated[int, typer.Option(min=1, help="Trials of each size.")] = 3,

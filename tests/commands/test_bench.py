@@ -423,9 +423,9 @@ def test_growth_is_judged_by_the_ratio_of_the_large_size_to_the_small(tmp_path):
 
 @needs_linux
 def test_memory_is_read_at_each_size_of_a_tiny_cluster(bench_on_plane):
-    _, report = bench_on_plane("memory", "--nodes", 3, "--relists", 0)
+    _, report = bench_on_plane("memory", "--nodes", 10, "--relists", 0)
     sizes = [(each["nodes"], each["pods"]) for each in report["sizes"]]
-    assert sizes == [(0, 0), (3, 30), (10, 300), (30, 300)]
+    assert sizes == [(0, 0), (10, 100), (33, 1000), (100, 1000)]
     assert all(20 < each["listed"] <= each["relisted"] for each in report["sizes"])
 
 
