@@ -145,9 +145,9 @@ impl Engine {
             return false;
         };
         let is_same = slots.iter().map(|(node, it)| (node, &it.count)).eq(&counts);
-        for (_, gone) in slots.extract_if(.., |node, _| !counts.contains_key(node)) {
-            gone.hold.map(|hold| self.ledger.release(hold));
-        }
+        let gone = slots.iter().filter(|(node, _)| !counts.contains_key(*node));
+        gone.filter_map(|(_, it)| it.hold).for_each(|hold| _ = self.ledger.release(hold));
+        slots.retain(|node, _| counts.contains_key(node));
         counts.into_iter().for_each(|(node, count)| slots.entry(node).or_default().count = count);
         !is_same
     }

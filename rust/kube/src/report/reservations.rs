@@ -99,6 +99,7 @@ fn amounts(resources: &Resources, shown: fn(Amount) -> Amount) -> Map<String, Va
 }
 
 fn problem(status: &ReservationStatus, spec: &ReservationSpec) -> Option<Wording> {
+    let count = spec.count.unwrap_or(0);
     let (reason, message) = match (&spec.flaw, &spec.users, &status.missing_queue) {
         (Some(flaw), ..) => ("Invalid", format!("{flaw}.")),
         _ if !matches!(status.phase, Phase::Booked | Phase::Active) => ("Expired", "its time is over.".into()),
@@ -110,7 +111,7 @@ fn problem(status: &ReservationStatus, spec: &ReservationSpec) -> Option<Wording
             "NoNodes",
             "its nodeSelector matches no node that is not reserved for another queue at that time. Correct it, or choose another time.".into(),
         ),
-        _ if let Some(count) = spec.count.filter(|&count| slots(status) < count) => (
+        _ if slots(status) < count => (
             "TooFewNodes",
             format!(
                 "only {} of its {count} slots fit the nodes that it selects{}. It takes the rest when there is room; or ask for less.",
