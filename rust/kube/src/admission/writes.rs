@@ -118,14 +118,12 @@ impl Admissions {
                 let request = write::deletion(&application.object.object, None);
                 return Ok((request, Letter { news, ..letter(application, Act::Discard) }));
             }
-            Step::Wait(_)
-                if let Some(grant) = case.unproven.as_ref().filter(|_| case.is_in_line()) =>
-            {
-                (patch(application, &course::grant(application, grant), true), Act::Try)
-            }
-            Step::Wait(alarm) => {
-                self.provision(case, lacks_nodes, desk).ok_or(alarm.or(patience))?
-            }
+            Step::Wait(alarm) => match case.unproven.as_ref().filter(|_| case.is_in_line()) {
+                Some(grant) => {
+                    (patch(application, &course::grant(application, grant), true), Act::Try)
+                }
+                None => self.provision(case, lacks_nodes, desk).ok_or(alarm.or(patience))?,
+            },
         };
         Ok((request, letter(application, act)))
     }
