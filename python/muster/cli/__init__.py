@@ -3,6 +3,10 @@
 A command imports what is slow to load inside its function, so that `--help` stays quick.
 """
 
+import importlib
+import os
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,15 +14,35 @@ import typer
 from muster.cli.agent import agent
 from muster.cli.demo import demo
 from muster.cli.migrate import migrate
-from muster.cli.run import run
+from muster.cli.run import FAILURE, run
 from muster.cli.simulate import simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(run)
-app.command()(agent)
-app.command()(demo)
-app.command()(migrate)
-app.add_typer(simulate, name="simulate")
+
+_LOOK, _WORK, _TRY, _OPERATE = "See the cluster", "Run jobs", "Try things out", "Operate"
+
+for _panel, _module, _name in [
+    (_LOOK, "views", "queues"),
+    (_LOOK, "views", "jobs"),
+    (_LOOK, "views", "nodes"),
+    (_LOOK, "views", "explain"),
+    (_LOOK, "usage", "usage"),
+    (_LOOK, "dashboard", "dashboard"),
+    (_WORK, "submit", "submit"),
+    (_WORK, "submit", "cancel"),
+    (_TRY, "what_if", "what_if"),
+    (_TRY, "snapshot", "snapshot"),
+    (_OPERATE, "completion", "completion"),
+]:
+    try:
+        _command = getattr(importlib.import_module(f"muster.cli.{_module}"), _name)
+    except (ImportError, AttributeError, SyntaxError):
+        continue
+    app.command(rich_help_panel=_panel)(_command)
+app.command(rich_help_panel=_TRY)(demo)
+app.add_typer(simulate, name="simulate", rich_help_panel=_TRY)
+for _command in (run, agent, migrate):
+    app.command(rich_help_panel=_OPERATE)(_command)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,4 +66,21 @@ def _muster(
 
 
 def main() -> None:
-    app(prog_name="muster")
+    is_plugin = Path(sys.argv[0]).stem == "kubectl-muster"
+    try:
+        app(prog_name="kubectl muster" if is_plugin else "muster")
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as fault:  # A panic in the engine is not an Exception.
+        if os.environ.get("MUSTER_DEBUG"):
+            raise
+        typer.echo(f"muster: {_one_line(fault)} (MUSTER_DEBUG=1 shows where)", err=True)
+        sys.exit(FAILURE)
+
+
+def _one_line(fault: BaseException) -> str:
+    from muster.cli.asking import printable
+
+    while isinstance(fault, BaseExceptionGroup):
+        fault = fault.exceptions[0]
+    return printable(" ".join(f"unexpected {type(fault).__name__}: {fault}".split()))
