@@ -47,6 +47,26 @@ serviceMonitor:
   interval: 30s
   labels: {}
 
+# Alert rules. Needs the Prometheus Operator's CRDs. See docs/monitoring.md.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A dashboard, as a ConfigMap for Grafana's sidecar. See docs/monitoring.md.
+grafanaDashboard:
+  enabled: false
+  # Empty means the release's.
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+# The scheduler answers `muster explain` and the like, showing each user only the namespaces in
+# which they may list pods. See docs/access.md.
+queries:
+  enabled: true
+  # The pods' port, which the API server and the other replicas must be able to reach.
+  port: 8443
+
 # Some clusters, GKE among them, admit system-node-critical pods outside kube-system only under a
 # quota for that class. Holder pods are such pods, one for each shared card.
 criticalPodQuota:

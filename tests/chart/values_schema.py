@@ -14,6 +14,7 @@ SCHEMA_FILE = CHART / "values.schema.json"
 TEXT = {"type": "string"}
 PATH = {"type": "string", "pattern": "^/.+"}
 FLAG = {"type": "boolean"}
+PORT = {"type": "integer", "minimum": 1024, "maximum": 65535, "not": {"const": 8080}}
 COUNT = {"type": "integer", "minimum": 0}
 MAPPING = {"type": "object"}
 TEXT_MAPPING = {"type": "object", "additionalProperties": TEXT}
@@ -74,12 +75,17 @@ def generate():
         podSecurityContext=MAPPING,
         podDisruptionBudget=section(enabled=FLAG),
         serviceMonitor=section(enabled=FLAG, interval=TEXT, labels=TEXT_MAPPING),
+        prometheusRule=section(enabled=FLAG, labels=TEXT_MAPPING),
+        grafanaDashboard=section(
+            enabled=FLAG, namespace=TEXT, labels=TEXT_MAPPING, annotations=TEXT_MAPPING
+        ),
+        queries=section(enabled=FLAG, port=PORT),
         criticalPodQuota=section(enabled=FLAG, pods=COUNT),
         webhook=section(
             enabled=FLAG,
             failurePolicy={"enum": ["Ignore", "Fail"]},
             timeoutSeconds={"type": "integer", "minimum": 1, "maximum": 30},
-            port={"type": "integer", "minimum": 1024, "maximum": 65535, "not": {"const": 8080}},
+            port=PORT,
             url={"type": "string", "pattern": "^(https://[^/?#@ ]+)?$"},
             certManager=section(enabled=FLAG, issuerRef=section(name=TEXT, kind=TEXT, group=TEXT)),
         ),

@@ -1,4 +1,7 @@
 {{- $webhook := .Values.webhook -}}
+{{- if and $webhook.enabled .Values.queries.enabled (eq (int $webhook.port) (int .Values.queries.port)) }}
+{{- fail "webhook.port and queries.port are the same; change one" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -46,24 +49,35 @@ spec:
             - --pool={{ . }}
             {{- end }}
             - --listen=:8080
+            {{- if .Values.queries.enabled }}
+            - --query-listen=:{{ .Values.queries.port }}
+            {{- else }}
+            - --no-queries
+            {{- end }}
             {{- if $webhook.enabled }}
             - --webhook-listen=:{{ $webhook.port }}
             {{- if $webhook.certManager.enabled }}
             - --webhook-cert-dir=/etc/muster/webhook
             {{- end }}
             {{- end }}
+          env:
+            # Where a standby finds the leader.
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
             - {name: http, containerPort: 8080}
+            {{- if .Values.queries.enabled }}
+            - {name: queries, containerPort: {{ .Values.queries.port }}}
+            {{- end }}
             {{- if $webhook.enabled }}
             - {name: webhook, containerPort: {{ $webhook.port }}}
           # Calls keep coming until every API server has heard that the pod is going.
           lifecycle:
             preStop: {sleep: {seconds: 5}}
+            {{- end }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
-            {{- if $webhook.certManager.enabled }}
+            {{- if and $webhook.enabled $webhook.certManager.enabled }}
             - {name: certificate, mountPath: /etc/muster/webhook, readOnly: true}
-            {{- end }}
             {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
@@ -84,12 +98,10 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
-      {{- if $webhook.enabled }}
       volumes:
         # Python loads a key only from a file.
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 8Mi}}
-        {{- if $webhook.certManager.enabled }}
+        {{- if and $webhook.enabled $webhook.certManager.enabled }}
         # Optional, so that scheduling does not wait for cert-manager.
         - {name: certificate, secret: {secretName: muster-webhook-issued, optional: true}}
         {{- end }}
-      {{- end }}

@@ -96,6 +96,18 @@ rules:
     resources: [usagerecords]
     resourceNames: [history{{ with .Values.pool }}-{{ . }}{{ end }}]
     verbs: [create, patch]
+  - apiGroups: [muster.sh]
+    resources: [usagedays]
+    verbs: [get, list, create, update, deletecollection]
+  {{- if .Values.queries.enabled }}
+  # These two tell who puts a question, and what they may see.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
   {{- $config := .Values.config | default dict }}
   {{- if eq (($config.load | default dict).source | default "") "metrics" }}
   - apiGroups: [metrics.k8s.io]
@@ -141,10 +153,10 @@ rules:
     resources: [configmaps]
     resourceNames: [muster]
     verbs: [list, watch, patch]
-  # The lease is created with a PUT, which lets create be limited by name too.
+  # A lease is created with a PUT, which lets create be limited by name too.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [muster]
+    resourceNames: [muster{{ if .Values.queries.enabled }}, muster-queries{{ end }}]
     verbs: [get, create, update]
   {{- if $ownCertificate }}
   # Created by applying it, like the usage record.

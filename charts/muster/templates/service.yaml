@@ -7,6 +7,9 @@ spec:
     {{- include "muster.selector" . | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: http}
+    {{- if .Values.queries.enabled }}
+    - {name: queries, port: 8443, targetPort: queries}
+    {{- end }}
     {{- if .Values.webhook.enabled }}
     - {name: webhook, port: 443, targetPort: webhook}
     {{- end }}

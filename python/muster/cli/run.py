@@ -50,6 +50,16 @@ def run(
             help="Follow tls.crt and tls.key in here. Default: Muster keeps its own certificate.",
         ),
     ] = None,
+    queries: Annotated[
+        bool, typer.Option(help="Answer `muster explain` and the like, for users with a token.")
+    ] = True,
+    query_listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Take those questions here, over TLS. Default: a free port of --listen's host.",
+        ),
+    ] = None,
     config: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Read the settings once from here, not the ConfigMap."),
@@ -64,6 +74,11 @@ def run(
     check_namespace(namespace)
     address = read_address("--listen", listen)
     webhook = None if webhook_listen is None else read_address("--webhook-listen", webhook_listen)
+    if query_listen is not None and not queries:
+        fail(BAD_INPUT, "--query-listen and --no-queries contradict each other; give one")
+    query = (
+        (address[0], 0) if query_listen is None else read_address("--query-listen", query_listen)
+    )
     if webhook_cert_dir and not webhook:
         fail(BAD_INPUT, "--webhook-cert-dir needs --webhook-listen to say where to serve")
     if webhook_cert_dir and not webhook_cert_dir.is_dir():
@@ -79,7 +94,7 @@ def run(
     from muster.cluster.credentials import CredentialSource
 
     arguments = (CredentialSource(kubeconfig, context), namespace, own_pool, address, settings)
-    options = (leader_election, webhook, webhook_cert_dir)
+    options = (leader_election, webhook, webhook_cert_dir, query if queries else None)
     with exit_statuses():
         anyio.run(run_scheduler, *arguments, *options, backend_options={"use_uvloop": True})
 

@@ -10,6 +10,7 @@ import anyio
 import structlog
 
 from muster import _native
+from muster.answers.endpoint import Endpoint
 from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialSource
 from muster.config import Pool, Settings
@@ -30,6 +31,7 @@ async def run_scheduler(
     elect: bool,
     webhook_address: tuple[str, int] | None,
     certificate_folder: Path | None,
+    query_address: tuple[str, int] | None,
 ) -> None:
     """With no `settings`, they are taken from the ConfigMap."""
     async with connect(credentials) as client, AsyncExitStack() as servers:
@@ -43,7 +45,14 @@ async def run_scheduler(
             webhook = await servers.enter_async_context(
                 serve_webhook(client, namespace, replica, webhook_address, certificate_folder)
             )
-        # Every library has now been imported. Spare every collection a walk through them.
+        endpoint = Endpoint(client, namespace, replica)
+        query_port = None
+        if query_address:
+            query_port = await servers.enter_async_context(
+                listen(endpoint.application, query_address, "--query-listen", endpoint.tls)
+            )
+            replica.duties.append(endpoint.announce)
+        # Nearly every library has now been imported. Spare every collection a walk through them.
         gc.freeze()
         pages = endpoints(replica, webhook.has_certificate if webhook else lambda: True)
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
@@ -59,6 +68,7 @@ async def run_scheduler(
                     scheduler_name=pool.scheduler_name,
                     port=port,
                     webhook_port=webhook.port if webhook else None,
+                    query_port=query_port,
                 )
                 stop = anyio.Event()
                 tasks.start_soon(_stop_on_signal, signals, stop)
@@ -66,6 +76,8 @@ async def run_scheduler(
                 if webhook:
                     tasks.start_soon(webhook.keep_certificate)
                     tasks.start_soon(webhook.follow_profiles)
+                if query_address and query_port:
+                    tasks.start_soon(endpoint.open, query_address[0], query_port)
                 if not settings:
                     follower = SettingsFollower(
                         client, namespace, replica.identity, replica.configure, pool

@@ -1,7 +1,7 @@
 """Plain HTTP requests to the API server: bytes in, bytes out, and always a time limit."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 
 import aiohttp
@@ -48,6 +48,15 @@ class Client:
     def server(self) -> str:
         return self._credentials.server
 
+    @property
+    def namespace(self) -> str:
+        return self._credentials.namespace
+
+    @property
+    def token(self) -> str | None:
+        scheme, _, token = (self._credentials.authorization or "").partition(" ")
+        return token if scheme.lower() == "bearer" else None
+
     async def request(
         self,
         method: str,
@@ -55,12 +64,13 @@ class Client:
         body: bytes = b"",
         content_type: str = JSON,
         seconds: float = ANSWER_SECONDS,
+        headers: Mapping[str, str] | None = None,
     ) -> Response:
         """A network failure is a response too. A 401 is tried once more with new credentials."""
-        response = await self._attempt(method, path, body, content_type, seconds)
+        response = await self._attempt(method, path, body, content_type, seconds, headers)
         if response.status == 401:
             await self.reload_credentials()
-            response = await self._attempt(method, path, body, content_type, seconds)
+            response = await self._attempt(method, path, body, content_type, seconds, headers)
         return response
 
     async def send(
@@ -118,16 +128,28 @@ class Client:
         self._pool.close()
 
     async def _attempt(
-        self, method: str, path: str, body: bytes, content_type: str, seconds: float
+        self,
+        method: str,
+        path: str,
+        body: bytes,
+        content_type: str,
+        seconds: float,
+        headers: Mapping[str, str] | None = None,
     ) -> Response:
         try:
-            async with self._open(method, path, body, content_type, seconds) as reply:
+            async with self._open(method, path, body, content_type, seconds, headers) as reply:
                 return await _read(reply)
         except _NETWORK_ERRORS as error:
             return Response.unanswered(self.server, error)
 
     def _open(
-        self, method: str, path: str, body: bytes, content_type: str, seconds: float
+        self,
+        method: str,
+        path: str,
+        body: bytes,
+        content_type: str,
+        seconds: float,
+        headers: Mapping[str, str] | None = None,
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         credentials = self._credentials
         accept = {"Accept": PROTOBUF} if (method, content_type) == ("GET", PROTOBUF) else {}
@@ -135,7 +157,12 @@ class Client:
             method,
             URL(credentials.server + path, encoded=True),
             data=body or None,
-            headers={**_headers(credentials), **accept, "Content-Type": content_type or JSON},
+            headers={
+                **_headers(credentials),
+                **accept,
+                "Content-Type": content_type or JSON,
+                **(headers or {}),
+            },
             timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS),
             allow_redirects=False,
             ssl=credentials.tls,

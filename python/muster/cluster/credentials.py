@@ -8,7 +8,7 @@ import functools
 import logging
 import os
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol
@@ -41,6 +41,8 @@ class Credentials:
     server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
     reload_after: float = RELOAD_SECONDS
+    namespace: str = "default"
+    """That of the context, or of the pod."""
 
 
 class Loader(Protocol):
@@ -74,7 +76,7 @@ class CredentialSource:
             raise CredentialsError("no such file; name one with --kubeconfig or $KUBECONFIG")
         # Fixed at the first load, so that `kubectl config use-context` cannot move us.
         self._context = self._context or _current_context(merger.config_files)
-        user = _user_of(self._context, merger.config_files)
+        user, namespace = _read_context(self._context, merger.config_files)
 
         loader = KubeConfigLoader(merger.config, self._context, config_base_path=None)
         configuration = Configuration(host="")
@@ -86,7 +88,7 @@ class CredentialSource:
             reload_after = max(left - RELOAD_SECONDS, left / 2, 1.0)
         elif "exec" in user:
             reload_after = float("inf")  # Such a credential is good until the server refuses it.
-        return _credentials(configuration, reload_after)
+        return replace(_credentials(configuration, reload_after), namespace=namespace)
 
 
 def _from_pod() -> Credentials:
@@ -97,7 +99,9 @@ def _from_pod() -> Credentials:
         token_filename=str(SERVICE_ACCOUNT / "token"),
         cert_filename=str(SERVICE_ACCOUNT / "ca.crt"),
     )
-    return _credentials(configuration, RELOAD_SECONDS)
+    file = SERVICE_ACCOUNT / "namespace"
+    namespace = file.read_text().strip() if file.exists() else "default"
+    return replace(_credentials(configuration, RELOAD_SECONDS), namespace=namespace)
 
 
 def _current_context(files: dict[str, Any]) -> str:
@@ -108,8 +112,8 @@ def _current_context(files: dict[str, Any]) -> str:
     raise CredentialsError("it has no current-context; choose one with --context")
 
 
-def _user_of(context: str, files: dict[str, Any]) -> dict[str, Any]:
-    """The context's user, refusing what the library would turn into another identity."""
+def _read_context(context: str, files: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """Its user and namespace, refusing what the library would turn into another identity."""
 
     def named(kind: str) -> dict[str, Any]:
         entries = [entry for file in files.values() for entry in file.get(f"{kind}s") or []]
@@ -125,7 +129,7 @@ def _user_of(context: str, files: dict[str, Any]) -> dict[str, Any]:
     user: dict[str, Any] = users.get(name, {})
     if user.get("as"):
         raise CredentialsError(f'user "{name}" impersonates with `as`, which is not supported')
-    return user
+    return user, str(contexts[context].get("namespace") or "default")
 
 
 def _credentials(configuration: Configuration, reload_after: float) -> Credentials:

@@ -36,7 +36,7 @@ class KeyPair:
     context: ssl.SSLContext = field(compare=False)
 
     @classmethod
-    def make(cls, hosts: Iterable[str], now: datetime) -> Self:
+    def make(cls, hosts: Iterable[str], now: datetime, lifetime: timedelta = LIFETIME) -> Self:
         """Self-signed and no authority: trusting it trusts nothing else."""
         key = ec.generate_private_key(ec.SECP256R1())
         serial = x509.random_serial_number()
@@ -50,7 +50,7 @@ class KeyPair:
             .public_key(key.public_key())
             .serial_number(serial)
             .not_valid_before(now - CLOCK_SKEW)
-            .not_valid_after(now + LIFETIME)
+            .not_valid_after(now + lifetime)
             .add_extension(x509.SubjectAlternativeName(names), critical=False)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
@@ -75,7 +75,24 @@ class KeyPair:
             # The library has several errors for a malformed certificate, with no common base.
             raise ValueError(f"{CERTIFICATE_FILE} is not a PEM certificate") from error
         begins, expires = parsed.not_valid_before_utc, parsed.not_valid_after_utc
-        return cls(certificate, key, begins, expires, hosts, _context(certificate, key))
+        pair = cls(
+            certificate, key, begins, expires, hosts, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        )
+        pair.load_into(pair.context)
+        return pair
+
+    def load_into(self, context: ssl.SSLContext) -> None:
+        """Raises ValueError."""
+        try:
+            # The ssl module reads keys only from files. This one is private, and gone at once.
+            with tempfile.NamedTemporaryFile() as file:
+                file.write(self.certificate + b"\n" + self.key)
+                file.flush()
+                context.load_cert_chain(file.name, password="")
+        except ssl.SSLError as error:
+            raise ValueError(f"{KEY_FILE} is not the PEM key of {CERTIFICATE_FILE}") from error
+        except OSError as error:
+            raise ValueError(f"loading a key takes a writable /tmp or $TMPDIR: {error}") from error
 
     @property
     def own_certificate(self) -> bytes:
@@ -98,18 +115,3 @@ def _general_name(host: str) -> x509.GeneralName:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
         return x509.DNSName(host)
-
-
-def _context(certificate: bytes, key: bytes) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        # The ssl module reads keys only from files. This one is private, and gone at once.
-        with tempfile.NamedTemporaryFile() as file:
-            file.write(certificate + b"\n" + key)
-            file.flush()
-            context.load_cert_chain(file.name, password="")
-    except ssl.SSLError as error:
-        raise ValueError(f"{KEY_FILE} is not the PEM key of {CERTIFICATE_FILE}") from error
-    except OSError as error:
-        raise ValueError(f"loading a key takes a writable /tmp or $TMPDIR: {error}") from error
-    return context

@@ -2,7 +2,7 @@
 
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 
 import anyio
 import structlog
@@ -11,8 +11,9 @@ from prometheus_client import Gauge
 from muster import _native
 from muster.cluster.client import Client
 from muster.cluster.lease import Lease, Timing
-from muster.config import ORDINARY, WHOLE_FILE, Pool, Problem, Settings, SettingsError
+from muster.config import ORDINARY, Pool, Settings
 from muster.controllers.dispatch import Dispatch
+from muster.controllers.feed import configured
 from muster.controllers.term import Term
 from muster.logs import set_log_level
 
@@ -39,14 +40,17 @@ class Replica:
         self._term: Term | None = None
         self._term_outdated = anyio.Event()
         self._dispatch = Dispatch(client, namespace, pool)
+        self.duties: list[Callable[[], Coroutine[None, None, None]]] = []
+        """What else is run whenever this replica leads."""
+
+    @property
+    def term(self) -> Term | None:
+        return self._term
 
     def configure(self, settings: Settings) -> None:
         """Apply settings now and to later terms, or raise `SettingsError` and change nothing."""
-        try:
-            # On a spare engine, so that a standby refuses just what the leader does.
-            self._new_engine().configure(settings.to_json())
-        except ValueError as error:
-            raise SettingsError([Problem(WHOLE_FILE, str(error))]) from error
+        # On a spare engine, so that a standby refuses just what the leader does.
+        configured(self._new_engine(), settings)
         self._settings = settings
         set_log_level(settings.log.level)
         self._dispatch.configure(settings)
@@ -106,6 +110,8 @@ class Replica:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._serve_terms, may_send, stop)
                 tasks.start_soon(self._dispatch.run, may_send)
+                for duty in self.duties:
+                    tasks.start_soon(duty)
                 await (self._lease.keep() if self._lease else anyio.sleep_forever())
                 tasks.cancel_scope.cancel()
         finally:
@@ -117,7 +123,8 @@ class Replica:
         while not stop.is_set():
             self._term_outdated = anyio.Event()
             async with anyio.create_task_group() as tasks:
-                self._term = Term(self._client, self._new_engine(), self._settings, tasks, may_send)
+                engine = self._new_engine()
+                self._term = Term(self._client, engine, self.pool, self._settings, tasks, may_send)
                 self._term.start()
                 await self._term_outdated.wait()
                 log.info("takeOver or owners changed; listing everything afresh")

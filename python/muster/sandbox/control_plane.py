@@ -41,6 +41,8 @@ class ControlPlane:
             client_port, peer_port, api_port = free_ports(3)
             self.server = f"https://127.0.0.1:{api_port}"
             self.authority = self.folder / "apiserver.crt"
+            self.tunnel = self.folder / "tunnel"
+            """The API server reaches pods only by an HTTP proxy at this socket, if one is run."""
             token = secrets.token_hex(16)
             self.api = Api(self.server, self.authority, token)
             stack.callback(self.api.close)
@@ -148,6 +150,16 @@ class ControlPlane:
         # The server makes its own certificate before it reads the key that signs tokens, so one
         # key serves for both and the sandbox needs no cryptography library.
         key = self.folder / "apiserver.key"
+        tunnel = {
+            "proxyProtocol": "HTTPConnect",
+            "transport": {"uds": {"udsName": str(self.tunnel)}},
+        }
+        egress = {
+            "apiVersion": "apiserver.k8s.io/v1beta1",
+            "kind": "EgressSelectorConfiguration",
+            "egressSelections": [{"name": "cluster", "connection": tunnel}],
+        }
+        (self.folder / "egress.yaml").write_text(yaml.safe_dump(egress))
         return self._start(
             "kube-apiserver",
             f"--etcd-servers={self._etcd_url}",
@@ -159,6 +171,7 @@ class ControlPlane:
             f"--cert-dir={self.folder}",
             f"--token-auth-file={tokens}",
             "--authorization-mode=RBAC",
+            f"--egress-selector-config-file={self.folder / 'egress.yaml'}",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",

@@ -10,7 +10,7 @@ _WORKLOAD_KINDS = (
     *("CronJob", "Job", "Deployment", "ReplicaSet", "StatefulSet", "ControllerRevision"),
     *("Pod", "PodGroup", "Queue", "Reservation", "NodeUsage", "PodDisruptionBudget"),
     *("ResourceClaimTemplate", "ResourceClaim"),
-    *("GangRecord", "EvictionRecord", "UsageRecord", "Event"),
+    *("GangRecord", "EvictionRecord", "UsageRecord", "UsageDay", "Event"),
 )
 DEVICE_KINDS = ("ResourceSlice", "DeviceClass", "DeviceTaintRule")
 

@@ -8,7 +8,7 @@ from typing import Self
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.processes import free_ports
 
 
@@ -25,6 +25,7 @@ class Muster:
         command: str = "run",
     ) -> None:
         """`under` is a command to run it with, such as a profiler. `forked` starts it sooner."""
+        self._plane = plane
         (self.port,) = free_ports(1)
         run: list[str | Path] = [
             *(command, "--kubeconfig", kubeconfig or plane.kubeconfig_for()),
@@ -54,6 +55,18 @@ class Muster:
 
     def wait_until_ready(self) -> Self:
         self.process.wait_for(lambda: self.get("/readyz")[0] == 200, "Muster to become ready")
+        return self
+
+    def wait_until_answering(self, namespace: str = NAMESPACE) -> Self:
+        """Until it leads, and has said where it takes questions."""
+
+        def has_announced() -> bool:
+            names = ("muster", "muster-queries")
+            found = [self._plane.api.find("Lease", name, namespace) for name in names]
+            holders = {each["spec"].get("holderIdentity") for each in found if each}
+            return bool(found[1] and len(holders) == 1 and self.get("/readyz")[1] == "leading\n")
+
+        self.process.wait_for(has_announced, "Muster to take questions")
         return self
 
     def metric(self, name: str, **labels: str) -> float | None:

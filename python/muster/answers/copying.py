@@ -1,0 +1,123 @@
+"""Does work in a forked copy of this process, which may spoil all that it holds.
+
+The copy shares memory with its parent until either writes, so the parent pauses only for the fork.
+Every call of an engine is made on the event loop's thread, so none is under way at that moment.
+"""
+
+import gc
+import math
+import os
+import signal
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+import anyio
+from prometheus_client import Counter
+
+from muster.answers import Unanswerable
+
+CPU = Counter("muster_query_cpu_seconds_total", "CPU time of the copies that answer questions")
+
+_NICENESS = 10
+
+
+class Crashed(Unanswerable):
+    """The message may name anything that the engine knows, so it is not for every asker."""
+
+
+async def in_copy(work: Callable[[], bytes], seconds: float) -> bytes:
+    """Raises `Unanswerable`. However this ends, the copy is gone."""
+    try:
+        pid, pipe = _fork(work, seconds)
+    except OSError as error:
+        raise Unanswerable(f"cannot start a process to answer in: {error.strerror}") from error
+    output = None
+    try:
+        with anyio.move_on_after(seconds):
+            output = await _read_to_end(pipe)
+    finally:
+        os.close(pipe)
+        if output is None:
+            os.kill(pid, signal.SIGKILL)
+        status = await _reap(pid)
+    if output is None or status == -signal.SIGALRM:
+        raise Unanswerable(f"gave up on the answer after {seconds:g} s; ask about less")
+    if status:
+        cause = output.decode(errors="replace") if status > 0 else signal.strsignal(-status)
+        raise Crashed(f"the process that was answering failed: {cause}")
+    return output
+
+
+def _fork(work: Callable[[], bytes], seconds: float) -> tuple[int, int]:
+    reading, writing = os.pipe()
+    # Until the copy has let go of the event loop's handlers, its signals would reach the parent.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        with warnings.catch_warnings():
+            # It warns of locks that other threads hold. The copy only computes, and has a deadline.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            pid = os.fork()
+        if not pid:
+            _be_the_copy(work, writing, seconds)
+    except OSError:
+        os.close(reading)
+        raise
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.close(writing)
+    return pid, reading
+
+
+def _be_the_copy(work: Callable[[], bytes], pipe: int, seconds: float) -> NoReturn:
+    status = 1
+    try:
+        try:
+            _let_go(pipe, seconds)
+            output, outcome = work(), 0
+        except BaseException as error:  # A panic in the engine is not an Exception.
+            output, outcome = f"{type(error).__name__}: {error}".encode(errors="replace"), 1
+        # Left for the exit to close, so that the end of the pipe means that the status is settled.
+        with open(pipe, "wb", closefd=False) as file:
+            file.write(output)
+        status = outcome
+    finally:
+        os._exit(status)
+
+
+def _let_go(pipe: int, seconds: float) -> None:
+    # A collection would write to every object's page, and might finalise the parent's sockets.
+    gc.disable()
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    # This ends it even if the parent has been killed.
+    signal.alarm(math.ceil(seconds))
+    for inherited in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+        if inherited != pipe:
+            with suppress(OSError):
+                os.close(inherited)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for standard in {0, 1, 2} - {pipe}:
+        os.dup2(nowhere, standard)
+    os.nice(_NICENESS)
+
+
+async def _read_to_end(pipe: int) -> bytes:
+    chunks: list[bytes] = []
+    while not chunks or chunks[-1]:
+        await anyio.wait_readable(pipe)
+        chunks.append(os.read(pipe, 1 << 20))
+    return b"".join(chunks)
+
+
+async def _reap(pid: int) -> int:
+    """Polled, because freeing a large copy's memory takes a while."""
+    with anyio.CancelScope(shield=True):
+        while not (ended := os.wait4(pid, os.WNOHANG))[0]:  # noqa: ASYNC110, ASYNC222
+            await anyio.sleep(0.002)
+    _, status, usage = ended
+    CPU.inc(usage.ru_utime + usage.ru_stime)
+    return os.waitstatus_to_exitcode(status)
