@@ -3,7 +3,7 @@
 from muster.config.parsing import WHOLE_FILE, Problem, SettingsError, parse_settings
 from muster.config.pool import ORDINARY, Pool
 from muster.config.section import Section
-from muster.config.sections import Settings, Shares
+from muster.config.sections import Settings, Shares, Usage
 from muster.config.values import Duration, PositiveDuration
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "Settings",
     "SettingsError",
     "Shares",
+    "Usage",
     "parse_settings",
 ]

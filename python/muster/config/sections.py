@@ -92,6 +92,14 @@ class FairShare(Section):
     """How long work runs before it can be evicted for another's turn. Must be above zero."""
 
 
+class Usage(Section):
+    enabled: Switch = True
+    """Whether GPU-hours are stored, for `muster usage`."""
+
+    keep_for: PositiveDuration = "400d"
+    """How long a day's usage is kept. Must be above zero."""
+
+
 class Volumes(Section):
     bind_timeout: PositiveDuration = "10m"
     """How long placed pods keep their room while their claims are bound. Must be above zero."""
@@ -195,6 +203,9 @@ class Settings(Section):
 
     fair_share: FairShare = FairShare()
     """Fair share over time."""
+
+    usage: Usage = Usage()
+    """The record of GPU-hours."""
 
     volumes: Volumes = Volumes()
     """Claims that wait for their first consumer."""

@@ -1,4 +1,4 @@
-"""Fetches the control plane's programs from conda-forge, once for each user."""
+"""Fetches the control plane's programs, and others that tests need, from conda-forge, once for each user."""
 
 import asyncio
 import fcntl
@@ -7,26 +7,42 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from muster.sandbox import SandboxError
 
 KUBERNETES_VERSION = "1.34.3"
-PACKAGES = (
-    f"kubernetes-server=={KUBERNETES_VERSION}",
-    f"kubernetes-client=={KUBERNETES_VERSION}",
-    "etcd>=3.4.16,<4",
-    "kubernetes-helm>=4,<5",
+
+
+class Bundle(NamedTuple):
+    """Packages that share a folder. Each bundle has its own, and is fetched only if it is used."""
+
+    name: str
+    version: str
+    packages: tuple[str, ...]
+
+
+KUBERNETES = Bundle(
+    "Kubernetes",
+    KUBERNETES_VERSION,
+    (
+        f"kubernetes-server=={KUBERNETES_VERSION}",
+        f"kubernetes-client=={KUBERNETES_VERSION}",
+        "etcd>=3.4.16,<4",
+        "kubernetes-helm>=4,<5",
+    ),
 )
+"""`etcd`, `kube-apiserver`, `kubectl`, `helm` and the rest."""
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "muster"
 
 
-def fetch() -> Path:
-    """Return the folder that holds `etcd`, `kube-apiserver`, `kubectl`, `helm` and the rest."""
-    digest = hashlib.sha256(" ".join(PACKAGES).encode()).hexdigest()[:8]
-    prefix = cache_folder() / f"kubernetes-{KUBERNETES_VERSION}-{digest}"
+def fetch(bundle: Bundle = KUBERNETES) -> Path:
+    """Return the folder that holds its programs."""
+    digest = hashlib.sha256(" ".join(bundle.packages).encode()).hexdigest()[:8]
+    prefix = cache_folder() / f"{bundle.name.lower()}-{bundle.version}-{digest}"
     # Written last, so that what an interrupted fetch left is never taken for a whole one.
     complete = prefix / "complete"
     if complete.exists():
@@ -37,7 +53,7 @@ def fetch() -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(prefix))
+                asyncio.run(_install(bundle, prefix))
                 complete.touch()
     except OSError as error:
         raise SandboxError(
@@ -47,20 +63,20 @@ def fetch() -> Path:
     return prefix / "bin"
 
 
-async def _install(prefix: Path) -> None:
+async def _install(bundle: Bundle, prefix: Path) -> None:
     try:
         import rattler
     except ImportError as error:
         raise SandboxError(
-            "fetching the control plane needs the `demo` extra: "
+            f"fetching {bundle.name} needs the `demo` extra: "
             "install Muster again as 'muster-scheduler[demo]'"
         ) from error
 
-    print(f"Fetching Kubernetes {KUBERNETES_VERSION} into {prefix} (once)", file=sys.stderr)
+    print(f"Fetching {bundle.name} {bundle.version} into {prefix} (once)", file=sys.stderr)
     try:
         records = await rattler.solve(
-            ["conda-forge"], PACKAGES, virtual_packages=rattler.VirtualPackage.detect()
+            ["conda-forge"], bundle.packages, virtual_packages=rattler.VirtualPackage.detect()
         )
         await rattler.install(records, prefix, show_progress=True)
     except Exception as error:  # rattler's exceptions have no base class of their own
-        raise SandboxError(f"cannot fetch the control plane from conda-forge: {error}") from error
+        raise SandboxError(f"cannot fetch {bundle.name} from conda-forge: {error}") from error
