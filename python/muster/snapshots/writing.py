@@ -1,0 +1,113 @@
+"""Writes a snapshot: one JSON value a line. docs/snapshots.md has the format."""
+
+import gzip
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Protocol
+
+import orjson
+
+from muster import _native
+from muster.config import Settings
+from muster.sandbox.api import Object, Objects
+from muster.snapshots.owner_shapes import owner_kinds
+from muster.snapshots.reading import FORMAT, VERSION, new_engine, root_of
+from muster.snapshots.scrubbing import scrubbed_settings, shapes
+from muster.snapshots.shapes import pick
+
+PAGE = 500
+
+
+class Sink(Protocol):
+    def write(self, data: bytes, /) -> int: ...
+
+
+class Writer:
+    """Nothing reaches `sink` without being scrubbed."""
+
+    def __init__(self, sink: Sink, settings: Settings, namespace: str, pool: str) -> None:
+        self.sources = new_engine(settings, namespace, pool).sources()
+        self.counts: dict[str, int] = {}
+        """Of objects, by path."""
+        self._sink, self._shapes, self._lines = sink, shapes(settings, self.sources), 0
+        header = {"format": FORMAT, "version": VERSION, "muster": _native.__version__}
+        whose = {"namespace": namespace, "pool": pool}
+        self._write(header | whose | {"settings": scrubbed_settings(settings)})
+
+    def add(self, path: str, kind: str, items: Objects) -> None:
+        self.counts[path] = self.counts.get(path, 0) + len(items)
+        if items:
+            kept = [pick(item, self._shapes[path]) for item in items]
+            self._write({"path": path, "kind": kind, "items": kept})
+
+    def add_unread(self, path: str, cause: str) -> None:
+        self._write({"path": path, "unread": cause})
+
+    def end(self, now: int | None = None) -> None:
+        moment = datetime.fromtimestamp(time.time() if now is None else now / 1000, UTC)
+        stamp = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        self._write({"end": stamp, "lines": self._lines})
+
+    def _write(self, value: Object) -> None:
+        self._sink.write(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE))
+        self._lines += 1
+
+
+@contextmanager
+def creating(file: Path) -> Iterator[Sink]:
+    """The file appears whole or not at all, and only its owner may read it."""
+    # Through a link, its target is replaced.
+    target = file.resolve()
+    descriptor, draft = tempfile.mkstemp(prefix=".muster-snapshot-", dir=target.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as plain:
+            if file.suffix.lower() == ".gz":
+                with gzip.GzipFile("", "wb", compresslevel=5, fileobj=plain) as packed:
+                    yield packed
+            else:
+                yield plain
+            plain.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(target)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def write_objects(
+    file: Path,
+    objects: Iterable[Object],
+    settings: Settings | None = None,
+    *,
+    now: int | None = None,
+    namespace: str = "muster-system",
+    pool: str = "",
+) -> None:
+    """A snapshot of objects as a server would show them, with `apiVersion`, `kind` and a UID.
+
+    Those of kinds that the engine does not read are left out. `now` is in milliseconds.
+    """
+    settings = settings or Settings()
+    plurals = {(row.api_version, row.kind): row.plural for row in owner_kinds(settings)}
+    by_kind: dict[tuple[str, str], Objects] = {}
+    for item in objects:
+        by_kind.setdefault((item["apiVersion"], item["kind"]), []).append(item)
+    with creating(file) as sink:
+        writer = Writer(sink, settings, namespace, pool)
+        paths = {path for _, path, _, _ in writer.sources}
+        for (version, kind), items in by_kind.items():
+            plural = plurals.get((version, kind)) or _plural(kind.lower())
+            if (path := f"{root_of(version)}/{plural}") in paths:
+                for start in range(0, len(items), PAGE):
+                    writer.add(path, kind, items[start : start + PAGE])
+        writer.end(now)
+
+
+def _plural(word: str) -> str:
+    if word.endswith("y"):
+        return f"{word[:-1]}ies"
+    return f"{word}es" if word.endswith("s") else f"{word}s"
