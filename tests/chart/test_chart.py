@@ -152,10 +152,28 @@ def test_without_the_webhook_its_rights_go_and_the_policies_stay(render):
     assert {kind for kind, _ in on.keys() ^ off.keys()} == WEBHOOKS
     assert rights_in(on) - rights_in(off) == {"secrets", *(f"{k.lower()}s" for k in WEBHOOKS)}
     assert set(arguments_of(on)) - set(arguments_of(off)) == {"--webhook-listen=:9443"}
+    (container,) = off["Deployment", "muster"]["spec"]["template"]["spec"]["containers"]
+    assert container["volumeMounts"] == [{"name": "tmp", "mountPath": "/tmp"}]
     assert "helm.sh/hook" not in json.dumps(list(on.values()))
 
     policies = {kind for kind, _ in off.keys() - render("admissionPolicy: {enabled: false}").keys()}
     assert policies == {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
+
+
+def test_questions_lead_to_the_port_that_is_served_and_their_rights_go_with_them(render):
+    on, off = render("queries: {port: 10443}"), render("queries: {enabled: false}")
+    (container,) = on["Deployment", "muster"]["spec"]["template"]["spec"]["containers"]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    targets = {
+        port["name"]: port["targetPort"] for port in on["Service", "muster"]["spec"]["ports"]
+    }
+    assert f"--query-listen=:{ports[targets['queries']]}" in arguments_of(on)
+    assert ports["queries"] == 10443
+    assert on.keys() - off.keys() == {("Role", "muster-queries"), ("RoleBinding", "muster-queries")}
+    assert rights_in(on) - rights_in(off) == {"tokenreviews", "subjectaccessreviews"}
+    assert "--no-queries" in arguments_of(off)
+    with pytest.raises(SandboxError, match="are the same"):
+        render("queries: {port: 9443}")
 
 
 def test_the_webhooks_lead_through_the_service_to_the_port_that_is_served(plane, render):

@@ -57,12 +57,12 @@ def test_a_bad_settings_file_gets_status_2(tmp_path):
     assert 'gangs.brokenTimeot: unknown key; did you mean "brokenTimeout"?' in result.stderr
 
 
-def test_the_scheduler_loads_no_cryptography_until_it_serves_a_webhook():
+def test_the_scheduler_loads_no_cryptography_before_it_starts():
     program = "import sys, muster.cli.scheduler; sys.exit('cryptography' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0
 
 
-@pytest.mark.parametrize("option", ["--listen", "--webhook-listen"])
+@pytest.mark.parametrize("option", ["--listen", "--webhook-listen", "--query-listen"])
 def test_a_port_in_use_gets_one_line_and_status_1(proxied, option):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"

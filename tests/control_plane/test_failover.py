@@ -11,6 +11,8 @@ from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.manifests import node, pod, pods
 from muster.sandbox.pods import node_of, shared_cards
 
+RENEWALS = "^PUT .*/leases/muster$"
+
 
 def holder_of_lease(api):
     return api.get("Lease", "muster", NAMESPACE)["spec"].get("holderIdentity")
@@ -83,8 +85,8 @@ def test_the_lease_is_released_only_after_writes_in_flight(api, start_muster, pr
     os.kill(muster.process.pid, stop)
     wait_for_log(muster, "stopping")
     api.create(pod("late"))
-    renewals = len(proxy.seen("^PUT"))
-    muster.process.wait_for(lambda: len(proxy.seen("^PUT")) > renewals, "the lease to be renewed")
+    renewals = len(proxy.seen(RENEWALS))
+    muster.process.wait_for(lambda: len(proxy.seen(RENEWALS)) > renewals, "the lease to be renewed")
     assert holder_of_lease(api)
 
     released.set()

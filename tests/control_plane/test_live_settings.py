@@ -95,7 +95,7 @@ def test_a_file_takes_the_place_of_the_configmap(api, start_muster, proxy, proxi
     arguments = ("--config", tmp_path / "config.yaml", "--no-leader-election")
     muster = start_muster(*arguments, kubeconfig=proxied).wait_until_ready()
     assert strategy_of(muster, api, "trial") == "spread"
-    assert not proxy.seen("configmaps|leases")
+    assert not proxy.seen("configmaps|leases/muster$")
     assert not logged(muster, "leading")
 
 

@@ -12,6 +12,8 @@ from muster.sandbox.api import ApiError
 from muster.sandbox.manifests import gang, node, pod, pods, queue
 from muster.sandbox.polling import wait_for
 
+RENEWALS = "^PUT .*/leases/muster$"
+
 
 def test_it_is_alive_throughout_and_ready_only_once_in_sync(api, start_muster, proxy, proxied):
     proxy.on("", hang_up)
@@ -80,8 +82,8 @@ def test_no_more_requests_are_in_flight_than_the_settings_allow(
     api.create_all([node("n", 8), *pods("p", 8, 1)])
     muster = start_muster("--config", tmp_path / "config.yaml", kubeconfig=proxied)
     muster.process.wait_for(lambda: len(proxy.seen("/binding")) >= 3, "the first binds")
-    renewals = len(proxy.seen("^PUT"))
-    muster.process.wait_for(lambda: len(proxy.seen("^PUT")) > renewals, "the lease to be renewed")
+    renewals = len(proxy.seen(RENEWALS))
+    muster.process.wait_for(lambda: len(proxy.seen(RENEWALS)) > renewals, "the lease to be renewed")
     assert len(proxy.seen("/binding")) == 3
     released.set()
     assert {wait_for_bind(muster, api, f"p-{index}") for index in range(8)} == {"n"}

@@ -95,6 +95,7 @@ class Endpoint:
         address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._signpost = Signpost(address, certificate, self._replica.pool.name)
         self._opened.set()
+        log.info("taking questions", address=address)
 
     async def announce(self) -> None:
         """To be run while the replica leads."""

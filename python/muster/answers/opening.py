@@ -18,6 +18,7 @@ from muster.answers.objects import Objects
 from muster.answers.remote import OutOfReach, ask_scheduler
 from muster.cluster.client import Client, connect
 from muster.cluster.credentials import CredentialSource
+from muster.config import Pool
 
 RETRY_SECONDS = 30
 """How long answers are computed locally before the scheduler is tried again."""
@@ -48,7 +49,7 @@ class _Offline:
         from muster.snapshots import load
 
         self._snapshot = snapshot = load(file)
-        self._answerer = Answerer(snapshot.engine(), snapshot.pool, time=snapshot.time)
+        self._answerer = Answerer(snapshot.engine(), Pool(snapshot.pool), time=snapshot.time)
 
     async def ask(self, question: Object) -> Object:
         return await _ask_here(self._answerer, question) | {"source": self.source}

@@ -68,7 +68,6 @@ async def run_scheduler(
                     scheduler_name=pool.scheduler_name,
                     port=port,
                     webhook_port=webhook.port if webhook else None,
-                    query_port=query_port,
                 )
                 stop = anyio.Event()
                 tasks.start_soon(_stop_on_signal, signals, stop)

@@ -1,5 +1,6 @@
 """Plain HTTP requests to the API server: bytes in, bytes out, and always a time limit."""
 
+import io
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
@@ -156,7 +157,8 @@ class Client:
         return self._session.request(
             method,
             URL(credentials.server + path, encoded=True),
-            data=body or None,
+            # aiohttp warns of a large body that is not a stream.
+            data=io.BytesIO(body) if len(body) > 1 << 20 else body or None,
             headers={
                 **_headers(credentials),
                 **accept,

@@ -76,9 +76,8 @@ class Access:
     async def _review(self, path: str, spec: dict[str, Any]) -> dict[str, Any]:
         body = json.dumps({"spec": spec}).encode()
         key, now = hashlib.sha256(body).digest(), time.monotonic()
-        until, status = self._remembered.get(key, (now, {}))
-        if now < until:
-            return status
+        if (known := self._remembered.get(key)) and now < known[0]:
+            return known[1]
         if self._sending.statistics().tasks_waiting >= _MOST_WAITING:
             raise Busy("it is checking too many credentials; try again")
         async with self._sending:
@@ -88,7 +87,7 @@ class Access:
         count_request("review", response.status)
         if not response.ok:
             raise ApiError(response)
-        status = response.json()["status"]
+        status: dict[str, Any] = response.json()["status"]
         self._remembered.pop(key, None)
         self._remembered[key] = now + REMEMBER_SECONDS, status
         if len(self._remembered) > _MOST_REMEMBERED:
