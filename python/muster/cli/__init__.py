@@ -5,6 +5,7 @@ A command imports what is slow to load inside its function, so that `--help` sta
 
 import importlib
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from typing import Annotated
 import typer
 
 from muster.cli.agent import agent
+from muster.cli.completion import COMPLETE, complete
 from muster.cli.demo import demo
 from muster.cli.migrate import migrate
 from muster.cli.run import FAILURE, run
@@ -19,6 +21,9 @@ from muster.cli.simulate import simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+_GLOBAL = re.compile(
+    r"--(namespace|muster-namespace|context|kubeconfig)(?P<value>=.*)?|-n(?P<joined>.+)?"
+)
 _LOOK, _WORK, _TRY, _OPERATE = "See the cluster", "Run jobs", "Try things out", "Operate"
 
 for _panel, _module, _name in [
@@ -38,7 +43,9 @@ for _panel, _module, _name in [
         _command = getattr(importlib.import_module(f"muster.cli.{_module}"), _name)
     except (ImportError, AttributeError, SyntaxError):
         continue
-    app.command(rich_help_panel=_panel)(_command)
+    app.command(
+        rich_help_panel=_panel, context_settings={"allow_interspersed_args": _name != "submit"}
+    )(_command)
 app.command(rich_help_panel=_TRY)(demo)
 app.add_typer(simulate, name="simulate", rich_help_panel=_TRY)
 for _command in (run, agent, migrate):
@@ -66,9 +73,18 @@ def _muster(
 
 
 def main() -> None:
-    is_plugin = Path(sys.argv[0]).stem == "kubectl-muster"
+    program, words = Path(sys.argv[0]).stem, sys.argv[1:]
+    if program == "kubectl_complete-muster":
+        words.insert(0, COMPLETE)
     try:
-        app(prog_name="kubectl muster" if is_plugin else "muster")
+        if words[:1] == [COMPLETE]:
+            candidates = complete(
+                typer.main.get_command(app), _command_first(words[1:-1]) + words[1:][-1:]
+            )
+            typer.echo("\n".join(candidates))
+        else:
+            name = "kubectl muster" if program == "kubectl-muster" else "muster"
+            app(_command_first(words), prog_name=name)
     except (SystemExit, KeyboardInterrupt):
         raise
     except BaseException as fault:  # A panic in the engine is not an Exception.
@@ -76,6 +92,15 @@ def main() -> None:
             raise
         typer.echo(f"muster: {_one_line(fault)} (MUSTER_DEBUG=1 shows where)", err=True)
         sys.exit(FAILURE)
+
+
+def _command_first(words: list[str]) -> list[str]:
+    """kubectl's users also write its global options before the command."""
+    start = 0
+    while start < len(words) and (option := _GLOBAL.fullmatch(words[start])):
+        start += 1 if option["value"] or option["joined"] else 2
+    end = start + (2 if words[start : start + 1] == ["simulate"] else 1)
+    return [*words[start:end], *words[:start], *words[end:]]
 
 
 def _one_line(fault: BaseException) -> str:

@@ -31,6 +31,11 @@ _Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Can be repeated."),
 ]
+_FOR_SNAPSHOTS = ("--assume-runtime", "--horizon")
+_FOR_TRACES = (
+    *("--manifests", "--nodes", "--load", "--gpus-per-node", "--queue", "--guarantee-by-demand"),
+    *("--time-limits", "--checkpoint", "--queue-column", "--date-order", "--html"),
+)
 
 
 @simulate.callback()
@@ -83,9 +88,12 @@ def pack(
 
 @simulate.command()
 def replay(
+    invocation: typer.Context,
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Job CSV, sacct --parsable2, itp or Helios."),
+        typer.Argument(
+            metavar="FILE...", help="Job CSV, sacct --parsable2, itp or Helios; or one snapshot."
+        ),
     ],
     manifests: Annotated[
         list[Path] | None,
@@ -152,6 +160,16 @@ def replay(
     html: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Also write one web page, with plots.")
     ] = None,
+    assume_runtime: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="In a snapshot, work with no time limit runs this long. Default: for ever.",
+        ),
+    ] = None,
+    horizon: Annotated[
+        str, typer.Option(metavar="DURATION", help="How far to run a snapshot.")
+    ] = "7d",
     processes: Annotated[
         int | None, typer.Option(min=1, metavar="COUNT", help="Default: one a core.")
     ] = None,
@@ -159,15 +177,33 @@ def replay(
     kubeconfig: _Kubeconfig = None,
     context: _Context = None,
 ) -> None:
-    """Replay a history of jobs through time, and see allocation, waits, fairness and evictions."""
-    from rich.console import Console
-
+    """Run a history of jobs or a snapshot through time: allocation, waits and evictions."""
+    from muster.sandbox.csv_table import InputError
     from muster.simulator.outputs import check_output
-    from muster.simulator.replay import flags, tables
+    from muster.simulator.replay import flags, forecast_tables, tables
+    from muster.simulator.replay.forecast import forecast
     from muster.simulator.replay.report import replay_all
     from muster.simulator.replay.scenario import Options, prepare
+    from muster.snapshots import is_snapshot
 
+    if snapshot := next(filter(is_snapshot, files), None):
+        with _exit_status("replay"):
+            if len(files) > 1:
+                raise InputError(f"{snapshot} is a snapshot, and is replayed by itself")
+            _refuse(invocation, _FOR_TRACES, f"is for traces, and {snapshot} is a snapshot")
+            report = forecast(
+                snapshot,
+                config=config,
+                changes=changes or (),
+                compare=compare or (),
+                horizon=horizon,
+                assumed_runtime=assume_runtime,
+                processes=processes,
+            )
+        _show(report, output, forecast_tables.for_terminal)
+        return
     with _exit_status("replay"):
+        _refuse(invocation, _FOR_SNAPSHOTS, f"is for snapshots, and {files[0]} is none")
         if html:
             page = _load_page()
             rivals = (Path(each) for each in compare or () if "=" not in each)
@@ -191,10 +227,25 @@ def replay(
         (report,) = replay_all([prepare(options)], processes)
         if html:
             html.write_text(page(report), encoding="utf-8", errors="replace")
+    _show(report, output, tables.for_terminal)
+
+
+def _refuse(invocation: typer.Context, options: tuple[str, ...], why: str) -> None:
+    from muster.sandbox.csv_table import InputError
+
+    for parameter in invocation.command.params:
+        source = invocation.get_parameter_source(parameter.name or "")
+        if parameter.opts[0] in options and source and source.name == "COMMANDLINE":
+            raise InputError(f"{parameter.opts[0]} {why}")
+
+
+def _show(report: dict[str, Any], output: Output, tables: Callable[[dict[str, Any]], Any]) -> None:
+    from rich.console import Console
+
     if output is Output.JSON:
         typer.echo(json.dumps(report, indent=2))
     else:
-        Console().print(tables.for_terminal(report))
+        Console().print(tables(report))
 
 
 def _load_page() -> Callable[[dict[str, Any]], str]:

@@ -1,0 +1,1 @@
+"""Makes and deletes jobs with the user's own rights. Errors are those of `muster.answers`."""

@@ -1,0 +1,158 @@
+"""Finds the jobs to cancel, all of them before any is touched, and deletes them."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import anyio
+
+from muster.answers import BadQuestion, NotFound, Object, Unanswerable
+from muster.cluster.client import ApiError, Client
+from muster.cluster.kinds import Kind, Kinds, UnknownKind, read_kinds
+from muster.cluster.response import Response
+from muster.config.values import hint, quote
+from muster.sandbox.manifests import GROUP, QUEUE
+from muster.submission.calls import body_of, call, delete, listed
+
+T = TypeVar("T")
+
+_AT_ONCE = 32
+_NAME = re.compile("[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
+_BUILT_IN = ("Pod", "Job", "CronJob", "Deployment", "ReplicaSet", "StatefulSet")
+
+
+@dataclass
+class Target:
+    kind: Kind
+    item: Object
+    failure: str | None = None
+
+    @property
+    def name(self) -> str:
+        return str(self.item["metadata"]["name"])
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind.kind}/{self.name}"
+
+    @property
+    def controller(self) -> str | None:
+        owners = self.item["metadata"].get("ownerReferences", ())
+        return next((f"{it['kind']}/{it['name']}" for it in owners if it.get("controller")), None)
+
+
+async def named(client: Client, namespace: str, names: Sequence[str], kind: str) -> list[Target]:
+    """Each is `NAME` or `KIND/NAME`. Raises `NotFound` if any is missing."""
+    kinds, wanted = await _kinds(client), {}
+    for text in names:
+        word, _, name = text.rpartition("/")
+        if not name or text.startswith("/"):
+            raise BadQuestion(f"{quote(text)}: write NAME or KIND/NAME")
+        wanted[_job_kind(kinds, word or kind), name] = None
+    found: dict[tuple[Kind, str], Target] = {}
+
+    async def find(key: tuple[Kind, str]) -> None:
+        # What is no name could be a path to something else.
+        if _NAME.fullmatch(key[1]):
+            response = await call(client, "GET", key[0].path(namespace, key[1]))
+            if response.status != 404:
+                found[key] = Target(key[0], body_of(response, f"read {key[0].kind} {key[1]}"))
+
+    await _for_each(list(wanted), find)
+    if missing := [key for key in wanted if key not in found]:
+        (absent, name), others = missing[0], len(missing) - 1
+        raise NotFound(
+            f"{absent.kind} {quote(name)} not found in namespace {namespace}"
+            + (f", nor {others} more of those named" if others else "")
+            + f", so nothing is cancelled{await _suggestion(client, absent, namespace, name)}"
+        )
+    return [found[key] for key in wanted]
+
+
+async def selected(
+    client: Client, namespace: str, kind: str, selector: str, queue: str | None
+) -> list[Target]:
+    served = _job_kind(await _kinds(client), kind)
+    items = await listed(client, served.path(namespace), selector)
+    matching = [item for item in items if queue is None or _queue_of(item) == queue]
+    if queue and not matching:
+        advice = hint(queue, sorted(set(filter(None, map(_queue_of, items)))))
+        if advice.endswith("?"):
+            raise NotFound(f"no {served.kind} here names the queue {quote(queue)}; {advice}")
+    return [Target(served, item) for item in matching]
+
+
+async def cancel(client: Client, namespace: str, targets: Sequence[Target]) -> None:
+    """Notes each failure on its target. One that went meanwhile has none."""
+
+    async def remove(target: Target) -> None:
+        response = await delete(client, target.kind.path(namespace, target.name), target.item)
+        target.failure = _failure(response)
+
+    await _for_each(targets, remove)
+
+
+def _failure(response: Response) -> str | None:
+    if response.status == 409:
+        return "another of that name has taken its place, and is left alone"
+    return None if response.ok or response.status == 404 else response.message
+
+
+async def _kinds(client: Client) -> Kinds:
+    try:
+        return await read_kinds(client)
+    except ApiError as error:
+        raise Unanswerable(f"cannot ask the cluster for its kinds: {error}") from error
+
+
+def _job_kind(kinds: Kinds, word: str) -> Kind:
+    if word.lower().partition(".")[0].removesuffix("s") in ("gang", "podgroup"):
+        raise BadQuestion(f"cancel a gang's job, or its pods with --kind pod -l {GROUP}=NAME")
+    try:
+        kind = kinds.named(word)
+    except UnknownKind as error:
+        raise BadQuestion(str(error)) from error
+    is_added = "." in kind.group and not f".{kind.group}".endswith((".k8s.io", ".muster.sh"))
+    if not (kind.namespaced and (is_added or kind.kind in _BUILT_IN)):
+        raise BadQuestion(f"a {kind.kind} is no job; `kubectl delete` removes one")
+    return kind
+
+
+async def _suggestion(client: Client, kind: Kind, namespace: str, name: str) -> str:
+    try:
+        known = [each["metadata"]["name"] for each in await listed(client, kind.path(namespace))]
+    except (BadQuestion, Unanswerable):
+        return ""
+    advice = hint(name, known)
+    return f"; {advice}" if advice.endswith("?") else ""
+
+
+def _queue_of(item: Object) -> str | None:
+    """A template's label is nearer to the pods than the job's own."""
+    return next(_queue_labels(item), None)
+
+
+def _queue_labels(value: object) -> Iterator[str]:
+    """The deepest first."""
+    if isinstance(value, dict):
+        for inner in value.values():
+            yield from _queue_labels(inner)
+        match value:
+            case {"metadata": {"labels": dict(labels)}} if labels.get(QUEUE):
+                yield str(labels[QUEUE])
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _queue_labels(inner)
+
+
+async def _for_each(items: Sequence[T], work: Callable[[T], Awaitable[None]]) -> None:
+    left = iter(items)
+
+    async def worker() -> None:
+        for item in left:
+            await work(item)
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(min(_AT_ONCE, len(items))):
+            tasks.start_soon(worker)
