@@ -26,7 +26,8 @@ def demo(
         typer.Option(metavar="CSV", help="An openb pod list, to use with --nodes."),
     ] = None,
     keep: Annotated[
-        bool, typer.Option("--keep", help="Stay up until Ctrl-C, and print a kubeconfig.")
+        bool,
+        typer.Option("--keep", help="Stay up until Ctrl-C, with a kubeconfig and a dashboard."),
     ] = False,
     output: Annotated[
         Output, typer.Option("--output", "-o", help="How to show the outcome.")

@@ -1,0 +1,69 @@
+"""`muster dashboard`."""
+
+import ipaddress
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from muster.answers import Oracle, Target
+from muster.cli.asking import (
+    Format,
+    Local,
+    MusterNamespace,
+    Namespace,
+    Output,
+    Snapshot,
+    asking,
+    print_json,
+)
+from muster.cli.options import Context, Kubeconfig
+from muster.cli.run import BAD_INPUT, fail, read_address
+
+
+def dashboard(
+    listen: Annotated[
+        str,
+        typer.Option(metavar="HOST:PORT", help="A loopback address. Port 0 takes a free one."),
+    ] = "127.0.0.1:0",
+    output: Output = Format.TABLE,
+    namespace: Namespace = None,
+    snapshot: Snapshot = None,
+    local: Local = False,
+    muster_namespace: MusterNamespace = "muster-system",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Serve a live, read-only page of queues, nodes and waiting jobs, on this machine only."""
+    address = _loopback(listen)
+
+    import anyio
+
+    from muster.dashboard.feed import Feed
+    from muster.dashboard.site import serve
+
+    async def work(oracle: Oracle) -> None:
+        feed = Feed(oracle, namespace or oracle.namespace)
+        await feed.refresh()
+        async with serve(feed, address) as url:
+            typer.echo("Open this address, and keep it to yourself. Ctrl-C ends.", err=True)
+            if output is Format.JSON:
+                print_json({"url": url})
+            else:
+                typer.echo(url)
+            await anyio.sleep_forever()
+
+    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+
+
+def _loopback(listen: str) -> tuple[str, int]:
+    host, port = read_address("--listen", listen)
+    host = "127.0.0.1" if host == "localhost" else host
+    with suppress(ValueError):
+        if ipaddress.ip_address(host).is_loopback:
+            return host, port
+    fail(
+        BAD_INPUT,
+        f"--listen {listen!r}: the page shows what your credentials may see, so it is served on "
+        f"loopback only; use 127.0.0.1:{port}, and `ssh -L` to reach it from elsewhere",
+    )

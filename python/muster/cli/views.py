@@ -1,0 +1,174 @@
+"""`muster queues`, `jobs`, `nodes` and `explain`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from muster.answers import NotFound, Object, Oracle, Target
+from muster.cli.asking import (
+    AllNamespaces,
+    Format,
+    Local,
+    MusterNamespace,
+    Namespace,
+    Output,
+    Snapshot,
+    asking,
+    print_json,
+    printable,
+)
+from muster.cli.options import Context, Kubeconfig
+from muster.cli.run import BAD_INPUT, fail
+
+if TYPE_CHECKING:
+    from muster.views.watching import Ask, Render
+
+Watch = Annotated[bool, typer.Option("--watch", "-w", help="Follow changes until Ctrl-C.")]
+
+
+def queues(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Only this queue and those below it.")
+    ] = None,
+    resource: Annotated[
+        str, typer.Option(metavar="NAME", help="What to count, such as cpu or memory.")
+    ] = "gpus",
+    watch: Watch = False,
+    output: Output = Format.TABLE,
+    namespace: Namespace = None,
+    snapshot: Snapshot = None,
+    local: Local = False,
+    muster_namespace: MusterNamespace = "muster-system",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show the queue tree, with each queue's guarantee, use, borrowing and backlog."""
+    from muster.views.queues import narrowed, render
+
+    async def work(oracle: Oracle) -> None:
+        async def ask() -> Object:
+            question = {"ask": "queues", "namespace": namespace or oracle.namespace}
+            return narrowed(await oracle.ask(question), name, resource)
+
+        await _present(ask, partial(render, resource=resource), output, watch)
+
+    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+
+
+def jobs(
+    queue: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only in this queue and those below it.")
+    ] = None,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Only jobs that wait.")] = False,
+    limit: Annotated[
+        int, typer.Option(min=0, max=10**9, metavar="N", help="The most to list. 0 lists all.")
+    ] = 500,
+    watch: Watch = False,
+    output: Output = Format.TABLE,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    snapshot: Snapshot = None,
+    local: Local = False,
+    muster_namespace: MusterNamespace = "muster-system",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """List jobs, the waiting ones first, each with its position and reason."""
+    from muster.views.jobs import render
+
+    async def work(oracle: Oracle) -> None:
+        home = namespace or oracle.namespace
+        scope = None if all_namespaces else home
+        question = {"ask": "jobs", "namespace": scope, "home": home}
+        question |= {"queue": queue, "waiting": waiting, "limit": limit or None}
+        ask = partial(oracle.ask, question)
+        await _present(ask, partial(render, namespace=scope), output, watch)
+
+    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+
+
+def nodes(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Only these, with the pods on their cards."),
+    ] = None,
+    watch: Watch = False,
+    output: Output = Format.TABLE,
+    namespace: Namespace = None,
+    snapshot: Snapshot = None,
+    local: Local = False,
+    muster_namespace: MusterNamespace = "muster-system",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show each node's cards: taken whole, shared, held for waiting work, stranded or free."""
+    from muster.views.nodes import render
+
+    async def work(oracle: Oracle) -> None:
+        question = {
+            "ask": "nodes",
+            "namespace": namespace or oracle.namespace,
+            "names": names or [],
+        }
+        ask = partial(oracle.ask, question)
+        await _present(ask, partial(render, in_detail=bool(names)), output, watch)
+
+    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+
+
+def explain(
+    subject: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="KIND/NAME",
+            help="A pod, a job of any kind, a gang or a queue. KIND NAME and a bare NAME work too.",
+        ),
+    ],
+    output: Output = Format.TABLE,
+    namespace: Namespace = None,
+    snapshot: Snapshot = None,
+    local: Local = False,
+    muster_namespace: MusterNamespace = "muster-system",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Say why something waits, what is ahead of it, and when it should start."""
+    from muster.views import bystanders
+    from muster.views.explanation import render
+
+    parts = "/".join(subject).split("/")
+    if len(parts) > 2 or not all(parts):
+        given = printable(" ".join(subject))
+        fail(
+            BAD_INPUT, f'cannot explain "{given}": name one thing, as in job/train or queue/vision'
+        )
+    kind, name = parts[0] if len(parts) == 2 else None, parts[-1]
+
+    async def work(oracle: Oracle) -> None:
+        home = namespace or oracle.namespace
+
+        async def ask() -> Object:
+            try:
+                return await oracle.ask(
+                    {"ask": "explain", "namespace": home, "kind": kind, "name": name}
+                )
+            except NotFound:
+                if answer := await bystanders.explain(oracle, kind, home, name):
+                    return answer
+                raise
+
+        await _present(ask, render, output, watch=False)
+
+    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+
+
+async def _present(ask: "Ask", render: "Render", output: Format, watch: bool) -> None:
+    from muster.views import screen, watching
+
+    if watch:
+        await watching.watch(ask, None if output is Format.JSON else render)
+    elif output is Format.JSON:
+        print_json(await ask())
+    else:
+        screen.show(render(await ask()))
