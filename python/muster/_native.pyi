@@ -14,6 +14,8 @@ __all__ = [
     "dispatched_kinds",
     "migrate",
     "migrated_kinds",
+    "owner_kinds",
+    "reads_annotation",
 ]
 
 __version__: str
@@ -46,6 +48,10 @@ def dispatched_kinds(settings: str) -> list[list[str]]:
 def migrated_kinds() -> list[tuple[str, str, str]]:
     """The API version, kind and plural of what `migrate` should be given from a cluster."""
 
+def owner_kinds() -> str:
+    """The built-in rows of the setting `owners`, as JSON."""
+
+def reads_annotation(key: str) -> bool: ...
 def check_pod(pod: bytes) -> str | None:
     """Why a pod, as JSON, would wait with `InvalidRequest` for what it says itself.
 
@@ -104,6 +110,32 @@ class Engine:
         one handed over must be answered exactly once; the engine does its own retrying. Call again
         after any input, when there is room again, and at the returned time, which may be `now`.
         """
+
+    def answer(self, now: int, question: bytes) -> bytes:
+        """A person's question and its answer, both JSON. `rust/kube/src/answer` has their forms.
+
+        This rehearses the future, and so spoils the engine: call it in a copy of the process. One
+        that has only been fed answers as a scheduler would that had just started. A failure is
+        `{error: {kind, message, document}}`, of kind `BadInput`, `NotFound` or `NotReady`.
+        """
+
+    def start_meter(self, checkpoint: str) -> None:
+        """Count GPU time anew, from JSON `{until, believedUntil, rates}` as it was last read.
+
+        Pods that run count from `until`, or from their bind if that is later. The part of `rates`
+        that no pod explains any more counts up to `believedUntil`.
+        """
+
+    def read_meter(self, now: int) -> str | None:
+        """Take what has been counted since the last call. None unless started and in sync.
+
+        JSON `{until, rates, cells}`. Both lists go by `queue`, `namespace`, `user` and `flavor`. A
+        rate has `gpus`. A cell has an `hour`, and GPU-seconds `guaranteed`, `borrowed` and `lost`.
+        What is lost has been counted as one of the others too, perhaps in an earlier reading.
+        """
+
+    def meter_changes(self) -> int:
+        """Grows whenever a pod begins or ceases to be counted."""
 
     def query(self, question: Literal["metrics"]) -> str:
         """JSON. `metrics` is a list of `{name, help, type, samples: [{labels, value}]}`.

@@ -15,7 +15,7 @@ def empty_cache(monkeypatch, tmp_path):
 def test_an_interrupted_fetch_is_done_again_and_concurrent_ones_only_once(monkeypatch):
     calls = []
 
-    async def install(prefix):
+    async def install(_, prefix):
         calls.append(prefix)
         (prefix / "bin").mkdir(parents=True)
         if len(calls) == 1:

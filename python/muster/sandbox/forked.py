@@ -13,7 +13,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 _COMMAND = "muster.cli"
-_LOADED_ON_RUNNING = ("muster.cli.scheduler", "anyio._backends._asyncio", "uvloop")
+_LOADED_ON_RUNNING = (
+    "muster.controllers.key_pair",
+    "muster.cli.scheduler",
+    "anyio._backends._asyncio",
+    "uvloop",
+)
 _FORKS = multiprocessing.get_context("forkserver")
 
 

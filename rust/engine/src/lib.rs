@@ -17,7 +17,9 @@ mod share;
 mod state;
 
 pub use commit::{
-    Census, ClaimChange, ClockEvent, Engine, Errand, Evicted, GangEvent, GangPhase, GangStatus,
-    HolderFault, Launched, NewAllotment, Notice, Outcome, QueueStatus, Write,
+    Census, ClaimChange, ClockEvent, Curtain, Engine, Errand, Evicted, GangEvent, GangPhase,
+    GangStatus, GpuUse, Happening, HolderFault, Launched, MeterMark, MeterReading, NewAllotment,
+    NodeSurvey, Notice, Outcome, Payer, PodTurn, QueueStatus, Rehearsal, SharedCard, Spent,
+    WorkloadSurvey, Write,
 };
 pub use state::WorkloadId;

@@ -2,6 +2,7 @@
 //! API requests and words. Like the engine, it does no I/O and reads no clock.
 
 mod admission;
+mod answer;
 mod clock;
 mod colocation;
 mod dialect;
@@ -21,7 +22,7 @@ mod write;
 pub use admission::Door;
 pub use dialect::{migrate, migrated_kinds};
 pub use metrics::{Family, Sample};
-pub use owners::dispatched_kinds;
-pub use read::{BadInput, Kind, Page, Source, WatchProgress, check_pod};
+pub use owners::{BUILT_IN_KINDS, dispatched_kinds};
+pub use read::{BadInput, Kind, Page, Source, WatchProgress, check_pod, reads_annotation};
 pub use scheduler::{Level, LogLine, Scheduler};
 pub use write::Request;

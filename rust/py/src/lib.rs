@@ -138,6 +138,22 @@ impl Engine {
         })
     }
 
+    fn answer(&self, py: Python<'_>, now: i64, question: &[u8]) -> PyResult<Vec<u8>> {
+        self.run(py, |scheduler, _| Ok(scheduler.answer(now, question)))
+    }
+
+    fn start_meter(&self, py: Python<'_>, checkpoint: &str) -> PyResult<()> {
+        self.run(py, |scheduler, _| scheduler.start_meter(checkpoint).map_err(value_error))
+    }
+
+    fn read_meter(&self, py: Python<'_>, now: i64) -> PyResult<Option<String>> {
+        self.run(py, |scheduler, cpu| Ok(timed(&mut cpu.decide, || scheduler.read_meter(now))))
+    }
+
+    fn meter_changes(&self, py: Python<'_>) -> PyResult<u64> {
+        self.run(py, |scheduler, _| Ok(scheduler.meter_changes()))
+    }
+
     fn query(&self, py: Python<'_>, question: &str) -> PyResult<String> {
         if question != "metrics" {
             return Err(PyValueError::new_err(format!("unknown question {question:?}")));
@@ -202,6 +218,16 @@ fn dispatched_kinds(settings: &str) -> PyResult<Vec<Vec<String>>> {
     muster_kube::dispatched_kinds(settings).map_err(value_error)
 }
 
+#[pyfunction]
+fn owner_kinds() -> &'static str {
+    muster_kube::BUILT_IN_KINDS
+}
+
+#[pyfunction]
+fn reads_annotation(key: &str) -> bool {
+    muster_kube::reads_annotation(key)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -209,6 +235,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(migrate, module)?)?;
     module.add_function(wrap_pyfunction!(migrated_kinds, module)?)?;
     module.add_function(wrap_pyfunction!(dispatched_kinds, module)?)?;
+    module.add_function(wrap_pyfunction!(owner_kinds, module)?)?;
+    module.add_function(wrap_pyfunction!(reads_annotation, module)?)?;
     module.add_class::<Door>()?;
     module.add_class::<Engine>()
 }

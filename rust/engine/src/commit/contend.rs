@@ -6,7 +6,7 @@ use super::Engine;
 use super::futility::{Futility, Question};
 
 use crate::evict::{Census, Field, Proposal, Search, Seeker, Tab};
-use crate::model::{Blocker, ClaimKind, Restraint, earliest};
+use crate::model::{Blocker, ClaimKind, Restraint, Time, earliest};
 use crate::share::{Line, Verdict};
 use crate::state::{AllocationId, Claim, LineId, Stage, Ticket, Turn};
 
@@ -56,9 +56,14 @@ impl Engine {
         if !self.is_draining() && verdicts().all(|verdict| verdict.searched.is_none()) {
             self.agenda.recheck = None;
         }
-        let is_due = self.is_drain_due() || verdicts().any(|each| self.is_outdated(each));
-        self.agenda.reconsider =
-            earliest(self.agenda.recheck, is_due.then(|| self.effort.next_round(self.now)));
+        self.agenda.reconsider = earliest(self.agenda.recheck, self.next_search());
+    }
+
+    /// When the searches that are due can be afforded.
+    pub(super) fn next_search(&self) -> Option<Time> {
+        let is_due =
+            self.is_drain_due() || self.lines.sleeping().any(|(.., it)| self.is_outdated(it));
+        is_due.then(|| self.effort.next_round(self.now))
     }
 
     /// Makes a claim if one can be made. Returns the state of affairs in which the line searched, which

@@ -229,6 +229,7 @@ impl Engine {
             let known = &self.ledger[seat].grants;
             if grants.len() != known.len() || !grants.iter().all(|grant| known.contains(grant)) {
                 self.ledger.amend(seat, |seat| seat.grants = grants);
+                self.meter.touch(id);
                 self.device_claims.touch_those_of(pod);
             }
         }

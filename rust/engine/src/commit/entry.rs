@@ -131,7 +131,7 @@ impl Engine {
         self.roster.touch(id);
     }
 
-    fn workload_of(&self, uid: &str) -> Option<WorkloadId> {
+    pub fn workload_of(&self, uid: &str) -> Option<WorkloadId> {
         Some(self.roster.pods[self.roster.find_pod(uid)?].member.as_ref()?.workload)
     }
 

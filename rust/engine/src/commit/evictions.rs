@@ -37,6 +37,7 @@ impl Engine {
         self.field = None;
         for &id in &pods {
             self.roster.member_mut(id).eviction = Some(Arc::clone(&why));
+            self.meter.note_eviction(id, Some(&why));
             self.move_to(id, Stage::Leaving);
             let pod = &self.roster.pods[id];
             self.churn.expect_replacement(self.roster.member(id));
@@ -120,6 +121,7 @@ impl Engine {
                 || self.roster[workload].count(Stage::SENT) > 0);
         if is_needless {
             self.roster.member_mut(id).is_undeletable = true;
+            self.meter.note_eviction(id, None);
             self.call_off_eviction(id);
             self.move_to(id, Stage::Bound);
             self.set_due_out(id, None);

@@ -118,7 +118,7 @@ impl Engine {
         }
     }
 
-    fn learn_device(&mut self, id: CardId, device: Name) {
+    pub(super) fn learn_device(&mut self, id: CardId, device: Name) {
         let node = self.cards[id].node;
         // A card that is closing with no one on it has only its holder's object left to go.
         let is_taken = |other: CardId| {

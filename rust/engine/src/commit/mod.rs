@@ -7,6 +7,7 @@
 //! ([`contend`]), and either evicts ([`claims`], [`evictions`]) or gathers ([`gathering`]). The writes that all this calls for wait in an outbox until the
 //! caller has room for them, and their outcomes come back ([`writes`]). Work that others will bind takes the same way ([`entry`]).
 //! Some room is kept from new pods ([`aside`]), for [`reservations`] or for its node's [`load`], which may also move pods ([`rebalancing`]).
+//! People's questions are answered by [`report`], [`survey`], the [`meter`] and a [`rehearsal`].
 
 mod affiliation;
 mod aside;
@@ -30,6 +31,7 @@ mod history;
 mod holders;
 mod holds;
 mod load;
+mod meter;
 mod needs;
 mod notice;
 mod observe;
@@ -40,6 +42,7 @@ mod plan;
 mod pods;
 mod rebalancing;
 mod record;
+mod rehearsal;
 mod report;
 mod requests;
 mod reservations;
@@ -48,6 +51,7 @@ mod review;
 mod schedule;
 mod siting;
 mod stages;
+mod survey;
 mod volumes;
 mod waking;
 mod writes;
@@ -70,14 +74,18 @@ pub use self::evictions::Evicted;
 use self::futility::Futility;
 use self::history::Sampling;
 use self::load::Loads;
+use self::meter::Meter;
+pub use self::meter::{MeterMark, MeterReading, Payer, Spent};
 pub use self::notice::{ClockEvent, GangEvent, HolderFault, Notice};
 use self::outbox::Outbox;
 use self::owners::{Estate, OwnerName};
 use self::rebalancing::Moves;
 use self::record::Records;
+pub use self::rehearsal::{Curtain, Happening, PodTurn, Rehearsal};
 pub use self::report::{Census, GangPhase, GangStatus, QueueStatus};
 use self::reservations::Reservations;
 pub use self::reserving::{ClaimChange, NewAllotment};
+pub use self::survey::{GpuUse, NodeSurvey, SharedCard, WorkloadSurvey};
 pub use self::writes::{Errand, Outcome, Write};
 use crate::evict::Field;
 use crate::model::{
@@ -200,6 +208,7 @@ pub struct Engine {
     churn: Churn,
     notional: Notional,
     sampling: Sampling,
+    meter: Meter,
     records: Records,
     chronicles: SlotMap<ChronicleId, Chronicle>,
     outbox: Outbox,
@@ -240,6 +249,7 @@ impl Default for Engine {
             churn: Churn::default(),
             notional: Notional::default(),
             sampling: Sampling::default(),
+            meter: Meter::default(),
             records: Records::default(),
             chronicles: SlotMap::default(),
             outbox: Outbox::default(),
@@ -261,7 +271,7 @@ impl Engine {
         self.ring_alarms();
         self.outbox.ring(now);
         if !self.has_work() {
-            return;
+            return self.follow_meter();
         }
         self.revision += 1;
         self.explained.clear();
@@ -309,6 +319,7 @@ impl Engine {
         self.check_records();
         self.follow_nodes();
         self.sample_use();
+        self.follow_meter();
         self.adjourn();
         self.agenda.stirs_seen = self.agenda.stirs;
     }

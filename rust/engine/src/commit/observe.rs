@@ -126,6 +126,7 @@ impl Engine {
         if !std::mem::take(&mut self.agenda.queues_changed) {
             return;
         }
+        self.meter.accrue_all(&self.ledger.queues, self.now);
         self.ledger.set_queues(&self.catalog.queues);
         self.lines.reset(self.ledger.queues.ids().len());
         self.backlog.forget_lines();

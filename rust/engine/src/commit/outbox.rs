@@ -6,7 +6,8 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, VecDeque};
 
-use rustc_hash::FxHashMap;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{Span, Time};
 use crate::state::{CardId, ChronicleId, ClaimId, PlanId, PodId, RecordId};
@@ -136,6 +137,17 @@ impl Outbox {
             && time <= now
         {
             self.later.pop_first();
+            self.lanes[intent.lane()].push_back((intent, serial));
+        }
+    }
+
+    /// Queues again the intents whose outcome is awaited, for when none will come.
+    pub fn rewind(&mut self) {
+        let later = self.later.iter().map(|&(.., serial)| serial);
+        let queued: FxHashSet<_> =
+            self.lanes.iter().flatten().map(|it| it.1).chain(later).collect();
+        let sent = self.intents.iter().map(|(&intent, tries)| (tries.serial, intent));
+        for (serial, intent) in sent.filter(|(serial, _)| !queued.contains(serial)).sorted() {
             self.lanes[intent.lane()].push_back((intent, serial));
         }
     }

@@ -225,6 +225,7 @@ impl Engine {
             }
         };
         self.roster.pods[id].allocation = Some(seat);
+        self.meter.touch(id);
         self.sight(seat, sighting(facts));
         self.follow_grants(id);
     }

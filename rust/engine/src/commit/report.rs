@@ -4,7 +4,7 @@ use super::Engine;
 use super::cards::CardState;
 use crate::model::{
     ClaimKind, Conflict, Explanation, Figures, Labels, Mount, Name, NodeSpec, Obstacle, PodRef,
-    PriorityClass, QueueSpec, Reason, Resources, Scarcity, Terms, Tree, WorkloadName,
+    PriorityClass, QueueSpec, Quota, Reason, Resources, Scarcity, Terms, Tree, WorkloadName,
 };
 use crate::place::diagnose;
 
@@ -14,6 +14,10 @@ use crate::state::{LineId, PodId, Readiness, Stage, Wait, Workload, WorkloadId};
 pub struct QueueStatus {
     pub name: Name,
     pub spec: QueueSpec,
+    /// `None` also if the one that it names is missing, or is in a cycle with it.
+    pub parent: Option<Name>,
+    /// Its guarantee, or else the sum of its children's.
+    pub owed: Quota,
     pub allocated: Resources,
     /// What is allocated, and what waiting pods ask for.
     pub requested: Resources,
@@ -123,7 +127,7 @@ impl Engine {
         Some((self.roster.pods[pod].name.clone(), self.explain_pod(pod)?))
     }
 
-    fn explain_pod(&mut self, pod: PodId) -> Option<Explanation> {
+    pub(super) fn explain_pod(&mut self, pod: PodId) -> Option<Explanation> {
         let member = self.roster.pods[pod].member.as_ref()?;
         let id = member.workload;
         match member.stage {
@@ -294,6 +298,8 @@ impl Engine {
             QueueStatus {
                 name: queue.name.clone(),
                 spec: queue.spec.clone(),
+                parent: queue.parent.map(|parent| queues[parent].name.clone()),
+                owed: queue.owed.clone(),
                 allocated: queue.now().all.clone(),
                 requested,
                 fair_share,
@@ -370,7 +376,7 @@ impl Engine {
         census
     }
 
-    fn oldest_at(&self, id: WorkloadId, stages: &[Stage]) -> Option<PodId> {
+    pub(super) fn oldest_at(&self, id: WorkloadId, stages: &[Stage]) -> Option<PodId> {
         self.roster.members_at(id, stages).min_by_key(|&pod| &self.roster.member(pod).age)
     }
 }

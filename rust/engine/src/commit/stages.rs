@@ -9,6 +9,7 @@ impl Engine {
     /// Charges a member's room to the account that it has now.
     pub(super) fn follow_account(&mut self, id: PodId) {
         if let Some(allocation) = self.roster.pods[id].allocation {
+            self.meter.touch(id);
             let account = self.roster.account(id);
             self.ledger.amend(allocation, |allocation| allocation.account = account);
         }
@@ -19,6 +20,7 @@ impl Engine {
         let pod = &mut self.roster.pods[id];
         let Some(allocation) = pod.allocation.take() else { return };
         let released = self.ledger.release(allocation);
+        self.meter.touch(id);
         if !released.grants.is_empty() {
             self.device_claims.touch_those_of(pod);
             self.companies.outdated.push(id);

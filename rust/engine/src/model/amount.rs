@@ -129,6 +129,11 @@ impl Resource {
         }
     }
 
+    /// Of any maker, and on no one flavor.
+    pub fn is_gpu(&self) -> bool {
+        *self == Self::Gpu || matches!(self, Self::Other(name) if name.ends_with("/gpu"))
+    }
+
     fn slot(&self) -> Result<usize, &Self> {
         match self {
             Self::Gpu => Ok(0),
@@ -199,6 +204,12 @@ impl Resources {
         static GPU: Resource = Resource::Gpu;
         let others = || self.other.iter().map(|(each, _)| each).find(|each| each.is_device());
         (!self.common[0].is_zero()).then_some(&GPU).or_else(others)
+    }
+
+    /// Of all makers together.
+    pub fn gpus(&self) -> Amount {
+        let others = self.other.iter().filter(|(each, _)| each.is_gpu());
+        others.fold(self.get(&Resource::Gpu), |sum, (_, amount)| sum + *amount)
     }
 
     pub fn times(&self, count: u32) -> Self {

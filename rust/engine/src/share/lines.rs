@@ -13,7 +13,7 @@ use slotmap::SlotMap;
 
 use super::Holding;
 use super::bid::Bid;
-use crate::model::{Blocker, Grade, Reason, Resources, Restraint, Stay, Want};
+use crate::model::{Blocker, Grade, Name, Reason, Resources, Restraint, Stay, Want};
 use crate::state::{Account, Cursor, Ledger, LineId, QueueId, Ticket, Turn, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -260,11 +260,36 @@ impl Lines {
         if tenant(line).is_none() || ledger.queues[id].policy.strict == Some(true) {
             return Some((first, line));
         }
-        let rank = |ticket: &Ticket| (ticket.repair, ticket.priority, ticket.elastic);
-        let equals = heads.iter().take_while(|(ticket, _)| rank(ticket) == rank(&first));
+        let equals = heads.iter().take_while(|(ticket, _)| ticket.rank() == first.rank());
         let firsts = equals.unique_by(|&&(_, line)| tenant(line));
         let scored = firsts.map(|&head| (Holding::of(ledger, id, tenant(head.1)).score(), head));
         scored.min_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, head)| head)
+    }
+
+    /// The order in which [`Lines::head_of`] would give a leaf's work, if each were placed in its turn. Work that could
+    /// never start has none.
+    pub fn line_up<'a>(&'a self, ledger: &Ledger, id: QueueId) -> Vec<WorkloadId> {
+        let lines = self.lines.values().filter(|it| it.queue == id && !it.prospect.is_hopeless);
+        let tickets = lines.flat_map(|line| line.tickets.iter().map(move |&it| (it, line)));
+        let tickets = tickets.sorted_by_key(|it| it.0).unique_by(|it| it.0.workload).collect_vec();
+        let is_strict = ledger.queues[id].policy.strict == Some(true);
+        let mut given: FxHashMap<&Name, Resources> = FxHashMap::default();
+        let mut order = Vec::new();
+        for equals in tickets.chunk_by(|one, other| one.0.rank() == other.0.rank()) {
+            // A tenant's score only grows, so taking the lowest each time is sorting by the score at each turn.
+            let mut score = |line: &'a Line| {
+                let Some(tenant) = line.ask.account.tenant.as_ref().filter(|_| !is_strict) else {
+                    return 0.0;
+                };
+                let more = given.entry(tenant).or_default();
+                let score = Holding::of_tenant(ledger, id, tenant, more).score();
+                *more += &line.cost;
+                score
+            };
+            let scored = equals.iter().map(|&(ticket, line)| (score(line), ticket.workload));
+            order.extend(scored.sorted_by(|one, other| one.0.total_cmp(&other.0)).map(|it| it.1));
+        }
+        order
     }
 
     fn change(&mut self, ledger: &Ledger, id: LineId, change: impl FnOnce(&mut Line)) {

@@ -84,8 +84,14 @@ pub struct Holding {
 impl Holding {
     pub fn of(ledger: &Ledger, id: QueueId, tenant: Option<&Name>) -> Self {
         let Some(tenant) = tenant else { return Self::on(ledger, id, None) };
+        Self::of_tenant(ledger, id, tenant, &Resources::default())
+    }
+
+    /// If it had so much `more`.
+    pub fn of_tenant(ledger: &Ledger, id: QueueId, tenant: &Name, more: &Resources) -> Self {
         let (queue, capacity) = (&ledger.queues[id], &ledger.totals().capacity);
-        let used = queue.tenants.get(tenant).cloned().unwrap_or_default();
+        let mut used = queue.tenants.get(tenant).cloned().unwrap_or_default();
+        used += more;
         let (resource, share) =
             dominant(&used, capacity, None, |each| used.get(each).approximate());
         let handicap = ledger.history.handicap(&queue.name, Some(tenant));

@@ -65,6 +65,11 @@ pub struct Ticket {
 pub type Choices = SmallVec<[LineId; 2]>;
 
 impl Ticket {
+    /// What counts before tenants and age do.
+    pub fn rank(self) -> (Reverse<bool>, Reverse<i32>, bool) {
+        (self.repair, self.priority, self.elastic)
+    }
+
     pub fn turn(self) -> Turn {
         match (self.repair.0, self.elastic) {
             (true, _) => Turn::Repair,

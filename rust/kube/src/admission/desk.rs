@@ -90,6 +90,11 @@ impl Desk {
         known.map(|guest| guest.link.clone()).or_else(stated)
     }
 
+    /// The job of a guest.
+    pub fn host_of(&self, uid: &Name) -> Option<&Name> {
+        self.hosts.get(uid)
+    }
+
     pub fn is_guest(&self, uid: &Name) -> bool {
         self.hosts.contains_key(uid)
     }

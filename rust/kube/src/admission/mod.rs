@@ -25,6 +25,7 @@ mod readiness;
 mod reasons;
 mod room;
 mod serving;
+mod status;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -44,6 +45,7 @@ pub use self::desk::{Desk, Guest};
 pub use self::door::Door;
 pub use self::errands::Handling;
 pub use self::house::House;
+pub use self::outline::slot;
 pub use self::party::UNCOUNTED_CLAIMS;
 pub use self::post::{Letter, patch_outcome};
 pub use self::provisioning::Answer;

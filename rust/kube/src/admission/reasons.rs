@@ -103,9 +103,16 @@ impl Reasons {
 }
 
 fn reason(case: &Case, to: &mut Audience<'_>) -> Option<Wording> {
+    match case.room.as_ref().filter(|_| case.is_in_line()) {
+        Some(room) => Some(to.reporter.word(&to.engine.gang_status(&room.gang)?.explanation?)),
+        None => exclusion(case),
+    }
+}
+
+/// Why a job that is in line asks for no room.
+pub fn exclusion(case: &Case) -> Option<Wording> {
     let (reason, message) = match (&case.room, &case.party, &case.refusal) {
-        _ if !case.is_in_line() => return None,
-        (Some(room), ..) => return Some(to.reporter.word(&to.engine.gang_status(&room.gang)?.explanation?)),
+        _ if !case.is_in_line() || case.room.is_some() => return None,
         _ if case.application.booking.expired => (EXPIRED, "it has had its time. Delete it, and submit it again if need be".to_owned()),
         (_, _, Some(answer)) if case.unproven.is_some() => (
             "AdmissionRefused",

@@ -121,6 +121,29 @@ impl Grouping {
         Some(self.lineage(self.pods.get(pod)?).top()?.reference.uid.clone())
     }
 
+    /// The topmost owner within the pod's own job, as far as that is known.
+    pub fn outermost_owner(&self, pod: &Name) -> Option<&Owner> {
+        let filed = self.pods.get(pod)?;
+        let lineage = self.lineage(filed);
+        let top = lineage.links[..lineage.within_job].last().map(|link| link.reference);
+        top.or(filed.maker.as_deref())
+    }
+
+    /// The namespace, kind, name and UID of each. One that only its pods tell of comes once for each of them.
+    pub fn known_owners(&self) -> impl Iterator<Item = (&Name, &Name, &Name, &Name)> {
+        let jobs = self.owners.keys().filter_map(|uid| self.job(uid));
+        let makers =
+            self.pods.values().filter_map(|it| Some((&it.namespace, it.maker.as_deref()?)));
+        let unread =
+            makers.filter(|(_, it)| !self.owners.contains_key(&it.uid) && it.kind != "Pod");
+        let jobs = jobs.map(|it| (it.namespace, &it.kind.kind, &it.facts.name, it.uid));
+        jobs.chain(unread.map(|(namespace, it)| (namespace, &it.kind, &it.name, &it.uid)))
+    }
+
+    pub fn owners_below(&self, owner: &Name) -> impl Iterator<Item = Job<'_>> + use<'_> {
+        self.below(owner).into_iter().filter_map(|uid| self.job(uid))
+    }
+
     pub fn state_of(&self, pod: &Name) -> Option<State> {
         Some(self.pods.get(pod)?.state)
     }

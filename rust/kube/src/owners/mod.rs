@@ -7,13 +7,13 @@ mod table;
 
 use std::sync::Arc;
 
-use muster_engine::model::{Name, Owner, OwnerSpec};
+use muster_engine::model::{Name, Owner, OwnerSpec, Time};
 use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::blueprint::{Blueprint, Part, Progress};
 use self::job::Job;
-pub use self::table::{Keys, OwnerKind, Path, When, is_blank};
+pub use self::table::{BUILT_IN_KINDS, Keys, OwnerKind, Path, When, is_blank};
 use crate::dialect::System;
 use crate::grouping::{Layout, Wishes};
 use crate::names;
@@ -28,6 +28,7 @@ const RAY_PRIORITY: &str = "ray.io/priority-class-name";
 pub struct OwnerFacts {
     pub row: usize,
     pub name: Name,
+    pub created: Time,
     pub parent: Option<Owner>,
     pub wishes: Arc<Wishes>,
     pub layout: Arc<Layout>,
@@ -76,6 +77,7 @@ pub fn read(
     let facts = OwnerFacts {
         row,
         name: meta.name.clone(),
+        created: meta.created(),
         parent: meta.maker(),
         wishes: Arc::new(wishes),
         layout: Arc::new(layout),

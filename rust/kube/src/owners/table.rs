@@ -6,6 +6,9 @@ use muster_engine::model::Name;
 use serde::Deserialize;
 use serde_json::Value;
 
+/// As JSON.
+pub const BUILT_IN_KINDS: &str = include_str!("kinds.json");
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct OwnerKind {
@@ -176,7 +179,7 @@ impl OwnerKind {
     /// The built-in rows, and then the operator's. One of theirs for the same kind and version replaces it.
     pub fn table(added: Vec<Self>) -> Vec<Self> {
         let mut table: Vec<Self> =
-            serde_json::from_str(include_str!("kinds.json")).expect("the rows are well formed");
+            serde_json::from_str(BUILT_IN_KINDS).expect("the rows are well formed");
         for row in added {
             match table.iter().position(|known| known.is(&row.api_version, &row.kind)) {
                 Some(index) => table[index] = row,

@@ -15,7 +15,7 @@ use super::{Audience, Object, Selector, unless_empty};
 use crate::clock::parse_span;
 use crate::names::{self, quoted};
 use crate::quantity;
-use crate::report::{REBALANCED, Shown};
+use crate::report::{PastClaimant, PastEviction, PastVictim, REBALANCED, Shown};
 
 type RawQuota = BTreeMap<Name, Scalar>;
 
@@ -317,6 +317,8 @@ pub struct EvictionRecord {
 #[serde(default)]
 struct RawEviction {
     cause: Name,
+    message: Name,
+    claimant: Option<PastClaimant>,
     pods: Vec<RawVictim>,
 }
 
@@ -324,7 +326,10 @@ struct RawEviction {
 #[serde(default)]
 struct RawVictim {
     uid: Name,
+    name: Name,
     node: Name,
+    queue: Name,
+    gang: Name,
     owner: Name,
 }
 
@@ -335,9 +340,16 @@ impl Object for EvictionRecord {
 
     fn observe(self, to: &mut Audience<'_>) {
         let made = to.other_pool(&self.metadata).is_none().then(|| self.metadata.created());
-        to.reporter.archive.saw(&Self::key(&self.metadata), made);
-        let Some(time) = made.filter(|_| self.spec.cause == REBALANCED) else { return };
-        for RawVictim { uid, node, owner } in self.spec.pods {
+        let RawEviction { cause, message, claimant, pods } = self.spec;
+        let victim = |RawVictim { name, queue, gang, owner, .. }: &RawVictim| {
+            let [name, queue, gang, owner] = [name, queue, gang, owner].map(Name::clone);
+            PastVictim { name, queue, gang, owner }
+        };
+        let (is_move, victims) = (cause == REBALANCED, pods.iter().map(victim).collect());
+        let record = made.map(|time| PastEviction { time, cause, message, claimant, victims });
+        to.reporter.archive.saw(&Self::key(&self.metadata), record);
+        let Some(time) = made.filter(|_| is_move) else { return };
+        for RawVictim { uid, node, owner, .. } in pods {
             let (kind, name) = owner.split_once('/').unwrap_or_default();
             let (namespace, owner) = (self.metadata.namespace.clone(), [kind.into(), name.into()]);
             to.engine.observe_departure(&uid, Departure { time, node, namespace, owner });

@@ -30,6 +30,14 @@ const ANNOTATIONS: [&str; 12] = [
 const OTHERS_ANNOTATIONS: [&str; 4] =
     [names::JOB_INDEX, names::SELECTED_NODE, names::BIND_COMPLETED, names::STORAGE_CLASS];
 
+pub fn reads_annotation(key: &str) -> bool {
+    key.starts_with("muster.sh/")
+        || key.starts_with(names::CHECK)
+        || names::INDEXES.contains(&key)
+        || OTHERS_ANNOTATIONS.contains(&key)
+        || dialect::is_read(key)
+}
+
 /// Only those that Muster reads. Others can be large, and are skipped without being copied.
 #[derive(Default)]
 pub struct Annotations {
@@ -68,12 +76,7 @@ impl<'de> Visitor<'de> for Annotations {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<Name>()? {
             self.has_any = true;
-            if key.starts_with("muster.sh/")
-                || key.starts_with(names::CHECK)
-                || names::INDEXES.contains(&&*key)
-                || OTHERS_ANNOTATIONS.contains(&&*key)
-                || dialect::is_read(&key)
-            {
+            if reads_annotation(&key) {
                 self.read.push((key, map.next_value()?));
             } else {
                 map.next_value::<IgnoredAny>()?;

@@ -140,6 +140,11 @@ impl Kind {
         }
     }
 
+    /// For an owner, its row in their table.
+    pub(crate) fn row(self) -> usize {
+        if let Self::Owner(row) = self { row } else { OwnerKind::JOB }
+    }
+
     pub fn may_be_lacking(self) -> bool {
         self >= Self::Queue
     }

@@ -6,14 +6,10 @@ use serde::Deserialize;
 use super::meta::{Key, Meta};
 use super::{Audience, Kind, Loose, Object};
 use crate::admission::Application;
-use crate::owners::{self, Blueprint, OwnerKind};
+use crate::owners::{self, Blueprint};
 
 #[derive(Deserialize)]
 pub struct Owner(Loose);
-
-fn row(kind: Kind) -> usize {
-    if let Kind::Owner(row) = kind { row } else { OwnerKind::JOB }
-}
 
 impl Object for Owner {
     fn meta(&self) -> &Meta {
@@ -27,7 +23,7 @@ impl Object for Owner {
     fn observe(self, to: &mut Audience<'_>) {
         let key = Self::key(self.meta());
         let (facts, spec) =
-            owners::read(&to.grouping.kinds, row(to.kind), &self.0, &to.grouping.pool);
+            owners::read(&to.grouping.kinds, to.kind.row(), &self.0, &to.grouping.pool);
         if spec.is_some() {
             to.engine.observe_owner(&key, spec);
         }

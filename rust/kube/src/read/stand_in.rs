@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use muster_engine::model::{
     Affiliation, Demand, MemberFacts, Name, PodFacts, PodRef, Portion, Rank, Resource, Role, Site,
-    Time,
+    Terms, Time,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -90,7 +90,7 @@ pub fn device_tolerations(spec: &Value) -> Vec<Value> {
 }
 
 /// Does to a template what the API server would do to its pods. With `is_ours`, also what the webhook would.
-fn complete(spec: &mut Value, is_ours: bool) {
+pub fn complete(spec: &mut Value, is_ours: bool) {
     let is_on_host = spec["hostNetwork"] == true;
     for field in ["containers", "initContainers"] {
         let containers = spec[field].as_array_mut().into_iter().flatten();
@@ -170,6 +170,11 @@ impl StandIn {
             model.member().rules.is_share = false;
         }
         Ok((model, own))
+    }
+
+    pub fn terms(&self) -> &Terms {
+        let Role::Member(member) = &self.0.role else { unreachable!("it was read as one") };
+        &member.affiliation.terms
     }
 
     pub fn member(&mut self) -> &mut MemberFacts {

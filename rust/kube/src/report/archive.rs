@@ -1,30 +1,60 @@
-//! Removing old EvictionRecords. That is done only when there is a newer one, so that a quiet cluster
+//! The EvictionRecords. An old one is removed only when there is a newer one, so that a quiet cluster
 //! sees no writes.
 
 use std::collections::BTreeSet;
 
-use muster_engine::model::{Span, Time, WorkloadName};
+use muster_engine::model::{Name, Span, Time, WorkloadName};
 use rustc_hash::FxHashMap;
+use serde::Deserialize;
 
 use crate::names::API_VERSION;
 use crate::write::Request;
 
 const MOST_RECORDS: usize = 10_000;
 
+pub struct PastEviction {
+    pub time: Time,
+    pub cause: Name,
+    pub message: Name,
+    pub claimant: Option<PastClaimant>,
+    pub victims: Vec<PastVictim>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PastClaimant {
+    pub namespace: Name,
+    pub name: Name,
+    pub queue: Name,
+}
+
+/// `gang` and `owner` are empty if it had none.
+pub struct PastVictim {
+    pub name: Name,
+    pub queue: Name,
+    pub gang: Name,
+    pub owner: Name,
+}
+
 #[derive(Default)]
 pub struct Archive {
     pub keep_for: Span,
     by_age: BTreeSet<(Time, WorkloadName)>,
-    made: FxHashMap<WorkloadName, Time>,
+    records: FxHashMap<WorkloadName, PastEviction>,
 }
 
 impl Archive {
-    pub fn saw(&mut self, name: &WorkloadName, made: Option<Time>) {
-        if let Some(before) = self.made.remove(name) {
-            self.by_age.remove(&(before, name.clone()));
+    pub fn saw(&mut self, name: &WorkloadName, record: Option<PastEviction>) {
+        if let Some(before) = self.records.remove(name) {
+            self.by_age.remove(&(before.time, name.clone()));
         }
-        self.made.extend(made.map(|made| (name.clone(), made)));
-        self.by_age.extend(made.map(|made| (made, name.clone())));
+        self.by_age.extend(record.as_ref().map(|it| (it.time, name.clone())));
+        self.records.extend(record.map(|it| (name.clone(), it)));
+    }
+
+    /// Each with its namespace.
+    pub fn newest_first(&self) -> impl Iterator<Item = (&Name, &PastEviction)> {
+        self.by_age.iter().rev().map(|(_, name)| (&name.namespace, &self.records[name]))
     }
 
     pub fn has_surplus(&self) -> bool {

@@ -14,6 +14,7 @@ mod flaws;
 mod foreign;
 mod ignored;
 mod kueue;
+mod outlook;
 mod ration;
 mod reservations;
 mod rules;
@@ -32,11 +33,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
 use self::archive::Archive;
+pub use self::archive::{PastClaimant, PastEviction, PastVictim};
+pub use self::conflicts::consistency;
 pub use self::events::Regarding;
 use self::events::{Event, Events};
 pub use self::foreign::ForeignObject;
 use self::foreign::{ForeignKey, ForeignStatuses};
 pub use self::ignored::{Ignored, Telling};
+pub use self::outlook::Outlook;
 pub use self::ration::Ration;
 pub use self::reservations::ShownReservation;
 pub use self::status::Shown;
@@ -45,7 +49,8 @@ pub use self::stops::{
 };
 use self::timetable::{Subject, Timetable};
 pub use self::words::{
-    BIND_REFUSED, Cause, REASON_NAMES, Wording, holder_fault, reason_name, suggest,
+    BIND_REFUSED, Cause, REASON_NAMES, WHEN_WRITTEN, Wording, holder_fault, pods, reason_name,
+    suggest,
 };
 use crate::clock::{format_second, format_span};
 use crate::grouping::Grouping;

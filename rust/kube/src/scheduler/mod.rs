@@ -1,5 +1,6 @@
 //! The engine with its edge around it: bytes in, requests out.
 
+mod meter;
 mod notices;
 
 use muster_engine::model::{self, Name, Time};
@@ -70,22 +71,24 @@ struct InFlight {
 
 pub struct Scheduler {
     namespace: Name,
-    engine: Engine,
+    pub(crate) engine: Engine,
+    /// As they were handed over.
+    pub(crate) settings_text: String,
     settings: model::Settings,
     /// The flavors that the settings name.
     flavors: Flavors,
     admission: Admission,
-    grouping: Grouping,
-    desk: Desk,
-    admissions: Admissions,
+    pub(crate) grouping: Grouping,
+    pub(crate) desk: Desk,
+    pub(crate) admissions: Admissions,
     colocation: Colocation,
-    suspensions: Suspensions,
+    pub(crate) suspensions: Suspensions,
     ignored: Ignored,
     holders: Holders,
     shares: Shares,
     /// In the order of their kinds.
     feeds: Vec<Feed>,
-    reporter: Reporter,
+    pub(crate) reporter: Reporter,
     in_flight: FxHashMap<u64, InFlight>,
     reports_in_flight: usize,
     requests_made: u64,
@@ -101,6 +104,7 @@ impl Scheduler {
         Self {
             namespace: namespace.into(),
             engine: Engine::default(),
+            settings_text: String::new(),
             settings: model::Settings::default(),
             flavors: Flavors::default(),
             admission: Admission::default(),
@@ -130,8 +134,9 @@ impl Scheduler {
     }
 
     /// Call this first. That call fixes what is read, and later ones leave `owners` and `takeOver` as they are.
-    pub fn configure(&mut self, settings: &str) -> Result<(), BadInput> {
-        let settings = Settings::read(settings)?;
+    pub fn configure(&mut self, text: &str) -> Result<(), BadInput> {
+        let settings = Settings::read(text)?;
+        self.settings_text = text.to_owned();
         self.settings = settings.for_engine();
         self.reporter.archive.keep_for = settings.evictions.keep_records;
         self.suspensions.configure(settings.evictions.suspend);
@@ -288,13 +293,18 @@ impl Scheduler {
 
     /// Lets the engine work on what changed.
     pub fn decide(&mut self, now: i64) {
-        if !self.is_synced() {
-            return;
+        if self.is_synced() {
+            self.catch_up(Time(now));
+            self.engine.step(Time(now));
         }
-        self.grouping.arrivals.catch_up(&mut self.engine, Time(now));
+    }
+
+    /// Tells the engine all that follows from what has been read.
+    pub(crate) fn catch_up(&mut self, now: Time) {
+        self.grouping.arrivals.catch_up(&mut self.engine, now);
         self.grouping.catch_up(&mut self.engine);
         let (suspensions, mut to) = self.suspensions();
-        suspensions.catch_up(&mut to, Time(now));
+        suspensions.catch_up(&mut to, now);
         self.grouping.catch_up(&mut self.engine);
         if std::mem::take(&mut self.grouping.levels.is_order_stale)
             | std::mem::take(&mut self.grouping.are_flavors_stale)
@@ -302,8 +312,7 @@ impl Scheduler {
             self.configure_engine();
         }
         let (admissions, mut to) = self.admissions();
-        admissions.catch_up(&mut to, Time(now));
-        self.engine.step(Time(now));
+        admissions.catch_up(&mut to, now);
     }
 
     /// At most `room` requests with their ids, the most urgent first. Call after [`Scheduler::decide`].
@@ -413,52 +422,34 @@ impl Scheduler {
         counters.into_iter().chain(gauges.into_iter().flatten()).collect()
     }
 
-    fn is_synced(&self) -> bool {
+    pub(crate) fn is_synced(&self) -> bool {
         !self.feeds.is_empty() && !self.feeds.iter().any(Feed::is_awaited)
     }
 
+    /// The parts that speak to an audience, beside the rest.
+    fn parts(
+        &mut self,
+        kind: Kind,
+    ) -> ((&mut [Feed], &mut Suspensions, &mut Admissions), Audience<'_>) {
+        let Self { engine, grouping, desk, colocation, reporter, log, namespace, .. } = self;
+        let audience =
+            Audience { engine, grouping, desk, colocation, reporter, log, namespace, kind };
+        ((&mut self.feeds, &mut self.suspensions, &mut self.admissions), audience)
+    }
+
     fn feed(&mut self, kind: Kind) -> (&mut Feed, Audience<'_>) {
-        let Self { engine, grouping, desk, colocation, reporter, log, namespace, feeds, .. } = self;
+        let ((feeds, ..), audience) = self.parts(kind);
         let index = feeds.binary_search_by_key(&kind, |feed| feed.source.kind);
-        let feed = &mut feeds[index.expect("it is one of the sources")];
-        (feed, Audience { engine, grouping, desk, colocation, reporter, log, namespace, kind })
+        (&mut feeds[index.expect("it is one of the sources")], audience)
     }
 
     fn suspensions(&mut self) -> (&mut Suspensions, Audience<'_>) {
-        let Self {
-            engine, grouping, desk, colocation, reporter, log, namespace, suspensions, ..
-        } = self;
-        (
-            suspensions,
-            Audience {
-                engine,
-                grouping,
-                desk,
-                colocation,
-                reporter,
-                log,
-                namespace,
-                kind: Kind::Pod,
-            },
-        )
+        let ((_, suspensions, _), audience) = self.parts(Kind::Pod);
+        (suspensions, audience)
     }
 
     fn admissions(&mut self) -> (&mut Admissions, Audience<'_>) {
-        let Self {
-            engine, grouping, desk, colocation, reporter, log, namespace, admissions, ..
-        } = self;
-        (
-            admissions,
-            Audience {
-                engine,
-                grouping,
-                desk,
-                colocation,
-                reporter,
-                log,
-                namespace,
-                kind: Kind::Pod,
-            },
-        )
+        let ((.., admissions), audience) = self.parts(Kind::Pod);
+        (admissions, audience)
     }
 }

@@ -194,6 +194,11 @@ impl Suspensions {
         self.switches.insert(uid.clone(), Switch { due: Some(now), ..Switch::default() });
     }
 
+    /// The gang of stand-ins in which a job waits.
+    pub fn gang_of(&self, job: &Name) -> Option<&WorkloadName> {
+        Some(&self.waits.get(job)?.gang)
+    }
+
     /// Returns whether the gang is one of stand-ins, whose reason may have changed.
     pub fn hear_of(&mut self, gang: &WorkloadName, now: Time) -> bool {
         let Some(uid) = self.by_gang.get(gang) else { return false };

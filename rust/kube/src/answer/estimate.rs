@@ -1,0 +1,99 @@
+//! When waiting work should start.
+
+use itertools::Itertools;
+use muster_engine::model::{Name, Span, Time};
+use muster_engine::{Curtain, PodTurn, Rehearsal};
+use rustc_hash::FxHashMap;
+
+use super::jobs::{Row, State};
+use super::subject::{POD, Subject};
+use crate::clock::{format_second, format_span};
+use crate::report::Outlook;
+use crate::scheduler::Scheduler;
+
+/// About a quarter of a second.
+const BUDGET: u64 = 750_000;
+const HORIZON: Span = Span::seconds(90 * 24 * 3600);
+/// Work with one of these starts when other work has made way. Any other waits for someone to act.
+const FORESEEABLE: [&str; 6] = [
+    "Unschedulable",
+    "OverLimit",
+    "OverGuarantee",
+    "WaitingInLine",
+    "WaitingForRoom",
+    "WaitingForPods",
+];
+
+impl Scheduler {
+    /// Gives each row its estimated start, and returns what each rests on or why there is none. The engine is left in
+    /// the future.
+    pub(super) fn estimate(
+        &mut self,
+        mut jobs: Vec<(&Subject, &mut Row)>,
+        now: Time,
+    ) -> Vec<Option<String>> {
+        let mut awaited: FxHashMap<Name, usize> = FxHashMap::default();
+        for (index, (subject, _)) in
+            jobs.iter().enumerate().filter(|(_, (_, row))| is_foreseeable(row))
+        {
+            let pods = subject.workloads.iter().flat_map(|&id| self.engine.members(id));
+            let pods = pods
+                .filter(|pod| subject.title.kind != POD || subject.uid.as_ref() == Some(&pod.uid));
+            let pods = pods.filter(|pod| self.engine.node_of(&pod.uid).is_none());
+            awaited.extend(pods.map(|pod| (pod.uid.clone(), index)));
+        }
+        let (wanted, mut starts, mut seen) =
+            (awaited.values().unique().count(), FxHashMap::default(), 0);
+        let (curtain, blur) = match wanted {
+            0 => (Curtain::Quiet, Span(0)),
+            _ => {
+                let mut rehearsal = Rehearsal::new(&mut self.engine);
+                let curtain = rehearsal.run((now + HORIZON, None), BUDGET, |it| {
+                    let news = &it.happenings[std::mem::replace(&mut seen, it.happenings.len())..];
+                    for each in news.iter().filter(|each| matches!(each.turn, PodTurn::Started)) {
+                        awaited
+                            .get(&each.pod.uid)
+                            .map(|&index| starts.entry(index).or_insert(each.time));
+                    }
+                    starts.len() == wanted
+                });
+                (curtain, rehearsal.blur)
+            }
+        };
+        let judge = |(index, (_, row)): (usize, &mut (&Subject, &mut Row))| {
+            let held = row.estimated_start.take();
+            let (start, basis) = match (starts.get(&index), curtain) {
+                _ if row.state == State::Starting => (Some(format_second(now)), "it has its room".to_owned()),
+                _ if !row.waits() => return None,
+                (Some(&start), _) => (Some(format_second(start)), basis(start.since(now), blur)),
+                _ if row.outlook == Some(Outlook::Never) => (None, "it will not start until something is changed".into()),
+                _ if !is_foreseeable(row) => (None, "it waits for something other than room".into()),
+                (None, Curtain::Effort) if held.is_some() => (held, "by then the room that is held for it will be clear".into()),
+                (None, Curtain::Effort) => (None, "too much would happen first to work it out".into()),
+                (None, Curtain::Horizon) => (None, format!("it would not start within {}", format_span(HORIZON))),
+                (None, _) => (None, "the time limits of other work do not free enough for it; the rest of what is in its way has no known end".into()),
+            };
+            row.estimated_start = start;
+            Some(basis)
+        };
+        jobs.iter_mut().enumerate().map(judge).collect()
+    }
+}
+
+fn is_foreseeable(row: &Row) -> bool {
+    row.outlook == Some(Outlook::NotYet)
+        && row.reason.as_deref().is_some_and(|it| FORESEEABLE.contains(&it))
+}
+
+fn basis(wait: Span, blur: Span) -> String {
+    let minutes = Span::seconds(blur.0.div_ceil(60_000) * 60);
+    let roughly = (blur >= Span::seconds(1))
+        .then(|| format!(". It may be up to about {} sooner", format_span(minutes)));
+    match wait < Span::seconds(1) {
+        true => "nothing keeps it any longer".to_owned(),
+        false => format!(
+            "if other work uses all of its time limit and grace period, and nothing new is submitted{}",
+            roughly.unwrap_or_default()
+        ),
+    }
+}
