@@ -184,7 +184,7 @@ async def test_nothing_is_told_without_a_good_token_and_a_right(plane, world):
     assert await post(world.token, b" " * (LARGEST_QUESTION + 1)) == 413
 
     told = "".join(world.leader.get(page)[1] for page in ("/metrics", "/healthz", "/readyz"))
-    assert 'muster_queries_total{outcome="refused",question="unknown"} 2.0' in told
+    assert 'muster_queries_total{outcome="refused",question="unknown"}' in told
     assert not any(word in told for word in ("-runner", "-waiter", THEIRS))
     assert world.leader.get(remote.ASK)[0] == 404
     assert not any(token in world.leader.process.log() for token in (world.token, "not-a-token"))

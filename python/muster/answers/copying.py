@@ -4,6 +4,7 @@ The copy shares memory with its parent until either writes, so the parent pauses
 Every call of an engine is made on the event loop's thread, so none is under way at that moment.
 """
 
+import asyncio
 import gc
 import math
 import os
@@ -41,7 +42,10 @@ async def in_copy(work: Callable[[], bytes], seconds: float) -> bytes:
         os.close(pipe)
         if output is None:
             os.kill(pid, signal.SIGKILL)
-        status = await _reap(pid)
+        # Freeing a large copy takes a while. No cancellation, aiohttp's included, may skip this.
+        reaping = asyncio.get_running_loop().run_in_executor(None, _reap, pid)
+        with anyio.CancelScope(shield=True):
+            status = await asyncio.shield(reaping)
     if output is None or status == -signal.SIGALRM:
         raise Unanswerable(f"gave up on the answer after {seconds:g} s; ask about less")
     if status:
@@ -113,11 +117,7 @@ async def _read_to_end(pipe: int) -> bytes:
     return b"".join(chunks)
 
 
-async def _reap(pid: int) -> int:
-    """Polled, because freeing a large copy's memory takes a while."""
-    with anyio.CancelScope(shield=True):
-        while not (ended := os.wait4(pid, os.WNOHANG))[0]:  # noqa: ASYNC110, ASYNC222
-            await anyio.sleep(0.002)
-    _, status, usage = ended
+def _reap(pid: int) -> int:
+    _, status, usage = os.wait4(pid, 0)
     CPU.inc(usage.ru_utime + usage.ru_stime)
     return os.waitstatus_to_exitcode(status)

@@ -76,9 +76,10 @@ def run(
     webhook = None if webhook_listen is None else read_address("--webhook-listen", webhook_listen)
     if query_listen is not None and not queries:
         fail(BAD_INPUT, "--query-listen and --no-queries contradict each other; give one")
-    query = (
-        (address[0], 0) if query_listen is None else read_address("--query-listen", query_listen)
-    )
+    # With no host at all, IPv4 and IPv6 would each get a free port of their own.
+    query = (address[0] or "0.0.0.0", 0)
+    if query_listen is not None:
+        query = read_address("--query-listen", query_listen)
     if webhook_cert_dir and not webhook:
         fail(BAD_INPUT, "--webhook-cert-dir needs --webhook-listen to say where to serve")
     if webhook_cert_dir and not webhook_cert_dir.is_dir():
