@@ -1,6 +1,5 @@
 """A cluster's scheduling state in a file, from which an engine can be fed offline."""
 
-from muster.snapshots import stop_gap  # noqa: F401
 from muster.snapshots.reading import Snapshot, is_snapshot, load
 from muster.snapshots.writing import write_objects
 
