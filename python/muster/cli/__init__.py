@@ -3,7 +3,6 @@
 A command imports what is slow to load inside its function, so that `--help` stays quick.
 """
 
-import importlib
 import os
 import re
 import sys
@@ -13,43 +12,42 @@ from typing import Annotated
 import typer
 
 from muster.cli.agent import agent
-from muster.cli.completion import COMPLETE, complete
+from muster.cli.asking import printable
+from muster.cli.completion import COMPLETE, complete, completion
+from muster.cli.dashboard import dashboard
 from muster.cli.demo import demo
 from muster.cli.migrate import migrate
 from muster.cli.run import FAILURE, run
 from muster.cli.simulate import simulate
+from muster.cli.snapshot import snapshot
+from muster.cli.submit import cancel, submit
+from muster.cli.usage import usage
+from muster.cli.views import explain, jobs, nodes, queues
+from muster.cli.what_if import what_if
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
+_SEE, _WORK, _TRY, _OPERATE = "See the cluster", "Run jobs", "Try things out", "Operate"
 _GLOBAL = re.compile(
     r"--(namespace|muster-namespace|context|kubeconfig)(?P<value>=.*)?|-n(?P<joined>.+)?"
 )
-_LOOK, _WORK, _TRY, _OPERATE = "See the cluster", "Run jobs", "Try things out", "Operate"
 
-for _panel, _module, _name in [
-    (_LOOK, "views", "queues"),
-    (_LOOK, "views", "jobs"),
-    (_LOOK, "views", "nodes"),
-    (_LOOK, "views", "explain"),
-    (_LOOK, "usage", "usage"),
-    (_LOOK, "dashboard", "dashboard"),
-    (_WORK, "submit", "submit"),
-    (_WORK, "submit", "cancel"),
-    (_TRY, "what_if", "what_if"),
-    (_TRY, "snapshot", "snapshot"),
-    (_OPERATE, "completion", "completion"),
-]:
-    try:
-        _command = getattr(importlib.import_module(f"muster.cli.{_module}"), _name)
-    except (ImportError, AttributeError, SyntaxError):
-        continue
-    app.command(
-        rich_help_panel=_panel, context_settings={"allow_interspersed_args": _name != "submit"}
-    )(_command)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command(rich_help_panel=_SEE)(queues)
+app.command(rich_help_panel=_SEE)(jobs)
+app.command(rich_help_panel=_SEE)(nodes)
+app.command(rich_help_panel=_SEE)(explain)
+app.command(rich_help_panel=_SEE)(usage)
+app.command(rich_help_panel=_SEE)(dashboard)
+# Whatever follows the first word of the user's command is that command's, even without `--`.
+app.command(rich_help_panel=_WORK, context_settings={"allow_interspersed_args": False})(submit)
+app.command(rich_help_panel=_WORK)(cancel)
+app.command(rich_help_panel=_TRY)(what_if)
+app.command(rich_help_panel=_TRY)(snapshot)
 app.command(rich_help_panel=_TRY)(demo)
 app.add_typer(simulate, name="simulate", rich_help_panel=_TRY)
-for _command in (run, agent, migrate):
-    app.command(rich_help_panel=_OPERATE)(_command)
+app.command(rich_help_panel=_OPERATE)(run)
+app.command(rich_help_panel=_OPERATE)(agent)
+app.command(rich_help_panel=_OPERATE)(migrate)
+app.command(rich_help_panel=_OPERATE)(completion)
 
 
 def _print_version(asked: bool) -> None:
@@ -78,10 +76,9 @@ def main() -> None:
         words.insert(0, COMPLETE)
     try:
         if words[:1] == [COMPLETE]:
-            candidates = complete(
-                typer.main.get_command(app), _command_first(words[1:-1]) + words[1:][-1:]
-            )
-            typer.echo("\n".join(candidates))
+            *finished, typed = words[1:] or [""]
+            root = typer.main.get_command(app)
+            typer.echo("\n".join(complete(root, _command_first(finished), typed)))
         else:
             name = "kubectl muster" if program == "kubectl-muster" else "muster"
             app(_command_first(words), prog_name=name)
@@ -104,8 +101,6 @@ def _command_first(words: list[str]) -> list[str]:
 
 
 def _one_line(fault: BaseException) -> str:
-    from muster.cli.asking import printable
-
     while isinstance(fault, BaseExceptionGroup):
         fault = fault.exceptions[0]
     return printable(" ".join(f"unexpected {type(fault).__name__}: {fault}".split()))

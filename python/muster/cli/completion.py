@@ -117,9 +117,8 @@ class _Line:
         return next((each for each in self.parameters("option") if name in each.opts), None)
 
 
-def complete(root: Any, words: Sequence[str]) -> list[str]:
-    """The last word is the one being typed. `root` is the command of Click's that Typer makes."""
-    *finished, typed = words or [""]
+def complete(root: Any, finished: Sequence[str], typed: str) -> list[str]:
+    """`root` is the Click command that Typer makes, whose classes Typer keeps to itself."""
     line = _Line(root)
     for word in finished:
         line.read(word)
