@@ -98,8 +98,11 @@ impl Applying<'_> {
             self.made += 1;
             object["metadata"]["uid"] = format!("what-if-{}", self.made).into();
             object["metadata"]["creationTimestamp"] = format_second(self.now).into();
+            object["status"] =
+                if object["status"].is_null() { json!({}) } else { object["status"].take() };
         }
-        if is_new && kind == Kind::Pod {
+        // An API server has given a pod its class in a dry run, and all else with it.
+        if is_new && kind == Kind::Pod && text(&object, "/status/qosClass").is_empty() {
             self.default_pod(&mut object)?;
         }
         check_fields(kind, &object)?;

@@ -10,6 +10,7 @@ mod device_claims;
 mod devices;
 mod entrant;
 mod expression;
+mod fields;
 mod fit;
 mod foreign;
 pub mod keys;
@@ -43,6 +44,7 @@ use serde_json::value::RawValue;
 
 pub use self::cluster::RawTaint;
 pub use self::custom::queue_spec;
+pub use self::fields::check_fields;
 pub use self::foreign::Loose;
 pub use self::keys::reads_annotation;
 pub use self::kinds::{Kind, Source};
@@ -165,25 +167,6 @@ macro_rules! for_kind {
             Kind::UsageRecord => $feed.$method::<usage::UsageRecord>($($argument),*),
         }
     };
-}
-
-/// Names the field of a manifest that has the wrong type, for the kinds that people write.
-pub fn check_fields(kind: Kind, object: &Value) -> Result<(), String> {
-    fn check<T: DeserializeOwned>(text: &str) -> Result<(), String> {
-        let input = &mut serde_json::Deserializer::from_str(text);
-        serde_path_to_error::deserialize::<_, T>(input).map(drop).map_err(|error| {
-            let cause = error.inner().to_string();
-            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-            format!("{}: {}", error.path(), shortened(cause, 200))
-        })
-    }
-    match kind {
-        Kind::Pod => check::<pod::Pod>(&object.to_string()),
-        Kind::Queue => check::<custom::Queue>(&object.to_string()),
-        Kind::PodGroup => check::<custom::PodGroup>(&object.to_string()),
-        Kind::Reservation => check::<reservation::Reservation>(&object.to_string()),
-        _ => check::<Loose>(&object.to_string()),
-    }
 }
 
 /// One kind's list and watch.

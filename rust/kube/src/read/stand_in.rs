@@ -93,7 +93,7 @@ pub fn device_tolerations(spec: &Value) -> Vec<Value> {
 pub fn complete(spec: &mut Value, is_ours: bool) {
     let is_on_host = spec["hostNetwork"] == true;
     for field in ["containers", "initContainers"] {
-        let containers = spec[field].as_array_mut().into_iter().flatten();
+        let containers = spec.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten();
         for container in containers.filter(|it| it.is_object()) {
             let mut requests = Map::new();
             for list in ["limits", "requests"] {

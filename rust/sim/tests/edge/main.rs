@@ -2,6 +2,7 @@
 //! would. The same kinds meet the real API server in `tests/e2e`.
 
 mod admission;
+mod answers;
 mod colocation;
 mod dialects;
 mod kueue;

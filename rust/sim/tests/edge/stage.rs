@@ -190,6 +190,19 @@ impl Stage {
         scheduler
     }
 
+    /// The answers of the scheduler that runs, which a new one then replaces, and of one that has only just listed.
+    pub fn answers(&mut self, question: &Value) -> [Value; 2] {
+        let (fresh, next) = (self.start_muster(""), self.start_muster(""));
+        [std::mem::replace(&mut self.schedulers[0], next), fresh].map(|mut it| {
+            serde_json::from_slice(&it.answer(self.now, question.to_string().as_bytes())).unwrap()
+        })
+    }
+
+    /// With the time.
+    pub fn scheduler(&mut self) -> (&mut Scheduler, i64) {
+        (&mut self.schedulers[0], self.now)
+    }
+
     /// Its watch has failed, and no list has come since.
     pub fn lose(&mut self, source: &str) {
         for scheduler in &mut self.schedulers {

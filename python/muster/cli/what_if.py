@@ -1,0 +1,74 @@
+"""`muster what-if`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from muster.answers import Object, Oracle, Target
+from muster.cli.asking import (
+    Format,
+    Local,
+    MusterNamespace,
+    Namespace,
+    Output,
+    Snapshot,
+    asking,
+    print_json,
+)
+from muster.cli.options import Context, Kubeconfig
+from muster.cli.run import BAD_INPUT, fail, read_settings
+
+
+def what_if(
+    files: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="PATH",
+            help="Manifests of jobs, queues, nodes or Muster's ConfigMap: a file, a folder, or - "
+            "for standard input. Can be repeated.",
+        ),
+    ] = None,
+    drain: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE", help="Cordon and empty this node. Can be repeated."),
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Settings in place of those in force.")
+    ] = None,
+    namespace: Namespace = None,
+    output: Output = Format.TABLE,
+    snapshot: Snapshot = None,
+    local: Local = False,
+    muster_namespace: MusterNamespace = "muster-system",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """See what a change would start, keep waiting and evict. Nothing is changed."""
+    if not (files or drain or config):
+        fail(BAD_INPUT, "name a change with -f FILE, --drain NODE or --config FILE")
+    from muster.answers import changes
+    from muster.views.screen import show
+    from muster.views.what_if import render
+
+    settings = read_settings(config) if config else None
+
+    async def work(oracle: Oracle) -> Object:
+        notes: list[str] = []
+        answer = await changes.what_if(
+            oracle,
+            changes.read_documents(files or (), notes),
+            namespace=namespace,
+            drain=[each.removeprefix("node/") for each in drain or ()],
+            settings=settings,
+            offline=snapshot is not None,
+        )
+        return answer | {"notes": notes + answer["notes"]}
+
+    answer = asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+    if output is Format.JSON:
+        print_json(answer)
+    else:
+        show(render(answer))

@@ -1,0 +1,180 @@
+use super::*;
+use crate::admission::{job as queued_job, limited};
+use crate::owners::{family, job, pytorch, replicas};
+
+#[test]
+fn never_is_told_from_not_yet() {
+    let mut stage = Stage::new(&[8], json!({}));
+    let picky = with(pod("picky", 1), json!({"spec": {"nodeSelector": {"rack": "r9"}}}));
+    stage.add([limited("small", 2), pod("filler", 6), in_queue(pod("first", 2), "small")]);
+    stage.add([pod("huge", 9), picky, pod("later", 4), in_queue(pod("lost", 1), "smal")]);
+    stage.add([in_queue(pod("over", 4), "small"), in_queue(pod("second", 1), "small")]);
+    for (name, reason, outlook, message, position) in [
+        ("huge", "Unschedulable", "never", "the largest had 8", None),
+        ("picky", "Unschedulable", "never", "of the nodeSelector", None),
+        ("lost", "QueueNotFound", "never", "did you mean \"small\"", None),
+        ("over", "OverLimit", "never", "alone asks for 4", None),
+        ("second", "OverLimit", "notYet", "When asked: 2 in use", Some(1)),
+        ("later", "Unschedulable", "notYet", "no suitable node has room", Some(1)),
+    ] {
+        let wanted = json!({"reason": reason, "outlook": outlook, "message": message, "position": position, "estimatedStart": null});
+        assert_has(&stage.explain(&format!("pod/{name}")), wanted);
+    }
+    assert_has(&stage.explain("later"), json!({"estimate": "no known end"}));
+    assert_has(&stage.explain("filler"), json!({"state": "Running", "nodes": ["n0"], "gpus": 6}));
+}
+
+#[test]
+fn a_cordon_is_not_for_ever() {
+    let mut stage = Stage::new(&[8], json!({}));
+    stage.change("Node", "n0", json!({"spec": {"unschedulable": true}}));
+    stage.add([pod("p", 1)]);
+    assert_has(&stage.explain("p"), json!({"outlook": "notYet", "estimatedStart": null}));
+}
+
+#[test]
+fn the_line_goes_by_priority_and_then_by_age() {
+    let mut stage = Stage::new(&[2], json!({}));
+    let urgent = json!({"spec": {"priority": 5, "preemptionPolicy": "Never"}});
+    stage.add([pod("filler", 2), pod("old", 2), pod("huge", 3)]);
+    stage.add(family(job("j", json!({"parallelism": 2})), 2));
+    stage.add([with(pod("urgent", 1), urgent)]);
+    let answer = stage.explain("job/j");
+    assert_has(&answer, json!({"position": 3, "aheadCount": 2, "waitingPods": 2, "wantedGpus": 2}));
+    assert_eq!(column(&answer["ahead"], "name"), ["urgent", "old"]);
+    assert_has(&stage.explain("j-1"), json!({"position": 3, "partOf": "Job/j", "waitingPods": 1}));
+}
+
+#[test]
+fn a_teammate_is_next_though_a_sweep_came_first() {
+    let mut stage = Stage::new(&[2], json!({}));
+    let of = |pod, user: &str| labelled(in_queue(pod, "lab"), json!({"muster.sh/user": user}));
+    stage.add([queue("lab", json!({"shareBetween": "Users"}))]);
+    stage.add(pods("sweep", 6, 1, |pod, _| of(pod, "ann")));
+    stage.add([of(pod("mine", 1), "bo")]);
+    assert_has(&stage.explain("mine"), json!({"position": 1, "user": "bo"}));
+    stage.remove("Pod", "sweep-0");
+    assert_eq!(stage.bound("mine"), 1);
+}
+
+#[test]
+fn a_job_of_any_kind_is_found_as_kubectl_would_name_it() {
+    let (mut stage, torch) = (Stage::new(&[3], json!({})), pytorch(json!({})));
+    stage.add(
+        [vec![torch.clone()], replicas(&torch, "master", 1, 1), replicas(&torch, "worker", 3, 1)]
+            .concat(),
+    );
+    stage.add(gang("g", 2, 4));
+    for name in ["torch", "pytorchjob/torch", "PyTorchJobs.kubeflow.org/torch", "gang/torch"] {
+        assert_has(
+            &stage.explain(name),
+            json!({"kind": "PyTorchJob", "waitingPods": 4, "outlook": "never"}),
+        );
+    }
+    assert_has(&stage.explain("podgroup/g"), json!({"kind": "Gang", "wantedGpus": 8}));
+    for (typed, message) in [
+        ("torhc", "did you mean \"torch\"?"),
+        ("job/torch", "did you mean \"PyTorchJob/torch\"?"),
+        ("pytorchjbo/torch", "did you mean \"pytorchjob/torch\"?"),
+        ("queue/defualt", "did you mean \"default\"?"),
+    ] {
+        assert_has(&stage.explain(typed)["error"], json!({"kind": "NotFound", "message": message}));
+    }
+}
+
+#[test]
+fn a_job_in_admission_is_explained_before_it_has_pods() {
+    let mut stage = Stage::new(&[4], json!({}));
+    let paused =
+        labelled(queued_job("paused", "q", 1, 1), json!({"muster.sh/admission": "Paused"}));
+    let limit = json!({"muster.sh/max-runtime": "1h"});
+    stage.add([
+        limited("q", 4),
+        annotated(queued_job("a", "q", 2, 2), limit),
+        queued_job("b", "q", 2, 2),
+        paused,
+    ]);
+    assert_has(&stage.explain("job/a"), json!({"state": "Starting", "reason": "Admitted"}));
+    stage.start("a", &["n0", "n0"]);
+    assert_has(&stage.explain("job/a"), json!({"state": "Running", "runningPods": 2}));
+    let answer = stage.explain("job/b");
+    assert_has(
+        &answer,
+        json!({"reason": "OverLimit", "position": 1, "queue": "q", "wantedGpus": 4}),
+    );
+    assert!(answer["estimatedStart"].as_str() > Some(&stage.time(3500)), "{answer}");
+    assert_has(
+        &stage.explain("paused"),
+        json!({"state": "Paused", "queue": "q", "message": "set its label"}),
+    );
+}
+
+#[test]
+fn evicted_work_is_told_who_took_its_place() {
+    let mut stage = Stage::new(&[3], json!({}));
+    stage.add([guaranteed("serving", 3), pod("bare", 1)]);
+    stage.add(family(job("j", json!({"parallelism": 2})), 2));
+    stage.add([in_queue(pod("server", 3), "serving")]);
+    stage.run(15);
+    let by = json!({"cause": "Guarantee", "by": {"namespace": "team", "name": "server", "queue": "serving"}});
+    let (job, gone) = (stage.explain("job/j"), stage.explain("pod/bare"));
+    assert_has(&job, json!({"state": "Waiting", "waitingPods": 2}));
+    assert_has(
+        &gone,
+        json!({"state": "Finished", "reason": "Evicted", "message": "for pod team/server"}),
+    );
+    [job, gone].iter().for_each(|answer| assert_has(&answer["evictions"][0], by.clone()));
+}
+
+#[test]
+fn a_queue_tells_what_keeps_its_first_job() {
+    let mut stage = Stage::new(&[8], json!({}));
+    stage.add([limited("q", 2), queue("orphan", json!({"parent": "nobody"}))]);
+    stage.add(pods("p", 4, 1, |pod, _| timed(in_queue(pod, "q"), "1h")));
+    let answer = stage.explain("q");
+    assert_has(
+        &answer,
+        json!({"reason": "OverLimit", "message": "2 jobs wait in it. The first is Pod/p-2", "reasons": {"OverLimit": 2}}),
+    );
+    assert_eq!(answer["estimatedStart"], stage.time(3600 - 8));
+    assert_has(
+        &stage.explain("queue/orphan"),
+        json!({"reason": "QueueInvalid", "outlook": "never"}),
+    );
+    assert_has(&stage.explain("queue/default"), json!({"reason": "Open", "aheadCount": 0}));
+}
+
+#[test]
+fn no_answer_names_work_that_the_asker_may_not_see() {
+    let mut stage = Stage::new(&[4], json!({}));
+    let strict = queue("strict", json!({"order": "StrictFIFO"}));
+    let running =
+        |pod| with(elsewhere(in_queue(pod, "serving")), json!({"spec": {"nodeName": "n0"}}));
+    let record = json!({"cause": "Guarantee", "message": "evicted for pod secret/hush-a of queue serving, which is within its guarantee", "pods": [{"name": "victim"}], "claimant": {"namespace": "secret", "name": "hush-a", "queue": "serving"}});
+    stage.add([strict, guaranteed("serving", 2), running(pod("hush-a", 2)), pod("mine", 1)]);
+    stage.add([object("muster.sh/v1alpha1", "EvictionRecord", "r", record)]);
+    let first = labelled(
+        elsewhere(in_queue(pod("hush-b", 4), "strict")),
+        json!({"muster.sh/user": "hush"}),
+    );
+    stage.add([first, in_queue(pod("behind", 1), "strict")]);
+    let questions = [
+        json!({"ask": "overview"}),
+        json!({"ask": "jobs"}),
+        json!({"ask": "explain", "name": "behind"}),
+        json!({"ask": "explain", "name": "victim"}),
+        json!({"ask": "explain", "name": "strict"}),
+        json!({"ask": "explain", "name": "hsh-b"}),
+        json!({"ask": "what-if", "drain": ["n0"]}),
+        json!({"ask": "what-if", "objects": [guaranteed("serving", 0), with(guaranteed("strict", 4), json!({"metadata": {"uid": null}}))]}),
+    ];
+    for question in questions {
+        let all = stage.ask(question.clone()).to_string();
+        let own = stage.ask(with(question, json!({"visible": ["team"]}))).to_string();
+        assert!(all.contains("hush"), "{all}");
+        assert!(!own.contains("hush") && !own.contains("secret"), "{own}");
+    }
+    let trespass =
+        json!({"ask": "what-if", "objects": [elsewhere(pod("p", 1))], "visible": ["team"]});
+    assert_has(&stage.ask(trespass)["error"], json!({"document": 0, "message": "may not see"}));
+}
