@@ -91,6 +91,9 @@ def usage(
         print_json(answer)
         return
     typer.echo(as_csv(answer) if output is Format.CSV else as_table(answer), nl=False)
+    if namespace is None and "onlyNamespaces" in answer:
+        shown = ", ".join(answer["onlyNamespaces"])
+        typer.echo(printable(f"Only namespace {shown} is counted; -n names another."), err=True)
     for note in answer["notes"]:
         typer.echo(printable(note), err=True)
 

@@ -1,4 +1,4 @@
-"""Fetches the control plane's programs, and others that tests need, from conda-forge, once for each user."""
+"""Fetches programs from conda-forge, once for each user: the control plane, and what tests need."""
 
 import asyncio
 import fcntl
