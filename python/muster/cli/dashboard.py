@@ -1,7 +1,6 @@
 """`muster dashboard`."""
 
 import ipaddress
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -59,11 +58,14 @@ def dashboard(
 def _loopback(listen: str) -> tuple[str, int]:
     host, port = read_address("--listen", listen)
     host = "127.0.0.1" if host == "localhost" else host
-    with suppress(ValueError):
-        if ipaddress.ip_address(host).is_loopback:
-            return host, port
-    fail(
-        BAD_INPUT,
-        f"--listen {listen!r}: the page shows what your credentials may see, so it is served on "
-        f"loopback only; use 127.0.0.1:{port}, and `ssh -L` to reach it from elsewhere",
-    )
+    try:
+        is_loopback = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        is_loopback = False
+    if not is_loopback:
+        fail(
+            BAD_INPUT,
+            f"--listen {listen!r}: the page shows what your credentials may see, so it is served "
+            f"on loopback only; use 127.0.0.1:{port}, and `ssh -L` to reach it from elsewhere",
+        )
+    return host, port

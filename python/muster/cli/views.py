@@ -80,7 +80,7 @@ def jobs(
     async def work(oracle: Oracle) -> None:
         home = namespace or oracle.namespace
         scope = None if all_namespaces else home
-        question = {"ask": "jobs", "namespace": scope, "home": home}
+        question: Object = {"ask": "jobs", "namespace": scope, "home": home}
         question |= {"queue": queue, "waiting": waiting, "limit": limit or None}
         ask = partial(oracle.ask, question)
         await _present(ask, partial(render, namespace=scope), output, watch)

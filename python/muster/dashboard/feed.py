@@ -1,7 +1,7 @@
 """The newest overview, shared by every tab. It is renewed only when a tab asks for it."""
 
 import hashlib
-import time
+from time import monotonic
 
 import anyio
 import orjson
@@ -31,11 +31,11 @@ class Feed:
 
     async def refresh(self) -> None:
         """Raises as the oracle does, and keeps the last overview then."""
-        start = time.monotonic()
+        start = monotonic()
         try:
             answer = await self._oracle.ask(self._question)
         finally:
-            now = time.monotonic()
+            now = monotonic()
             pause = min(_PAUSE_PER_SECOND_ASKED * (now - start), _MOST_PAUSE_SECONDS)
             self._due = now + max(pause, LEAST_PAUSE_SECONDS)
         self._answered = now
@@ -48,12 +48,12 @@ class Feed:
     async def read(self, known_version: str | None) -> bytes:
         """JSON. The overview can be megabytes, so it is left out for a tab that has it."""
         async with self._turn:
-            if time.monotonic() >= self._due:
+            if monotonic() >= self._due:
                 try:
                     await self.refresh()
                 except (Unanswerable, BadQuestion) as error:
                     self._about["error"] = str(error)
-        now = time.monotonic()
+        now = monotonic()
         reply = self._about | {"age": now - self._answered, "pause": max(self._due - now, 0)}
         if known_version != reply["version"]:
             reply["overview"] = orjson.Fragment(self._overview)

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from muster.answers import Object
-from muster.views import jobs, queues
+from muster.views import jobs
 from muster.views.screen import Lines, plain, prose
 from muster.views.words import counted, moment, number, some, title
 
@@ -36,7 +36,7 @@ def render(answer: Object) -> Lines:
         yield Text()
         yield Text("Evictions", "bold")
         for eviction in evictions:
-            yield from _eviction(eviction, answer["time"])
+            yield from _eviction(eviction, answer)
 
 
 def _field(label: str, words: str) -> Lines:
@@ -92,15 +92,16 @@ def _of_queue(answer: Object) -> Lines:
     if reasons := sorted(answer["reasons"].items(), key=lambda each: -each[1]):
         counts = (f"{counted(count, 'job')} {reason}" for reason, count in reasons)
         yield from _field("Waiting", ", ".join(counts))
-    yield from queues.troubles(queue)
+    if queue["conflict"]:
+        yield from _field("Conflict", queue["conflict"])
 
 
-def _eviction(eviction: Object, now: str) -> Lines:
-    when, pods = moment(eviction["time"], now), counted(eviction["pods"], "pod")
+def _eviction(eviction: Object, job: Object) -> Lines:
+    when, pods = moment(eviction["time"], job["time"]), counted(eviction["pods"], "pod")
     yield from prose(f"{when}: {pods}, cause {eviction['cause']}")
     indent = Text("  ")
     if by := eviction["by"]:
         who = f"{by['namespace']}/{by['name']}" if by["name"] else "Another namespace's job"
         yield from prose(f"{who}, of queue {by['queue']}, took its place.", lead=indent)
-    if eviction["message"]:
+    if eviction["message"] not in (job["message"] or ""):
         yield from prose(eviction["message"], lead=indent)

@@ -26,10 +26,10 @@ def render(answer: Object, in_detail: bool = False) -> Lines:
         yield Text("There are no nodes.")
         return
     yield from table(
-        ("NODE", "STATE", "PLACE", "FLAVOR", "CARDS", *_FIGURES, "SHARED CARDS"),
+        ("NODE", "STATE", "PLACE", "FLAVOR", "CARDS", *_FIGURES, "SHARES"),
         map(_row, nodes),
         right=_FIGURES,
-        spare=("MEMORY", "CPU", "FLAVOR", "PLACE", "SHARED CARDS"),
+        spare=("MEMORY", "CPU", "FLAVOR", "PLACE", "SHARES"),
     )
     if in_detail and (uses := [row for node in nodes for row in _uses(node)]):
         yield Text()

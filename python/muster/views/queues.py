@@ -60,10 +60,10 @@ def render(answer: Object, resource: str = GPUS) -> Lines:
     cells = [[label, *_figures(amounts, say)] for label, amounts in rows]
     head, *lines = table(["QUEUE", *_FIGURES], cells, right=_FIGURES, spare=["LIMIT", "FAIR"])
     room = min(max((width() or 80) - head.cell_len - len(GAP), 10), 48)
-    scale = _scale([amounts for _, amounts in rows])
+    scale = _scale([amounts for _, amounts in rows if amounts["guarantee"] is not None])
     yield head
     for line, (_, amounts) in zip(lines, rows, strict=True):
-        bar = _bar(amounts, scale, room)
+        bar = None if amounts["guarantee"] is None else _bar(amounts, scale, room)
         yield Text.assemble(line, GAP, bar) if bar else line
     yield Text()
     yield Text(GAP).join(Text.assemble((mark, style), f" {what}") for mark, style, what in _PARTS)
@@ -74,10 +74,10 @@ def render(answer: Object, resource: str = GPUS) -> Lines:
         f"In use: {number(gpus['used'])} of {number(gpus['capacity'])} GPUs."
     )
     for queue in queues:
-        yield from troubles(queue)
+        yield from _troubles(queue)
 
 
-def troubles(queue: Object) -> Lines:
+def _troubles(queue: Object) -> Lines:
     if problem := queue["problem"]:
         words = f"{queue['name']}: {problem['reason']}: {problem['message']}"
         yield from prose(words, lead=Text("! ", "bold red"))
@@ -112,8 +112,11 @@ def _rows(queues: list[Object], resource: str) -> Iterator[tuple[Text, Object]]:
         stem += "  " if queue["isLeaf"] else "│ "
         for flavor, resources in queue["flavors"].items():
             for name, amounts in resources.items():
-                if name == resource or (resource == GPUS and name.endswith("/gpu")):
-                    yield plain(f"{stem}on {flavor}", "dim"), amounts
+                is_meant = name == resource or (resource == GPUS and name.endswith("/gpu"))
+                if is_meant and (amounts["guarantee"] or amounts["limit"] is not None):
+                    # With only a limit there, its use is within or beyond the queue's guarantee.
+                    unknown = {} if amounts["guarantee"] else {"guarantee": None, "borrowed": None}
+                    yield plain(f"{stem}on {flavor}", "dim"), amounts | unknown
 
 
 def _figures(amounts: Object, say: Callable[[float], str]) -> Iterator[Text]:

@@ -5,9 +5,10 @@ import { element, styled } from "./elements.js";
 
 const PALETTE = [
   "#3b7ddd", "#ee9336", "#1fa98c", "#d9609f", "#8b68e0", "#86b53c",
-  "#35b4dc", "#b0764f", "#d4b62c", "#5560b8", "#3d8b4f", "#c58be0",
+  "#4cc3e6", "#e2c231", "#a8704a", "#4a4fa8", "#34804a", "#cf9be8",
 ];
-const uses = PALETTE.map(() => 0);
+const MOST_DISTINCT = 8;
+const uses = PALETTE.map((_, slot) => (slot < MOST_DISTINCT ? 0 : 0.5));
 const chosen = new Map();
 
 export function chooseColours(names) {

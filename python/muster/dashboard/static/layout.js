@@ -1,10 +1,13 @@
 // Where each node goes on the map. The narrowest level makes boxes, and the wider ones headings.
 
-/** The sizes of a card, in pixels. */
-export const SIZES = [2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 18, 20, 24, 28, 34];
+/** A card's size in pixels, and whether nodes are named. */
+export const ZOOMS = [
+  ...[2, 3, 4, 5, 6, 8, 10, 12, 14, 16].map((size) => ({ size, hasNames: false })),
+  ...[16, 18, 20, 24, 28, 34].map((size) => ({ size, hasNames: true })),
+];
 const MOST_SLOTS = 16;
 const MARGIN = 14;
-const HEADING = 22;
+const HEADING = 20;
 
 /** Maps each heading to its boxes, and each box's name to its nodes. */
 export function group({ levels, nodes }) {
@@ -24,46 +27,39 @@ export function group({ levels, nodes }) {
 /** A node with no card has a bar of its CPU, and one with very many is drawn smaller. */
 export const slotsOf = (node) => Math.min(Math.ceil(node.gpus.capacity) || 2, MOST_SLOTS);
 
-export function layOut(sections, size, width) {
+export function layOut(sections, zoom, width) {
+  const { size, hasNames } = ZOOMS[zoom];
   const gap = size >= 8 ? Math.round(size / 8) : size >= 4 ? 1 : 0;
-  const pad = Math.min(Math.ceil(size / 2), 10);
+  const pad = Math.min(Math.ceil(size / 2), 8);
   const title = size >= 8 ? 17 : 0;
-  const pitch = size + (size >= 14 ? 2 * gap : gap);
-  const plan = { size, gap, pad, title, pitch, headings: [], boxes: [], height: 0 };
-  let x = MARGIN;
-  let y = 0;
-  const newLine = () => { x = MARGIN; y = plan.height + pad; };
-  for (const [heading, racks] of sections) {
-    const boxes = [...racks].map(([name, nodes]) => measure(name, nodes, plan, width - 2 * MARGIN));
-    // A small section goes beside the one before it.
-    const across = boxes.reduce((sum, box) => sum + box.width + pad, -pad);
-    if (x > MARGIN && x + across > width - MARGIN) newLine();
-    const top = y;
-    if (heading) {
-      plan.headings.push({ heading, x, y, width: Math.min(across, width - 2 * MARGIN) });
-      y += HEADING;
-    }
-    for (const box of boxes) {
-      if (x > MARGIN && x + box.width > width - MARGIN) newLine();
-      plan.boxes.push(Object.assign(box, { x, y }));
-      plan.height = Math.max(plan.height, y + box.height);
+  const plan = { zoom, size, hasNames, gap, pad, title, pitch: size + gap, headings: [], boxes: [], height: 0 };
+  let [x, y] = [MARGIN, 0];
+  for (const [text, racks] of sections) {
+    // A heading spans its boxes, and is repeated on each line of them.
+    let heading = null;
+    for (const [name, nodes] of racks) {
+      const box = measure(name, nodes, plan, width - 2 * MARGIN);
+      if (x > MARGIN && x + box.width > width - MARGIN) [x, y, heading] = [MARGIN, plan.height + pad, null];
+      if (text && !heading) plan.headings.push(heading = { text, x, y });
+      if (heading) heading.width = x + box.width - heading.x;
+      plan.boxes.push(Object.assign(box, { x, y: text ? y + HEADING : y }));
+      plan.height = Math.max(plan.height, box.y + box.height);
       x += box.width + pad;
     }
-    if (across > width - 2 * MARGIN) newLine();
-    else [x, y] = [x + pad, top];
+    x += 8;
   }
   plan.height += pad;
   return plan;
 }
 
-function measure(name, nodes, { size, gap, pad, title, pitch }, room) {
+function measure(name, nodes, { size, hasNames, gap, pad, title, pitch }, room) {
   const most = (of) => nodes.reduce((sum, node) => Math.max(sum, of(node)), 0);
-  const label = size >= 14 ? Math.min(most((node) => node.name.length), 18) * 7 + 8 : 0;
+  const label = hasNames ? Math.min(most((node) => node.name.length), 18) * 7 + 8 : 0;
   const stride = label + most(slotsOf) * (size + gap) - gap + pad;
   const tall = Math.max(16, Math.min(Math.floor(130 / pitch), 40));
   const columns = Math.max(Math.min(Math.ceil(nodes.length / tall), Math.floor((room - pad) / stride)), 1);
   const rows = Math.ceil(nodes.length / columns);
-  const [width, height] = [columns * stride + pad, title + rows * pitch - (pitch - size) + 2 * pad];
+  const [width, height] = [columns * stride + pad, title + rows * pitch - gap + 2 * pad];
   return { name, nodes, label, stride, rows, width, height };
 }
 

@@ -2,7 +2,7 @@
 
 import { describe } from "./details.js";
 import { byId, element, fill, styled } from "./elements.js";
-import { SIZES, cornerOf, group, layOut, nodeAt } from "./layout.js";
+import { ZOOMS, cornerOf, group, layOut, nodeAt } from "./layout.js";
 import { paint, paintNode, readTheme } from "./painter.js";
 import { counted } from "./words.js";
 
@@ -12,7 +12,7 @@ const tip = byId("tip");
 let nodes = [];
 let sections = new Map();
 let highlighted = null;
-let chosenSize = null;
+let chosenZoom = null;
 let pinned = null;
 let plan;
 
@@ -25,16 +25,13 @@ export function showMap(answer, queues) {
 }
 
 function arrange() {
-  const start = performance.now();
-  for (const size of chosenSize ? [chosenSize] : [...SIZES].reverse()) {
-    plan = layOut(sections, size, view.clientWidth);
+  for (const zoom of chosenZoom === null ? [...ZOOMS.keys()].reverse() : [chosenZoom]) {
+    plan = layOut(sections, zoom, view.clientWidth);
     const isNarrow = plan.boxes.every((box) => box.x + box.width <= view.clientWidth);
     if (plan.height <= view.clientHeight && isNarrow) break;
   }
   styled(byId("extent"), { height: `${Math.max(plan.height, view.clientHeight)}px` });
   draw();
-  performance.clearMeasures("map");
-  performance.measure("map", { start });
 }
 
 function penOf(surface, width, height) {
@@ -84,9 +81,9 @@ function pin(node) {
   draw();
 }
 
-function zoom(steps) {
+function zoomBy(steps) {
   const middle = (view.scrollTop + view.clientHeight / 2) / Math.max(plan.height, view.clientHeight);
-  chosenSize = steps ? SIZES[SIZES.indexOf(plan.size) + steps] ?? plan.size : null;
+  chosenZoom = steps ? Math.min(Math.max(plan.zoom + steps, 0), ZOOMS.length - 1) : null;
   arrange();
   view.scrollTop = middle * plan.height - view.clientHeight / 2;
 }
@@ -123,7 +120,7 @@ view.addEventListener("scroll", draw);
 byId("unpin").addEventListener("click", () => pin());
 byId("find").addEventListener("input", find);
 for (const [id, steps] of [["smaller", -1], ["fit", 0], ["larger", 1]]) {
-  byId(id).addEventListener("click", () => zoom(steps));
+  byId(id).addEventListener("click", () => zoomBy(steps));
 }
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => { showLegend(); draw(); });
 new ResizeObserver(arrange).observe(view);

@@ -104,8 +104,8 @@ export function paint(pen, theme, plan, top, bottom, highlighted, pinned) {
     pen.fillText(shown, x, y, room);
   };
   pen.textBaseline = "middle";
-  for (const { heading, x, y, width } of plan.headings) {
-    if (y < bottom && y + 20 > top) write(heading, x, y + 10, width, theme.ink, "600 12px");
+  for (const { text, x, y, width } of plan.headings) {
+    if (y < bottom && y + 20 > top) write(text, x, y + 9, width, theme.ink, "600 12px");
   }
   for (const box of plan.boxes) {
     if (box.y > bottom || box.y + box.height < top) continue;

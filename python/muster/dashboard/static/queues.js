@@ -49,7 +49,7 @@ function row({ queue, scale }) {
       state !== "Open" && element("span", "tag held", state),
       element("span", "aside", figures.filter(Boolean).join(" · ")),
     ),
-    bar(gpus, scale),
+    gpus.guarantee + gpus.used + gpus.backlog > 0 && bar(gpus, scale),
     problem && element("span", "note bad", `${problem.reason}: ${problem.message}`),
     conflict && element("span", "note held", conflict),
   );

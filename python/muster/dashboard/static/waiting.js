@@ -33,6 +33,8 @@ function row(job) {
   const cell = (...children) => element("td", "", ...children);
   const name = cell(element("b", "", job.name), element("span", "aside", ` ${job.kind} in ${job.namespace}`));
   name.title = `muster explain ${job.kind}/${job.name} -n ${job.namespace}`;
+  const why = element("div", "why", element("b", "", job.reason), " ", element("span", "aside", job.message));
+  why.tabIndex = 0;
   return element(
     "tr", "", name,
     cell(dot(job.queue), job.queue),
@@ -40,6 +42,6 @@ function row(job) {
     cell(number(job.wantedGpus)),
     cell(),
     cell(job.outlook === "never" ? element("span", "tag bad", "never") : element("span", "tag held", "not yet")),
-    cell(element("b", "", job.reason), " ", element("span", "aside", job.message)),
+    cell(why),
   );
 }
