@@ -13,6 +13,7 @@ from bench.growth.commands import growth, memory
 from bench.owners import owners
 from bench.packing.command import packing
 from bench.plots.command import plots
+from bench.questions.command import questions
 from bench.queueing.command import queueing
 from bench.reclaim.commands import reclaim, reclaim_live
 from bench.topology.command import topology
@@ -28,6 +29,7 @@ _COMMANDS = (
     queueing,
     growth,
     memory,
+    questions,
     reclaim,
     reclaim_live,
     topology,

@@ -1,0 +1,1 @@
+"""What questions cost a large scheduler, beside a cold start."""
