@@ -54,7 +54,8 @@ class Snapshot:
             engine.begin_sync(kind)
             for page in self.pages.get(path, ()):
                 engine.sync(kind, b'{"metadata":{"continue":"more"},"items":%b}' % page.items)
-            engine.sync(kind, None)
+            # The engine tells a kind that has no objects from one that is not served.
+            engine.sync(kind, b'{"metadata":{}}' if path in self.pages else None)
         return engine
 
     def find(self, api_version: str, kind: str, namespace: str, name: str) -> Object | None:

@@ -28,7 +28,8 @@ def at(path: str, shape: Shape) -> Shape:
 
 def merged(*shapes: Shape) -> Shape:
     """A function has the last word on its part."""
-    return reduce(_both, shapes, {})
+    nothing: Shape = {}
+    return reduce(_both, shapes, nothing)
 
 
 def pick(value: Any, shape: Shape) -> Any:

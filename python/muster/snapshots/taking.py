@@ -68,14 +68,12 @@ async def _settings(
     client: Client, namespace: str, warn: Callable[[str], None]
 ) -> tuple[Settings, str]:
     """As a scheduler that starts now would take them, and its pool."""
-    try:
-        found = await _get(client, f"/api/v1/namespaces/{namespace}/configmaps/{NAME}", "metadata")
-    except ApiError as error:
-        if error.response.status != 404:
-            raise
+    # The scheduler's own role lets it list this one, and not get it.
+    path = f"/api/v1/namespaces/{namespace}/configmaps?fieldSelector=metadata.name%3D{NAME}"
+    if not (found := (await _get(client, path, "items"))["items"]):
         warn(f"no ConfigMap {namespace}/{NAME}: saving default settings. Check --muster-namespace")
         return Settings(), ""
-    meta, data = found["metadata"], found.get("data") or {KEY: ""}
+    meta, data = found[0]["metadata"], found[0].get("data") or {KEY: ""}
     pool = meta.get("labels", {}).get(POOL, "")
     try:
         return parse_settings(data[KEY]), pool

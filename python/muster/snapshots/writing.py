@@ -41,9 +41,8 @@ class Writer:
 
     def add(self, path: str, kind: str, items: Objects) -> None:
         self.counts[path] = self.counts.get(path, 0) + len(items)
-        if items:
-            kept = [pick(item, self._shapes[path]) for item in items]
-            self._write({"path": path, "kind": kind, "items": kept})
+        kept = [pick(item, self._shapes[path]) for item in items]
+        self._write({"path": path, "kind": kind, "items": kept})
 
     def add_unread(self, path: str, cause: str) -> None:
         self._write({"path": path, "unread": cause})
@@ -104,6 +103,9 @@ def write_objects(
             if (path := f"{root_of(version)}/{plural}") in paths:
                 for start in range(0, len(items), PAGE):
                     writer.add(path, kind, items[start : start + PAGE])
+        for _, path, _, is_foreign in writer.sources:
+            if not is_foreign and path not in writer.counts:
+                writer.add(path, "", [])
         writer.end(now)
 
 

@@ -44,7 +44,8 @@ class Target:
 
 async def named(client: Client, namespace: str, names: Sequence[str], kind: str) -> list[Target]:
     """Each is `NAME` or `KIND/NAME`. Raises `NotFound` if any is missing."""
-    kinds, wanted = await _kinds(client), {}
+    kinds = await _kinds(client)
+    wanted: dict[tuple[Kind, str], None] = {}
     for text in names:
         word, _, name = text.rpartition("/")
         if not name or text.startswith("/"):
@@ -76,6 +77,8 @@ async def selected(
     served = _job_kind(await _kinds(client), kind)
     items = await listed(client, served.path(namespace), selector)
     matching = [item for item in items if queue is None or _queue_of(item) == queue]
+    if QUEUE in selector and not items:
+        raise NotFound(f"no {served.kind} has those labels; --queue also reads pod templates")
     if queue and not matching:
         advice = hint(queue, sorted(set(filter(None, map(_queue_of, items)))))
         if advice.endswith("?"):

@@ -16,7 +16,9 @@ _PORT = "29500"
 
 
 def manifests(order: Order, namespace: str | None) -> list[Object]:
-    metadata = _given(name=order.name, namespace=namespace, labels=order.labels)
+    # The API server gives a Job that has no labels those of its pods, the queue's too.
+    labels = {"app.kubernetes.io/created-by": "muster-submit"} | order.labels
+    metadata = _given(name=order.name, namespace=namespace, labels=labels)
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": _job(order)}
     if order.nodes == 1:
         return [job]
@@ -34,7 +36,7 @@ def as_yaml(objects: list[Object]) -> str:
 
 
 def _job(order: Order) -> Object:
-    # On the Job itself, the queue's label would have it wait suspended, which takes the webhook.
+    # On the Job itself, the queue's label would ask for admission, which takes the webhook.
     labels = order.labels | _given(**{QUEUE: order.queue})
     annotations = {
         "muster.sh/max-runtime": order.time,

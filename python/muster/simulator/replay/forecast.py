@@ -140,7 +140,7 @@ def _assumptions(snapshot: Snapshot, terms: _Terms) -> list[str]:
     )
     return [
         "Nothing new is submitted, and no node comes, goes or fails.",
-        "Work with a time limit runs until that limit.",
+        "Work with a time limit runs until that limit, and then for its grace period.",
         f"Work with no time limit {unlimited}.",
         *(f"The snapshot lacks {path}: {cause}" for path, cause in snapshot.unread.items()),
     ]
