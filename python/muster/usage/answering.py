@@ -5,6 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from textwrap import shorten
 
 import orjson
 from pydantic import ValidationError
@@ -102,7 +103,7 @@ class _Work:
         days = books.with_stored(chain.from_iterable(map(days_in, self.pages)))
         sums = add_up(days, is_wanted, asked.by, asked.every, period)
         if asked.queue is not None and asked.queue not in (known := seen | queues.keys()):
-            advice = hint(asked.queue, sorted(known))
+            advice = shorten(hint(asked.queue, sorted(known)), 300, placeholder=" ...")
             raise Refusal("NotFound", f"queue {quote(asked.queue)} not found; {advice}")
         return {
             "time": stamp(now),

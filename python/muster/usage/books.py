@@ -50,7 +50,7 @@ class Books:
 
     def file_some(self) -> bool:
         """A few milliseconds of work. Returns whether more is left."""
-        for _ in range(min(len(self._cells), 200)):
+        for _ in range(min(len(self._cells), 50)):
             self._file(self._cells.popleft())
         if self._reading and not self._cells:
             rates = {key_of(each): each["gpus"] for each in self._reading["rates"]}
