@@ -19,10 +19,12 @@ from muster.cluster.client import Client, connect
 from muster.cluster.credentials import CredentialSource
 from muster.cluster.kinds import UnknownKind, read_kinds
 from muster.cluster.signpost import Signpost
+from muster.config import Settings
 from muster.controllers.key_pair import KeyPair
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.manifests import job, namespace, node, pod, queue
 from muster.sandbox.pods import node_of, waiting_reason
+from muster.sandbox.polling import wait_for
 from muster.sandbox.processes import free_ports
 from muster.sandbox.reset import remove_nodes, remove_workloads
 from muster.sandbox.scheduler import Muster
@@ -89,7 +91,7 @@ def scene(plane):
                 },
             ]
         )
-    api.create_all([node("n", 2), queue("shared")])
+    api.create_all([node("n", 2, labels={"a.io/rack": "1", "a.io/row": "1"}), queue("shared")])
     work = [
         (THEIRS, "secret-runner", 1),
         (OURS, "our-runner", 1),
@@ -147,7 +149,7 @@ async def test_a_user_of_one_namespace_sees_its_jobs_and_no_name_from_another(wo
         assert (reader.namespace, admin.namespace) == (OURS, "default")
         assert names(await reader.ask(JOBS)) == {"our-runner", "our-waiter"}
         shown_to_admin = set()
-        for question in (*STEADY, FORECAST, USAGE):
+        for question in (*STEADY, USAGE):
             answer = await reader.ask(question | {"visible": None})
             assert (answer["source"], answer["onlyNamespaces"]) == ("scheduler", [OURS])
             assert "secret" not in json.dumps(answer), question
@@ -155,7 +157,7 @@ async def test_a_user_of_one_namespace_sees_its_jobs_and_no_name_from_another(wo
             assert "onlyNamespaces" not in whole
             if "secret" in json.dumps(whole):
                 shown_to_admin.add(question["ask"])
-        assert shown_to_admin >= {"jobs", "explain", "nodes", "overview", "what-if", "forecast"}
+        assert shown_to_admin >= {"jobs", "explain", "nodes", "overview", "what-if"}
 
         with pytest.raises(NotFound) as missing:
             await reader.ask(EXPLAIN | {"name": "secret-waite"})
@@ -166,8 +168,11 @@ async def test_a_user_of_one_namespace_sees_its_jobs_and_no_name_from_another(wo
         ):
             with pytest.raises(Unanswerable, match=f'may not list pods in namespace "{THEIRS}"'):
                 await reader.ask(question)
+        with pytest.raises(BadQuestion, match="every namespace"):
+            await reader.ask(FORECAST)
         with pytest.raises(BadQuestion, match=r'settings: placment: .*did you mean "placement"'):
-            await reader.ask(FORECAST | {"settings": {"placment": {}}})
+            await reader.ask(STEADY[-1] | {"settings": {"placment": {}}})
+        assert await admin.ask(FORECAST | {"settings": json.loads(Settings().to_json())})
 
 
 async def test_nothing_is_told_without_a_good_token_and_a_right(plane, world):
@@ -368,3 +373,52 @@ async def test_an_administrator_gets_the_same_answers_without_the_scheduler(
 
     with pytest.raises(Unanswerable, match=r"scheduler gives no answer.*locally: .*forbidden"):
         await ask(world.reader, JOBS)
+
+
+async def test_a_local_engine_follows_the_settings_and_needs_all_but_foreign_kinds(plane, scene):
+    api = plane.api
+    groups = ("", "muster.sh", "batch", "policy")
+    groups += tuple(f"{each}.k8s.io" for each in ("scheduling", "storage", "resource"))
+
+    def may_list_budgets():
+        right = {"verb": "list", "group": "policy", "resource": "poddisruptionbudgets"}
+        spec = {"user": "system:serviceaccount:default:auditor", "resourceAttributes": right}
+        review = api.create({"kind": "SubjectAccessReview", "metadata": {}, "spec": spec})
+        return review["status"]["allowed"]
+
+    def grant(groups):
+        rule = {"apiGroups": groups, "resources": ["*"], "verbs": ["list", "watch"]}
+        role = {"metadata": {"name": "auditor"}, "rules": [rule]}
+        api.request("PUT", api.path("ClusterRole", "auditor"), role)
+        wait_for(lambda: may_list_budgets() == ("policy" in groups), "the role to be in force")
+
+    def configure(text):
+        api.patch("ConfigMap", "muster", {"data": {"config.yaml": text}}, NAMESPACE)
+
+    async def until_levels_are(levels):
+        with anyio.fail_after(60):
+            while (await auditor.ask(STEADY[3]))["levels"] != levels:  # noqa: ASYNC110
+                await anyio.sleep(0.01)
+
+    installed = api.get("ConfigMap", "muster", NAMESPACE)["data"]["config.yaml"]
+    if scene.leader:
+        scene.leader.process.kill()
+    account = {"kind": "ServiceAccount", "name": "auditor", "namespace": "default"}
+    role = {"roleRef": {"kind": "ClusterRole", "name": "auditor"}, "subjects": [account]}
+    for each in ({"kind": "ServiceAccount"}, {"kind": "ClusterRoleBinding", **role}):
+        api.create(each | {"metadata": {"name": "auditor"}})
+    grant(groups)
+    target = Target(plane.kubeconfig_for("auditor", "default"), local=True)
+    try:
+        async with open_oracle(target) as auditor:
+            await until_levels_are([])
+            configure("topology: {levels: [a.io/rack]}")
+            await until_levels_are(["a.io/rack"])
+            configure("{topology: {levels: [a.io/row]}, takeOver: [kai]}")
+            await until_levels_are(["a.io/row"])
+        grant(groups[:3])
+        with pytest.raises(Unanswerable, match=r"cannot list \w+: .*forbidden"):
+            await ask(target, JOBS)
+    finally:
+        configure(installed)
+        api.delete("ClusterRoleBinding", "auditor")
