@@ -3,7 +3,9 @@
 from muster.sandbox.manifests import job, pod
 
 
-def test_it_tells_the_truth_about_what_the_engine_does_not_schedule(plane, api, start_muster, muster):
+def test_it_tells_the_truth_about_what_the_engine_does_not_schedule(
+    plane, api, start_muster, muster
+):
     other = {"schedulerName": "default-scheduler"}
     api.create_all(
         [
