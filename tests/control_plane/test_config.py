@@ -61,6 +61,7 @@ def test_the_engine_gets_every_key_by_its_public_name():
         },
         "timeLimits": {"warnBefore": "5m"},
         "fairShare": {"strength": 0.5, "halfLife": "1d", "leastTurn": "30m"},
+        "usage": {"enabled": True, "keepFor": "400d"},
         "volumes": {"bindTimeout": "10m"},
         "takeOver": [],
         "owners": [],
