@@ -34,6 +34,8 @@ def test_a_wheel_gives_both_commands_and_the_chart(tmp_path):
     chart = Path(run(sys.executable, "-c", program, **outside).strip())
     assert chart.is_relative_to(site)
     assert [name for name in CHART_FILES if not (chart / name).is_file()] == []
+    assert (site / "muster/dashboard/static/index.html").is_file()
+    assert (site / "bin/kubectl_complete-muster").is_file()
 
 
 def test_an_sdist_has_the_engine_and_the_chart(tmp_path):

@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
+from functools import partial
 
 import yaml
 
@@ -308,7 +309,8 @@ class Scene:
         """Wait for a lull in the writes, and return the versions."""
 
         def requests():
-            return self.muster.metric("muster_api_requests_total")
+            count = partial(self.muster.metric, "muster_api_requests_total")
+            return count() - (count(purpose="usage") or 0)
 
         def lull():
             sent, before, end = requests(), self.versions(), time.monotonic() + LULL
