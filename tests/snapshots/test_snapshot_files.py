@@ -44,6 +44,7 @@ SAVED = {
     "powershell-gzipped": gzip.compress(TEXT.encode("utf-16")),
     "jq": indented().encode(),
     "jq-sorted": indented(sort_keys=True).encode(),
+    "jq-slurped": json.dumps(list(map(json.loads, LINES)), indent=2).encode(),
     "one-line": TEXT.replace("\n", "").encode(),
     "blank-lines": TEXT.replace("\n", "\n\n").encode(),
 }

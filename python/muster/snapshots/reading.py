@@ -89,7 +89,8 @@ def is_snapshot(file: Path) -> bool:
         if not file.is_file():
             return False
         with _opened(file) as text:
-            return text.read(4096).lstrip().startswith("{")
+            start = text.read(4096).lstrip()
+            return start.startswith("{") or f'"{FORMAT}"' in start
     except (OSError, InputError):
         return ".jsonl" in file.suffixes
 
@@ -97,7 +98,12 @@ def is_snapshot(file: Path) -> bool:
 def load(file: Path) -> Snapshot:
     """Raises `InputError`."""
     with _opened(file) as text:
-        values = _values(text, file)
+        # `jq --slurp` puts them all in one list.
+        values = (
+            (line, each)
+            for line, value in _values(text, file)
+            for each in (value if isinstance(value, list) else [value])
+        )
         snapshot = _begun(next(values, (1, None))[1], file)
         for count, (line, value) in enumerate(values, start=1):
             try:
@@ -123,19 +129,21 @@ def _may_hold(page: _Page, kind: str, name: bytes) -> bool:
 def _begun(header: Any, file: Path) -> Snapshot:
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise _no_snapshot(file)
-    if (version := header.get("version")) != VERSION:
+    version, namespace, pool = map(header.get, ("version", "namespace", "pool"))
+    if isinstance(version, int) and version > VERSION:
         raise InputError(
             f"{file}: its format is version {version!r}, from Muster {header.get('muster')}. "
             f"Muster {_native.__version__} reads version {VERSION}; upgrade muster-scheduler"
         )
-    namespace, pool = header.get("namespace"), header.get("pool")
-    if not (isinstance(namespace, str) and isinstance(pool, str) and "settings" in header):
-        raise InputError(f"{file}: its header needs namespace, pool and settings; {_AGAIN}")
+    is_whole = isinstance(namespace, str) and isinstance(pool, str) and "settings" in header
+    if version != VERSION or not is_whole:
+        needs = "a version number, a namespace, a pool and settings"
+        raise InputError(f"{file}: its header needs {needs}; {_AGAIN}")
     try:
         settings = parse_settings(json.dumps(header["settings"], ensure_ascii=False))
     except SettingsError as error:
         raise InputError(f"{file}: settings from Muster {header.get('muster')}: {error}") from None
-    return Snapshot(settings, namespace, pool)
+    return Snapshot(settings, str(namespace), str(pool))
 
 
 def _add(snapshot: Snapshot, part: Object) -> None:
