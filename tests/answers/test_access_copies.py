@@ -10,7 +10,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from muster.answers import Unanswerable
-from muster.answers.copying import Crashed, in_copy
+from muster.answers.copying import Crashed, Outgrown, in_copy
 from muster.server import turns
 from muster.server.turns import Busy, Turns
 
@@ -44,6 +44,12 @@ async def test_a_panic_or_a_signal_ends_only_the_copy():
             await in_copy(lambda: signal.raise_signal(signal.SIGTERM), 60)
         signal.raise_signal(signal.SIGUSR1)
         assert await anext(heard) == signal.SIGUSR1
+
+
+async def test_a_copy_cannot_take_the_memory_that_its_parent_needs():
+    assert await in_copy(lambda: bytes(1 << 20), 60, room=16 << 20)
+    with pytest.raises(Outgrown, match="ask about less"):
+        await in_copy(lambda: bytes(4 << 30)[:1], 60, room=16 << 20)
 
 
 async def test_a_copy_is_gone_after_its_deadline_or_a_cancellation(monkeypatch):

@@ -26,6 +26,8 @@ class Answerer:
     recorder: Recorder | None = None
     time: int | None = None
     """When it is, if not now."""
+    room: int | None = None
+    """The copy's, as `in_copy` takes it."""
 
     async def answer(
         self,
@@ -41,7 +43,7 @@ class Answerer:
         work: Callable[[], bytes] = partial(self._ask_engine, question)
         if question.get("ask") == "usage":
             work = await prepare(question, self.client, self.pool, self.engine, self.recorder)
-        return await in_copy(lambda: pack(_with_scope(work(), visible)), seconds)
+        return await in_copy(lambda: pack(_with_scope(work(), visible)), seconds, self.room)
 
     def _ask_engine(self, question: Object) -> bytes:
         try:

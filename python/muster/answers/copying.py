@@ -8,10 +8,12 @@ import asyncio
 import gc
 import math
 import os
+import resource
 import signal
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 import anyio
@@ -22,16 +24,24 @@ from muster.answers import Unanswerable
 CPU = Counter("muster_query_cpu_seconds_total", "CPU time of the copies that answer questions")
 
 _NICENESS = 10
+_OUT_OF_MEMORY = 2
 
 
 class Crashed(Unanswerable):
     """The message may name anything that the engine knows, so it is not for every asker."""
 
 
-async def in_copy(work: Callable[[], bytes], seconds: float) -> bytes:
-    """Raises `Unanswerable`. However this ends, the copy is gone."""
+class Outgrown(Unanswerable):
+    """The copy wanted more memory than it may have."""
+
+
+async def in_copy(work: Callable[[], bytes], seconds: float, room: int | None = None) -> bytes:
+    """Raises `Unanswerable`. However this ends, the copy is gone.
+
+    It may grow by `room` bytes, or by half of what its parent has in memory if that is more.
+    """
     try:
-        pid, pipe = _fork(work, seconds)
+        pid, pipe = _fork(work, seconds, room)
     except OSError as error:
         raise Unanswerable(f"cannot start a process to answer in: {error.strerror}") from error
     output = None
@@ -48,13 +58,16 @@ async def in_copy(work: Callable[[], bytes], seconds: float) -> bytes:
             status = await asyncio.shield(reaping)
     if output is None or status == -signal.SIGALRM:
         raise Unanswerable(f"gave up on the answer after {seconds:g} s; ask about less")
+    # Rust aborts when it is refused memory.
+    if room and status in (_OUT_OF_MEMORY, -signal.SIGABRT):
+        raise Outgrown("the question takes more memory than it can spare; ask about less")
     if status:
         cause = output.decode(errors="replace") if status > 0 else signal.strsignal(-status)
         raise Crashed(f"the process that was answering failed: {cause}")
     return output
 
 
-def _fork(work: Callable[[], bytes], seconds: float) -> tuple[int, int]:
+def _fork(work: Callable[[], bytes], seconds: float, room: int | None) -> tuple[int, int]:
     reading, writing = os.pipe()
     # Until the copy has let go of the event loop's handlers, its signals would reach the parent.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -64,7 +77,7 @@ def _fork(work: Callable[[], bytes], seconds: float) -> tuple[int, int]:
             warnings.simplefilter("ignore", DeprecationWarning)
             pid = os.fork()
         if not pid:
-            _be_the_copy(work, writing, seconds)
+            _be_the_copy(work, writing, seconds, room)
     except OSError:
         os.close(reading)
         raise
@@ -74,12 +87,18 @@ def _fork(work: Callable[[], bytes], seconds: float) -> tuple[int, int]:
     return pid, reading
 
 
-def _be_the_copy(work: Callable[[], bytes], pipe: int, seconds: float) -> NoReturn:
+def _be_the_copy(
+    work: Callable[[], bytes], pipe: int, seconds: float, room: int | None
+) -> NoReturn:
     status = 1
     try:
         try:
             _let_go(pipe, seconds)
+            if room:
+                _limit_memory(room)
             output, outcome = work(), 0
+        except MemoryError:
+            output, outcome = b"it ran out of memory", _OUT_OF_MEMORY
         except BaseException as error:  # A panic in the engine is not an Exception.
             output, outcome = f"{type(error).__name__}: {error}".encode(errors="replace"), 1
         # Left for the exit to close, so that the end of the pipe means that the status is settled.
@@ -107,6 +126,17 @@ def _let_go(pipe: int, seconds: float) -> None:
     for standard in {0, 1, 2} - {pipe}:
         os.dup2(nowhere, standard)
     os.nice(_NICENESS)
+
+
+def _limit_memory(room: int) -> None:
+    """When a container passes its memory limit, all its processes are killed: the parent too."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # There may be no /proc, or a lower limit already.
+    with suppress(OSError, ValueError):
+        pages = Path("/proc/self/statm").read_text().split()[:2]
+        size, resident = (int(each) * resource.getpagesize() for each in pages)
+        most = size + max(room, resident // 2)
+        resource.setrlimit(resource.RLIMIT_AS, (most, most))
 
 
 async def _read_to_end(pipe: int) -> bytes:

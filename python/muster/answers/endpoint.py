@@ -18,7 +18,7 @@ from prometheus_client import Counter
 
 from muster.answers import BadQuestion, Object, Unanswerable
 from muster.answers.answerer import Answerer, failure
-from muster.answers.copying import Crashed
+from muster.answers.copying import Crashed, Outgrown
 from muster.answers.remote import ASK, LARGEST_QUESTION, PING, TOKEN, post_directly
 from muster.cluster.client import JSON, ApiError, Client
 from muster.cluster.response import NO_ANSWER
@@ -34,6 +34,7 @@ QUERIES = Counter("muster_queries_total", "Questions put to this replica", ["que
 QUESTIONS = ("queues", "jobs", "nodes", "overview", "explain", "what-if", "forecast", "usage")
 MOST_COPIES = 2
 COPY_SECONDS = 30
+COPY_BYTES = 256 << 20
 TURN_SECONDS = 80
 """For waiting, reading the question, answering it and handing the answer over."""
 
@@ -138,6 +139,9 @@ class Endpoint:
         except ApiError as error:
             log.warning("cannot take a question", status=error.response.status, cause=str(error))
             return _refuse(asked, "NotReady", "it cannot ask the API server; its log says why")
+        except Outgrown as error:
+            log.warning("a question ran out of memory", question=asked)
+            return _refuse(asked, "TooLarge", str(error))
         except Crashed as error:
             log.error("cannot answer a question", question=asked, cause=str(error))
             return _refuse(asked, "Failed", "a fault in Muster spoilt the answer; its log has more")
@@ -156,7 +160,9 @@ class Endpoint:
             term = self._replica.term
             if not term or term.unsynced():
                 raise _NotReady(f"it is not ready: {self._replica.readiness()[1]}")
-            answerer = Answerer(term.engine, self._replica.pool, self._client, term.recorder)
+            answerer = Answerer(
+                term.engine, self._replica.pool, self._client, term.recorder, room=COPY_BYTES
+            )
             body = await answerer.answer(question, visible, COPY_SECONDS, _pack)
         return web.Response(body=body, content_type=_GZIP)
 
