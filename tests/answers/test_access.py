@@ -11,10 +11,12 @@ from types import SimpleNamespace
 import anyio
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 from muster.answers import BadQuestion, NotFound, Target, Unanswerable, opening, remote
 from muster.answers.opening import open_oracle
 from muster.answers.remote import LARGEST_QUESTION, TOKEN, post_directly
+from muster.cli import app
 from muster.cluster.client import Client, connect
 from muster.cluster.credentials import CredentialSource
 from muster.cluster.kinds import UnknownKind, read_kinds
@@ -335,6 +337,20 @@ async def test_a_wrong_address_or_namespace_is_named(plane, world, tmp_path):
     (tmp_path / "away").write_text(plane.kubeconfig.read_text().replace(plane.server, closed))
     with pytest.raises(Unanswerable, match=f"cannot reach the cluster: no answer from {closed}"):
         await ask(Target(tmp_path / "away"), JOBS)
+
+
+def test_commands_suggest_a_namespace_and_go_by_the_one_that_is_named(plane, world):
+    def muster(words, kubeconfig):
+        return CliRunner().invoke(app, words.split(), env={"KUBECONFIG": str(kubeconfig)})
+
+    for words in ("jobs", "explain a", "usage", "submit --image i", "cancel a"):
+        result = muster(f"{words} -n access-our", plane.kubeconfig)
+        assert f'did you mean "{OURS}"?' in result.stderr, words
+        assert result.exit_code == (0 if words == "usage" else 2)
+
+    # Its context names no namespace, and it has rights in none but ours.
+    homeless = plane.kubeconfig_for("reader", "default")
+    assert muster(f"usage -A -n {OURS}", homeless).exit_code == 0
 
 
 def timeless(answer):

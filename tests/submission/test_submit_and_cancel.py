@@ -151,6 +151,7 @@ def test_only_what_is_named_or_selected_is_cancelled(api, muster):
     for words, said in {
         ("trian", "lr-1"): 'nothing is cancelled; did you mean "train"?',
         ("jbos/train",): 'did you mean "jobs"?',
+        ("job", "train"): 'write "job/train"',
         ("job/",): "write NAME or KIND/NAME",
         ("job/..",): "not found",
         ("secret/train",): "a Secret is no job",

@@ -35,7 +35,7 @@ def test_queues_are_a_tree_with_bars_and_their_problems(muster):
         "on h100 - 32 24 20 - 0",
     ]
     assert 'parent "reserch" not found; did you mean "research"?' in shown[-1]
-    below = muster("queues", "research", "-o", "json")["queues"]
+    below = muster("queues", "queue/research", "-o", "json")["queues"]
     assert [each["name"] for each in below] == ["research", "language", "vision"]
     assert rows(muster("queues", "serving", "--resource", "cpu"))[1].split()[4] == "67"
 
@@ -58,7 +58,7 @@ def test_nodes_show_cards_shares_and_what_is_stranded(muster):
     assert "l40s-1 west/rack-2 ▒··· 0.75/4 3.25 0 0 3/64 0/512Gi 75%" in shown
     assert any(row.startswith("l40s-2 Cordoned") for row in shown)
     assert shown[-1].startswith("7 nodes, 44 GPUs: 34.75 used")
-    assert "l40s-0 default/encoder serving 2 whole" in rows(muster("nodes", "l40s-0"))
+    assert "l40s-0 default/encoder serving 2 whole" in rows(muster("nodes", "node/l40s-0"))
 
 
 def test_explain_gives_cause_position_start_and_who_took_the_place(muster):
@@ -90,6 +90,8 @@ def test_explain_gives_cause_position_start_and_who_took_the_place(muster):
         ("explain gant", 'did you mean "giant"?'),
         ("explain pod/a/b", "name one thing"),
         ("explain pod/", "name one thing"),
+        ("jobs -n Bad", "--namespace 'Bad'"),
+        ("jobs --muster-namespace Bad", "--muster-namespace 'Bad'"),
     ],
 )
 def test_a_mistake_is_named(muster, command, expected):

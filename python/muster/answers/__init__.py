@@ -50,6 +50,9 @@ class Oracle(Protocol):
     async def find(self, api_version: str, kind: str, namespace: str, name: str) -> Object | None:
         """An object as the user may read it. None if there is none, or they may not."""
 
+    async def namespace_advice(self, namespace: str) -> str:
+        """`did you mean ...?` if there is no such namespace, but one like it. Otherwise empty."""
+
     async def try_out(self, manifest: Object, exists: bool) -> Object | None:
         """The object as the API server would store it, by a dry run that is strict about fields.
 

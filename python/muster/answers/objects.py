@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.parse import quote
 
 from muster.answers import BadQuestion, Object, Unanswerable
 from muster.cluster.client import JSON, ApiError, Client
@@ -49,8 +50,19 @@ class Objects:
             return dict(response.json())
         if response.status == 403 and _lacks_right(response.message):
             return None
-        advice = await self._advice(namespace) if response.status == 404 else ""
-        raise BadQuestion(response.message + advice)
+        advice = await self.namespace_advice(namespace) if response.status == 404 else ""
+        raise BadQuestion("; ".join(filter(None, (response.message, advice))))
+
+    async def namespace_advice(self, namespace: str) -> str:
+        response = await self._client.request(
+            "GET", f"/api/v1/namespaces/{quote(namespace, safe='')}"
+        )
+        if response.status != 404:
+            return ""
+        response = await self._client.request("GET", "/api/v1/namespaces")
+        known = response.json()["items"] if response.ok else []
+        advice = hint(namespace, [each["metadata"]["name"] for each in known])
+        return advice if advice.endswith("?") else ""
 
     async def _update(self, path: str, manifest: Object) -> Response:
         stored = await self._request("GET", path)
@@ -65,14 +77,6 @@ class Objects:
         query = f"{_DRY_RUN}&fieldManager=kubectl&force=true"
         applied = await self._request("PATCH", path + query, manifest, _APPLY)
         return applied if applied.ok or applied.status == 422 else response
-
-    async def _advice(self, namespace: str) -> str:
-        response = await self._request("GET", "/api/v1/namespaces")
-        known = (
-            [each["metadata"]["name"] for each in response.json()["items"]] if response.ok else []
-        )
-        advice = hint(namespace, known) if namespace not in known else ""
-        return f"; {advice}" if advice.endswith("?") else ""
 
     async def _kind(self, api_version: str, kind: str) -> Kind:
         try:

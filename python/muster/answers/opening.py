@@ -57,6 +57,9 @@ class _Offline:
     async def find(self, api_version: str, kind: str, namespace: str, name: str) -> Object | None:
         return self._snapshot.find(api_version, kind, namespace, name)
 
+    async def namespace_advice(self, namespace: str) -> str:
+        return ""
+
     async def try_out(self, manifest: Object, exists: bool) -> Object | None:
         return None
 

@@ -21,9 +21,9 @@ class Format(StrEnum):
     JSON = "json"
 
 
-def _namespace(name: str | None) -> str | None:
+def _namespace(option: typer.CallbackParam, name: str | None) -> str | None:
     if name is not None:
-        check_namespace(name)
+        check_namespace(name, option.opts[0])
     return name
 
 

@@ -124,9 +124,9 @@ def exit_statuses() -> Iterator[None]:
         raise typer.Exit(FAILURE) from None
 
 
-def check_namespace(namespace: str) -> None:
+def check_namespace(namespace: str, option: str = "--namespace") -> None:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
-        fail(BAD_INPUT, f"--namespace {namespace!r}: use lower-case letters, digits and '-'")
+        fail(BAD_INPUT, f"{option} {namespace!r}: use lower-case letters, digits and '-'")
 
 
 def read_address(option: str, listen: str) -> tuple[str, int]:

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from muster.answers import Object, Target
+from muster.answers import Object, Oracle, Target
 from muster.cli.asking import Local, MusterNamespace, asking, print_json, printable
 from muster.cli.options import Context, Kubeconfig
 from muster.cli.run import BAD_INPUT, check_namespace, fail
@@ -79,19 +79,27 @@ def usage(
     question = {
         "ask": "usage",
         "namespace": None if all_namespaces else namespace,
+        "home": namespace,
         "since": _moment("--since", since, now),
         "until": None if until is None else _moment("--until", until, now),
         "by": list(dict.fromkeys(names)),
         "every": None if every is None else _one_of("--every", every, EVERY),
         "queue": queue,
     }
-    target = Target(kubeconfig, context, muster_namespace, local=local)
-    answer = asking(target, lambda oracle: oracle.ask(question))
+
+    async def work(oracle: Oracle) -> Object:
+        answer = await oracle.ask(question)
+        # No error, because a namespace's usage outlives it.
+        if namespace and not answer["rows"] and (hint := await oracle.namespace_advice(namespace)):
+            answer["notes"].append(f'There is no namespace "{namespace}"; {hint}')
+        return answer
+
+    answer = asking(Target(kubeconfig, context, muster_namespace, local=local), work)
     if output is Format.JSON:
         print_json(answer)
         return
     typer.echo(as_csv(answer) if output is Format.CSV else as_table(answer), nl=False)
-    if namespace is None and "onlyNamespaces" in answer:
+    if question["namespace"] is None and "onlyNamespaces" in answer:
         shown = ", ".join(answer["onlyNamespaces"])
         typer.echo(printable(f"Only namespace {shown} is counted; -n names another."), err=True)
     for note in answer["notes"]:

@@ -48,8 +48,10 @@ def queues(
 
     async def work(oracle: Oracle) -> None:
         async def ask() -> Object:
-            question = {"ask": "queues", "namespace": namespace or oracle.namespace}
-            return narrowed(await oracle.ask(question), name, resource)
+            question = {"ask": "queues", "namespace": namespace}
+            return narrowed(
+                await oracle.ask(question), name and name.removeprefix("queue/"), resource
+            )
 
         await _present(ask, partial(render, resource=resource), output, watch)
 
@@ -82,7 +84,13 @@ def jobs(
         scope = None if all_namespaces else home
         question: Object = {"ask": "jobs", "namespace": scope, "home": home}
         question |= {"queue": queue, "waiting": waiting, "limit": limit or None}
-        ask = partial(oracle.ask, question)
+
+        async def ask() -> Object:
+            answer = await oracle.ask(question)
+            if scope and not answer["total"]:
+                await _check_spelling(oracle, scope)
+            return answer
+
         await _present(ask, partial(render, namespace=scope), output, watch)
 
     asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
@@ -106,12 +114,8 @@ def nodes(
     from muster.views.nodes import render
 
     async def work(oracle: Oracle) -> None:
-        question = {
-            "ask": "nodes",
-            "namespace": namespace or oracle.namespace,
-            "names": names or [],
-        }
-        ask = partial(oracle.ask, question)
+        bare = [each.removeprefix("node/") for each in names or ()]
+        ask = partial(oracle.ask, {"ask": "nodes", "namespace": namespace, "names": bare})
         await _present(ask, partial(render, in_detail=bool(names)), output, watch)
 
     asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
@@ -156,11 +160,17 @@ def explain(
             except NotFound:
                 if answer := await bystanders.explain(oracle, kind, home, name):
                     return answer
+                await _check_spelling(oracle, home)
                 raise
 
         await _present(ask, render, output, watch=False)
 
     asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+
+
+async def _check_spelling(oracle: Oracle, namespace: str) -> None:
+    if advice := await oracle.namespace_advice(namespace):
+        raise NotFound(f'namespace "{namespace}" not found; {advice}')
 
 
 async def _present(ask: "Ask", render: "Render", output: Format, watch: bool) -> None:

@@ -8,6 +8,7 @@ from typing import TypeVar
 import anyio
 
 from muster.answers import BadQuestion, NotFound, Object, Unanswerable
+from muster.answers.objects import Objects
 from muster.cluster.client import ApiError, Client
 from muster.cluster.kinds import Kind, Kinds, UnknownKind, read_kinds
 from muster.cluster.response import Response
@@ -63,6 +64,8 @@ async def named(client: Client, namespace: str, names: Sequence[str], kind: str)
     await _for_each(list(wanted), find)
     if missing := [key for key in wanted if key not in found]:
         (absent, name), others = missing[0], len(missing) - 1
+        if name == names[0] and names[1:] and any(name in it.words() for it in kinds.served):
+            raise NotFound(f"nothing is cancelled; for a kind, write {quote(f'{name}/{names[1]}')}")
         raise NotFound(
             f"{absent.kind} {quote(name)} not found in namespace {namespace}"
             + (f", nor {others} more of those named" if others else "")
@@ -127,7 +130,7 @@ async def _suggestion(client: Client, kind: Kind, namespace: str, name: str) -> 
         known = [each["metadata"]["name"] for each in await listed(client, kind.path(namespace))]
     except (BadQuestion, Unanswerable):
         return ""
-    advice = hint(name, known)
+    advice = hint(name, known) if known else await Objects(client).namespace_advice(namespace)
     return f"; {advice}" if advice.endswith("?") else ""
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import anyio
 
 from muster.answers import BadQuestion, Object, Unanswerable
+from muster.answers.objects import Objects
 from muster.cluster.client import Client
 from muster.cluster.response import NO_ANSWER
 from muster.sandbox.manifests import USER
@@ -72,6 +73,9 @@ async def _create(client: Client, manifest: Object, is_trial: bool = False) -> O
     response = await call(client, "POST", path, manifest)
     if response.status == 409:
         raise BadQuestion(f"{title} exists already; choose another --name")
+    namespace = manifest["metadata"]["namespace"]
+    if response.status == 404 and (advice := await Objects(client).namespace_advice(namespace)):
+        raise BadQuestion(f"cannot create {title}: {response.message}; {advice}")
     if response.status == NO_ANSWER and not is_trial:
         raise Unanswerable(f"{title} may or may not have been created: {response.message}")
     return body_of(response, f"create {title}")

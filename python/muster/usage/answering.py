@@ -175,7 +175,7 @@ def _period(asked: Question, now: int) -> tuple[int, int]:
     if since >= now:
         raise Refusal("BadInput", f"--since is in the future: it is {stamp(now)} now")
     if since >= until:
-        raise Refusal("BadInput", "--until must be later than --since")
+        raise Refusal("BadInput", f"--until must be later than --since, which is {stamp(since)}")
     return since // HOUR * HOUR, min(-(-until // HOUR) * HOUR, now)
 
 

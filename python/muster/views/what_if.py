@@ -54,9 +54,14 @@ def _waiting(job: Object, now: str) -> Iterator[str]:
             f"about {moment(job['estimatedStart'], now)}" if job["estimatedStart"] else "unknown"
         )
         position = f"Position {job['position']:,}. " if job["position"] else ""
-        yield f"{position}Start: {start}. {job['estimate'] or ''}".rstrip()
+        yield "; ".join(filter(None, (f"{position}Start: {start}", job["estimate"]))) + "."
 
 
 def _evicted(job: Object, now: str) -> Iterator[str]:
-    yield f"{counted(job['pods'], 'pod')}, cause {job['cause']}. {job['why'] or ''}".rstrip()
+    yield (
+        ": ".join(
+            filter(None, (f"{counted(job['pods'], 'pod')}, cause {job['cause']}", job["why"]))
+        )
+        + "."
+    )
     yield "It would start again." if job["restarts"] else "It would not start again at once."
