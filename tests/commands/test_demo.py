@@ -10,6 +10,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+import urllib3
 from rich.console import Console
 
 from muster.sandbox.polling import wait_for
@@ -67,9 +68,13 @@ def test_it_shows_who_got_what_and_stays_up_for_kubectl_until_ctrl_c(demo, tmp_p
             env={"KUBECONFIG": kubeconfig, "HOME": str(tmp_path)},
             text=True,
         )
+        url = next(line for line in process.stderr if "dashboard is at" in line).split()[-1]
+        with urllib3.PoolManager() as browser:
+            overview = browser.request("GET", f"{url}overview").json()["overview"]
         process.send_signal(signal.SIGINT)
         shown = process.stdout.read()
         assert process.wait() == 0
+    assert overview["nodes"]["gpus"]["capacity"] == 40
     assert "queue.muster.sh/vision" in listing
     assert "pod/detector-0" in listing
     rows = [" ".join(line.split()) for line in shown.splitlines()]

@@ -10,7 +10,7 @@ from typing import Any
 
 import anyio
 
-from muster.answers import BadQuestion, Object, Oracle
+from muster.answers import BadQuestion, Object, Oracle, Target
 from muster.config import Settings, SettingsError, parse_settings
 from muster.sandbox.manifest_paths import objects_at, origin_of, without_nulls
 
@@ -40,6 +40,15 @@ class Document:
         return BadQuestion(f"{self.place}: {cause}")
 
 
+@dataclass(frozen=True)
+class Options:
+    namespace: str | None
+    """For the manifests that name none."""
+    drain: Sequence[str]
+    settings: Settings | None
+    thorough: bool
+
+
 def read_documents(paths: Sequence[Path], notes: list[str]) -> list[Document]:
     documents: list[Document] = []
     numbers: Counter[str] = Counter()
@@ -53,24 +62,19 @@ def read_documents(paths: Sequence[Path], notes: list[str]) -> list[Document]:
 
 
 async def what_if(
-    oracle: Oracle,
-    documents: Sequence[Document],
-    *,
-    namespace: str | None,
-    drain: Sequence[str],
-    settings: Settings | None,
-    offline: bool,
+    oracle: Oracle, target: Target, documents: Sequence[Document], options: Options
 ) -> Object:
-    """`namespace` is for the manifests that name none."""
+    namespace, settings = options.namespace, options.settings
     home = namespace or oracle.namespace
     latest: dict[tuple[str, ...], Document] = {}
     for each in documents:
         _, kind, _, name = each.identity
+        stated = each.manifest["metadata"].get("namespace", target.muster_namespace)
         if kind in _CLUSTER_SCOPED:
             each.manifest["metadata"].pop("namespace", None)
         else:
             each.manifest["metadata"].setdefault("namespace", home)
-        if (kind, name) == ("ConfigMap", "muster"):
+        if (kind, stated, name) == ("ConfigMap", target.muster_namespace, "muster"):
             settings = _settings_in(each)
         else:
             latest[each.identity] = each
@@ -79,8 +83,9 @@ async def what_if(
     question = {
         "ask": "what-if",
         "namespace": home,
-        "objects": await _as_stored(oracle, given, offline),
-        "drain": list(drain),
+        "objects": await _as_stored(oracle, given, offline=bool(target.snapshot)),
+        "drain": list(options.drain),
+        "thorough": options.thorough,
         "settings": settings and json.loads(settings.to_json()),
     }
     try:
@@ -161,6 +166,8 @@ async def _stored(
     manifest, kind = document.manifest, document.manifest["kind"]
     if existing := await oracle.find(*document.identity):
         manifest = applied(existing, manifest, _last_applied(existing, offline))
+        if kind == "Pod":  # Little of its spec can change, and the server has added much to it.
+            manifest["spec"] = existing["spec"]
     elif kind == "Node" and "status" not in manifest:
         raise BadQuestion("status.allocatable: a new node needs it. To empty a node, use --drain")
     if beside.isdisjoint(_prerequisites(manifest)):

@@ -38,6 +38,10 @@ def what_if(
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Settings in place of those in force.")
     ] = None,
+    thorough: Annotated[
+        bool,
+        typer.Option("--thorough", help="Follow every consequence, however large the cluster."),
+    ] = False,
     namespace: Namespace = None,
     output: Output = Format.TABLE,
     snapshot: Snapshot = None,
@@ -53,21 +57,17 @@ def what_if(
     from muster.views.screen import show
     from muster.views.what_if import render
 
-    settings = read_settings(config) if config else None
+    target = Target(kubeconfig, context, muster_namespace, snapshot, local)
+    nodes = [each.removeprefix("node/") for each in drain or ()]
+    options = changes.Options(namespace, nodes, read_settings(config) if config else None, thorough)
 
     async def work(oracle: Oracle) -> Object:
         notes: list[str] = []
-        answer = await changes.what_if(
-            oracle,
-            changes.read_documents(files or (), notes),
-            namespace=namespace,
-            drain=[each.removeprefix("node/") for each in drain or ()],
-            settings=settings,
-            offline=snapshot is not None,
-        )
+        documents = changes.read_documents(files or (), notes)
+        answer = await changes.what_if(oracle, target, documents, options)
         return answer | {"notes": notes + answer["notes"]}
 
-    answer = asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+    answer = asking(target, work)
     if output is Format.JSON:
         print_json(answer)
     else:

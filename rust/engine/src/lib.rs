@@ -19,7 +19,7 @@ mod state;
 pub use commit::{
     Census, ClaimChange, ClockEvent, Curtain, Engine, Errand, Evicted, GangEvent, GangPhase,
     GangStatus, GpuUse, Happening, HolderFault, Launched, MeterMark, MeterReading, NewAllotment,
-    NodeSurvey, Notice, Outcome, Payer, PodTurn, QueueStatus, Rehearsal, SharedCard, Spent,
-    WorkloadSurvey, Write,
+    NodeSurvey, Notice, Outcome, Payer, PodTurn, QueueStatus, Rehearsal, Reopened, Searches,
+    SharedCard, Spent, WorkloadSurvey, Write,
 };
 pub use state::WorkloadId;

@@ -74,6 +74,9 @@ pub const CORDONED: &str = "node.kubernetes.io/unschedulable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
+/// The taints of a node that is expected back.
+pub const CLOSING: [&str; 3] = [CORDONED, NOT_READY, UNREACHABLE];
+
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const HOST: &str = "kubernetes.io/hostname";

@@ -32,7 +32,7 @@ impl Engine {
 
     /// Wakes the lines that have not searched since things changed, if that can be afforded.
     pub(super) fn reconsider(&mut self) {
-        if self.effort.is_in_round || self.effort.next_round(self.now) > self.now {
+        if self.effort.is_in_round || self.effort.next_round(self.now) != Some(self.now) {
             return;
         }
         let due = self.lines.sleeping().filter(|(_, _, verdict)| self.is_outdated(verdict));
@@ -63,7 +63,7 @@ impl Engine {
     pub(super) fn next_search(&self) -> Option<Time> {
         let is_due =
             self.is_drain_due() || self.lines.sleeping().any(|(.., it)| self.is_outdated(it));
-        is_due.then(|| self.effort.next_round(self.now))
+        self.effort.next_round(self.now).filter(|_| is_due)
     }
 
     /// Makes a claim if one can be made. Returns the state of affairs in which the line searched, which

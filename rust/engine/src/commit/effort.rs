@@ -12,8 +12,19 @@ use crate::model::{Span, Time};
 const WORK_A_MILLISECOND: u64 = 30;
 const BURST: u64 = 150_000;
 
+/// Which searches are made. A rehearsal of a large cluster cannot afford them all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Searches {
+    #[default]
+    Rationed,
+    /// Those of lines that have their turn in any case, and no rounds.
+    InTurn,
+    None,
+}
+
 #[derive(Default)]
 pub struct Effort {
+    pub searches: Searches,
     /// When the work done so far will have been paid for: between rounds, and in them.
     paid_by: [Time; 2],
     pub is_in_round: bool,
@@ -32,11 +43,23 @@ impl Effort {
 
     /// A round that has begun is seen through.
     pub fn allows_search(&self, now: Time) -> bool {
-        self.is_in_round || self.allowed_from(false, now) <= now
+        match self.searches {
+            Searches::Rationed => self.is_in_round || self.allowed_from(false, now) <= now,
+            searches => searches == Searches::InTurn,
+        }
     }
 
-    pub fn next_round(&self, now: Time) -> Time {
-        self.allowed_from(true, now)
+    pub fn allows_draining(&self) -> bool {
+        self.is_in_round || self.searches == Searches::InTurn
+    }
+
+    pub fn next_round(&self, now: Time) -> Option<Time> {
+        (self.searches == Searches::Rationed).then(|| self.allowed_from(true, now))
+    }
+
+    /// As if enough time had passed.
+    pub fn forgive(&mut self) {
+        self.paid_by = Default::default();
     }
 
     fn allowed_from(&self, is_round: bool, now: Time) -> Time {

@@ -187,7 +187,7 @@ impl Engine {
 
     /// Evicts what may be evicted of the queues that are being drained.
     pub(super) fn drain(&mut self) {
-        if !self.effort.is_in_round || !self.is_drain_due() {
+        if !self.effort.allows_draining() || !self.is_drain_due() {
             return;
         }
         let mut field = self.take_field();

@@ -238,10 +238,12 @@ impl Engine {
     fn catch_up_with(&mut self, MeterMark { until, believed_until, rates }: MeterMark) {
         let (now, until) = (self.now, until.min(self.now));
         let mut gone: BTreeMap<Payer, Amount> = rates.into_iter().collect();
-        let mut starts = Vec::new();
+        let (mut starts, mut evicted) = (Vec::new(), Vec::new());
         for id in self.roster.pods.keys() {
             let Some((payer, nanos)) = self.draw_of(id) else { continue };
-            let since = self.roster.member(id).since.unwrap_or(now).min(now);
+            let member = self.roster.member(id);
+            let since = member.since.map_or(now, |it| Time(it.0 - ROUNDING.0 as i64 / 2)).min(now);
+            evicted.extend(member.eviction.clone().map(|why| (id, why)));
             if let Some(rest) = gone.get_mut(&payer).filter(|_| since <= until + ROUNDING) {
                 *rest = rest.saturating_sub(Amount::from_nanos(nanos.into()));
             }
@@ -262,6 +264,7 @@ impl Engine {
         starts.into_iter().for_each(|each| start(meter, each));
         gone.iter().for_each(|(payer, &gpus)| meter.lower(payer, gpus, queues, end));
         later.into_iter().for_each(|each| start(meter, each));
+        evicted.iter().for_each(|(id, why)| meter.note_eviction(*id, Some(why)));
         meter.stale = Vec::new();
     }
 

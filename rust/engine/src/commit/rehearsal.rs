@@ -12,7 +12,7 @@ use itertools::Itertools;
 use smol_str::format_smolstr;
 
 use super::device_claims::claims_of;
-use super::{ClaimChange, Engine, Outcome, Write};
+use super::{ClaimChange, Engine, Outcome, Searches, Write};
 use crate::model::{
     Affiliation, Amount, Demand, DeviceClaimSpec, DeviceFact, Eviction, Life, MemberFacts, Name,
     PodFacts, PodRef, Role, Rules, Span, Time, WorkloadName,
@@ -86,17 +86,15 @@ impl<'e> Rehearsal<'e> {
         self.engine.now
     }
 
-    /// Goes on until nothing is under way. Pods that are to leave do so at once, and no other work ends.
+    /// Goes on until nothing is under way, with the clock stopped. Pods that are to leave do so at once, searches need
+    /// not wait for their ration, and broken gangs have had their time.
     pub fn settle(&mut self, budget: u64) -> Curtain {
-        let (start, mut now) = (self.spent(), self.now());
+        let start = self.spent();
         self.lifetime = None;
         self.expect_exits();
         while self.spent() - start < budget {
-            if !self.step(now) {
-                let Some(next) = self.engine.next_consequence().filter(|&it| it > now) else {
-                    return Curtain::Quiet;
-                };
-                now = next;
+            if !self.step(self.now()) && !self.engine.hasten() {
+                return Curtain::Quiet;
             }
         }
         Curtain::Effort
@@ -140,17 +138,32 @@ impl<'e> Rehearsal<'e> {
         }
     }
 
-    /// Stops Muster's pods on a node, as `kubectl drain` would. Returns how many others are there.
-    pub fn drain(&mut self, node: &str) -> usize {
-        let Engine { ledger, roster, .. } = &*self.engine;
-        let seats = ledger.find_node(node).into_iter().flat_map(|id| ledger.on(id));
-        let pods =
-            seats.filter_map(|seat| Some((seat.pod?, roster.stage(seat.pod?)))).collect_vec();
-        for (id, _) in pods.iter().filter(|(_, stage)| *stage == Some(Stage::Bound)) {
-            let returns = self.engine.would_return(*id, false);
-            self.remove(*id, PodTurn::Evicted { why: None, returns });
+    /// Stops Muster's pods on these nodes, as `kubectl drain` would. Returns how many others are there.
+    pub fn drain(&mut self, nodes: &[Name]) -> usize {
+        let engine = &*self.engine;
+        let Engine { ledger, roster, catalog, .. } = engine;
+        let nodes = nodes.iter().unique().filter_map(|name| ledger.find_node(name));
+        let there = nodes.flat_map(|id| ledger.on(id)).filter_map(|seat| seat.pod).collect_vec();
+        let others = there.iter().filter(|&&id| roster.stage(id).is_none()).count();
+        let bound =
+            there.into_iter().filter(|&id| roster.stage(id) == Some(Stage::Bound)).collect_vec();
+
+        // An owner that runs out of retries fails, with all its pods.
+        let mut failed = bound.iter().filter_map(|&id| engine.owner_of(id)).counts();
+        failed.retain(|owner, pods| {
+            let retries = catalog.owners.get(owner).and_then(|spec| spec.replacements);
+            retries.is_some_and(|retries| *pods > retries as usize)
+        });
+        let has_failed = |id| engine.owner_of(id).is_some_and(|owner| failed.contains_key(&owner));
+        let all = roster.pods.keys().take_while(|_| !failed.is_empty());
+        let rest = all.filter(|&id| roster.stage(id).is_some() && has_failed(id));
+        let going = bound.iter().copied().chain(rest).unique();
+        for (id, returns) in
+            going.map(|id| (id, !has_failed(id) && engine.would_return(id))).collect_vec()
+        {
+            self.remove(id, PodTurn::Evicted { why: None, returns });
         }
-        pods.iter().filter(|(_, stage)| stage.is_none()).count()
+        others
     }
 
     fn spent(&self) -> u64 {
@@ -255,7 +268,7 @@ impl<'e> Rehearsal<'e> {
         let why = pod.member.as_ref().and_then(|member| member.eviction.clone());
         let turn = match why.filter(|why| !matches!(**why, Eviction::TimeLimit { .. })) {
             None => PodTurn::Ended,
-            why => PodTurn::Evicted { why, returns: self.engine.would_return(id, true) },
+            why => PodTurn::Evicted { why, returns: self.engine.would_return(id) },
         };
         self.remove(id, turn);
     }
@@ -292,13 +305,30 @@ impl<'e> Rehearsal<'e> {
 }
 
 impl Engine {
-    /// When something next follows from what has happened already: a search that was put off, or the release of a
-    /// broken gang.
-    fn next_consequence(&self) -> Option<Time> {
-        let gangs = self.roster.placed().filter_map(|id| self.roster[id].gang.as_ref());
-        let releases =
-            gangs.filter_map(|gang| Some(gang.broken_since? + self.settings.broken_timeout));
-        self.next_search().into_iter().chain(releases.filter(|&time| time > self.now)).min()
+    /// Chooses the searches of all later steps.
+    pub fn limit_searches(&mut self, searches: Searches) {
+        (self.effort.searches, self.effort.is_in_round) = (searches, false);
+        (self.agenda.reconsider, self.agenda.stirs) = (self.next_search(), self.agenda.stirs + 1);
+    }
+
+    /// About what one search costs, in the units of a rehearsal's budget.
+    pub fn search_cost(&self) -> u64 {
+        self.ledger.allocations().len() as u64
+    }
+
+    /// Brings on what only waits for time to pass. Returns whether there is any.
+    fn hasten(&mut self) -> bool {
+        self.effort.forgive();
+        self.agenda.reconsider = self.next_search();
+        let overdue = Time(self.now.0.saturating_sub_unsigned(self.settings.broken_timeout.0));
+        for id in self.roster.placed().collect_vec() {
+            let since = self.roster[id].gang.as_mut().and_then(|gang| gang.broken_since.as_mut());
+            if let Some(since) = since.filter(|since| **since > overdue) {
+                *since = overdue;
+                self.roster.touch(id);
+            }
+        }
+        self.has_work()
     }
 
     /// Takes the claims that planned pods wait for as bound. Returns whether there were any.
@@ -316,10 +346,9 @@ impl Engine {
     }
 
     /// A job that Muster itself evicts is suspended, and so uses up none of its retries.
-    fn would_return(&self, id: PodId, is_ours: bool) -> bool {
-        let spec = |owner| self.catalog.owners.get(&owner).and_then(|spec| spec.replacements);
-        self.roster[self.roster.member(id).workload].spec().is_some_and(|spec| spec.is_entry)
-            || self.owner_of(id).is_some_and(|owner| is_ours || spec(owner) != Some(0))
+    fn would_return(&self, id: PodId) -> bool {
+        let member = self.roster.member(id);
+        member.owner.is_some() || self.roster[member.workload].spec().is_some_and(|it| it.is_entry)
     }
 
     /// It has the same name and UID, so that all who knew the pod know this one. A gang keeps its place in line.

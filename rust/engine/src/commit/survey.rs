@@ -166,6 +166,11 @@ impl Engine {
         let oldest = self.oldest_at(id, Stage::UNPLACED).or(self.oldest_at(id, Stage::UNBOUND));
         match oldest {
             Some(pod) => self.explain_pod(pod),
+            None if self.roster[id].count(Stage::LIVE) == 0
+                && !self.roster[id].members.is_empty() =>
+            {
+                None
+            }
             None => self.gang_status(&self.gang_name(id)?.clone())?.explanation,
         }
     }

@@ -95,6 +95,10 @@ impl Desk {
         self.hosts.get(uid)
     }
 
+    pub fn guests_of(&self, job: &Name) -> impl Iterator<Item = &Name> {
+        self.guests.get(job).into_iter().flat_map(Guests::keys)
+    }
+
     pub fn is_guest(&self, uid: &Name) -> bool {
         self.hosts.contains_key(uid)
     }

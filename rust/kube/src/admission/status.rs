@@ -4,8 +4,9 @@ use muster_engine::model::{Name, Time, WorkloadName};
 
 use super::Admissions;
 use super::booking::{PAUSED, Phase};
+use super::course::EXPIRED;
 use super::reasons::exclusion;
-use crate::report::Regarding;
+use crate::report::{Regarding, WHEN_WRITTEN};
 
 pub struct Status {
     pub created: Time,
@@ -34,10 +35,16 @@ impl Admissions {
                 exclusion(case).map(|it| (it.reason.into(), it.message))
             }
             _ if case.is_in_line() => None,
-            (_, Some((reason, message))) => {
-                Some((reason.into(), format!("{}.", message.trim_end_matches('.'))))
+            (_, reason)
+                if application.is_paused()
+                    && reason.is_none_or(|it| ![PAUSED, EXPIRED].contains(&it.0)) =>
+            {
+                Some((PAUSED.into(), "its label says so.".into()))
             }
-            _ if application.is_paused() => Some((PAUSED.into(), "its label says so.".into())),
+            (_, Some((reason, message))) => {
+                let cause = message.split(WHEN_WRITTEN).next().unwrap_or_default();
+                Some((reason.into(), format!("{}.", cause.trim_end_matches('.'))))
+            }
             _ => None,
         };
         let casts = case.party.iter().flat_map(|party| &party.casts);

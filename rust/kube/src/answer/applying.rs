@@ -11,7 +11,7 @@ use super::{Asker, Refusal};
 use crate::admission::{Door, slot};
 use crate::clock::format_second;
 use crate::names::{self, quoted};
-use crate::read::{Kind, Source, check_fields, complete};
+use crate::read::{Kind, Source, check_fields, check_quantities, complete};
 use crate::report::suggest;
 use crate::scheduler::Scheduler;
 
@@ -50,14 +50,13 @@ impl Scheduler {
         &mut self,
         objects: Vec<Value>,
         asker: &Asker,
-        now: Time,
     ) -> Result<(BTreeSet<Title>, Vec<String>), Refusal> {
         let door = Door::new(&self.settings_text).expect("they are in force");
         let door = door.in_pool(self.grouping.pool.name().map_or("", Name::as_str));
         let mut applying = Applying {
             scheduler: self,
             door,
-            now,
+            now: asker.now,
             made: 0,
             new: BTreeSet::new(),
             notes: Vec::new(),
@@ -101,6 +100,9 @@ impl Applying<'_> {
             object["status"] =
                 if object["status"].is_null() { json!({}) } else { object["status"].take() };
         }
+        if is_new && kind == Kind::Pod {
+            self.leave_out_claims(&mut object);
+        }
         // An API server has given a pod its class in a dry run, and all else with it.
         if is_new && kind == Kind::Pod && text(&object, "/status/qosClass").is_empty() {
             self.default_pod(&mut object)?;
@@ -114,6 +116,9 @@ impl Applying<'_> {
             .try_for_each(|it| json_patch::patch(&mut object, it))
             .map_err(|it| it.to_string())?;
 
+        let uid = Name::from(text(&object, "/metadata/uid"));
+        let is_suspended = |it: &Scheduler| it.grouping.job(&uid).map(|job| job.facts.is_suspended);
+        let was_suspended = is_suspended(self.scheduler);
         self.scheduler.take_log();
         let line = json!({"type": "MODIFIED", "object": object}).to_string();
         self.scheduler.ingest(kind, line.as_bytes()).map_err(|it| it.to_string())?;
@@ -123,6 +128,9 @@ impl Applying<'_> {
         }
         match kind {
             Kind::Pod if is_new => self.note_pod(&object),
+            _ if [was_suspended, is_suspended(self.scheduler)] == [Some(false), Some(true)] => {
+                self.stop_job(&object)
+            }
             Kind::Job | Kind::Owner(_) => self.make_pods(kind, &object)?,
             _ => {}
         }
@@ -132,6 +140,15 @@ impl Applying<'_> {
     /// `None` for one that Muster does not read.
     fn kind_of(&self, object: &Value) -> Result<Option<Kind>, String> {
         let (version, kind) = (text(object, "/apiVersion"), text(object, "/kind"));
+        let mut owners = self.scheduler.grouping.kinds.iter().map(|it| &it.kind);
+        let meant = owners.find(|it| it.eq_ignore_ascii_case(kind)).filter(|it| *it != kind);
+        if meant.is_some() || !kind.starts_with(|it: char| it.is_ascii_uppercase()) {
+            return Err(format!(
+                "kind: there is no {}, and case counts{}",
+                quoted(kind),
+                suggest(&meant.cloned())
+            ));
+        }
         let owner = self.scheduler.grouping.kinds.iter().find(|it| it.kind == kind);
         let plural = owner.map_or_else(|| plural(kind), |it| it.plural.to_string());
         let parts = |source: &'_ Source| {
@@ -174,6 +191,7 @@ impl Applying<'_> {
             return Err("spec.containers: a pod needs at least one".into());
         }
         let Scheduler { engine, grouping, .. } = &*self.scheduler;
+        check_quantities(&pod["spec"])?;
         complete(&mut pod["spec"], true);
         let stated = Some(text(pod, "/spec/priorityClassName")).filter(|it| !it.is_empty());
         if let Some(name) = stated.or(grouping.default_priority_class.as_deref()) {
@@ -192,6 +210,19 @@ impl Applying<'_> {
         let containers = pod["spec"]["containers"].as_array_mut().into_iter().flatten();
         containers.for_each(|it| *slot(it, &["env"]) = json!([card]));
         Ok(())
+    }
+
+    /// Those that would be made from templates. The pod would otherwise wait for them.
+    fn leave_out_claims(&mut self, pod: &mut Value) {
+        let name = title_of(pod).reference();
+        for (list, source) in
+            [("resourceClaims", "resourceClaimTemplateName"), ("volumes", "ephemeral")]
+        {
+            let items = pod.get_mut("spec").and_then(|spec| spec.get_mut(list)?.as_array_mut());
+            if items.is_some_and(|it| it.extract_if(.., |it| !it[source].is_null()).count() > 0) {
+                self.notes.push(format!("The claims of {name} do not exist yet, so their devices or volumes are not counted."));
+            }
+        }
     }
 
     fn note_pod(&mut self, pod: &Value) {

@@ -1,18 +1,20 @@
 //! When waiting work should start.
 
 use itertools::Itertools;
-use muster_engine::model::{Name, Span, Time};
-use muster_engine::{Curtain, PodTurn, Rehearsal};
+use muster_engine::model::{Name, Span};
+use muster_engine::{Curtain, PodTurn, Rehearsal, Searches};
 use rustc_hash::FxHashMap;
 
-use super::jobs::{Row, State};
+use super::Asker;
+use super::jobs::{CLOSED_NODES, Row, State};
 use super::subject::{POD, Subject};
 use crate::clock::{format_second, format_span};
 use crate::report::Outlook;
 use crate::scheduler::Scheduler;
 
-/// About a quarter of a second.
-const BUDGET: u64 = 750_000;
+/// About a second, and a quarter of one.
+const BUDGET: u64 = 3_000_000;
+const THRIFTY_BUDGET: u64 = 750_000;
 const HORIZON: Span = Span::seconds(90 * 24 * 3600);
 /// Work with one of these starts when other work has made way. Any other waits for someone to act.
 const FORESEEABLE: [&str; 6] = [
@@ -30,8 +32,9 @@ impl Scheduler {
     pub(super) fn estimate(
         &mut self,
         mut jobs: Vec<(&Subject, &mut Row)>,
-        now: Time,
+        asker: &Asker,
     ) -> Vec<Option<String>> {
+        let now = asker.now;
         let mut awaited: FxHashMap<Name, usize> = FxHashMap::default();
         for (index, (subject, _)) in
             jobs.iter().enumerate().filter(|(_, (_, row))| is_foreseeable(row))
@@ -44,11 +47,15 @@ impl Scheduler {
         }
         let (wanted, mut starts, mut seen) =
             (awaited.values().unique().count(), FxHashMap::default(), 0);
+        let budget = if asker.is_thrifty { THRIFTY_BUDGET } else { BUDGET };
         let (curtain, blur) = match wanted {
             0 => (Curtain::Quiet, Span(0)),
             _ => {
+                if asker.is_thrifty {
+                    self.engine.limit_searches(Searches::None);
+                }
                 let mut rehearsal = Rehearsal::new(&mut self.engine);
-                let curtain = rehearsal.run((now + HORIZON, None), BUDGET, |it| {
+                let curtain = rehearsal.run((now + HORIZON, None), budget, |it| {
                     let news = &it.happenings[std::mem::replace(&mut seen, it.happenings.len())..];
                     for each in news.iter().filter(|each| matches!(each.turn, PodTurn::Started)) {
                         awaited
@@ -65,7 +72,7 @@ impl Scheduler {
             let (start, basis) = match (starts.get(&index), curtain) {
                 _ if row.state == State::Starting => (Some(format_second(now)), "it has its room".to_owned()),
                 _ if !row.waits() => return None,
-                (Some(&start), _) => (Some(format_second(start)), basis(start.since(now), blur)),
+                (Some(&start), _) => (Some(format_second(start)), basis(start.since(now), blur, asker)),
                 _ if row.outlook == Some(Outlook::Never) => (None, "it will not start until something is changed".into()),
                 _ if !is_foreseeable(row) => (None, "it waits for something other than room".into()),
                 (None, Curtain::Effort) if held.is_some() => (held, "by then the room that is held for it will be clear".into()),
@@ -82,17 +89,23 @@ impl Scheduler {
 
 fn is_foreseeable(row: &Row) -> bool {
     row.outlook == Some(Outlook::NotYet)
+        && row.message.as_deref() != Some(CLOSED_NODES)
         && row.reason.as_deref().is_some_and(|it| FORESEEABLE.contains(&it))
 }
 
-fn basis(wait: Span, blur: Span) -> String {
+fn basis(wait: Span, blur: Span, asker: &Asker) -> String {
     let minutes = Span::seconds(blur.0.div_ceil(60_000) * 60);
     let roughly = (blur >= Span::seconds(1))
         .then(|| format!(". It may be up to about {} sooner", format_span(minutes)));
     match wait < Span::seconds(1) {
         true => "nothing keeps it any longer".to_owned(),
         false => format!(
-            "if other work uses all of its time limit and grace period, and nothing new is submitted{}",
+            "if other work uses all of its time limit and grace period, and nothing new is submitted{}{}",
+            if asker.is_thrifty {
+                "; on so large a cluster, later holds and evictions are left out"
+            } else {
+                ""
+            },
             roughly.unwrap_or_default()
         ),
     }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use muster_engine::model::{DEFAULT_QUEUE, Name};
 use serde_json::{Value, json};
 
-use super::jobs::{LineUps, Row, State};
+use super::jobs::{Row, Shared, State};
 use super::subject::{GANG, POD, QUEUE, Subject, Title, is_called};
 use super::{Asker, Refusal};
 use crate::clock::format_second;
@@ -50,8 +50,8 @@ impl Scheduler {
     }
 
     fn explain_job(&mut self, subject: &Subject, asker: &Asker) -> Result<Value, Refusal> {
-        let mut line_ups = LineUps::default();
-        let mut row = self.row(subject, &mut line_ups, asker);
+        let mut shared = Shared::default();
+        let mut row = self.row(subject, &mut shared, asker);
         let (evictions, last_queue) = self.evictions_of(subject, asker);
         let is_suspended = subject
             .uid
@@ -100,12 +100,13 @@ impl Scheduler {
         let part_of = whole.map(|(title, _)| title).filter(|it| *it != subject.title);
 
         let before = row.position.map_or(0, |position| position - 1);
-        let ahead = line_ups.of(&row.queue, self).0[before.saturating_sub(AHEAD)..before].to_vec();
+        let ahead =
+            shared.line_up(&row.queue, self).0[before.saturating_sub(AHEAD)..before].to_vec();
         let ahead = ahead
             .into_iter()
-            .map(|it| self.row(&self.completed(it), &mut line_ups, asker))
+            .map(|it| self.row(&self.completed(it), &mut shared, asker))
             .collect_vec();
-        let estimate = self.estimate(vec![(subject, &mut row)], asker.now).remove(0);
+        let estimate = self.estimate(vec![(subject, &mut row)], asker).remove(0);
         let more = json!({
             "estimate": estimate,
             "ahead": ahead,
@@ -118,10 +119,10 @@ impl Scheduler {
     }
 
     fn explain_queue(&mut self, name: &Name, asker: &Asker) -> Result<Value, Refusal> {
-        let (queue, below, mut line_ups) =
-            (self.find_queue(name)?, self.queues_under(name), LineUps::default());
+        let (queue, below, mut shared) =
+            (self.find_queue(name)?, self.queues_under(name), Shared::default());
         let subjects = self.subjects(|_| true, true);
-        let jobs = subjects.iter().map(|it| (it, self.row(it, &mut line_ups, asker)));
+        let jobs = subjects.iter().map(|it| (it, self.row(it, &mut shared, asker)));
         let mut jobs =
             jobs.filter(|(_, row)| row.waits() && below.contains(&row.queue)).collect_vec();
         jobs.sort_by_key(|(_, row)| (row.position.is_none(), row.position));
@@ -139,7 +140,7 @@ impl Scheduler {
         );
         let mut first = jobs.first_mut();
         let estimate = first.iter_mut().map(|(subject, row)| (*subject, row)).collect_vec();
-        let estimate = self.estimate(estimate, asker.now).pop().flatten();
+        let estimate = self.estimate(estimate, asker).pop().flatten();
         let (reason, message, outlook) =
             match (&queue["problem"], first.as_ref().map(|(_, row)| row)) {
                 (Value::Null, None) => {
@@ -205,8 +206,10 @@ impl Scheduler {
         let below = uid.iter().flat_map(|uid| self.grouping.owners_below(uid));
         let own = below.map(|job| Title::new(job.namespace, &job.kind.kind, &job.facts.name));
         let own = own.chain([title.clone()]).collect_vec();
-        let since =
+        let of_job =
             uid.as_ref().and_then(|uid| self.grouping.job(uid)).map(|job| job.facts.created);
+        let own_pod = subject.workloads.first().filter(|_| title.kind == POD);
+        let since = own_pod.map_or(of_job, |&id| self.engine.survey(id, uid.as_deref()).created);
         let records = self.reporter.archive.newest_first().filter(|(namespace, it)| {
             **namespace == title.namespace && since.is_none_or(|since| since <= it.time)
         });
@@ -247,23 +250,11 @@ fn titles(namespace: &Name, victim: &PastVictim) -> impl Iterator<Item = Title> 
 fn eviction(record: &PastEviction, pods: usize, asker: &Asker) -> Value {
     let by = record.claimant.as_ref();
     let seen = by.filter(|it| asker.sees(&it.namespace));
-    let message = match (by, seen) {
-        (Some(it), None) => without_claimant(&record.message, &it.namespace, &it.name),
-        _ => record.message.to_string(),
-    };
     json!({
         "time": format_second(record.time),
         "cause": record.cause,
-        "message": message,
+        "message": asker.redact(&record.message),
         "pods": pods,
         "by": by.map(|by| json!({"namespace": seen.map(|it| &it.namespace), "name": seen.map(|it| &it.name), "queue": by.queue})),
     })
-}
-
-/// For an eviction's message.
-pub fn without_claimant(message: &str, namespace: &str, name: &str) -> String {
-    let unnamed = |message: String, kind| {
-        message.replace(&format!("{kind} {namespace}/{name} of"), "another namespace's work in")
-    };
-    ["gang", "pod"].into_iter().fold(message.to_owned(), unnamed)
 }

@@ -8,7 +8,7 @@ use muster_engine::{Curtain, PodTurn, Rehearsal};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::jobs::LineUps;
+use super::jobs::Shared;
 use super::what_if::cause;
 use super::{Asker, Refusal, number};
 use crate::clock::format_second;
@@ -74,19 +74,19 @@ impl Scheduler {
             json!({
                 "time": format_second(time), "event": event, "namespace": title.namespace, "kind": title.kind, "name": title.name,
                 "queue": pods[0].queue, "pods": pods.len(), "gpus": number(pods.iter().fold(Amount::ZERO, |sum, it| sum + it.gpus)),
-                "cause": (event == "evict").then(|| cause(&pods[0].turn, &pods[0].node, asker).0),
+                "cause": (event == "evict").then(|| cause(&pods[0].turn, asker).0),
             })
         });
         let events = events.collect_vec();
         let point = |(time, (gpus, pods)): (Time, (Amount, u32))| json!({"time": format_second(time), "gpus": number(gpus), "waitingPods": pods});
-        let (subjects, mut line_ups) = (self.subjects(|_| true, true), LineUps::default());
+        let (subjects, mut shared) = (self.subjects(|_| true, true), Shared::default());
         Ok(json!({
             "until": format_second(happenings.last().map_or(asker.now, |it| it.time)),
             "stoppedBy": stopped_by,
             "gpus": number(self.engine.capacity().gpus()),
             "events": events,
             "series": series.into_iter().map(point).collect_vec(),
-            "waiting": subjects.iter().map(|it| self.row(it, &mut line_ups, asker)).collect_vec(),
+            "waiting": subjects.iter().map(|it| self.row(it, &mut shared, asker)).collect_vec(),
         }))
     }
 }

@@ -1,8 +1,8 @@
 //! How one job stands, and the list of them.
 
 use itertools::Itertools;
-use muster_engine::WorkloadSurvey;
 use muster_engine::model::{Amount, DEFAULT_QUEUE, Explanation, Figures, Name, Time};
+use muster_engine::{Reopened, WorkloadId, WorkloadSurvey};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,9 +10,12 @@ use serde_json::Value;
 use super::subject::{POD, Subject, Title};
 use super::{Asker, Refusal, number};
 use crate::clock::format_second;
+use crate::names;
 use crate::read::is_stand_in;
 use crate::report::{GATED, Outlook, WHEN_WRITTEN};
 use crate::scheduler::Scheduler;
+
+pub const CLOSED_NODES: &str = "the nodes that are open could not take it even if they were empty, and it needs some that are cordoned or not ready. It can start when those are back; `muster nodes` shows which they are.";
 
 #[derive(Deserialize)]
 pub struct Filter {
@@ -60,9 +63,13 @@ pub struct Row {
     ends_by: Option<String>,
 }
 
-/// By queue, the jobs in the order of their turns, and the position of each.
+/// What the rows of one answer share.
 #[derive(Default)]
-pub struct LineUps(FxHashMap<Name, (Vec<Subject>, FxHashMap<Title, usize>)>);
+pub struct Shared {
+    /// By queue, the jobs in the order of their turns, and the position of each.
+    queues: FxHashMap<Name, (Vec<Subject>, FxHashMap<Title, usize>)>,
+    reopened: Option<Option<Reopened>>,
+}
 
 #[derive(Serialize)]
 pub struct Listing {
@@ -70,13 +77,13 @@ pub struct Listing {
     jobs: Vec<Row>,
 }
 
-impl LineUps {
-    pub fn of(
+impl Shared {
+    pub fn line_up(
         &mut self,
         queue: &Name,
         scheduler: &Scheduler,
     ) -> &(Vec<Subject>, FxHashMap<Title, usize>) {
-        self.0.entry(queue.clone()).or_insert_with(|| {
+        self.queues.entry(queue.clone()).or_insert_with(|| {
             let titles =
                 scheduler.engine.line_up(queue).into_iter().filter_map(|id| scheduler.title_of(id));
             let titles = titles.unique_by(|(title, _)| title.clone());
@@ -118,9 +125,9 @@ impl Scheduler {
     pub(super) fn jobs(&mut self, filter: &Filter, asker: &Asker) -> Result<Listing, Refusal> {
         filter.queue.iter().try_for_each(|name| self.find_queue(name).map(drop))?;
         let queues = filter.queue.as_ref().map(|name| self.queues_under(name));
-        let (subjects, mut line_ups) =
-            (self.subjects(|it| asker.asks_about(it), filter.waiting), LineUps::default());
-        let mut jobs = subjects.iter().map(|it| self.row(it, &mut line_ups, asker)).collect_vec();
+        let (subjects, mut shared) =
+            (self.subjects(|it| asker.asks_about(it), filter.waiting), Shared::default());
+        let mut jobs = subjects.iter().map(|it| self.row(it, &mut shared, asker)).collect_vec();
         jobs.retain(|row| {
             (row.waits() || !filter.waiting)
                 && queues.as_ref().is_none_or(|it| it.contains(&row.queue))
@@ -131,7 +138,7 @@ impl Scheduler {
         Ok(Listing { total, jobs })
     }
 
-    pub(super) fn row(&mut self, subject: &Subject, line_ups: &mut LineUps, asker: &Asker) -> Row {
+    pub(super) fn row(&mut self, subject: &Subject, shared: &mut Shared, asker: &Asker) -> Row {
         let only = subject.uid.as_deref().filter(|_| subject.title.kind == POD);
         let surveys =
             subject.workloads.iter().map(|&id| self.engine.survey(id, only)).collect_vec();
@@ -186,14 +193,13 @@ impl Scheduler {
             None => first.and_then(|(&id, _)| self.engine.explain_workload(id)),
         };
         if let Some((reason, message)) = stated.as_ref().and_then(|it| it.hindrance.as_ref()) {
-            row.tell(reason, message);
+            row.tell(reason, &asker.redact(message));
             row.outlook = Some(Outlook::of_name(reason));
             row.state = if reason == "Paused" { State::Paused } else { State::Waiting };
             (row.started, row.ends_by) = (None, None);
         } else if let Some(explanation) = explanation {
-            let wording = self.reporter.word(&discreet(explanation.clone(), asker));
-            row.tell(wording.reason, &wording.message);
-            row.outlook = Some(Outlook::of(&explanation.reason));
+            let waiter = first.map(|(&id, _)| (id, only));
+            self.tell_cause(&mut row, discreet(explanation, asker), waiter, shared);
             row.state = match row.state {
                 State::Running => State::Partial,
                 State::Finished => State::Waiting,
@@ -208,9 +214,43 @@ impl Scheduler {
         if row.waits() {
             let whole = first.filter(|_| only.is_some()).and_then(|(&id, _)| self.title_of(id));
             let title = whole.as_ref().map_or(&subject.title, |(title, _)| title);
-            row.position = line_ups.of(&row.queue, self).1.get(title).copied();
+            row.position = shared.line_up(&row.queue, self).1.get(title).copied();
         }
         row
+    }
+
+    /// What no wait would help with is the truer cause, and closed nodes are no such thing.
+    fn tell_cause(
+        &mut self,
+        row: &mut Row,
+        explanation: Explanation,
+        waiter: Option<(WorkloadId, Option<&str>)>,
+        shared: &mut Shared,
+    ) {
+        let (wording, outlook) =
+            (self.reporter.word(&explanation), Outlook::of(&explanation.reason));
+        let is_about_nodes = outlook == Outlook::NotYet || wording.reason == "Unschedulable";
+        let lasting = waiter.filter(|_| is_about_nodes).and_then(|waiter| {
+            let reopened =
+                shared.reopened.get_or_insert_with(|| self.engine.reopened(&names::CLOSING));
+            self.engine.lasting_obstacle(waiter, reopened.as_mut())
+        });
+        let is_any_closed = matches!(shared.reopened, Some(Some(_)));
+        row.outlook = Some(match lasting {
+            Some(Some(lasting)) => {
+                let wording = self.reporter.word(&lasting);
+                row.tell(wording.reason, &wording.message);
+                Outlook::of(&lasting.reason)
+            }
+            Some(None) if outlook == Outlook::Never && is_any_closed => {
+                row.tell(wording.reason, CLOSED_NODES);
+                Outlook::NotYet
+            }
+            _ => {
+                row.tell(wording.reason, &wording.message);
+                outlook
+            }
+        });
     }
 
     /// How many of the pods that the engine takes for bound only keep room in this cluster.

@@ -51,6 +51,21 @@ fn pod(job: &Value, kind: &OwnerKind, Part { role, template, .. }: &Part, number
 }
 
 impl Applying<'_> {
+    /// For one that its user suspends.
+    pub fn stop_job(&mut self, job: &Value) {
+        let (title, uid) = (title_of(job), text(job, "/metadata/uid").into());
+        let own = self.scheduler.grouping.pods_below(&uid).into_iter().map(|(uid, _)| uid);
+        let pods = own.chain(self.scheduler.desk.guests_of(&uid)).cloned().collect_vec();
+        pods.iter().for_each(|pod| self.delete_pod(&title.namespace, pod));
+        self.scheduler.desk.forget(&uid);
+        self.notes.push(format!("{} would be suspended, and its pods deleted.", title.reference()));
+    }
+
+    fn delete_pod(&mut self, namespace: &str, uid: &str) {
+        let line = json!({"type": "DELETED", "object": {"metadata": {"namespace": namespace, "uid": uid}}});
+        self.scheduler.ingest(Kind::Pod, line.to_string().as_bytes()).expect("it is an event");
+    }
+
     /// For an owner that has just been applied. One that exists gains or loses pods only if it has one role.
     pub fn make_pods(&mut self, kind: Kind, job: &Value) -> Result<(), String> {
         let (title, uid) = (title_of(job), text(job, "/metadata/uid").into());
@@ -107,10 +122,8 @@ impl Applying<'_> {
             (present.len() as u32..size(part)).map(move |number| pod(job, kind, part, number))
         };
         let pods = parts.iter().flat_map(numbers).collect_vec();
-        for uid in present.iter().skip(size(&parts[0]) as usize) {
-            self.scheduler.engine.forget_pod(uid, true);
-            self.scheduler.grouping.forget_pod(uid);
-        }
+        let surplus = present.iter().skip(size(&parts[0]) as usize);
+        surplus.for_each(|uid| self.delete_pod(&title.namespace, uid));
         if !present.is_empty() {
             self.notes.push(format!("{name} keeps the pods that it has as they are; a change of its template is not followed."));
         }

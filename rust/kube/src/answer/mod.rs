@@ -14,6 +14,7 @@ mod queues;
 mod subject;
 mod what_if;
 
+use muster_engine::Searches;
 use muster_engine::model::{Amount, Name, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -23,6 +24,8 @@ use crate::scheduler::Scheduler;
 
 /// How many steps the engine may take to give all that waits its reason.
 const MOST_STEPS: usize = 1000;
+/// About as many running pods. A search of more takes tens of milliseconds, and a rehearsal may make hundreds.
+const AFFORDABLE_SEARCH: u64 = 20_000;
 
 #[derive(Deserialize)]
 struct Question {
@@ -31,6 +34,9 @@ struct Question {
     namespace: Option<Name>,
     /// The namespaces that the asker may see, if not all.
     visible: Option<Vec<Name>>,
+    /// Whatever it costs.
+    #[serde(default)]
+    thorough: bool,
 }
 
 #[derive(Deserialize)]
@@ -76,11 +82,25 @@ struct Asker {
     namespace: Option<Name>,
     visible: Option<Vec<Name>>,
     now: Time,
+    /// The cluster is too large for every search to be rehearsed.
+    is_thrifty: bool,
 }
 
 impl Asker {
     fn sees(&self, namespace: &str) -> bool {
         self.visible.as_ref().is_none_or(|all| all.iter().any(|it| it == namespace))
+    }
+
+    /// A message about an eviction, without a claimant that the asker may not see.
+    fn redact(&self, message: &str) -> String {
+        let hidden = [" for pod ", " for gang "].into_iter().find_map(|lead| {
+            let (before, rest) = message.split_once(lead)?;
+            let (claimant, after) = rest.rsplit_once(" of queue ")?;
+            (!self.sees(claimant.split_once('/')?.0)).then_some((before, after))
+        });
+        hidden.map_or(message.to_owned(), |(before, after)| {
+            format!("{before} for another namespace's work in queue {after}")
+        })
     }
 
     fn asks_about(&self, namespace: &str) -> bool {
@@ -117,13 +137,18 @@ impl Scheduler {
     }
 
     fn try_to_answer(&mut self, now: i64, question: &[u8]) -> Result<Vec<u8>, Refusal> {
-        let Question { topic, namespace, visible } = serde_json::from_slice(question)
+        let Question { topic, namespace, visible, thorough } = serde_json::from_slice(question)
             .map_err(|cause| Refusal::bad_input(format!("the question cannot be read: {cause}")))?;
         if !self.is_synced() {
             let refusal = Refusal::bad_input("Muster is still listing the cluster".into());
             return Err(Refusal { kind: "NotReady", ..refusal });
         }
-        let asker = &Asker { namespace, visible, now: Time(now) };
+        let is_thorough = thorough || matches!(topic, Topic::Forecast(_));
+        let is_thrifty = !is_thorough && self.engine.search_cost() > AFFORDABLE_SEARCH;
+        if is_thrifty {
+            self.engine.limit_searches(Searches::None);
+        }
+        let asker = &Asker { namespace, visible, now: Time(now), is_thrifty };
         self.decide_all(asker.now);
         Ok(match topic {
             Topic::Queues => text(dated(self.queues(), asker)),

@@ -141,7 +141,8 @@ impl Scheduler {
                 workloads.extend(pods.filter_map(|(pod, _)| self.engine.workload_of(pod)));
                 let waiting =
                     self.admissions.gang_of(uid).into_iter().chain(self.suspensions.gang_of(uid));
-                workloads.extend(waiting.filter_map(|it| gang(&it.name)));
+                let waiting = waiting.filter_map(|it| gang(&it.name));
+                workloads.extend(waiting.filter(|&id| self.engine.members(id).next().is_some()));
             }
         }
         Subject { workloads: workloads.into_iter().unique().collect(), title, uid }

@@ -5,13 +5,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use muster_engine::model::{Amount, Eviction, Name, NodeSpec, Taint, TaintEffect};
-use muster_engine::{Curtain, Happening, PodTurn, Rehearsal};
+use muster_engine::model::{Amount, Name, NodeSpec, Taint, TaintEffect};
+use muster_engine::{Curtain, Happening, PodTurn, Rehearsal, Searches};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::explain::{with, without_claimant};
-use super::jobs::{LineUps, Row};
+use super::explain::with;
+use super::jobs::{Row, Shared};
 use super::subject::{Subject, Title};
 use super::{Asker, Refusal, number};
 use crate::names;
@@ -19,8 +19,10 @@ use crate::report::{cause_name, eviction_message, pods};
 use crate::scheduler::Scheduler;
 use crate::settings::Settings;
 
-/// About five seconds.
-const BUDGET: u64 = 15_000_000;
+/// About twenty seconds.
+const BUDGET: u64 = 60_000_000;
+/// About one search of the largest cluster.
+const THRIFTY_BUDGET: u64 = 400_000;
 
 #[derive(Deserialize)]
 pub struct Change {
@@ -46,21 +48,32 @@ fn gpus<'h>(pods: impl Iterator<Item = &'h Happening>) -> Value {
 impl Scheduler {
     pub(super) fn what_if(&mut self, change: Change, asker: &Asker) -> Result<Value, Refusal> {
         change.drain.iter().try_for_each(|name| self.find_node(name))?;
-        let mut rehearsal = Rehearsal::new(&mut self.engine);
-        let was_settled = rehearsal.settle(BUDGET) == Curtain::Quiet;
-        let now = rehearsal.now();
-        let before = self.waiting_reasons(asker);
+        let was_settled = Rehearsal::new(&mut self.engine).settle(BUDGET) == Curtain::Quiet;
+        let (before, faults) = (self.waiting_reasons(asker), self.queue_faults());
 
         change.settings.iter().try_for_each(|settings| self.try_settings(settings))?;
-        let (new, mut notes) = self.apply(change.objects, asker, now)?;
+        let (new, mut notes) = self.apply(change.objects, asker)?;
         change.drain.iter().for_each(|name| self.cordon(name));
-        self.catch_up(now);
+        self.catch_up(asker.now);
+        if asker.is_thrifty {
+            self.engine.limit_searches(Searches::InTurn);
+        }
         let mut rehearsal = Rehearsal::new(&mut self.engine);
-        let others: usize = change.drain.iter().map(|name| rehearsal.drain(name)).sum();
-        if rehearsal.settle(BUDGET) != Curtain::Quiet || !was_settled {
+        let others = rehearsal.drain(&change.drain);
+        let is_settled = rehearsal.settle(if asker.is_thrifty { THRIFTY_BUDGET } else { BUDGET })
+            == Curtain::Quiet;
+        if !is_settled {
+            // What has been decided is seen through.
+            rehearsal.engine.limit_searches(Searches::None);
+            rehearsal.settle(BUDGET);
+        }
+        let happenings = std::mem::take(&mut rehearsal.happenings);
+        notes.extend(self.queue_faults().into_iter().filter(|it| !faults.contains(it)));
+        if asker.is_thrifty {
+            notes.push("On so large a cluster, only the first consequences are worked out: work that waits afterwards might still evict in its turn. --thorough follows that too, and takes longer.".into());
+        } else if !is_settled || !was_settled {
             notes.push("More would happen than can be worked out in one answer, so this is only the beginning.".into());
         }
-        let (happenings, now) = (std::mem::take(&mut rehearsal.happenings), rehearsal.now());
         if others > 0 {
             notes.push(format!("What is drained also has {} of other schedulers or of DaemonSets, which are not followed.", pods(others as u32)));
         }
@@ -88,7 +101,7 @@ impl Scheduler {
                 start.push(with(&Row::of_title(title, &first.queue, asker), more));
             }
             if let Some(first) = evicted.first() {
-                let (cause, why) = cause(&first.turn, &first.node, asker);
+                let (cause, why) = cause(&first.turn, asker);
                 let more = json!({
                     "state": "Stopping", "pods": evicted.len(), "gpus": gpus(evicted.iter().copied()), "nodes": nodes(evicted),
                     "cause": cause, "why": why.filter(|_| asker.sees(&title.namespace)), "restarts": !pods.is_empty(),
@@ -97,8 +110,8 @@ impl Scheduler {
             }
         }
 
-        let (subjects, mut line_ups) = (self.subjects(|_| true, true), LineUps::default());
-        let rows = subjects.iter().map(|it| (it, self.row(it, &mut line_ups, asker)));
+        let (subjects, mut shared) = (self.subjects(|_| true, true), Shared::default());
+        let rows = subjects.iter().map(|it| (it, self.row(it, &mut shared, asker)));
         let is_news = |(Subject { title, .. }, row): &(&Subject, Row)| {
             let is_hit = fates.get(title).is_some_and(|it| !it.evicted.is_empty());
             row.waits() && (is_hit || new.contains(title) || before.get(title) != Some(&row.reason))
@@ -106,7 +119,7 @@ impl Scheduler {
         let mut waiting = rows.filter(is_news).collect_vec();
         let own = waiting.iter_mut().filter(|(it, _)| new.contains(&it.title));
         let mut estimates =
-            self.estimate(own.map(|(it, row)| (*it, row)).collect(), now).into_iter();
+            self.estimate(own.map(|(it, row)| (*it, row)).collect(), asker).into_iter();
         let wait = waiting.iter().map(|(subject, row)| {
             let is_new = new.contains(&subject.title);
             with(
@@ -118,11 +131,21 @@ impl Scheduler {
     }
 
     fn waiting_reasons(&mut self, asker: &Asker) -> BTreeMap<Title, Option<Name>> {
-        let (subjects, mut line_ups) = (self.subjects(|_| true, true), LineUps::default());
+        let (subjects, mut shared) = (self.subjects(|_| true, true), Shared::default());
         subjects
             .into_iter()
-            .map(|it| (it.title.clone(), self.row(&it, &mut line_ups, asker).reason))
+            .map(|it| (it.title.clone(), self.row(&it, &mut shared, asker).reason))
             .collect()
+    }
+
+    fn queue_faults(&self) -> Vec<String> {
+        let queues = self.queues();
+        let faults = queues["queues"].as_array().into_iter().flatten().flat_map(|queue| {
+            let name = queue["name"].as_str().unwrap_or_default();
+            let faults = [&queue["problem"]["message"], &queue["conflict"]].into_iter();
+            faults.filter_map(Value::as_str).map(move |it| format!("Queue {name}: {it}"))
+        });
+        faults.collect()
     }
 
     pub(super) fn try_settings(&mut self, settings: &Value) -> Result<(), Refusal> {
@@ -155,19 +178,14 @@ impl Scheduler {
 }
 
 /// Its name as in an EvictionRecord, and its message.
-pub fn cause(turn: &PodTurn, node: &Name, asker: &Asker) -> (&'static str, Option<String>) {
+pub fn cause(turn: &PodTurn, asker: &Asker) -> (&'static str, Option<String>) {
     match turn {
         PodTurn::Evicted { why: Some(why), .. } => {
-            let message = match (&**why, eviction_message(why)) {
-                (Eviction::Displaced { by, .. }, message) if !asker.sees(&by.name.namespace) => {
-                    without_claimant(&message, &by.name.namespace, &by.name.name)
-                }
-                (_, message) => message,
-            };
-            (cause_name(why).0, Some(message))
+            (cause_name(why).0, Some(asker.redact(&eviction_message(why))))
         }
-        PodTurn::Evicted { why: None, .. } => {
-            ("NodeDrain", Some(format!("node {node} is drained")))
+        PodTurn::Evicted { why: None, returns: true } => ("NodeDrain", Some("its node is drained".into())),
+        PodTurn::Evicted { why: None, returns: false } => {
+            ("NodeDrain", Some("a node of it is drained, and it has no owner, or its Job no retries, to make its pods again".into()))
         }
         PodTurn::Started | PodTurn::Ended => ("TimeLimit", Some("its time would be up".into())),
     }

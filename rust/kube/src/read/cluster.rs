@@ -93,9 +93,7 @@ impl Object for Node {
         let pool = to.grouping.pool.name();
         taints.retain(|taint| taint.key != names::POOL || Some(&taint.value) != pool);
         let is_ours = to.other_pool(&self.metadata).is_none();
-        let closes = |taint: &Taint| {
-            [names::CORDONED, names::NOT_READY, names::UNREACHABLE].contains(&taint.key.as_str())
-        };
+        let closes = |taint: &Taint| names::CLOSING.contains(&taint.key.as_str());
         let capacity = round_as_the_kubelet_does(&self.status.allocatable.amounts().collect());
         let is_marked = self.metadata.annotations.get(names::OVERCOMMIT).is_some();
         let units =

@@ -44,7 +44,7 @@ use serde_json::value::RawValue;
 
 pub use self::cluster::RawTaint;
 pub use self::custom::queue_spec;
-pub use self::fields::check_fields;
+pub use self::fields::{check_fields, check_quantities};
 pub use self::foreign::Loose;
 pub use self::keys::reads_annotation;
 pub use self::kinds::{Kind, Source};

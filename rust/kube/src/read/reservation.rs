@@ -92,6 +92,13 @@ impl Spec {
     }
 }
 
+/// What its status would say is wrong with it.
+pub fn check(text: &str) -> Result<(), String> {
+    let Reservation { metadata, spec, .. } =
+        serde_json::from_str(text).map_err(|it| it.to_string())?;
+    spec.read(&metadata).flaw.map_or(Ok(()), |flaw| Err(flaw.to_string()))
+}
+
 impl Object for Reservation {
     fn meta(&self) -> &Meta {
         &self.metadata

@@ -1,10 +1,9 @@
 //! Whether waiting can be enough.
 
-use muster_engine::model::{Obstacle, Reason};
+use muster_engine::model::Reason;
 use serde::Serialize;
 
 use super::reason_name;
-use crate::names;
 
 /// Reasons that only a change to the job, its queue or the cluster ends.
 const FINAL: [&str; 6] = [
@@ -27,13 +26,6 @@ impl Outlook {
     pub fn of(reason: &Reason) -> Self {
         match reason {
             Reason::Gathering { reason, .. } | Reason::OnGrade { reason, .. } => Self::of(reason),
-            // Nodes come back from a cordon or a fault.
-            Reason::NoNodeSuits { obstacle: Obstacle::Taint(taint), .. }
-                if [names::CORDONED, names::NOT_READY, names::UNREACHABLE]
-                    .contains(&&*taint.key) =>
-            {
-                Self::NotYet
-            }
             Reason::Over(overrun) if overrun.is_hopeless() => Self::Never,
             Reason::NotGuaranteed { .. }
             | Reason::NoMinimum { .. }

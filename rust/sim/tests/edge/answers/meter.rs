@@ -99,6 +99,6 @@ fn a_new_meter_counts_what_happened_since_the_last_reading() {
     stage.run(594);
     stage.restart();
     stage.start_meter(Some((&last, 300)));
-    let wanted = json!({"stays": [0, 1000, 0], "goes": [0, 300, 0], "comes": [0, 599, 0]});
+    let wanted = json!({"stays": [0, 1000, 0], "goes": [0, 300, 0], "comes": [0, 600, 0]});
     assert_eq!(by("user", &stage.read_meter()), wanted);
 }
