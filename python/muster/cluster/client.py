@@ -23,6 +23,7 @@ JSON_PATCH = "application/json-patch+json"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 """A GET of this type is answered in it."""
 
+_MOST_THROTTLED_RETRIES = 10
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
 
@@ -72,6 +73,16 @@ class Client:
         if response.status == 401:
             await self.reload_credentials()
             response = await self._attempt(method, path, body, content_type, seconds, headers)
+        return response
+
+    async def request_patiently(self, method: str, path: str, body: bytes = b"") -> Response:
+        """For a command. A request that was turned away for the load is sent again."""
+        response = await self.request(method, path, body)
+        for _ in range(_MOST_THROTTLED_RETRIES):
+            if response.status != 429:
+                break
+            await anyio.sleep(response.retry_after or 1)
+            response = await self.request(method, path, body)
         return response
 
     async def send(

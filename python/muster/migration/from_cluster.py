@@ -3,8 +3,6 @@
 from collections.abc import AsyncIterator
 from urllib.parse import urlencode
 
-import anyio
-
 from muster import _native
 from muster.cluster.client import ApiError, Client, connect
 from muster.cluster.credentials import CredentialSource
@@ -13,7 +11,6 @@ from muster.migration.inventory import Inventory, encoded
 from muster.sandbox.api import Object
 
 _PAGE = 500
-_MOST_RETRIES = 5
 
 
 async def read_cluster(credentials: CredentialSource) -> Inventory:
@@ -73,11 +70,7 @@ async def _is_served(client: Client, root: str, plural: str) -> bool:
 
 
 async def _get(client: Client, path: str, expected: str) -> Object:
-    response = await client.request("GET", path)
-    for _ in range(_MOST_RETRIES):
-        if response.status == 429:
-            await anyio.sleep(response.retry_after or 1)
-            response = await client.request("GET", path)
+    response = await client.request_patiently("GET", path)
     if not response.ok:
         raise ApiError(response)
     try:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from urllib.parse import urlencode
 
-import anyio
 import orjson
 
 from muster.cluster.client import ApiError, Client
@@ -14,7 +13,6 @@ from muster.controllers.settings import KEY, LAST_GOOD, NAME
 from muster.sandbox.api import Object
 from muster.snapshots.writing import PAGE, Sink, Writer
 
-_MOST_RETRIES = 5
 _RIGHTS = "A snapshot takes the right to read the whole cluster, as an administrator has"
 
 
@@ -112,11 +110,7 @@ async def _is_served(client: Client, path: str) -> bool:
 
 
 async def _get(client: Client, path: str, expected: str) -> Object:
-    response = await client.request("GET", path)
-    for _ in range(_MOST_RETRIES):
-        if response.status == 429:
-            await anyio.sleep(response.retry_after or 1)
-            response = await client.request("GET", path)
+    response = await client.request_patiently("GET", path)
     if not response.ok:
         raise ApiError(response)
     try:

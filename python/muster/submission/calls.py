@@ -2,27 +2,18 @@
 
 from urllib.parse import urlencode
 
-import anyio
 import orjson
 
 from muster.answers import BadQuestion, Object, Unanswerable
 from muster.cluster.client import Client
 from muster.cluster.response import Response
 
-_MOST_RETRIES = 10
 _PAGE = 500
 _BAD_INPUT = (400, 404, 409, 422)
 
 
 async def call(client: Client, method: str, path: str, body: Object | None = None) -> Response:
-    """Only a request that was turned away for the load is sent again."""
-    encoded = orjson.dumps(body) if body else b""
-    response = await client.request(method, path, encoded)
-    for _ in range(_MOST_RETRIES):
-        if response.status == 429:
-            await anyio.sleep(response.retry_after or 1)
-            response = await client.request(method, path, encoded)
-    return response
+    return await client.request_patiently(method, path, orjson.dumps(body) if body else b"")
 
 
 def body_of(response: Response, doing: str) -> Object:

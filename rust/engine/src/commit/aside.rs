@@ -99,7 +99,8 @@ impl Engine {
         }
         lifted.extend(self.reservations.holds());
         let nodes = self.nodes_if_placed(id, ticket, &lifted).unwrap_or_default();
-        self.reservation_in_the_way(id, ticket, &nodes).map_or(Blocker::Room, Blocker::Reserved)
+        let reservation = self.reservation_in_the_way(id, ticket, |node| nodes.contains(&node));
+        reservation.map_or(Blocker::Room, |(name, _)| Blocker::Reserved(name))
     }
 
     /// Where a line's want would go in the free room, with its own privilege and the `lifted` holds.

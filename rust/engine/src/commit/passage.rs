@@ -1,6 +1,7 @@
 //! Who may use the room of a [reservation](super::reservations), before its start and after.
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::Engine;
 use super::aside::Privilege;
@@ -92,18 +93,21 @@ impl Engine {
         holds
     }
 
+    /// The one that keeps a line from room on the most of the nodes that count, and on how many.
     pub(super) fn reservation_in_the_way(
         &self,
         id: LineId,
         ticket: Ticket,
-        nodes: &[NodeId],
-    ) -> Option<Name> {
-        let passed =
-            [self.passable_reservations(id, ticket), self.reserved_for(id, ticket).holds].concat();
+        counts: impl Fn(NodeId) -> bool,
+    ) -> Option<(Name, usize)> {
+        let passed = self.passable_reservations(id, ticket).into_iter();
+        let passed: FxHashSet<_> = passed.chain(self.reserved_for(id, ticket).holds).collect();
         let is_in_the_way =
-            |hold: AllocationId| nodes.contains(&self.ledger[hold].node) && !passed.contains(&hold);
-        let mut all = self.reservations.all.iter();
-        all.find(|(_, it)| it.holds().any(is_in_the_way)).map(|(name, _)| name.clone())
+            |hold: &AllocationId| counts(self.ledger[*hold].node) && !passed.contains(hold);
+        let all = self.reservations.all.iter();
+        let all = all.map(|(name, it)| (name, it.holds().filter(is_in_the_way).count()));
+        let (name, nodes) = all.rev().max_by_key(|&(_, nodes)| nodes)?;
+        (nodes > 0).then(|| (name.clone(), nodes))
     }
 
     /// Gives up the room that is held for a line where a reservation has begun to need it.

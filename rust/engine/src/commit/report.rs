@@ -228,6 +228,17 @@ impl Engine {
         {
             (*fit, *scarcity) = (verdict.reach, Some(Scarcity::OutOfReach));
         }
+        drop(txn);
+        if matches!(explanation.reason, Reason::NoRoom { .. }) && !self.reservations.is_empty() {
+            let rules = &line.ask.want.offers()[0].shape.rules;
+            let suitable = self.placer.suitable(&self.ledger, rules).clone();
+            let in_the_way =
+                self.reservation_in_the_way(id, first, |it| suitable.contains(it.index()));
+            if let Some((reservation, nodes)) = in_the_way {
+                explanation.figures =
+                    Figures::KeptOut { figures: Box::new(explanation.figures), reservation, nodes };
+            }
+        }
         if let Some(by) = verdict.restraint {
             explanation.figures =
                 Figures::Restrained { figures: Box::new(explanation.figures), by };

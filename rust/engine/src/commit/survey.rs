@@ -230,9 +230,14 @@ impl Engine {
                 tariff.price(&each.collect()).gpus() + Amount::from_nanos(parts)
             };
             held = free_in(now).saturating_sub(free_in(later)).min(free);
-            let usable = kinds.iter().map(|it| tariff.cost(it).gpus().times(later.slots(it))).max();
+            let usable_in = |room: Room<'_>| {
+                kinds.iter().map(|it| tariff.cost(it).gpus().times(room.slots(it))).max()
+            };
             // What devices take is not among a pod's demands.
-            if let Some(usable) = usable.filter(|_| !has_devices && !spec.is_closed) {
+            let usable =
+                usable_in(now).zip(usable_in(later)).filter(|_| !has_devices && !spec.is_closed);
+            if let Some((unheld, usable)) = usable {
+                held = held.max(unheld.saturating_sub(usable)).min(free);
                 stranded = (free - held).saturating_sub(usable);
             }
         }

@@ -204,6 +204,12 @@ pub enum Figures {
         figures: Box<Figures>,
         by: Restraint,
     },
+    /// It may not use a reservation's room on so many of the nodes that suit it.
+    KeptOut {
+        figures: Box<Figures>,
+        reservation: Name,
+        nodes: usize,
+    },
     /// The first in a strict queue.
     Ahead(WorkloadName),
     /// Where room is held for the pod.

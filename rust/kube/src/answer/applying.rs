@@ -20,6 +20,8 @@ pub struct Applying<'a> {
     door: Door,
     now: Time,
     made: usize,
+    /// How many of those come from templates.
+    pub pods: usize,
     /// The jobs that have been given pods, or would wait for admission.
     pub new: BTreeSet<Title>,
     pub notes: Vec<String>,
@@ -58,6 +60,7 @@ impl Scheduler {
             door,
             now: asker.now,
             made: 0,
+            pods: 0,
             new: BTreeSet::new(),
             notes: Vec::new(),
         };

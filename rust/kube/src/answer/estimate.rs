@@ -77,7 +77,7 @@ impl Scheduler {
                 _ if !is_foreseeable(row) => (None, "it waits for something other than room".into()),
                 (None, Curtain::Effort) if held.is_some() => (held, "by then the room that is held for it will be clear".into()),
                 (None, Curtain::Effort) => (None, "too much would happen first to work it out".into()),
-                (None, Curtain::Horizon) => (None, format!("it would not start within {}", format_span(HORIZON))),
+                (None, Curtain::Horizon) => (None, format!("the time limits of other work do not free enough for it within {}; the rest of what is in its way ends later, or has no known end", format_span(HORIZON))),
                 (None, _) => (None, "the time limits of other work do not free enough for it; the rest of what is in its way has no known end".into()),
             };
             row.estimated_start = start;

@@ -266,6 +266,7 @@ impl Scheduler {
 fn discreet(mut explanation: Explanation, asker: &Asker) -> Explanation {
     let mut figures = &mut explanation.figures;
     while let Figures::Gathering { figures: inner, .. }
+    | Figures::KeptOut { figures: inner, .. }
     | Figures::Restrained { figures: inner, .. } = figures
     {
         figures = inner;

@@ -9,8 +9,8 @@ use crate::grouping::State;
 use crate::owners::{Blueprint, OwnerKind, Part, Progress};
 use crate::read::Kind;
 
-/// As many as can be admitted together.
-const MOST_PODS: u32 = 20_000;
+/// For one question: as many as can be admitted together.
+const MOST_PODS: usize = 20_000;
 const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 fn made_by(owner: &Value, [api_version, kind, name]: [&str; 3], mut object: Value) -> Value {
@@ -113,22 +113,24 @@ impl Applying<'_> {
         let size = |part: &Part| {
             part.role.most.unwrap_or(part.role.minimum).min(progress.remaining.unwrap_or(u32::MAX))
         };
-        if parts.iter().map(size).fold(0, u32::saturating_add) > MOST_PODS {
+        let numbers = |part| present.len() as u32..size(part);
+        self.pods = parts.iter().map(|it| numbers(it).len()).fold(self.pods, usize::saturating_add);
+        if self.pods > MOST_PODS {
             return Err(format!(
-                "it has more than {MOST_PODS} pods at once, which is the most that can be tried"
+                "it brings the new pods to more than {MOST_PODS}, which is the most that can be tried at once"
             ));
         }
-        let numbers = |part| {
-            (present.len() as u32..size(part)).map(move |number| pod(job, kind, part, number))
-        };
-        let pods = parts.iter().flat_map(numbers).collect_vec();
         let surplus = present.iter().skip(size(&parts[0]) as usize);
         surplus.for_each(|uid| self.delete_pod(&title.namespace, uid));
         if !present.is_empty() {
             self.notes.push(format!("{name} keeps the pods that it has as they are; a change of its template is not followed."));
         }
-        pods.into_iter().try_for_each(|pod| {
-            self.apply(pod).map_err(|cause| format!("in its pod template, {cause}"))
-        })
+        for part in parts {
+            for number in numbers(part) {
+                let pod = pod(job, &self.scheduler.grouping.kinds[row], part, number);
+                self.apply(pod).map_err(|cause| format!("in its pod template, {cause}"))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -29,6 +29,10 @@ const ALIASES: [(&str, &str); 9] = [
     ("lws", "LeaderWorkerSet"),
 ];
 
+/// Kinds that another command tells about.
+const ELSEWHERE: [(&str, &str); 2] =
+    [("Node", "muster nodes"), ("Reservation", "kubectl describe reservations.muster.sh")];
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Title {
     pub namespace: Name,
@@ -205,6 +209,11 @@ impl Scheduler {
         alike: Option<Name>,
         asker: &Asker,
     ) -> String {
+        if let Some((_, command)) =
+            ELSEWHERE.iter().find(|it| kind.is_some_and(|typed| is_called(it.0, typed)))
+        {
+            return format!("explain is for jobs, gangs, pods and queues. Try: {command} {name}");
+        }
         let kinds =
             self.grouping.kinds.iter().map(|it| &it.kind).cloned().chain([POD, GANG, QUEUE]);
         let kinds = kinds.chain(self.grouping.known_owners().map(|it| it.1).unique().cloned());

@@ -112,20 +112,19 @@ impl Scheduler {
 
         let (subjects, mut shared) = (self.subjects(|_| true, true), Shared::default());
         let rows = subjects.iter().map(|it| (it, self.row(it, &mut shared, asker)));
+        let is_new_or_hit = |title: &Title| {
+            new.contains(title) || fates.get(title).is_some_and(|it| !it.evicted.is_empty())
+        };
         let is_news = |(Subject { title, .. }, row): &(&Subject, Row)| {
-            let is_hit = fates.get(title).is_some_and(|it| !it.evicted.is_empty());
-            row.waits() && (is_hit || new.contains(title) || before.get(title) != Some(&row.reason))
+            row.waits() && (is_new_or_hit(title) || before.get(title) != Some(&row.reason))
         };
         let mut waiting = rows.filter(is_news).collect_vec();
-        let own = waiting.iter_mut().filter(|(it, _)| new.contains(&it.title));
+        let own = waiting.iter_mut().filter(|(it, _)| is_new_or_hit(&it.title));
         let mut estimates =
             self.estimate(own.map(|(it, row)| (*it, row)).collect(), asker).into_iter();
         let wait = waiting.iter().map(|(subject, row)| {
-            let is_new = new.contains(&subject.title);
-            with(
-                row,
-                json!({"isNew": is_new, "estimate": is_new.then(|| estimates.next()).flatten()}),
-            )
+            let estimate = is_new_or_hit(&subject.title).then(|| estimates.next()).flatten();
+            with(row, json!({"isNew": new.contains(&subject.title), "estimate": estimate}))
         });
         Ok(json!({"start": start, "wait": wait.collect_vec(), "evict": evict, "notes": notes}))
     }

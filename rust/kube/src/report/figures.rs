@@ -82,6 +82,12 @@ pub fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
             };
             figures_text(reason, figures).into_iter().chain([by.to_owned()]).join("; ")
         }
+        (Figures::KeptOut { figures, reservation, nodes }, _) => {
+            let kept = format!(
+                "that leaves out the room of reservation {reservation} on {nodes} of the nodes, which it may neither use nor evict from"
+            );
+            figures_text(reason, figures).into_iter().chain([kept]).join("; ")
+        }
         (Figures::Ahead(first), _) => {
             format!("{}/{} was first in line", first.namespace, first.name)
         }

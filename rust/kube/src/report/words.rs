@@ -236,7 +236,7 @@ fn cause_text(reason: &Reason) -> String {
         ),
         Reason::Load => "the nodes that have room for it are too busy: their measured use, with its own estimate, is above the setting load.thresholds. It starts when their load falls, or when nodes are added".to_owned(),
         Reason::Reserved { reservation } => format!(
-            "the room that it would fit is kept by reservation {reservation}. Until that starts, work may use it if its time limit ends first or it can be evicted; from then on only its users may. It starts when other room is free, or the reservation ends"
+            "the room that it would fit is kept by reservation {reservation}. A reservation is for its users alone, except that before its start work may use the room if its time limit ends first or it can be evicted. It starts when other room is free, or the reservation ends"
         ),
         Reason::TooIntricate { pods: count, provisos } => format!(
             "the gang needs {} of different sizes or rules at once, and the search for a way to fit them{} ended without finding one. {WAIT}",

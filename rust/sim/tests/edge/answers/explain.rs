@@ -1,5 +1,5 @@
 use super::*;
-use crate::admission::{job as queued_job, limited};
+use crate::admission::{job as queued_job, limited, native};
 use crate::owners::{family, job, pytorch, replicas};
 
 #[test]
@@ -25,11 +25,43 @@ fn never_is_told_from_not_yet() {
 }
 
 #[test]
-fn a_cordon_is_not_for_ever() {
-    let mut stage = Stage::new(&[8], json!({}));
+fn a_cordon_is_not_for_ever_and_hides_nothing_that_is() {
+    let mut stage = Stage::new(&[8, 4], json!({}));
     stage.change("Node", "n0", json!({"spec": {"unschedulable": true}}));
-    stage.add([pod("p", 1)]);
-    assert_has(&stage.explain("p"), json!({"outlook": "notYet", "estimatedStart": null}));
+    stage.add([vec![pod("wide", 8), pod("huge", 9)], gang("g", 3, 4), gang("many", 4, 4)].concat());
+    for name in ["wide", "g"] {
+        let wanted = json!({"outlook": "notYet", "message": "cordoned or not ready", "estimatedStart": null});
+        assert_has(&stage.explain(name), wanted);
+    }
+    assert_has(&stage.explain("huge"), json!({"outlook": "never", "message": "the largest had 8"}));
+    assert_has(&stage.explain("many"), json!({"outlook": "never", "message": "only 3 of 4"}));
+}
+
+#[test]
+fn a_full_queue_does_not_hide_that_no_node_suits() {
+    let mut stage = Stage::new(&[8], json!({}));
+    let picky = with(pod("picky", 1), json!({"spec": {"nodeSelector": {"rack": "r9"}}}));
+    stage.add([limited("q", 2), timed(in_queue(pod("first", 2), "q"), "1h")]);
+    stage.add([in_queue(picky, "q")]);
+    assert_has(
+        &stage.explain("picky"),
+        json!({"outlook": "never", "message": "of the nodeSelector"}),
+    );
+}
+
+#[test]
+fn a_reservation_that_keeps_work_from_evicting_is_named() {
+    let mut stage = Stage::new(&[8], json!({}));
+    let far = json!({"start": stage.time(200 * 86_400), "duration": "1h"});
+    stage.add([cluster_object("muster.sh/v1alpha1", "Reservation", "launch", far)]);
+    stage.add([guaranteed("sure", 8), pod("borrower", 6)]);
+    stage.add([in_queue(pod("p", 6), "sure")]);
+    let wanted =
+        json!({"message": "reservation launch on 1 of the nodes", "estimate": "no known end"});
+    assert_has(&stage.explain("p"), wanted);
+    stage.remove("Reservation", "launch");
+    stage.run(15);
+    assert_eq!(stage.bound("p"), 1);
 }
 
 #[test]
@@ -76,6 +108,7 @@ fn a_job_of_any_kind_is_found_as_kubectl_would_name_it() {
         ("torhc", "did you mean \"torch\"?"),
         ("job/torch", "did you mean \"PyTorchJob/torch\"?"),
         ("pytorchjbo/torch", "did you mean \"pytorchjob/torch\"?"),
+        ("node/n0", "Try: muster nodes n0"),
         ("queue/defualt", "did you mean \"default\"?"),
     ] {
         assert_has(&stage.explain(typed)["error"], json!({"kind": "NotFound", "message": message}));
@@ -106,6 +139,30 @@ fn a_job_in_admission_is_explained_before_it_has_pods() {
     assert_has(
         &stage.explain("paused"),
         json!({"state": "Paused", "queue": "q", "message": "set its label"}),
+    );
+}
+
+#[test]
+fn an_admitted_job_that_muster_places_runs_like_any_other() {
+    let mut stage = Stage::new(&[4], json!({}));
+    stage.add([limited("q", 4), native(queued_job("a", "q", 2, 2))]);
+    ["a-0", "a-1"].into_iter().for_each(|pod| stage.make("a", pod, None));
+    let wanted = json!({"state": "Running", "reason": "Running", "runningPods": 2, "waitingPods": 0, "gpus": 4});
+    assert_has(&stage.explain("job/a"), wanted);
+}
+
+#[test]
+fn a_job_that_is_suspended_for_another_namespace_is_not_told_for_what() {
+    let mut stage = Stage::new(&[4], json!({}));
+    stage.add([limited("q", 4), guaranteed("sure", 4), queued_job("a", "q", 1, 4)]);
+    stage.start("a", &["n0"]);
+    stage.add([elsewhere(in_queue(pod("hush", 4), "sure"))]);
+    let question = json!({"ask": "explain", "name": "a"});
+    assert!(stage.ask(question.clone()).to_string().contains("secret/hush"));
+    let own = stage.ask(with(question, json!({"visible": ["team"]}))).to_string();
+    assert!(
+        own.contains("another namespace's work in queue sure") && !own.contains("hush"),
+        "{own}"
     );
 }
 

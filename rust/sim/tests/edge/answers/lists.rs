@@ -42,6 +42,16 @@ fn an_owners_pods_are_one_job_and_those_that_wait_come_first() {
 }
 
 #[test]
+fn the_rest_of_a_card_under_maintenance_is_held() {
+    let mut stage = Stage::new(&[1], json!({}));
+    let half = annotated(pod("half", 0), json!({"muster.sh/gpu-fraction": "0.5"}));
+    stage.add([guaranteed("sure", 1), in_queue(half, "sure")]);
+    stage.add([cluster_object("muster.sh/v1alpha1", "Reservation", "r", json!({}))]);
+    let answer = stage.ask(json!({"ask": "nodes"}));
+    assert_has(&answer["gpus"], json!({"free": 0.5, "held": 0.5, "stranded": 0}));
+}
+
+#[test]
 fn gpus_are_stranded_where_no_known_pod_could_use_them_and_held_where_they_are_promised() {
     let mut stage = Stage::new(&[8, 8, 8], json!({}));
     let sized = |name, gpus: u32, cpus: u32, node: &str| {

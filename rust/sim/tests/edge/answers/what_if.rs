@@ -89,6 +89,46 @@ fn a_drain_moves_what_has_an_owner_and_releases_a_gang_that_cannot_be_repaired()
 }
 
 #[test]
+fn a_drain_fails_a_job_that_has_no_retries_left() {
+    let mut stage = Stage::new(&[2, 2], json!({}));
+    stage.add(family(job("j", json!({"parallelism": 2, "backoffLimit": 0})), 2));
+    let node = stage.nodes_of("j-0")[0].to_owned();
+    let answer = stage.ask(json!({"ask": "what-if", "drain": [node]}));
+    assert_has(&answer["evict"][0], json!({"pods": 2, "restarts": false, "why": "no retries"}));
+    assert_has(&answer, json!({"start": [], "wait": []}));
+}
+
+#[test]
+fn suspending_a_job_gives_its_room_to_the_next() {
+    let mut stage = Stage::new(&[2], json!({}));
+    let running = job("j", json!({"parallelism": 2, "template": ours(1)}));
+    stage.add(family(running.clone(), 2));
+    stage.add([pod("next", 2)]);
+    let suspended = with(running, json!({"spec": {"suspend": true}}));
+    let answer = stage.ask(json!({"ask": "what-if", "objects": [suspended]}));
+    assert_eq!(column(&answer["start"], "name"), ["next"]);
+}
+
+#[test]
+fn a_queue_that_would_be_at_fault_is_noted() {
+    let mut stage = Stage::new(&[8], json!({}));
+    stage.add([guaranteed("lab", 4)]);
+    let child = with(guaranteed("vision", 6), json!({"spec": {"parent": "lab"}}));
+    let answer = stage.what_if([child, queue("orphan", json!({"parent": "nobody"}))]);
+    let notes = answer["notes"].to_string();
+    assert!(notes.contains("Queue lab: ") && notes.contains("Queue orphan: "), "{notes}");
+}
+
+#[test]
+fn a_pod_does_not_wait_for_claims_that_only_its_creation_would_make() {
+    let claims =
+        json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one"}]}});
+    let answer = Stage::new(&[8], json!({})).what_if([with(pod("p", 0), claims)]);
+    assert_eq!(column(&answer["start"], "name"), ["p"]);
+    assert!(answer["notes"].to_string().contains("do not exist yet"), "{answer}");
+}
+
+#[test]
 fn scaling_an_owner_adds_or_removes_only_the_difference() {
     let mut stage = Stage::new(&[4], json!({}));
     let web = |replicas| {
@@ -123,6 +163,20 @@ fn a_bad_manifest_is_refused_with_its_field() {
     let mut stage = Stage::new(&[4], json!({}));
     for (object, message) in [
         (queue("q", json!({"gaurantee": {GPU: 1}})), "spec.gaurantee: unknown field"),
+        (queue("q", json!({"state": "hold"})), "spec.state: \"hold\" is not one of"),
+        (queue("q", json!({"limit": {GPU: "many"}})), "is not a quantity"),
+        (
+            cluster_object("muster.sh/v1alpha1", "Reservation", "r", json!({"start": "noon"})),
+            "spec.start \"noon\" is not a time",
+        ),
+        (
+            with(
+                pod("p", 1),
+                json!({"spec": {"containers": [{"resources": {"limits": {GPU: 0.5}}}]}}),
+            ),
+            "limits.nvidia.com/gpu: \"0.5\" is not a whole number",
+        ),
+        (with(job("j", json!({})), json!({"kind": "job"})), "case counts"),
         (queue("q", json!({"priority": "high"})), "spec.priority: invalid type"),
         (
             with(queue("q", json!({})), json!({"apiVersion": "muster.sh/v1"})),
