@@ -158,8 +158,8 @@ fn a_job_that_is_suspended_for_another_namespace_is_not_told_for_what() {
     stage.start("a", &["n0"]);
     stage.add([elsewhere(in_queue(pod("hush", 4), "sure"))]);
     let question = json!({"ask": "explain", "name": "a"});
-    assert!(stage.ask(question.clone()).to_string().contains("secret/hush"));
-    let own = stage.ask(with(question, json!({"visible": ["team"]}))).to_string();
+    assert!(stage.answers(&question)[0].to_string().contains("secret/hush"));
+    let own = json!(stage.answers(&with(question, json!({"visible": ["team"]})))).to_string();
     assert!(
         own.contains("another namespace's work in queue sure") && !own.contains("hush"),
         "{own}"

@@ -41,24 +41,25 @@ fn an_owners_pods_are_one_job_and_those_that_wait_come_first() {
     assert_has(&waiting, json!({"total": 3, "jobs": [jobs[0]]}));
 }
 
+fn sized(name: &str, gpus: u32, cpus: u32, node: &str) -> Value {
+    let requests = json!({GPU: gpus.to_string(), "cpu": cpus.to_string()});
+    let containers = json!([{"name": "main", "resources": {"requests": requests}}]);
+    with(pod(name, gpus), json!({"spec": {"containers": containers, "nodeName": node}}))
+}
+
 #[test]
-fn the_rest_of_a_card_under_maintenance_is_held() {
-    let mut stage = Stage::new(&[1], json!({}));
-    let half = annotated(pod("half", 0), json!({"muster.sh/gpu-fraction": "0.5"}));
-    stage.add([guaranteed("sure", 1), in_queue(half, "sure")]);
-    stage.add([cluster_object("muster.sh/v1alpha1", "Reservation", "r", json!({}))]);
+fn gpus_that_only_a_reservation_of_something_else_keeps_idle_are_held() {
+    let mut stage = Stage::new(&[8], json!({}));
+    let reservation = json!({"count": 1, "resources": {"cpu": 63}});
+    stage.add([sized("p", 1, 1, "n0")]);
+    stage.add([cluster_object("muster.sh/v1alpha1", "Reservation", "r", reservation)]);
     let answer = stage.ask(json!({"ask": "nodes"}));
-    assert_has(&answer["gpus"], json!({"free": 0.5, "held": 0.5, "stranded": 0}));
+    assert_has(&answer["gpus"], json!({"free": 7, "held": 7, "stranded": 0}));
 }
 
 #[test]
 fn gpus_are_stranded_where_no_known_pod_could_use_them_and_held_where_they_are_promised() {
     let mut stage = Stage::new(&[8, 8, 8], json!({}));
-    let sized = |name, gpus: u32, cpus: u32, node: &str| {
-        let requests = json!({GPU: gpus.to_string(), "cpu": cpus.to_string()});
-        let containers = json!([{"name": "main", "resources": {"requests": requests}}]);
-        with(pod(name, gpus), json!({"spec": {"containers": containers, "nodeName": node}}))
-    };
     let reservation = json!({"count": 1, "resources": {GPU: 4}});
     stage.add([sized("hungry", 2, 64, "n0"), sized("odd", 5, 1, "n1"), sized("usual", 2, 1, "n2")]);
     stage.add([cluster_object("muster.sh/v1alpha1", "Reservation", "r", reservation)]);

@@ -91,7 +91,8 @@ fn a_drain_moves_what_has_an_owner_and_releases_a_gang_that_cannot_be_repaired()
 #[test]
 fn a_drain_fails_a_job_that_has_no_retries_left() {
     let mut stage = Stage::new(&[2, 2], json!({}));
-    stage.add(family(job("j", json!({"parallelism": 2, "backoffLimit": 0})), 2));
+    let fragile = job("j", json!({"parallelism": 2, "backoffLimit": 0}));
+    stage.add(family(with(fragile, json!({"status": {"active": 2}})), 2));
     let node = stage.nodes_of("j-0")[0].to_owned();
     let answer = stage.ask(json!({"ask": "what-if", "drain": [node]}));
     assert_has(&answer["evict"][0], json!({"pods": 2, "restarts": false, "why": "no retries"}));
