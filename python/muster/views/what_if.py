@@ -49,7 +49,7 @@ def _starting(job: Object, now: str) -> Iterator[str]:
 def _waiting(job: Object, now: str) -> Iterator[str]:
     outlook = "NEVER" if job["outlook"] == "never" else "NOT YET"
     yield f"{outlook}. " + ": ".join(filter(None, (job["reason"], job["message"])))
-    if job["outlook"] != "never":
+    if job["outlook"] != "never" and (job["estimate"] or job["estimatedStart"]):
         start = (
             f"about {moment(job['estimatedStart'], now)}" if job["estimatedStart"] else "unknown"
         )

@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::{Alarm, Engine};
 use crate::model::{
-    ClaimKind, Expiry, Name, Owner, OwnerSpec, Record, RecordKey, StoredMove, Subject, Time, Want,
-    WorkloadName,
+    ClaimKind, Expiry, Interned, Name, Owner, OwnerSpec, Record, RecordKey, StoredMove, Subject,
+    Time, Want, WorkloadName,
 };
 use crate::state::{
     Account, Allocation, AllocationId, Claim, Inherited, PodId, RecordId, Stage, Tenure, Traits,
@@ -111,23 +112,25 @@ impl Engine {
     /// Brings pods up to date with the owners that changed.
     pub(super) fn apply_inheritance(&mut self) {
         let changed = std::mem::take(&mut self.agenda.changed_owners);
-        let has_changed = |name: OwnerName| {
-            let parent = || self.catalog.owners.get(&name)?.parent.as_ref();
-            changed.contains(&name)
-                || parent()
-                    .is_some_and(|parent| changed.contains(&owner_name(&name.namespace, parent)))
-        };
-        let members = self
-            .roster
-            .pods
-            .iter()
-            .take_while(|_| !changed.is_empty())
-            .filter(|(_, pod)| pod.member.is_some());
-        for id in members
-            .map(|(id, _)| id)
-            .filter(|&id| self.owner_of(id).is_some_and(has_changed))
-            .collect_vec()
-        {
+        if changed.is_empty() {
+            return;
+        }
+        let children = self.catalog.owners.iter().filter(|(name, spec)| {
+            spec.parent
+                .as_ref()
+                .is_some_and(|it| changed.contains(&owner_name(&name.namespace, it)))
+        });
+        let uids: FxHashSet<_> =
+            changed.iter().chain(children.map(|(name, _)| name)).map(|it| &it.name).collect();
+        // Siblings mostly lie together, and comparing two handles reads neither owner.
+        let mut last: Option<(&Interned<Owner>, bool)> = None;
+        let heirs = self.roster.pods.iter().filter_map(|(id, pod)| {
+            let owner = pod.member.as_ref()?.owner.as_ref()?;
+            let known = last.filter(|(it, _)| *it == owner);
+            last = known.or_else(|| Some((owner, uids.contains(&owner.uid))));
+            last?.1.then_some(id)
+        });
+        for id in heirs.collect_vec() {
             let member = self.roster.member(id);
             let inherited =
                 self.inherited(&self.roster.pods[id].name.namespace, member.owner.as_deref());

@@ -119,11 +119,13 @@ impl Scheduler {
             row.waits() && (is_new_or_hit(title) || before.get(title) != Some(&row.reason))
         };
         let mut waiting = rows.filter(is_news).collect_vec();
-        let own = waiting.iter_mut().filter(|(it, _)| is_new_or_hit(&it.title));
+        let is_estimated =
+            |title: &Title| new.contains(title) || (is_new_or_hit(title) && !asker.is_thrifty);
+        let own = waiting.iter_mut().filter(|(it, _)| is_estimated(&it.title));
         let mut estimates =
             self.estimate(own.map(|(it, row)| (*it, row)).collect(), asker).into_iter();
         let wait = waiting.iter().map(|(subject, row)| {
-            let estimate = is_new_or_hit(&subject.title).then(|| estimates.next()).flatten();
+            let estimate = is_estimated(&subject.title).then(|| estimates.next()).flatten();
             with(row, json!({"isNew": new.contains(&subject.title), "estimate": estimate}))
         });
         Ok(json!({"start": start, "wait": wait.collect_vec(), "evict": evict, "notes": notes}))
