@@ -4,8 +4,7 @@
 //! their grace period or their time is up, and owners replace those that are evicted. Nothing new is submitted. The
 //! decisions are the engine's own, and it is of no use for the real cluster afterwards.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -25,6 +24,8 @@ const STEP: u64 = 30;
 /// How many pods a step may look at in passing, for one unit.
 const GLANCES: u64 = 40;
 const LEAST_STRIDE: u64 = 60_000;
+/// How many pods may end in one stride, so that none overruns the budget by much.
+const MOST_EXITS: usize = 4000;
 
 #[derive(Clone, Debug)]
 pub struct Happening {
@@ -66,7 +67,7 @@ pub struct Rehearsal<'e> {
     pub happenings: Vec<Happening>,
     /// The most by which something may have been put off, to save work.
     pub blur: Span,
-    exits: BinaryHeap<Reverse<(Time, PodId)>>,
+    exits: BTreeSet<(Time, PodId)>,
     /// Given while time counts: how long work with no limit runs, if that is known.
     lifetime: Option<Option<Span>>,
     work: u64,
@@ -122,7 +123,7 @@ impl<'e> Rehearsal<'e> {
             } else if is_busy {
                 continue;
             }
-            let exit = self.exits.peek().map(|&Reverse((time, _))| time);
+            let exit = self.exits.first().map(|&(time, _)| time);
             let Some(next) = exit.into_iter().chain(self.engine.next_wakeup()).min() else {
                 return Curtain::Quiet;
             };
@@ -133,7 +134,10 @@ impl<'e> Rehearsal<'e> {
             let left = ((budget - spent) * moments / spent).max(1);
             let stride = (now.since(began).0.saturating_mul(8) / left).max(LEAST_STRIDE);
             let stride = if spent > budget / 8 { stride } else { 1 };
-            now = next.max(horizon.min(now + Span(stride)));
+            let within = self.exits.iter().take_while(|(time, _)| *time <= now + Span(stride));
+            let furthest =
+                within.map(|&(time, _)| time).nth(MOST_EXITS).unwrap_or(now + Span(stride));
+            now = next.max(horizon.min(furthest));
             self.blur = self.blur.max(now.since(next));
         }
     }
@@ -173,10 +177,10 @@ impl<'e> Rehearsal<'e> {
     /// Returns whether there is more to do at this time.
     fn step(&mut self, now: Time) -> bool {
         self.engine.now = now;
-        while let Some(&Reverse((time, id))) = self.exits.peek()
+        while let Some(&(time, id)) = self.exits.first()
             && time <= now
         {
-            self.exits.pop();
+            self.exits.pop_first();
             self.exit(id);
         }
         self.engine.step(now);
@@ -201,18 +205,20 @@ impl<'e> Rehearsal<'e> {
         let exits = exits.map(|(id, pod)| {
             let grace = pod.member.as_ref().map(|member| member.traits.terms.grace);
             let due = pod.due_out.unwrap_or(now + grace.unwrap_or_default());
-            Reverse((if self.lifetime.is_some() { due } else { now }, id))
+            (if self.lifetime.is_some() { due } else { now }, id)
         });
         let timed = self.engine.roster.placed().take_while(|_| self.lifetime.is_some());
         let ends = timed.filter_map(|id| Some((self.end_of(id)?, id))).flat_map(|(end, id)| {
-            self.engine.roster.members_at(id, Stage::SENT).map(move |pod| Reverse((end, pod)))
+            self.engine.roster.members_at(id, Stage::SENT).map(move |pod| (end, pod))
         });
         self.exits = exits.chain(ends).collect();
     }
 
+    /// Just after its end, so that the engine has its say first unless a stride passes both.
     fn end_of(&self, id: WorkloadId) -> Option<Time> {
         let (workload, lifetime) = (&self.engine.roster[id], self.lifetime?);
-        workload.end().map(|end| end.gone).or(Some(workload.run.as_ref()?.started + lifetime?))
+        let assumed = || Some(workload.run.as_ref()?.started + lifetime?);
+        workload.end().map(|end| end.gone + Span(1)).or_else(assumed)
     }
 
     fn carry_out(&mut self, write: Write) {
@@ -221,13 +227,13 @@ impl<'e> Rehearsal<'e> {
             Write::Bind { pod, dry_run: false, .. } | Write::Verify { pod } => {
                 let Some(id) = self.engine.roster.find_pod(&pod.uid) else { return };
                 let end = self.end_of(self.engine.roster.member(id).workload);
-                self.exits.extend(end.map(|end| Reverse((end, id))));
+                self.exits.extend(end.map(|end| (end, id)));
                 self.tell(id, PodTurn::Started);
             }
             Write::Delete { pod, grace } => {
                 let Some(id) = self.engine.roster.find_pod(&pod.uid) else { return };
                 let grace = grace.unwrap_or(self.engine.roster.member(id).traits.terms.grace);
-                self.exits.push(Reverse((self.lifetime.map_or(now, |_| now + grace), id)));
+                self.exits.insert((self.lifetime.map_or(now, |_| now + grace), id));
             }
             Write::CreateHolder { name, .. } => {
                 if let Some(card) = self.engine.cards.with_holder_name(&name) {

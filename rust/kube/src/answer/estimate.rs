@@ -12,9 +12,9 @@ use crate::clock::{format_second, format_span};
 use crate::report::Outlook;
 use crate::scheduler::Scheduler;
 
-/// About a second, and a quarter of one.
+/// Each is about a second: with many pods, most of the time goes in reading and copying memory.
 const BUDGET: u64 = 3_000_000;
-const THRIFTY_BUDGET: u64 = 750_000;
+const THRIFTY_BUDGET: u64 = 1_200_000;
 const HORIZON: Span = Span::seconds(90 * 24 * 3600);
 /// Work with one of these starts when other work has made way. Any other waits for someone to act.
 const FORESEEABLE: [&str; 6] = [

@@ -21,8 +21,8 @@ use crate::settings::Settings;
 
 /// About twenty seconds.
 const BUDGET: u64 = 60_000_000;
-/// About one search of the largest cluster.
-const THRIFTY_BUDGET: u64 = 400_000;
+/// One step, in which the work that the change has woken looks for victims.
+const THRIFTY_BUDGET: u64 = 1;
 
 #[derive(Deserialize)]
 pub struct Change {

@@ -65,6 +65,17 @@ fn a_reservation_that_keeps_work_from_evicting_is_named() {
 }
 
 #[test]
+fn a_deadline_that_the_kubelet_keeps_gives_an_estimate_too() {
+    let mut stage = Stage::new(&[2], json!({}));
+    let deadline =
+        json!({"spec": {"activeDeadlineSeconds": 600, "terminationGracePeriodSeconds": 20}});
+    stage.add([with(pod("first", 2), deadline)]);
+    stage.add([pod("second", 2)]);
+    let start = stage.explain("second")["estimatedStart"].take();
+    assert!((600..=620).any(|it| start == stage.time(it)), "{start}");
+}
+
+#[test]
 fn the_line_goes_by_priority_and_then_by_age() {
     let mut stage = Stage::new(&[2], json!({}));
     let urgent = json!({"spec": {"priority": 5, "preemptionPolicy": "Never"}});
