@@ -50,7 +50,7 @@ class Scene:
             "explain the last in line": (["explain", last], []),
             "explain a queue": (["explain", "queue/team-0"], []),
             "what-if a gang": (["what-if", "-f", "-"], [job]),
-            "what-if a guarantee": (["what-if", "-f", "-"], [raised]),
+            "what-if a guarantee": (["what-if", "-f", "-"], [raised, manifests.queue("serving")]),
             "what-if a drain": (["what-if", "--drain", population.node_name(0)], []),
             "queues": (["queues"], []),
             "jobs": (["jobs", "-A"], []),

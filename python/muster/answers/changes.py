@@ -85,7 +85,7 @@ async def what_if(
         "namespace": home,
         "objects": await _as_stored(oracle, given, offline=bool(target.snapshot)),
         "drain": list(options.drain),
-        "thorough": options.thorough,
+        "thorough": options.thorough or None,
         "settings": settings and json.loads(settings.to_json()),
     }
     try:

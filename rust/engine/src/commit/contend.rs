@@ -131,7 +131,11 @@ impl Engine {
             self.claim(id, ticket.workload, proposal);
             (self.effort.census, claims) = (0, claims + 1);
         }
-        if claims == 0 && ticket.turn() == Turn::Start && !is_elsewhere {
+        if claims == 0
+            && ticket.turn() == Turn::Start
+            && !is_elsewhere
+            && self.effort.allows_gathering()
+        {
             self.gather(id, ticket);
         }
         Some(self.affairs())
@@ -174,7 +178,9 @@ impl Engine {
                 .holds_for(self.claiming_line(id, ticket), ticket)
                 .filter(|_| plan != Planning::More),
         );
-        let may_move = self.settings.consolidate && ticket.turn() != Turn::Grow;
+        let may_move = self.settings.consolidate
+            && ticket.turn() != Turn::Grow
+            && (self.effort.allows_gathering() || self.roster[ticket.workload].claim.is_none());
         let (proposal, tab) = self.search_once((id, ticket), Question::Claim, lifted, |search| {
             search.seeker.was_claimant = plan == Planning::Anew;
             search.evict().or_else(|| {

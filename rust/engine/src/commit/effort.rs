@@ -17,7 +17,8 @@ const BURST: u64 = 150_000;
 pub enum Searches {
     #[default]
     Rationed,
-    /// Those of lines that have their turn in any case, and no rounds.
+    /// Those of lines that have their turn in any case, and no rounds. No room is gathered, and work that has gathered
+    /// some only evicts.
     InTurn,
     None,
 }
@@ -47,6 +48,10 @@ impl Effort {
             Searches::Rationed => self.is_in_round || self.allowed_from(false, now) <= now,
             searches => searches == Searches::InTurn,
         }
+    }
+
+    pub fn allows_gathering(&self) -> bool {
+        self.searches == Searches::Rationed
     }
 
     pub fn allows_draining(&self) -> bool {

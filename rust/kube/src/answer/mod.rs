@@ -34,9 +34,8 @@ struct Question {
     namespace: Option<Name>,
     /// The namespaces that the asker may see, if not all.
     visible: Option<Vec<Name>>,
-    /// Whatever it costs.
-    #[serde(default)]
-    thorough: bool,
+    /// Whether every search is rehearsed, if that is not left to the cluster's size.
+    thorough: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -143,8 +142,8 @@ impl Scheduler {
             let refusal = Refusal::bad_input("Muster is still listing the cluster".into());
             return Err(Refusal { kind: "NotReady", ..refusal });
         }
-        let is_thorough = thorough || matches!(topic, Topic::Forecast(_));
-        let is_thrifty = !is_thorough && self.engine.search_cost() > AFFORDABLE_SEARCH;
+        let is_affordable = self.engine.search_cost() <= AFFORDABLE_SEARCH;
+        let is_thrifty = !thorough.unwrap_or(is_affordable || matches!(topic, Topic::Forecast(_)));
         if is_thrifty {
             self.engine.limit_searches(Searches::None);
         }

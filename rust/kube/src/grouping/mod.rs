@@ -79,6 +79,7 @@ struct Filed {
     seat: Option<Arc<Seat>>,
     /// It had ended when it was first seen.
     was_late: bool,
+    follows_queues: bool,
 }
 
 struct KnownOwner {
@@ -140,6 +141,7 @@ pub struct Grouping {
     stale_pods: BTreeSet<Name>,
     stale_gangs: BTreeSet<Key>,
     are_all_stale: bool,
+    have_queues_changed: bool,
     /// The rows of the kinds of owner.
     once_listed: FxHashSet<usize>,
     queue_lists: BTreeMap<System, bool>,
@@ -175,6 +177,7 @@ impl Grouping {
             state,
             gang_start,
             seat: None,
+            follows_queues: false,
             was_late: before
                 .as_ref()
                 .map_or(matches!(state, State::Succeeded | State::Failed), |before| {
@@ -265,7 +268,12 @@ impl Grouping {
         }
     }
 
-    /// For a change to what few pods depend on, and seldom: queues, levels, priority classes.
+    /// For a queue that has come or gone, or is guaranteed other resources.
+    pub fn touch_queues(&mut self) {
+        self.have_queues_changed = true;
+    }
+
+    /// For a change to what few pods depend on, and seldom: levels, priority classes.
     pub fn touch_foreign(&mut self) {
         self.are_all_stale = true;
     }
@@ -290,6 +298,7 @@ impl Grouping {
 
     pub fn has_changes(&self) -> bool {
         self.are_all_stale
+            || self.have_queues_changed
             || !self.stale_pods.is_empty()
             || !self.stale_gangs.is_empty()
             || self.inquiries.has_answers()
@@ -301,9 +310,11 @@ impl Grouping {
         for uid in self.inquiries.take_answered() {
             self.touch_below(&uid);
         }
-        if self.levels.take_change(engine) | std::mem::take(&mut self.are_all_stale) {
+        let are_all = self.levels.take_change(engine) | std::mem::take(&mut self.are_all_stale);
+        if are_all | std::mem::take(&mut self.have_queues_changed) {
             self.epoch += 1;
-            self.stale_pods.extend(self.pods.keys().cloned());
+            let stale = self.pods.iter().filter(|(_, filed)| are_all || filed.follows_queues);
+            self.stale_pods.extend(stale.map(|(uid, _)| uid.clone()));
         }
         while let Some(uid) = self.stale_pods.pop_first() {
             let (Some((pod, labels)), true) = (engine.pod(&uid), self.pods.contains_key(&uid))
@@ -348,6 +359,7 @@ impl Grouping {
         engine: &Engine,
     ) -> (Affiliation, bool) {
         let seating = self.seating(&filed, labels, engine);
+        filed.follows_queues = seating.follows_queues;
         if let Some(owner) = &seating.awaited {
             self.inquiries.open(&filed.namespace, owner, &self.kinds);
         }

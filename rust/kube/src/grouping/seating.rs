@@ -14,6 +14,7 @@ use super::census::{Seat, Source, State};
 use super::inquiries::Finding;
 use super::layout::{Layout, Role};
 use super::lineage::{Lineage, Link};
+use super::standing::Standing;
 use super::tree::{OTHERS, leaf_name};
 use super::wishes::{Keys, Wishes};
 use super::{Filed, Grouping, Own, frameworks};
@@ -30,6 +31,7 @@ pub(super) struct Seating {
     pub affiliation: Affiliation,
     /// It is not to be tried yet.
     pub is_held: bool,
+    pub follows_queues: bool,
     /// The owner to ask the cluster about.
     pub awaited: Option<Owner>,
     pub notes: Vec<Note>,
@@ -178,13 +180,14 @@ impl Grouping {
         wishes.flaw = wishes.flaw.or_else(|| layout?.flaw.clone());
         let mut terms = filed.own.terms.clone();
         let is_service = job.is_some_and(|job| job.kind.is("apps/v1", "Deployment"));
-        keys.protected = Some(self.standing(
+        let Standing { is_protected, follows_queues } = self.standing(
             (&filed.namespace, &filed.own),
             layout,
             is_service,
             (&mut wishes, &mut terms),
             engine,
-        ));
+        );
+        keys.protected = Some(is_protected);
         keys.topology = keys.topology.map(|it| Arc::new(self.levels.resolve(&it)));
         keys.segments = keys.segments.map(|it| Arc::new(self.levels.resolve_segments(&it)));
         let notes = std::mem::take(&mut wishes.notes);
@@ -195,7 +198,7 @@ impl Grouping {
             gang_start: filed.gang_start,
         };
         let is_held = is_paused || finding == Some(Finding::Open);
-        Seating { seat, affiliation, is_held, awaited: unknown.cloned(), notes }
+        Seating { seat, affiliation, is_held, follows_queues, awaited: unknown.cloned(), notes }
     }
 
     /// `None` for a gang that is left to its pods' terms, or to Muster's own PodGroup.

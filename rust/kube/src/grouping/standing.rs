@@ -12,8 +12,14 @@ const KAI_QUEUE: Name = Name::new_static("default-queue");
 /// In KAI, work of this priority or more is not preemptible unless it says so.
 const KAI_PROTECTED_FROM: i32 = 100;
 
+pub(super) struct Standing {
+    pub is_protected: bool,
+    /// It could be otherwise if a queue were made, deleted, or guaranteed other resources.
+    pub follows_queues: bool,
+}
+
 impl Grouping {
-    /// Settles the queue in `wishes` and the priority in `terms`. Returns whether the pod is protected.
+    /// Settles the queue in `wishes` and the priority in `terms`.
     pub(super) fn standing(
         &self,
         (namespace, own): (&Name, &Own),
@@ -21,7 +27,7 @@ impl Grouping {
         is_service: bool,
         (wishes, terms): (&mut Wishes, &mut Terms),
         engine: &Engine,
-    ) -> bool {
+    ) -> Standing {
         if wishes.asks_of_kueue.is_some() {
             *wishes = self.heeded(std::mem::take(wishes));
         }
@@ -33,6 +39,7 @@ impl Grouping {
         let named =
             named.or(project.map(|name| (System::Kai, name))).filter(|_| wishes.queue.is_none());
         let mut system = addressee.or(layout.and_then(|layout| layout.system));
+        let follows_queues = named.is_some() || addressee.is_some();
         match named {
             Some((System::Kueue, name)) => {
                 let queue = self.kueue.enter(&Key { namespace: namespace.clone(), name }, terms);
@@ -86,7 +93,7 @@ impl Grouping {
         self.kueue.prioritize(wishes, terms);
 
         if let Some(is_protected) = wishes.own.protected {
-            return is_protected;
+            return Standing { is_protected, follows_queues };
         }
         let stated = layout.and_then(|layout| layout.protected).or(wishes.foreign.protected);
         let is_asked = stated.unwrap_or(is_kais && terms.priority >= KAI_PROTECTED_FROM);
@@ -101,6 +108,9 @@ impl Grouping {
                 format!("only work within a guarantee can be, and the pod asks for nothing that a queue it names is guaranteed; see the label {}", names::QUEUE),
             ));
         }
-        is_asked && is_possible
+        Standing {
+            is_protected: is_asked && is_possible,
+            follows_queues: follows_queues || is_asked,
+        }
     }
 }

@@ -47,8 +47,9 @@ impl Grouping {
         }
         let mut keys = wishes.keys();
         let standing = (&mut wishes, &mut terms);
-        keys.protected =
-            Some(self.standing((namespace, &own), Some(layout), false, standing, engine));
+        keys.protected = Some(
+            self.standing((namespace, &own), Some(layout), false, standing, engine).is_protected,
+        );
         keys.topology = keys.topology.map(|it| self.levels.resolve(&it).into());
         keys.segments = keys.segments.map(|it| self.levels.resolve_segments(&it).into());
         Prospect {

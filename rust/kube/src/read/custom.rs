@@ -182,7 +182,7 @@ pub fn queue_spec(spec: &Value) -> QueueSpec {
 
 fn observe_queue(name: &Name, spec: Option<QueueSpec>, to: &mut Audience<'_>) {
     if to.grouping.queues.observe_own(name, spec, to.engine) {
-        to.grouping.touch_foreign();
+        to.grouping.touch_queues();
     }
 }
 

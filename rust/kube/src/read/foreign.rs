@@ -131,7 +131,7 @@ fn apply(key: &Key, object: Option<Loose>, to: &mut Audience<'_>) {
         _ if dialect.is_queue() => {
             let (origin, is_there) = ((index, created, key.namespace.clone()), queue.is_some());
             if grouping.queues.observe_foreign(&key.name, origin.clone(), queue, to.engine) {
-                grouping.touch_foreign();
+                grouping.touch_queues();
             }
             if is_there && grouping.queues.is_shadowed(&key.name, &origin) {
                 grouping.notes.extend(regarding.tellings(&uid, &[Note::shadowed()]));

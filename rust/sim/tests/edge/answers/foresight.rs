@@ -84,6 +84,32 @@ fn a_change_starts_and_evicts_just_what_was_foretold() {
 }
 
 #[test]
+fn the_shortcuts_for_a_large_cluster_keep_the_first_consequences() {
+    let mut stage = Stage::new(&[4, 4], json!({}));
+    stage.add([guaranteed("a", 0), guaranteed("c", 0)]);
+    stage.add(pods("running", 8, 1, |pod, _| timed(in_queue(pod, "a"), "3h")));
+    stage.run(1);
+    let patient = |pod| with(in_queue(pod, "a"), json!({"spec": {"preemptionPolicy": "Never"}}));
+    stage.add(gang("wide", 2, 4).into_iter().map(patient));
+    stage.run(3600);
+    let urgent = with(in_queue(pod("urgent", 2), "c"), json!({"metadata": {"uid": null}}));
+    let what_if = json!({"ask": "what-if", "objects": [guaranteed("c", 2), urgent]});
+    let [quick, full] =
+        [false, true].map(|it| stage.ask(with(what_if.clone(), json!({"thorough": it}))));
+    assert_eq!(column(&quick["start"], "name"), ["urgent"]);
+    assert_eq!((&quick["start"], &quick["evict"]), (&full["start"], &full["evict"]));
+    assert!(quick["notes"].to_string().contains("--thorough") && full["notes"] == json!([]));
+
+    let explain = json!({"ask": "explain", "name": "wide"});
+    let [quick, full] =
+        [false, true].map(|it| stage.ask(with(explain.clone(), json!({"thorough": it}))));
+    assert!(
+        quick["estimatedStart"].is_string() && quick["estimatedStart"] == full["estimatedStart"]
+    );
+    assert_has(&quick, json!({"estimate": "later holds and evictions are left out"}));
+}
+
+#[test]
 fn work_starts_when_it_was_estimated_to() {
     let mut estimates = 0;
     for seed in 0..20 {
