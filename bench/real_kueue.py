@@ -11,7 +11,7 @@ from muster.sandbox.api import Object, Objects
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.definitions import CRD
 from muster.sandbox.manifests import namespace
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 
 _NAMESPACE = "kueue-system"
 _SECRET = "kueue-webhook-server-cert"

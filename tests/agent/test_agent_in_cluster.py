@@ -22,7 +22,7 @@ from muster.sandbox.cgroups import Kind
 from muster.sandbox.control_plane import CHART, NAMESPACE
 from muster.sandbox.node_tree import NodeTree
 from muster.sandbox.polling import wait_for
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 
 QUICK = {"interval": "50ms", "reportInterval": "300ms"}
 LENDING = {"enabled": True, "warmUp": 0}

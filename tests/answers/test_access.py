@@ -27,7 +27,7 @@ from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.manifests import job, namespace, node, pod, queue
 from muster.sandbox.pods import node_of, waiting_reason
 from muster.sandbox.polling import wait_for
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 from muster.sandbox.reset import remove_nodes, remove_workloads
 from muster.sandbox.scheduler import Muster
 

@@ -12,7 +12,7 @@ from muster.cli import app
 from muster.config import parse_settings
 from muster.migration.report import as_yaml
 from muster.sandbox.amounts import amounts
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "dialects"
 GPU = "nvidia.com/gpu"

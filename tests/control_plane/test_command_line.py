@@ -7,7 +7,7 @@ import pytest
 
 from muster import _native
 from muster.sandbox.polling import wait_for
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 
 
 def muster(*arguments, python=()):

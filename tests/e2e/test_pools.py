@@ -13,7 +13,7 @@ from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.manifests import GPU, HOLDER, QUEUE, container, job, node, pod, pod_group, queue
 from muster.sandbox.pods import node_of, shared_cards
 from muster.sandbox.polling import wait_for
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 
 POOL = "muster.sh/pool"
 NAMESPACES = {"": NAMESPACE, "a": "muster-a"}

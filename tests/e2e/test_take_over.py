@@ -44,7 +44,7 @@ from muster.sandbox.manifests import (
     priority_class,
     queue,
 )
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 from muster.sandbox.reset import remove_all
 
 SCHEDULERS = ["kai", "volcano", "koordinator"]

@@ -12,7 +12,7 @@ from muster.controllers.key_pair import KeyPair
 from muster.sandbox import SandboxError, binaries
 from muster.sandbox.control_plane import CHART, NAMESPACE
 from muster.sandbox.manifests import GPU, GPU_MODEL, gang, node, pod, queue
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 
 PROMETHEUS = binaries.Bundle("Prometheus", "2.34", ("prometheus=2.34",))
 RULE_FILE = CHART / "files" / "alerts.yaml"

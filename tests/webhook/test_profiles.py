@@ -27,7 +27,7 @@ from muster.sandbox.manifests import (
 )
 from muster.sandbox.pods import node_of
 from muster.sandbox.polling import wait_for
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 from muster.sandbox.scheduler import Muster
 from muster.server.delivery import NO_CARDS
 from muster.server.profiles import koordinator

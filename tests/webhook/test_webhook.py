@@ -27,7 +27,7 @@ from muster.sandbox.kubelet import card_uuid
 from muster.sandbox.manifests import GPU, QUEUE, container, job, node, pod, queue
 from muster.sandbox.pods import node_of, shared_cards, waiting_reason
 from muster.sandbox.polling import wait_for
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 from muster.server.delivery import CONTAINER_KEY, NO_CARDS, SHARED_CARDS, VISIBLE
 from muster.server.translation import NOT_HONOURED_KEY
 

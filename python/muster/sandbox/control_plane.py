@@ -13,7 +13,8 @@ import yaml
 from muster.sandbox import SandboxError, binaries
 from muster.sandbox.api import Api, ApiError, Object
 from muster.sandbox.polling import wait_for
-from muster.sandbox.processes import Process, ProcessGroup, free_ports, loopback_environment
+from muster.sandbox.ports import free_ports
+from muster.sandbox.processes import Process, ProcessGroup, loopback_environment
 
 NAMESPACE = "muster-system"
 # In the repository this is a link to charts/muster, which the wheel and the sdist follow.

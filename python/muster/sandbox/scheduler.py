@@ -9,7 +9,7 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
-from muster.sandbox.processes import free_ports
+from muster.sandbox.ports import free_ports
 
 
 class Muster:
