@@ -13,6 +13,8 @@ from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.scheduler import Muster
 
 _SYNC_SECONDS = 1200
+_SETTLING_SECONDS = 3
+"""For the first steps and reports."""
 _POD_PHASES = "muster_pods"
 
 
@@ -77,5 +79,4 @@ def _wait_for_sync(muster: Muster) -> None:
     muster.process.wait_for(
         lambda: muster.metric(_POD_PHASES) is not None, "Muster's lists", _SYNC_SECONDS
     )
-    # Time for the first steps and reports.
-    time.sleep(3)
+    time.sleep(_SETTLING_SECONDS)

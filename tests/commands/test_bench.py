@@ -422,11 +422,28 @@ def test_growth_is_judged_by_the_ratio_of_the_large_size_to_the_small(tmp_path):
 
 
 @needs_linux
-def test_memory_is_read_at_each_size_of_a_tiny_cluster(bench_on_plane):
+def test_memory_is_read_at_each_size_of_a_tiny_cluster(bench_on_plane, monkeypatch):
+    monkeypatch.setattr("bench.growth.memory_trial._SETTLING_SECONDS", 0.5)
     _, report = bench_on_plane("memory", "--nodes", 10, "--relists", 0)
     sizes = [(each["nodes"], each["pods"]) for each in report["sizes"]]
     assert sizes == [(0, 0), (10, 100), (33, 1000), (100, 1000)]
     assert all(20 < each["listed"] <= each["relisted"] for each in report["sizes"])
+
+
+@needs_linux
+def test_questions_are_put_to_a_tiny_clusters_scheduler_and_judged_by_its_cold_start(
+    bench_on_plane, monkeypatch
+):
+    from bench.questions.scene import Scene
+
+    everything = Scene(12).questions()
+    asked = {name: everything[name] for name in ("explain the first in line", "what-if a gang")}
+    monkeypatch.setattr(Scene, "questions", lambda _: asked)
+    monkeypatch.setattr("muster.sandbox.control_plane.ControlPlane.save", lambda *_: None)
+    _, report = bench_on_plane("questions", "--nodes", 12, "--rounds", 1, "--seconds", 1)
+    outcomes = report["rounds"][0]["outcomes"]
+    assert outcomes["explain the first in line"] == "an estimate"
+    assert all(row["met"] == (row["ratio"] < 0.1) for row in report["questions"].values())
 
 
 def test_chosen_probes_of_the_differential_test_are_asked_alone(bench_on_plane):
