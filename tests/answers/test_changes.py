@@ -17,9 +17,10 @@ JOB = yaml.safe_dump(job(pod("train", 2, queue="q"), 2))
 
 @pytest.fixture
 def what_if(tmp_path):
-    """On a snapshot of one node, and a queue whose limit keeps a pod waiting."""
+    """On a snapshot of one node, a queue whose limit keeps a pod waiting, and a gated pod."""
     store, saved = Store(Clock(START_MS)), tmp_path / "cluster.jsonl"
     objects = [node("n", 8), queue("q", limit=4), pod("wide", 5, queue="q")]
+    objects.append(pod("gated", 1, schedulingGates=[{"name": "example.com/wait"}]))
     write_objects(saved, map(store.put, objects), Settings(), now=START_MS)
 
     def run(content, *arguments):
@@ -44,6 +45,12 @@ def test_a_manifest_counts_however_it_was_saved(what_if, encoding):
 
 def test_a_field_that_a_queue_no_longer_has_is_gone(what_if):
     assert started(what_if(yaml.safe_dump(queue("q")))) == [("default", "wide")]
+
+
+def test_a_pod_that_exists_can_lose_its_gate_and_keeps_its_size(what_if):
+    result = what_if(yaml.safe_dump_all([pod("gated", 1), pod("wide", 1, queue="q")]))
+    assert started(result) == [("default", "gated")]
+    assert "Pod/wide exists" in json.loads(result.stdout)["notes"][1]
 
 
 @pytest.mark.parametrize(

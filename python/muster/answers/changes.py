@@ -80,18 +80,26 @@ async def what_if(
             latest[each.identity] = each
     # Pods may need the classes and namespaces that come with them.
     given = sorted(latest.values(), key=lambda it: it.manifest["kind"] not in _CLUSTER_SCOPED)
+    objects = await _as_stored(oracle, given, offline=bool(target.snapshot))
+    notes = [
+        f"Pod/{it['metadata']['name']} exists, so of its spec only gates, tolerations and the "
+        "deadline can change. To try another spec, give it another name."
+        for it in objects
+        if it["kind"] == "Pod" and "uid" in it["metadata"]
+    ]
     question = {
         "ask": "what-if",
         "namespace": home,
-        "objects": await _as_stored(oracle, given, offline=bool(target.snapshot)),
+        "objects": objects,
         "drain": list(options.drain),
         "thorough": options.thorough or None,
         "settings": settings and json.loads(settings.to_json()),
     }
     try:
-        return await oracle.ask(question)
+        answer = await oracle.ask(question)
     except BadQuestion as error:
         raise (error if error.document is None else given[error.document].refusal(error)) from None
+    return answer | {"notes": notes + answer["notes"]}
 
 
 def applied(stored: Any, manifest: Any, last: Any) -> Any:
@@ -166,8 +174,8 @@ async def _stored(
     manifest, kind = document.manifest, document.manifest["kind"]
     if existing := await oracle.find(*document.identity):
         manifest = applied(existing, manifest, _last_applied(existing, offline))
-        if kind == "Pod":  # Little of its spec can change, and the server has added much to it.
-            manifest["spec"] = existing["spec"]
+        if kind == "Pod":
+            manifest["spec"] = _edited(existing["spec"], document.manifest.get("spec"))
     elif kind == "Node" and "status" not in manifest:
         raise BadQuestion("status.allocatable: a new node needs it. To empty a node, use --drain")
     if beside.isdisjoint(_prerequisites(manifest)):
@@ -177,6 +185,20 @@ async def _stored(
     unwanted = ("managedFields",) if existing else _WRITTEN_BY_THE_SERVER
     meta = {key: value for key, value in manifest["metadata"].items() if key not in unwanted}
     return manifest | {"metadata": meta}
+
+
+def _edited(stored: Object, given: object) -> Object:
+    """Little of a pod's spec can change, and the server has added much to it."""
+    if not isinstance(given, dict):
+        return stored
+    spec = {key: it for key, it in stored.items() if key != "schedulingGates"}
+    spec |= {
+        key: given[key] for key in ("schedulingGates", "activeDeadlineSeconds") if key in given
+    }
+    if isinstance(more := given.get("tolerations"), list):
+        before = stored.get("tolerations", [])
+        spec["tolerations"] = before + [each for each in more if each not in before]
+    return spec
 
 
 def _last_applied(existing: Object, offline: bool) -> object:

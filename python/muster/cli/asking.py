@@ -50,6 +50,9 @@ Snapshot = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Answer offline, from a file of `muster snapshot`."),
 ]
+Thorough = Annotated[
+    bool, typer.Option("--thorough", help="Follow every consequence, however large the cluster.")
+]
 Local = Annotated[
     bool,
     typer.Option(

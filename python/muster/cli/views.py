@@ -14,6 +14,7 @@ from muster.cli.asking import (
     Namespace,
     Output,
     Snapshot,
+    Thorough,
     asking,
     print_json,
     printable,
@@ -129,6 +130,7 @@ def explain(
             help="A pod, a job of any kind, a gang or a queue. KIND NAME and a bare NAME work too.",
         ),
     ],
+    thorough: Thorough = False,
     output: Output = Format.TABLE,
     namespace: Namespace = None,
     snapshot: Snapshot = None,
@@ -154,9 +156,8 @@ def explain(
 
         async def ask() -> Object:
             try:
-                return await oracle.ask(
-                    {"ask": "explain", "namespace": home, "kind": kind, "name": name}
-                )
+                about = {"namespace": home, "kind": kind, "name": name}
+                return await oracle.ask({"ask": "explain", "thorough": thorough or None, **about})
             except NotFound:
                 if answer := await bystanders.explain(oracle, kind, home, name):
                     return answer

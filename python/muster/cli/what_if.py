@@ -13,6 +13,7 @@ from muster.cli.asking import (
     Namespace,
     Output,
     Snapshot,
+    Thorough,
     asking,
     print_json,
 )
@@ -38,10 +39,7 @@ def what_if(
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Settings in place of those in force.")
     ] = None,
-    thorough: Annotated[
-        bool,
-        typer.Option("--thorough", help="Follow every consequence, however large the cluster."),
-    ] = False,
+    thorough: Thorough = False,
     namespace: Namespace = None,
     output: Output = Format.TABLE,
     snapshot: Snapshot = None,

@@ -99,7 +99,8 @@ impl Engine {
         }
         lifted.extend(self.reservations.holds());
         let nodes = self.nodes_if_placed(id, ticket, &lifted).unwrap_or_default();
-        let reservation = self.reservation_in_the_way(id, ticket, |node| nodes.contains(&node));
+        let reservation =
+            self.reservation_in_the_way(id, ticket, |hold| nodes.contains(&hold.node));
         reservation.map_or(Blocker::Room, |(name, _)| Blocker::Reserved(name))
     }
 

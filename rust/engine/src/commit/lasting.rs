@@ -1,8 +1,8 @@
 //! What no wait would help with: whether work could start if nothing ran, and every node were open.
 
 use super::Engine;
-use crate::model::{Blocker, Explanation, Name, NodeSpec};
-use crate::place::{Placer, diagnose, impossibility};
+use crate::model::{Explanation, Name, NodeSpec, Reason};
+use crate::place::{Placer, explain_impossibility, impossibility};
 use crate::state::{Ledger, Stage, WorkloadId};
 
 /// The nodes, empty, and without the taints that pass.
@@ -27,7 +27,7 @@ impl Engine {
     }
 
     /// Why no nodes could ever take a workload's oldest waiting pod, or the one with this UID, and those that it needs
-    /// beside it. The outer `None` is for a pod that does not wait for room.
+    /// beside it. The outer `None` is for a pod that does not wait for room, or of which it cannot be told.
     pub fn lasting_obstacle(
         &mut self,
         (id, only): (WorkloadId, Option<&str>),
@@ -53,8 +53,11 @@ impl Engine {
                 known => known.clone(),
             };
             let Some(never) = never else { return Some(None) };
-            if line == telling {
-                obstacle = Some(diagnose(placer, ledger, want, &Blocker::Room, Some(&never)));
+            // That may only follow from a pod or a claim that is awaited, which is then the better cause.
+            if matches!(never, Reason::NeverFits { .. }) && !want.is_plain() {
+                return None;
+            } else if line == telling {
+                obstacle = explain_impossibility(placer, ledger, want, &never);
             }
         }
         Some(

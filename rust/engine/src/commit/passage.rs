@@ -9,8 +9,8 @@ use super::reservations::{Reservation, has_free};
 use crate::evict::Rights;
 use crate::model::{ClaimKind, Name, ReservationPhase as Phase, ReservationSpec, Users};
 use crate::state::{
-    Account, Allocation, AllocationId, Entitlement, LineId, NodeId, PodId, Stage, Tenure, Ticket,
-    Turn, WorkloadId,
+    Account, Allocation, AllocationId, Entitlement, LineId, PodId, Stage, Tenure, Ticket, Turn,
+    WorkloadId,
 };
 
 impl Engine {
@@ -93,17 +93,17 @@ impl Engine {
         holds
     }
 
-    /// The one that keeps a line from room on the most of the nodes that count, and on how many.
+    /// The one that keeps a line from room with the most of the holds that count, and with how many.
     pub(super) fn reservation_in_the_way(
         &self,
         id: LineId,
         ticket: Ticket,
-        counts: impl Fn(NodeId) -> bool,
+        counts: impl Fn(&Allocation) -> bool,
     ) -> Option<(Name, usize)> {
         let passed = self.passable_reservations(id, ticket).into_iter();
         let passed: FxHashSet<_> = passed.chain(self.reserved_for(id, ticket).holds).collect();
         let is_in_the_way =
-            |hold: &AllocationId| counts(self.ledger[*hold].node) && !passed.contains(hold);
+            |hold: &AllocationId| counts(&self.ledger[*hold]) && !passed.contains(hold);
         let all = self.reservations.all.iter();
         let all = all.map(|(name, it)| (name, it.holds().filter(is_in_the_way).count()));
         let (name, nodes) = all.rev().max_by_key(|&(_, nodes)| nodes)?;

@@ -155,7 +155,7 @@ impl<'e> Rehearsal<'e> {
         // An owner that runs out of retries fails, with all its pods.
         let mut failed = bound.iter().filter_map(|&id| engine.owner_of(id)).counts();
         failed.retain(|owner, pods| {
-            let retries = catalog.owners.get(owner).and_then(|spec| spec.replacements);
+            let retries = catalog.owners.get(owner).and_then(|spec| spec.retries);
             retries.is_some_and(|retries| *pods > retries as usize)
         });
         let has_failed = |id| engine.owner_of(id).is_some_and(|owner| failed.contains_key(&owner));

@@ -222,6 +222,12 @@ impl Engine {
         {
             explanation.figures = Figures::Ahead(self.roster[ahead].name.clone());
         }
+        let scarcest = match &explanation.figures {
+            Figures::Room { scarcity: Some(Scarcity::Resource { resource, .. }), .. } => {
+                Some(resource.clone())
+            }
+            _ => None,
+        };
         if let Figures::Room { fit, of, scarcity, .. } = &mut explanation.figures
             && line.ask.want.offers().len() == 1
             && (*fit + 1..*of).contains(&verdict.reach)
@@ -229,11 +235,13 @@ impl Engine {
             (*fit, *scarcity) = (verdict.reach, Some(Scarcity::OutOfReach));
         }
         drop(txn);
-        if matches!(explanation.reason, Reason::NoRoom { .. }) && !self.reservations.is_empty() {
+        if let Some(scarcest) = scarcest.filter(|_| !self.reservations.is_empty()) {
             let rules = &line.ask.want.offers()[0].shape.rules;
             let suitable = self.placer.suitable(&self.ledger, rules).clone();
-            let in_the_way =
-                self.reservation_in_the_way(id, first, |it| suitable.contains(it.index()));
+            let in_the_way = self.reservation_in_the_way(id, first, |hold| {
+                suitable.contains(hold.node.index())
+                    && !hold.demand.requests.get(&scarcest).is_zero()
+            });
             if let Some((reservation, nodes)) = in_the_way {
                 explanation.figures =
                     Figures::KeptOut { figures: Box::new(explanation.figures), reservation, nodes };

@@ -149,8 +149,10 @@ pub struct OwnerSpec {
     /// The object that would make this one again if it failed.
     pub parent: Option<Owner>,
     pub limits: Limits,
-    /// How many more pods it would replace; `None` is any number.
+    /// How many more pods it would surely replace; `None` is any number.
     pub replacements: Option<u32>,
+    /// It surely fails if it loses more pods than this.
+    pub retries: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -87,6 +87,23 @@ fn no_room(placer: &mut Placer, ledger: &Ledger, want: &Want) -> Reason {
     }
 }
 
+/// Gives its figures to what [`impossibility`] found.
+pub fn explain_impossibility(
+    placer: &mut Placer,
+    ledger: &Ledger,
+    want: &Want,
+    reason: &Reason,
+) -> Option<Explanation> {
+    if !matches!(reason, Reason::NeverFits { .. }) {
+        return Doctor { placer, ledger }.never(want);
+    }
+    let (empty, placer) = placer.vacant(ledger);
+    let figures = lacking_devices(ledger, want)
+        .or_else(|| tight_domain(placer, empty, want, Tenure::Staying))
+        .unwrap_or(Figures::None);
+    Some(Explanation { reason: reason.clone(), figures })
+}
+
 /// `impossibility` is what that function gave for the want.
 pub fn diagnose(
     placer: &mut Placer,
@@ -95,20 +112,9 @@ pub fn diagnose(
     blocker: &Blocker,
     impossibility: Option<&Reason>,
 ) -> Explanation {
+    let never = awaited(placer, ledger, want).map(Explanation::from);
+    let never = never.or_else(|| explain_impossibility(placer, ledger, want, impossibility?));
     let mut doctor = Doctor { placer, ledger };
-    let never =
-        awaited(doctor.placer, ledger, want).map(Explanation::from).or_else(
-            || match impossibility? {
-                reason @ Reason::NeverFits { .. } => {
-                    let (empty, placer) = doctor.placer.vacant(ledger);
-                    let figures = lacking_devices(ledger, want)
-                        .or_else(|| tight_domain(placer, empty, want, Tenure::Staying))
-                        .unwrap_or(Figures::None);
-                    Some(Explanation { reason: reason.clone(), figures })
-                }
-                _ => doctor.never(want),
-            },
-        );
     match (blocker, never) {
         // A pod that is too large for every node that has what it needs waits in vain for its
         // queue. With no such node at all, the queue's answer comes first, so that an autoscaler

@@ -27,7 +27,7 @@ mod weave;
 
 pub use attempt::{Attempt, Placed, Placement, holder_requests};
 pub use blame::{faulty_claim, missing_partner};
-pub use diagnose::{cause, diagnose, impossibility};
+pub use diagnose::{cause, diagnose, explain_impossibility, impossibility};
 pub use guide::Guide;
 pub use ranking::Placer;
 pub use route::sort_for_ranks;

@@ -16,6 +16,8 @@ use crate::scheduler::Scheduler;
 const BUDGET: u64 = 3_000_000;
 const THRIFTY_BUDGET: u64 = 1_200_000;
 const HORIZON: Span = Span::seconds(90 * 24 * 3600);
+const SHORTENED: &str =
+    "on so large a cluster, later holds and evictions are left out unless you ask with --thorough";
 /// Work with one of these starts when other work has made way. Any other waits for someone to act.
 const FORESEEABLE: [&str; 6] = [
     "Unschedulable",
@@ -77,6 +79,7 @@ impl Scheduler {
                 _ if !is_foreseeable(row) => (None, "it waits for something other than room".into()),
                 (None, Curtain::Effort) if held.is_some() => (held, "by then the room that is held for it will be clear".into()),
                 (None, Curtain::Effort) => (None, "too much would happen first to work it out".into()),
+                (None, _) if asker.is_thrifty => (None, format!("the time limits of other work do not free enough for it; {SHORTENED}")),
                 (None, Curtain::Horizon) => (None, format!("the time limits of other work do not free enough for it within {}; the rest of what is in its way ends later, or has no known end", format_span(HORIZON))),
                 (None, _) => (None, "the time limits of other work do not free enough for it; the rest of what is in its way has no known end".into()),
             };
@@ -101,11 +104,7 @@ fn basis(wait: Span, blur: Span, asker: &Asker) -> String {
         true => "nothing keeps it any longer".to_owned(),
         false => format!(
             "if other work uses all of its time limit and grace period, and nothing new is submitted{}{}",
-            if asker.is_thrifty {
-                "; on so large a cluster, later holds and evictions are left out"
-            } else {
-                ""
-            },
+            if asker.is_thrifty { format!("; {SHORTENED}") } else { String::new() },
             roughly.unwrap_or_default()
         ),
     }

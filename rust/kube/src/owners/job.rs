@@ -59,16 +59,32 @@ struct Status {
     failed_indexes: Name,
 }
 
-impl Job {
-    /// The first rule that matches a failed pod decides. A rule on exit codes may match any pod.
-    fn replacements(&self) -> Option<u32> {
-        let is_disruption = |pattern: &ConditionPattern| {
+impl FailureRule {
+    fn is_for_disruption(&self) -> bool {
+        self.on_pod_conditions.iter().any(|pattern| {
             pattern.kind == "DisruptionTarget"
                 && pattern.status.as_ref().is_none_or(|status| status == "True")
-        };
+        })
+    }
+}
+
+impl Job {
+    /// As if no rule on exit codes matched, and each index had all its retries.
+    fn retries(&self) -> Option<u32> {
+        let rule = self.spec.pod_failure_policy.rules.iter().find(|it| it.is_for_disruption());
+        let usual = self.spec.backoff_limit_per_index.is_none().then_some(BACKOFF_LIMIT);
+        match rule.map(|it| it.action.as_str()) {
+            Some("Ignore") => None,
+            Some("FailJob") => Some(0),
+            _ => Some(self.spec.backoff_limit.or(usual)?.saturating_sub(self.status.failed)),
+        }
+    }
+
+    /// The first rule that matches a failed pod decides. A rule on exit codes may match any pod.
+    fn replacements(&self) -> Option<u32> {
         let mut may_count = false;
         for rule in &self.spec.pod_failure_policy.rules {
-            let is_certain = rule.on_pod_conditions.iter().any(is_disruption);
+            let is_certain = rule.is_for_disruption();
             match rule.action.as_str() {
                 _ if !is_certain && !rule.on_pod_conditions.is_empty() => {}
                 "Ignore" if is_certain && !may_count => return None,
@@ -122,6 +138,7 @@ impl Job {
                 active_until: start.zip(deadline).map(|(start, deadline)| start + deadline),
             },
             replacements: if is_over { Some(0) } else { self.replacements() },
+            retries: if is_over { Some(0) } else { self.retries() },
         }
     }
 }
@@ -135,6 +152,26 @@ mod tests {
     fn replacements(spec: Value) -> Option<u32> {
         let job = json!({"spec": spec, "status": {"failed": 2}}).to_string();
         serde_json::from_str::<Job>(&job).unwrap().replacements()
+    }
+
+    #[test]
+    fn only_what_is_sure_to_fail_a_job_bounds_its_retries() {
+        let retries = |spec: Value| {
+            let job = json!({"spec": spec, "status": {"failed": 2}}).to_string();
+            serde_json::from_str::<Job>(&job).unwrap().retries()
+        };
+        let with = |rule: Value| retries(json!({"podFailurePolicy": {"rules": [rule]}}));
+        let on_disruption =
+            |action| json!({"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]});
+        assert_eq!(
+            with(json!({"action": "FailJob", "onExitCodes": {"operator": "In", "values": [42]}})),
+            Some(4)
+        );
+        assert_eq!(
+            ["Ignore", "FailJob", "Count"].map(|it| with(on_disruption(it))),
+            [None, Some(0), Some(4)]
+        );
+        assert_eq!(retries(json!({"backoffLimitPerIndex": 1})), None);
     }
 
     #[test]

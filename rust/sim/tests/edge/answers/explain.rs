@@ -50,6 +50,29 @@ fn a_full_queue_does_not_hide_that_no_node_suits() {
 }
 
 #[test]
+fn a_pod_that_follows_another_and_fits_no_node_is_told_the_latter() {
+    let mut stage = Stage::new(&[8, 0], json!({}));
+    let term = json!({"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": "rack"});
+    let affinity =
+        json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    stage.change("Node", "n0", json!({"metadata": {"labels": {"rack": "r0"}}}));
+    stage.add([labelled(pod("db", 1), json!({"app": "db"}))]);
+    stage.change("Node", "n1", json!({"spec": {"unschedulable": true}}));
+    stage.add([with(pod("p", 9), json!({"spec": {"affinity": affinity}}))]);
+    assert_has(&stage.explain("p"), json!({"outlook": "never", "message": "the largest had 8"}));
+}
+
+#[test]
+fn a_reservation_of_something_else_is_not_blamed() {
+    let mut stage = Stage::new(&[8], json!({}));
+    let spec = json!({"count": 1, "resources": {"cpu": 1}});
+    stage.add([cluster_object("muster.sh/v1alpha1", "Reservation", "r", spec), pod("full", 8)]);
+    stage.add([pod("p", 8)]);
+    let message = stage.explain("p")["message"].to_string();
+    assert!(message.contains("0 free") && !message.contains("reservation"), "{message}");
+}
+
+#[test]
 fn a_reservation_that_keeps_work_from_evicting_is_named() {
     let mut stage = Stage::new(&[8], json!({}));
     let far = json!({"start": stage.time(200 * 86_400), "duration": "1h"});
