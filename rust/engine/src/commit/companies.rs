@@ -177,7 +177,7 @@ impl Engine {
         let crowds = index.of_pod(&pod.labels, namespace, || self.catalog.labels_of(namespace));
         let mut company = Company {
             crowds: crowds.cloned().collect(),
-            ties: pod.ties.clone(),
+            ties: pod.ties.to_vec(),
             needs: needs.clone(),
             unclaimed,
             ..Company::default()

@@ -64,7 +64,7 @@ impl Engine {
         };
         if line.ask.want.is_plain() || places(&held) != places(&workload.holds) {
             txn.commit();
-            workload.holds = held;
+            workload.holds = held.into();
             roster.touch(ticket.workload);
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
+use thin_vec::ThinVec;
 
 use super::workload::Gang;
 use super::{Account, Age, AllocationId, NodeId, Plan, PlanId, Workload, WorkloadId};
@@ -124,7 +125,7 @@ pub struct Pod {
     pub name: PodRef,
     pub allocation: Option<AllocationId>,
     pub labels: Labels,
-    pub ties: Vec<Tie>,
+    pub ties: ThinVec<Tie>,
     pub mounts: Option<Box<Mounts>>,
     /// What follows from those three. A member's traits have it too.
     pub company: Option<Interned<Company>>,
@@ -183,7 +184,7 @@ impl Roster {
             name,
             allocation: None,
             labels: Labels::default(),
-            ties: Vec::new(),
+            ties: ThinVec::new(),
             mounts: None,
             company: None,
             due_out: None,
@@ -234,7 +235,9 @@ impl Roster {
 
     pub fn join(&mut self, id: PodId, member: Member) {
         let workload = &mut self.workloads[member.workload];
-        workload.members.insert(id);
+        if let Err(place) = workload.members.binary_search(&id) {
+            workload.members.insert(place, id);
+        }
         workload.enter(id, &member.age, &member.traits, member.stage);
         self.count_placed(member.workload, None, Some(member.stage));
         self.touch(member.workload);
@@ -244,7 +247,9 @@ impl Roster {
     pub fn leave(&mut self, id: PodId) -> Option<Member> {
         let member = self.pods[id].member.take()?;
         let workload = &mut self.workloads[member.workload];
-        workload.members.remove(&id);
+        if let Ok(place) = workload.members.binary_search(&id) {
+            workload.members.remove(place);
+        }
         workload.exit(id, &member.age, &member.traits, member.stage);
         self.count_placed(member.workload, Some(member.stage), None);
         self.touch(member.workload);

@@ -1,10 +1,11 @@
 //! A workload: a gang, or a lone pod.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use super::{Account, AllocationId, Claim, Letdowns, NodeId, PodId, Stage, Strength, Traits};
 use crate::model::{
@@ -225,10 +226,12 @@ pub struct Standing {
     pub alarm: Option<Time>,
 }
 
+/// Most pods have one to themselves, so what is seldom there takes one word.
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub name: WorkloadName,
-    pub members: BTreeSet<PodId>,
+    /// In order.
+    pub members: SmallVec<[PodId; 1]>,
     pub cohorts: SmallVec<[Cohort; 1]>,
     /// The creation time of its oldest member since it last had no live one.
     began: Option<Time>,
@@ -237,9 +240,9 @@ pub struct Workload {
     /// The plan that is to meet its minimum.
     pub core_plan: Option<PlanId>,
     /// The room of members that it has lost.
-    pub holds: Vec<AllocationId>,
+    pub holds: ThinVec<AllocationId>,
     /// The room that it was admitted with, until it is placed.
-    pub deposit: Vec<AllocationId>,
+    pub deposit: ThinVec<AllocationId>,
     pub claim: Option<Box<Claim>>,
     /// The strongest plan that evicted for it, and in which epoch.
     pub shield: Option<(u64, Strength)>,
@@ -248,8 +251,8 @@ pub struct Workload {
     pub run: Option<Run>,
     pub standing: Standing,
     /// Nodes on which a bind was refused or a volume not made. They are tried last.
-    pub avoid: Vec<NodeId>,
-    pub tickets: SmallVec<[(LineId, Ticket); 1]>,
+    pub avoid: ThinVec<NodeId>,
+    pub tickets: ThinVec<(LineId, Ticket)>,
     pub(super) stale: bool,
 }
 
@@ -261,22 +264,22 @@ impl Workload {
     pub(super) fn new(name: WorkloadName, arrival: u64, gang: Option<Box<Gang>>) -> Self {
         Self {
             name,
-            members: BTreeSet::new(),
+            members: SmallVec::new(),
             cohorts: SmallVec::new(),
             began: None,
             arrival,
             gang,
             core_plan: None,
-            holds: Vec::new(),
-            deposit: Vec::new(),
+            holds: ThinVec::new(),
+            deposit: ThinVec::new(),
             claim: None,
             shield: None,
             letdowns: None,
             record: None,
             run: None,
             standing: Standing::default(),
-            avoid: Vec::new(),
-            tickets: SmallVec::new(),
+            avoid: ThinVec::new(),
+            tickets: ThinVec::new(),
             stale: false,
         }
     }
