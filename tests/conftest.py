@@ -1,11 +1,17 @@
 """One control plane for the whole run, emptied after every test that uses it."""
 
+import os
+
 import pytest
 
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.kubelet import Kubelet
 from muster.sandbox.reset import remove_nodes, remove_workloads
 from muster.sandbox.scheduler import Muster
+
+# Kubernetes' programs inherit these. Collecting garbage less often saves a sixth of the CPU time.
+os.environ.setdefault("GOGC", "400")
+os.environ.setdefault("GOMEMLIMIT", "1GiB")
 
 
 @pytest.fixture(scope="session")
