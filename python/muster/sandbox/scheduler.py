@@ -61,10 +61,11 @@ class Muster:
         """Until it leads, and has said where it takes questions."""
 
         def has_announced() -> bool:
-            names = ("muster", "muster-queries")
-            found = [self._plane.api.find("Lease", name, namespace) for name in names]
-            holders = {each["spec"].get("holderIdentity") for each in found if each}
-            return bool(found[1] and len(holders) == 1 and self.get("/readyz")[1] == "leading\n")
+            lease = self._plane.api.find("Lease", "muster-queries", namespace)
+            holder = lease and lease["spec"].get("holderIdentity")
+            # The Lease outlives a Muster that was killed, so it must name this one.
+            is_own = holder and holder in self.process.log()
+            return bool(is_own and self.get("/readyz")[1] == "leading\n")
 
         self.process.wait_for(has_announced, "Muster to take questions")
         return self
