@@ -5,7 +5,9 @@
 //! shows. So reports coalesce, are never stale, and cost nothing after a restart.
 
 mod admission;
+mod announce;
 mod archive;
+mod circumstances;
 mod conflicts;
 mod devices;
 mod events;
@@ -25,10 +27,8 @@ mod words;
 
 use std::collections::BTreeMap;
 
-use muster_engine::model::{
-    DeviceFault, Explanation, Figures, Name, PodRef, Reason, Shortfall, Time, WorkloadName,
-};
-use muster_engine::{ClockEvent, Engine, GangEvent, QueueStatus, WorkloadId};
+use muster_engine::model::{Figures, Name, PodRef, Time, WorkloadName};
+use muster_engine::{Engine, QueueStatus, WorkloadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
@@ -52,9 +52,9 @@ pub use self::words::{
     BIND_REFUSED, Cause, REASON_NAMES, WHEN_WRITTEN, Wording, holder_fault, pods, reason_name,
     suggest,
 };
-use crate::clock::{format_second, format_span};
+use crate::clock::format_second;
 use crate::grouping::Grouping;
-use crate::names::{API_VERSION, BATCH, resource_name};
+use crate::names::API_VERSION;
 use crate::pool::{Elsewhere, Pool};
 use crate::read::{Key, Kind};
 use crate::write::{JSON_PATCH, Request, STRATEGIC_PATCH, pod_path};
@@ -186,102 +186,10 @@ impl Reporter {
         self.timetable.hasten(Subject::Workload(id), now);
     }
 
-    pub fn set_served(&mut self, kind: Kind, is_served: bool) {
-        let lacks = match kind {
-            Kind::Queue => &mut self.lacks_queues,
-            Kind::PodGroup => &mut self.lacks_groups,
-            Kind::DeviceClaim => &mut self.lacks_claims,
-            _ => return,
-        };
-        if std::mem::replace(lacks, !is_served) == is_served {
-            self.reword_pods();
-        }
-    }
-
-    pub fn saw_device_class(&mut self, class: &Name, extended_resource: Option<Name>) {
-        if self.extended_resources.remove(class) != extended_resource {
-            self.reword_pods();
-        }
-        self.extended_resources.extend(extended_resource.map(|resource| (class.clone(), resource)));
-    }
-
     fn reword_pods(&mut self) {
         let mut uids: Vec<_> = self.pods.keys().cloned().collect();
         uids.sort();
         uids.into_iter().for_each(|uid| self.timetable.add(Subject::Pod(uid)));
-    }
-
-    pub fn gang_event(
-        &mut self,
-        gang: &WorkloadName,
-        member: PodRef,
-        event: &GangEvent,
-        now: Time,
-    ) -> String {
-        let name = &gang.name;
-        let (is_warning, reason, message) = match *event {
-            GangEvent::Started { pods, nodes } => {
-                let nodes = if nodes == 1 { "1 node".to_owned() } else { format!("{nodes} nodes") };
-                (
-                    false,
-                    "Scheduled",
-                    format!("gang {name} is whole, with {} on {nodes}", words::pods(pods)),
-                )
-            }
-            GangEvent::Released { pods, timeout } => {
-                let (timeout, pods) = (format_span(timeout), words::pods(pods as u32));
-                (
-                    true,
-                    "GangReleased",
-                    format!("gang {name} was below its minimum for {timeout}; stopping {pods}"),
-                )
-            }
-        };
-        let about = self.face(Some(gang), member);
-        // A gang of one costs one write, as a lone pod does.
-        if is_warning || !about.is_pod() || !matches!(event, GangEvent::Started { pods: 1, .. }) {
-            self.events.push(Event { about, is_warning, reason, message: message.clone() }, now);
-        }
-        message
-    }
-
-    pub fn clock_event(
-        &mut self,
-        gang: Option<&WorkloadName>,
-        member: PodRef,
-        event: &ClockEvent,
-        now: Time,
-    ) {
-        let (about, (reason, message)) = (self.face(gang, member), stops::clock_event(event));
-        let is_urgent = gang.is_some() || matches!(event, ClockEvent::Near { .. });
-        let event = Event { about, is_warning: true, reason, message };
-        if is_urgent {
-            self.events.push(event, now)
-        } else {
-            self.events.push_if_allowed(event, now)
-        }
-    }
-
-    pub fn event(
-        &mut self,
-        about: Regarding,
-        is_warning: bool,
-        reason: &'static str,
-        message: String,
-        now: Time,
-    ) {
-        self.events.push(Event { about, is_warning, reason, message }, now);
-    }
-
-    /// For a warning of which there may be thousands at once.
-    pub fn rationed_event(
-        &mut self,
-        about: Regarding,
-        reason: &'static str,
-        message: String,
-        now: Time,
-    ) {
-        self.events.push_if_allowed(Event { about, is_warning: true, reason, message }, now);
     }
 
     /// Call after each step of the engine.
@@ -505,57 +413,6 @@ impl Reporter {
             replace_status("group-status", &path, shown, &status)?,
             Report::Group(name.clone(), status),
         ))
-    }
-
-    pub fn word(&self, explanation: &Explanation) -> Wording {
-        let mut wording = Wording::new(explanation);
-        if let Some(message) = self.elsewhere.explain(&explanation.reason) {
-            wording.message = message;
-        }
-        if let Some(note) = self.note_on(&explanation.reason) {
-            let end = wording.message.find(words::WHEN_WRITTEN).unwrap_or(wording.message.len());
-            wording.message.insert_str(end, &format!(" {note}."));
-        }
-        wording
-    }
-
-    /// What the engine cannot know of a reason's real cause.
-    fn note_on(&self, reason: &Reason) -> Option<String> {
-        let lacks = |kind| {
-            format!(
-                "The cluster lacks the CRD {kind}.muster.sh, which Muster's Helm chart installs"
-            )
-        };
-        match reason {
-            Reason::QueueNotFound { .. } if self.lacks_queues => Some(lacks("queues")),
-            Reason::NoMinimum { .. } if self.lacks_groups => Some(lacks("podgroups")),
-            Reason::Devices { fault: DeviceFault::NotFound | DeviceFault::NotMade, .. } if self.lacks_claims => {
-                Some("The cluster does not serve resource.k8s.io/v1, which came with Kubernetes 1.34".to_owned())
-            }
-            Reason::OnGrade { reason, .. } => self.note_on(reason),
-            Reason::NoNodeLargeEnough { short: Some(Shortfall::Resource(resource)), .. } => {
-                let name = resource_name(resource);
-                if BATCH.contains(&name) {
-                    return Some("Batch resources come and go with what services leave unused, and only while overcommit is on and the node's agent reports".to_owned());
-                }
-                let offering = self.extended_resources.iter().find(|(_, offered)| *offered == name).map(|(class, _)| class.as_str());
-                let class = offering.or(name.strip_prefix("deviceclass.resource.kubernetes.io/"))?;
-                Some(format!("DeviceClass {class} offers it by extendedResourceName, which Muster does not support; use a resource claim"))
-            }
-            _ => None,
-        }
-    }
-
-    /// The object that an Event about a workload goes on: its PodGroup, or else this pod.
-    fn face(&self, gang: Option<&WorkloadName>, pod: PodRef) -> Regarding {
-        match gang.and_then(|gang| Some((gang, self.groups.get(gang)?))) {
-            Some((gang, shown)) => Regarding {
-                api_version: API_VERSION.into(),
-                kind: "PodGroup".into(),
-                object: PodRef { uid: shown.uid.clone(), name: gang.name.clone(), ..pod },
-            },
-            None => Regarding::pod(pod),
-        }
     }
 }
 
