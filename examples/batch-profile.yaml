@@ -1,4 +1,4 @@
-# With the profile `nightly` of docs/profiles.md in the settings, this Job's pods become batch pods.
+# With the profile `nightly` of docs/colocation/profiles.md in the settings, this Job's pods become batch pods.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata: {name: scavenger}

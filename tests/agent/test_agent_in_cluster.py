@@ -137,7 +137,7 @@ def test_it_reports_and_lends_follows_the_settings_and_restores_as_it_stops(api,
     assert "request whole CPUs" in node.until(lambda: node.events("NoExclusiveCores"), "it")["odd"]
 
     page = agent.get("/metrics")[1]
-    manual = (Path(__file__).parents[2] / "docs" / "agent.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/colocation/agent.md").read_text()
     names = [each.name for each in text_string_to_metric_families(page) if "_agent_" in each.name]
     assert [name for name in names if not re.search(f"`{name}(_total)?`", manual)] == []
     assert agent.metric("muster_agent_use", by="batch", resource="memory") == GIB

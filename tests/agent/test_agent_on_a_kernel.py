@@ -1,4 +1,4 @@
-"""The agent on a guest's real cgroups. docs/agent.md says how to run this."""
+"""The agent on a guest's real cgroups. docs/contributing.md says how to run this."""
 
 import os
 from pathlib import Path

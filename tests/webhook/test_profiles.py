@@ -35,7 +35,8 @@ from muster.server.profiles.apply import PROFILES_KEY
 from muster.server.translation import NOT_HONOURED_KEY
 
 ROOT = Path(__file__).parents[2]
-MANUAL = re.search("```yaml\n(.*?)```", (ROOT / "docs" / "profiles.md").read_text(), re.DOTALL)[1]
+PAGE = (ROOT / "docs" / "colocation" / "profiles.md").read_text()
+MANUAL = re.search("```yaml\n(.*?)```", PAGE, re.DOTALL)[1]
 CLASS, REPORTS, JOB = yaml.safe_load_all((ROOT / "examples" / "batch-profile.yaml").read_text())
 PROFILES = yaml.safe_load(MANUAL)["profiles"] | {
     "anywhere": {"namespaceSelector": {}, "podSelector": {"matchLabels": {"spare": True}}},
