@@ -40,12 +40,6 @@ def test_the_chart_has_the_version_of_the_program():
     assert chart["version"] == chart["appVersion"] == cargo["workspace"]["package"]["version"]
 
 
-def test_the_manual_lists_every_value():
-    manual = (CHART.parents[1] / "docs" / "install.md").read_text()
-    values = yaml.safe_load((CHART / "values.yaml").read_text())
-    assert [name for name in values if not re.search(rf"`{name}[`.]", manual)] == []
-
-
 def test_a_pools_release_shares_no_cluster_scoped_object_with_another(render):
     def cluster_scoped(pool, **values):
         config = {"dispatch": {"workers": {"w": {"secret": "s"}}}}

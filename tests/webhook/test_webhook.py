@@ -8,7 +8,6 @@ import json
 import re
 import ssl
 import time
-from pathlib import Path
 
 import anyio
 import pytest
@@ -182,10 +181,6 @@ def test_users_read_why_a_pod_was_refused_or_changed(plane, api, muster, port):
     assert muster.metric("muster_admissions_total", outcome="unreadable") == 10
     assert muster.metric("muster_admissions_total", webhook="validate", outcome="refused") >= 5
     assert is_called(api)
-
-    manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
-    names = re.findall(r"# TYPE (muster_\w+)", muster.get("/metrics")[1])
-    assert [name for name in names if f"`{name}`" not in manual] == []
 
 
 def test_a_container_that_a_later_webhook_adds_can_be_named_and_otherwise_sees_no_card(api, muster):

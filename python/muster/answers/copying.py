@@ -21,7 +21,11 @@ from prometheus_client import Counter
 
 from muster.answers import Unanswerable
 
-CPU = Counter("muster_query_cpu_seconds_total", "CPU time of the copies that answer questions")
+CPU = Counter(
+    "muster_query_cpu_seconds_total",
+    "CPU time of the forked copies that answer questions, which process_cpu_seconds_total leaves"
+    " out",
+)
 
 _NICENESS = 10
 _OUT_OF_MEMORY = 2

@@ -29,7 +29,13 @@ from muster.server.turns import Busy, Turns
 
 log = structlog.get_logger()
 
-QUERIES = Counter("muster_queries_total", "Questions put to this replica", ["question", "outcome"])
+QUERIES = Counter(
+    "muster_queries_total",
+    "Questions put to this replica: answered (also with not found or a bad manifest), forwarded to"
+    " the leader, refused, unreadable, busy, not-ready or failed. The question is unknown if it was"
+    " not read",
+    ["question", "outcome"],
+)
 
 QUESTIONS = ("queues", "jobs", "nodes", "overview", "explain", "what-if", "forecast", "usage")
 MOST_COPIES = 2

@@ -29,7 +29,10 @@ from muster.server.qos_rules import contradiction
 from muster.server.translation import translate
 
 ADMISSIONS = Counter(
-    "muster_admissions_total", "Calls of the admission webhooks", ["webhook", "outcome"]
+    "muster_admissions_total",
+    "Calls of the webhooks profile, mutate, validate and queue: passed, changed, refused,"
+    " unreadable, or not-ready before the settings and profiles are read",
+    ["webhook", "outcome"],
 )
 EXPIRY = Gauge(
     "muster_webhook_certificate_expiry_timestamp_seconds",

@@ -87,8 +87,14 @@ properties:
 description: Node label keys within one value of which these pods must, or should, sit.
 type: object
 properties:
-  required: {type: string, maxLength: 317}
-  preferred: {type: string, maxLength: 317}
+  required:
+    description: The pods must sit within one value of this label. Nodes that lack it are not used.
+    type: string
+    maxLength: 317
+  preferred:
+    description: The pods should sit within one value of this label, but start even if none has room.
+    type: string
+    maxLength: 317
 {{- end }}
 
 {{- define "muster.crd.segments" -}}

@@ -32,31 +32,55 @@ spec:
             spec:
               type: object
               properties:
-                time: {type: string, format: date-time}
+                time:
+                  description: When they were evicted.
+                  type: string
+                  format: date-time
                 cause:
                   description: Guarantee, FairShare, Turn, Priority, Moved, TimeLimit, Drain, Reservation, Rebalanced, GangBroken or CardLost.
                   type: string
-                message: {type: string}
+                message:
+                  description: The cause, in words.
+                  type: string
                 claimant:
                   description: The gang or pod that took their place, if any did.
                   type: object
                   properties:
-                    namespace: {type: string}
-                    name: {type: string}
-                    queue: {type: string}
+                    namespace:
+                      description: The claimant's namespace.
+                      type: string
+                    name:
+                      description: The claimant's name.
+                      type: string
+                    queue:
+                      description: The claimant's queue.
+                      type: string
                 count:
                   description: How many pods were evicted.
                   type: integer
                 pods:
+                  description: The victims.
                   type: array
                   maxItems: 500
                   items:
                     type: object
                     properties:
-                      name: {type: string}
-                      uid: {type: string}
-                      node: {type: string}
-                      queue: {type: string}
-                      gang: {type: string}
-                      owner: {type: string}
+                      name:
+                        description: The pod's name.
+                        type: string
+                      uid:
+                        description: The pod's UID.
+                        type: string
+                      node:
+                        description: The node that it ran on.
+                        type: string
+                      queue:
+                        description: The queue that it was in.
+                        type: string
+                      gang:
+                        description: Its gang, if it had one.
+                        type: string
+                      owner:
+                        description: Its owner, if it had one.
+                        type: string
 {{- end }}

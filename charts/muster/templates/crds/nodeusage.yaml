@@ -1,17 +1,27 @@
 {{- define "muster.crd.use" -}}
 type: object
 properties:
-  cpu: {type: string}
-  memory: {type: string}
+  cpu:
+    description: CPU, as a quantity.
+    type: string
+  memory:
+    description: Memory, as a quantity.
+    type: string
 {{- end }}
 
 {{- define "muster.crd.pressure" -}}
-description: The percent of the last minute in which some task waited for each resource.
+description: The percent of the last minute in which some task waited for each resource. It needs the kernel's PSI, and for pods cgroup v2.
 type: object
 properties:
-  cpu: {type: number}
-  memory: {type: number}
-  io: {type: number}
+  cpu:
+    description: For CPU.
+    type: number
+  memory:
+    description: For memory.
+    type: number
+  io:
+    description: For I/O.
+    type: number
 {{- end }}
 
 {{- if include "muster.installsCRDs" . }}
@@ -55,7 +65,7 @@ spec:
                   description: The batch pods' part of that.
                   {{- include "muster.crd.use" . | nindent 18 }}
                 predictedPeak:
-                  description: Of all but the batch pods.
+                  description: The predicted peak of all but the batch pods.
                   {{- include "muster.crd.use" . | nindent 18 }}
                 reclaimable:
                   description: All that batch pods may be given here. Absent while nothing may be lent.
@@ -63,14 +73,23 @@ spec:
                 pressure:
                   {{- include "muster.crd.pressure" . | nindent 18 }}
                 pods:
+                  description: Each pod's mean CPU since the last report, and its working set.
                   type: array
                   items:
                     type: object
                     properties:
-                      namespace: {type: string}
-                      name: {type: string}
-                      cpu: {type: string}
-                      memory: {type: string}
+                      namespace:
+                        description: The pod's namespace.
+                        type: string
+                      name:
+                        description: The pod's name.
+                        type: string
+                      cpu:
+                        description: CPU, as a quantity.
+                        type: string
+                      memory:
+                        description: Memory, as a quantity.
+                        type: string
                       pressure:
                         {{- include "muster.crd.pressure" . | nindent 24 }}
             # No subresource, so that one write carries both parts.
@@ -78,6 +97,7 @@ spec:
               type: object
               properties:
                 conditions:
+                  description: Enforcing says whether the agent enforces limits. Its message names the layout of the cgroups, or the cause.
                   {{- include "muster.crd.conditions" . | nindent 18 }}
                 checkpoint:
                   description: What the prediction has learnt, for the next agent on this node.

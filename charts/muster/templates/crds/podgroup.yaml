@@ -47,7 +47,7 @@ spec:
                   message: segments is for a flat gang; with subGroups, give each leaf its own
               properties:
                 queue:
-                  description: The gang's leaf queue. It overrides the pods' labels.
+                  description: The gang's leaf queue. Omitted, this object's muster.sh/queue label counts, or else its pods'.
                   type: string
                   maxLength: 63
                 priorityClassName:
@@ -55,15 +55,15 @@ spec:
                   type: string
                   maxLength: 253
                 preemptible:
-                  description: False keeps the gang within its queue's guarantee. It overrides the pods' labels.
+                  description: False keeps the gang within its queue's guarantee, and safe from eviction. Omitted, it is false if any pod says so.
                   type: boolean
                 minMember:
-                  description: How many pods must start together. Pods beyond it are elastic.
+                  description: For a flat gang, how many pods must start together. Pods beyond it are elastic. Omitted, the pods' annotation counts, or else 1.
                   type: integer
                   format: int32
                   minimum: 1
                 minSubGroups:
-                  description: How many of the top subgroups must start together. Default all.
+                  description: How many of the top subgroups must start together. The others start later, each one whole. Default all.
                   type: integer
                   format: int32
                   minimum: 1
@@ -94,7 +94,11 @@ spec:
                       - rule: "!has(self.segments) || !has(self.minSubGroups)"
                         message: a leaf has segments and a parent has minSubGroups; give only one
                     properties:
-                      name: {type: string, minLength: 1, maxLength: 63}
+                      name:
+                        description: The subgroup's name, which is unique in the gang.
+                        type: string
+                        minLength: 1
+                        maxLength: 63
                       parent:
                         description: The subgroup above this one. Omitted, it is at the top.
                         type: string
@@ -120,16 +124,25 @@ spec:
                   description: Degraded means that the gang runs below its minimum.
                   type: string
                   enum: [Pending, Running, Degraded, Finished]
-                queue: {type: string}
+                queue:
+                  description: The queue that the gang is in.
+                  type: string
                 pool:
                   description: That of the Muster which wrote this status, unless it is the ordinary one.
                   type: string
                 minMember:
                   description: The fewest pods that can meet the gang's minimum.
                   type: integer
-                bound: {type: integer}
-                waiting: {type: integer}
-                succeeded: {type: integer}
+                bound:
+                  description: How many of its pods are bound.
+                  type: integer
+                waiting:
+                  description: How many of its pods wait.
+                  type: integer
+                succeeded:
+                  description: How many of its pods have succeeded.
+                  type: integer
                 conditions:
+                  description: Scheduled says whether the gang has started, or why it waits.
                   {{- include "muster.crd.conditions" . | nindent 18 }}
 {{- end }}

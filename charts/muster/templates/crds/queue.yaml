@@ -52,10 +52,10 @@ spec:
                   type: string
                   maxLength: 63
                 guarantee:
-                  description: What the queue is owed. Work within it goes before any queue's surplus.
+                  description: What the queue is owed, and may take back from borrowers. Of a resource that it does not name, a parent is owed the sum of its children's.
                   {{- include "muster.crd.quantities" . | nindent 18 }}
                 limit:
-                  description: Never exceeded. A resource that is not named is unlimited.
+                  description: What the queue and all below it never exceed, terminating pods included. A resource that is not named is unlimited.
                   {{- include "muster.crd.quantities" . | nindent 18 }}
                 lendingLimit:
                   description: The most of the unused guarantee that is lent. A resource that is not named is lent freely.
@@ -88,13 +88,16 @@ spec:
                     type: object
                     properties:
                       guarantee:
+                        description: What the queue is owed on this flavor.
                         {{- include "muster.crd.quantities" . | nindent 24 }}
                       limit:
+                        description: What it never exceeds on this flavor.
                         {{- include "muster.crd.quantities" . | nindent 24 }}
                       lendingLimit:
+                        description: The most of its unused guarantee on this flavor that is lent.
                         {{- include "muster.crd.quantities" . | nindent 24 }}
                 flavorOrder:
-                  description: Flavors to try first, in order.
+                  description: Flavors to try first, in order. Omitted, as in the parent.
                   type: array
                   maxItems: 64
                   x-kubernetes-list-type: set
@@ -150,29 +153,29 @@ spec:
                   x-kubernetes-list-type: set
                   items: {type: string, maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'}
                 minRuntime:
-                  description: How long work is safe from eviction for other work, such as 10m.
+                  description: How long work is safe from eviction for other work, such as 10m. Omitted, as in the parent, or 0.
                   {{- include "muster.crd.duration" . | nindent 18 }}
                 defaultRuntime:
-                  description: The time limit of work that states none, such as 12h.
+                  description: The time limit of work that states none, such as 12h. Omitted, as in the parent, or none.
                   {{- include "muster.crd.timeLimit" . | nindent 18 }}
                 maxRuntime:
-                  description: The longest time limit, such as 7d.
+                  description: The longest time limit here and below, such as 7d.
                   {{- include "muster.crd.timeLimit" . | nindent 18 }}
                 state:
-                  description: Open (the default), Hold (start nothing) or Drain (also evict).
+                  description: Open is the default. Hold starts nothing here or below, but still completes a broken gang. Drain also evicts.
                   type: string
                   enum: [Open, Hold, Drain]
             status:
               type: object
               properties:
                 allocated:
-                  description: What bound pods here and below use. Shares count as fractions of a GPU.
+                  description: What placed, running and terminating pods here and below use. Shares count as fractions of a GPU.
                   {{- include "muster.crd.amounts" . | nindent 18 }}
                 requested:
                   description: What is allocated, plus what waiting pods ask for.
                   {{- include "muster.crd.amounts" . | nindent 18 }}
                 fairShare:
-                  description: The queue's due, given every queue's demand.
+                  description: What it would get if every queue's demand could be cut to any size. Other schedulers' pods, the free room of cordoned or unready nodes, and work that could not start anyway are left out.
                   {{- include "muster.crd.amounts" . | nindent 18 }}
                 flavors:
                   description: What is allocated and due on each flavor.
@@ -181,12 +184,15 @@ spec:
                     type: object
                     properties:
                       allocated:
+                        description: What is allocated on this flavor.
                         {{- include "muster.crd.amounts" . | nindent 24 }}
                       fairShare:
+                        description: The fair share on this flavor.
                         {{- include "muster.crd.amounts" . | nindent 24 }}
                 waiting:
                   description: Pods waiting here and below.
                   type: integer
                 conditions:
+                  description: Ready says whether the queue starts work, and Consistent whether its figures agree with each other.
                   {{- include "muster.crd.conditions" . | nindent 18 }}
 {{- end }}

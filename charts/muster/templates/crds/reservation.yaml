@@ -48,16 +48,16 @@ spec:
                   description: What one slot has, all on one node. Omitted, or without a count, a slot is a whole node.
                   {{- include "muster.crd.quantities" . | nindent 18 }}
                 nodeSelector:
-                  description: The labels that its nodes have.
+                  description: The labels that its nodes have. Taints make no difference. Omitted, any node will do.
                   type: object
                   maxProperties: 64
                   additionalProperties: {type: string}
                 start:
-                  description: Omitted, when it is created.
+                  description: When it becomes active. Omitted, when it is created.
                   type: string
                   format: date-time
                 duration:
-                  description: Omitted, until it is deleted.
+                  description: How long it is active, such as 4h. Omitted, until it is deleted.
                   {{- include "muster.crd.timeLimit" . | nindent 18 }}
             status:
               type: object
@@ -65,19 +65,31 @@ spec:
                 phase:
                   description: Booked, Active, Expired or Invalid.
                   type: string
-                start: {type: string, format: date-time}
-                end: {type: string, format: date-time}
+                start:
+                  description: When it becomes active.
+                  type: string
+                  format: date-time
+                end:
+                  description: When it expires.
+                  type: string
+                  format: date-time
                 slots:
                   description: How many of its slots have a node.
                   type: integer
                 nodes:
+                  description: Where its slots are.
                   type: array
                   items:
                     type: object
                     properties:
-                      name: {type: string}
-                      slots: {type: integer}
+                      name:
+                        description: The node's name.
+                        type: string
+                      slots:
+                        description: How many slots are on it.
+                        type: integer
                 reserved:
+                  description: What its slots have in all.
                   {{- include "muster.crd.amounts" . | nindent 18 }}
                 used:
                   description: What its queue's pods have of that.
@@ -86,5 +98,6 @@ spec:
                   description: How many pods use it.
                   type: integer
                 conditions:
+                  description: Ready says whether it has all its room.
                   {{- include "muster.crd.conditions" . | nindent 18 }}
 {{- end }}
