@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from muster.sandbox.manifests import pods
+from muster.objects.manifests import pods
 from muster.simulator.packing import gpus_asked
 
 ITP = "job_id,submission_time,duration,num_gpu\n"

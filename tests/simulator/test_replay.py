@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from muster.sandbox.manifests import GPU, GPU_MODEL, node, queue
+from muster.objects.manifests import GPU, GPU_MODEL, node, queue
 
 HEADER = "job,queue,submit,duration,gpus\n"
 LIMITED = "job,submit,duration,gpus,time_limit\n"

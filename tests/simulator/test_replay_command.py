@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from muster.sandbox.manifests import node
+from muster.objects.manifests import node
 
 JOBS = "job,queue,submit,duration,gpus\na,vision,0,100,8\nb,speech,50,100,8\n"
 QUEUE = "apiVersion: muster.sh/v1alpha1\nkind: Queue\nmetadata: {name: vision}\n"

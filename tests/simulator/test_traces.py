@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
 from muster.simulator.traces.files import read_trace
 from muster.simulator.traces.job import DateOrder, Job, Part, Reading
 

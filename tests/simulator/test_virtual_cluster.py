@@ -1,8 +1,8 @@
 import pytest
 
 from muster.config import Settings
-from muster.sandbox import pods
-from muster.sandbox.manifests import HOLDER, SHARE_DEVICES, gang, node, pod, queue
+from muster.objects import pods
+from muster.objects.manifests import HOLDER, SHARE_DEVICES, gang, node, pod, queue
 from muster.simulator import SimulationError
 from muster.simulator.clock import MINUTE_MS, START_MS
 from muster.simulator.cluster import VirtualCluster

@@ -7,9 +7,9 @@ import orjson
 
 from muster import _native
 from muster.config import Settings
+from muster.inputs.manifest_file import objects_in
+from muster.objects import manifests as made
 from muster.sandbox import device_manifests as dra
-from muster.sandbox import manifests as made
-from muster.sandbox.manifest_file import objects_in
 from muster.snapshots.owner_shapes import owner_kinds
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -6,7 +6,7 @@ import pytest
 from corpus import CANARY, NOW, SETTINGS
 
 from muster.config import Settings
-from muster.sandbox.manifests import job, pod
+from muster.objects.manifests import job, pod
 from muster.snapshots import load, write_objects
 
 

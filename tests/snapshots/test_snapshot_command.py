@@ -6,9 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 from muster.cli import app
+from muster.objects.manifests import job, node, pod, pods, queue
 from muster.sandbox import definitions
 from muster.sandbox.control_plane import NAMESPACE
-from muster.sandbox.manifests import job, node, pod, pods, queue
 from muster.snapshots import load, taking
 
 SECRET = "hunter2"

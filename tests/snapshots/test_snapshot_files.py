@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
 from muster.snapshots import is_snapshot, load
 from muster.snapshots.writing import creating
 

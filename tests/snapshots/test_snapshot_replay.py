@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from muster.cli import app
-from muster.sandbox.manifests import gang, node, pod
+from muster.objects.manifests import gang, node, pod
 from muster.simulator.clock import MINUTE_MS, START_MS, Clock
 from muster.simulator.store import Store
 from muster.snapshots import write_objects

@@ -8,7 +8,7 @@ from muster.cluster.client import ApiError, Client, connect
 from muster.cluster.credentials import CredentialSource
 from muster.cluster.response import NO_ANSWER, Response
 from muster.migration.inventory import Inventory, encoded
-from muster.sandbox.api import Object
+from muster.objects import Object
 
 _PAGE = 500
 

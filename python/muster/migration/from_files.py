@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from muster import _native
+from muster.inputs import InputError
+from muster.inputs.manifest_paths import objects_at, origin_of, without_nulls
 from muster.migration.inventory import Inventory, encoded
-from muster.sandbox.api import Object
-from muster.sandbox.csv_table import InputError
-from muster.sandbox.manifest_paths import objects_at, origin_of, without_nulls
+from muster.objects import Object
 
 _QUEUE_KINDS = ("Queue", "ElasticQuota", "ClusterQueue", "Cohort")
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")

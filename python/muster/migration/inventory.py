@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects
 
 
 @dataclass

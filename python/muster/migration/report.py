@@ -11,7 +11,7 @@ import yaml
 
 from muster import _native
 from muster.migration.inventory import Inventory
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects
 
 _WIDTH = 98
 

@@ -11,18 +11,11 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from muster.sandbox import pods
-from muster.sandbox.amounts import amounts, in_words, quantity, requested
-from muster.sandbox.api import Object
-from muster.sandbox.manifests import GPU, GROUP, SHARE_FRACTION, SHARE_MEMORY
+from muster.objects import Object, pods
+from muster.objects.amounts import amounts, in_words, quantity, requested
+from muster.objects.manifests import GPU, GROUP, SHARE_FRACTION, SHARE_MEMORY
 from muster.sandbox.snapshot import Snapshot
-
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def plain(text: object, style: str = "") -> Text:
-    """Text that neither rich nor the terminal will take for instructions."""
-    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text)), style)
+from muster.terminal import plain as plain
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from muster.sandbox import pods
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, pods
 from muster.simulator import SimulationError
 from muster.simulator.clock import SECOND_MS, Clock, timestamp
 from muster.simulator.kubelet import Kubelet

@@ -8,7 +8,7 @@ import orjson
 
 from muster import _native
 from muster.config import Settings
-from muster.sandbox.api import Object
+from muster.objects import Object
 from muster.simulator import SimulationError
 from muster.simulator.api_server import ApiServer
 from muster.simulator.clock import START_MS, Clock

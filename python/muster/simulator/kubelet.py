@@ -8,9 +8,8 @@ from functools import lru_cache
 
 import orjson
 
-from muster.sandbox import amounts, pods
-from muster.sandbox.api import Object
-from muster.sandbox.manifests import GPU, SHARE_COUNT
+from muster.objects import Object, amounts, pods
+from muster.objects.manifests import GPU, SHARE_COUNT
 from muster.simulator import SimulationError
 
 _NANO = 10**9

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
 
 
 def check_output(option: str, file: Path, inputs: Iterable[Path | None]) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from rich.console import Group
 
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.report import plain
+from muster.objects import Object, Objects
 from muster.simulator.packing import Placement, gpus_on
 from muster.simulator.sheet import Sheet, percent
+from muster.terminal import plain
 
 
 def summarise(nodes: Objects, placements: Sequence[Placement]) -> Object:

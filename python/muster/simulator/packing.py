@@ -7,10 +7,9 @@ from fractions import Fraction
 import orjson
 
 from muster.config import Settings
-from muster.sandbox import pods
-from muster.sandbox.amounts import quantity
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.manifests import GPU, GPU_MODEL, SHARE_FRACTION
+from muster.objects import Object, Objects, pods
+from muster.objects.amounts import quantity
+from muster.objects.manifests import GPU, GPU_MODEL, SHARE_FRACTION
 from muster.simulator import SimulationError
 from muster.simulator.clock import MINUTE_MS
 from muster.simulator.cluster import VirtualCluster

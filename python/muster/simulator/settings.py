@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from muster.config import Settings, SettingsError, parse_settings
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
 
 
 def read_settings(file: Path) -> Settings:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich import box
 from rich.table import Table
 
-from muster.sandbox.report import plain
+from muster.terminal import plain
 
 _UNITS = (("d", 86400, 2), ("h", 3600, 1), ("m", 60, 1))
 """Each with its seconds, and the count from which it is used."""

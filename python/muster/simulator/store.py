@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import orjson
 
-from muster.sandbox.api import Object
+from muster.objects import Object
 from muster.simulator.clock import Clock, timestamp
 
 Key: TypeAlias = tuple[str, str]

@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 
 from muster import _native
-from muster.sandbox.api import Object
-from muster.sandbox.manifests import HOLDER
+from muster.objects import Object
+from muster.objects.manifests import HOLDER
 from muster.snapshots.shapes import Shape, fields, merged, pick, whole
 
 _VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"

@@ -16,8 +16,8 @@ import orjson
 
 from muster import _native
 from muster.config import Settings, SettingsError, parse_settings
-from muster.sandbox.api import Object
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
+from muster.objects import Object
 
 FORMAT = "muster-snapshot"
 VERSION = 1

@@ -4,7 +4,7 @@ So a field that `rust/kube` begins to read must be added here too.
 """
 
 from muster.config import Settings
-from muster.sandbox.api import Object
+from muster.objects import Object
 from muster.snapshots.owner_shapes import owner_kinds, owner_shape
 from muster.snapshots.pod_shapes import CONDITION, METADATA, TEMPLATE, VOLUME, pod
 from muster.snapshots.shapes import Shape, fields, pick, whole

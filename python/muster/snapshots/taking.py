@@ -10,7 +10,7 @@ from muster.cluster.response import NO_ANSWER, Response
 from muster.config import Settings, SettingsError, parse_settings
 from muster.config.pool import LABEL as POOL
 from muster.controllers.settings import KEY, LAST_GOOD, NAME
-from muster.sandbox.api import Object
+from muster.objects import Object
 from muster.snapshots.writing import PAGE, Sink, Writer
 
 _RIGHTS = "A snapshot takes the right to read the whole cluster, as an administrator has"

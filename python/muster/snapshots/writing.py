@@ -14,7 +14,7 @@ import orjson
 
 from muster import _native
 from muster.config import Settings
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects
 from muster.snapshots.owner_shapes import owner_kinds
 from muster.snapshots.reading import FORMAT, VERSION, new_engine, root_of
 from muster.snapshots.scrubbing import scrubbed_settings, shapes

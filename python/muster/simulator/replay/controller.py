@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
 
-from muster.sandbox import manifests, pods
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests, pods
 from muster.simulator.api_server import PodWatcher
 from muster.simulator.clock import DAY_MS, SECOND_MS, START_MS
 from muster.simulator.cluster import VirtualCluster

@@ -2,7 +2,7 @@
 
 import re
 
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
 from muster.simulator.traces.times import in_units
 
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+"

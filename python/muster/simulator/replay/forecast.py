@@ -11,8 +11,8 @@ from pathlib import Path
 import orjson
 
 from muster.config import Settings
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
+from muster.objects import Object, Objects
 from muster.simulator import SimulationError
 from muster.simulator.clock import timestamp
 from muster.simulator.parallel import run_all

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rich.console import Group
 
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.report import plain
+from muster.objects import Object, Objects
 from muster.simulator.sheet import Sheet, percent, span
+from muster.terminal import plain
 
 _MOST_ROWS = 40
 _VERBS = {"start": "starts", "end": "ends", "evict": "is evicted"}

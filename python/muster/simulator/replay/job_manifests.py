@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from muster.sandbox import manifests
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests
 from muster.simulator.replay.policy import ONE_QUEUE, Policy
 from muster.simulator.replay.queue_tree import queue_name
 from muster.simulator.traces.job import Job

@@ -22,11 +22,11 @@ from muster.config import (
     parse_settings,
 )
 from muster.config.pool import LABEL as POOL
-from muster.sandbox import manifests
-from muster.sandbox.amounts import quantity
-from muster.sandbox.api import Object
-from muster.sandbox.csv_table import InputError, read_text
-from muster.sandbox.manifest_file import objects_in
+from muster.inputs import InputError
+from muster.inputs.files import read_text
+from muster.inputs.manifest_file import objects_in
+from muster.objects import Object, manifests
+from muster.objects.amounts import quantity
 from muster.simulator.replay.queue_tree import queue_name
 
 _KINDS = ("Node", "Queue", "PriorityClass", "ConfigMap")

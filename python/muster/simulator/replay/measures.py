@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import TypeAlias
 
-from muster.sandbox.api import Object
+from muster.objects import Object
 from muster.simulator.replay.controller import Fate, History
 from muster.simulator.replay.queue_tree import queue_name
 from muster.simulator.traces.job import Job

@@ -3,11 +3,11 @@
 import html
 from collections.abc import Sequence
 
-from muster.sandbox.api import Object
-from muster.sandbox.report import plain
+from muster.objects import Object
 from muster.simulator.replay import tables
 from muster.simulator.replay.plots import plots
 from muster.simulator.sheet import Sheet
+from muster.terminal import plain
 
 _HEAD = """<!doctype html>
 <html lang="en">

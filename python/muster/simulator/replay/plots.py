@@ -10,9 +10,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.report import plain
+from muster.objects import Object, Objects
 from muster.simulator.traces.times import in_units
+from muster.terminal import plain
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which colour-blind readers can tell apart."""

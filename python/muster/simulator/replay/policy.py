@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from muster.config import Settings
-from muster.sandbox.api import Object
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
+from muster.objects import Object
 from muster.simulator.replay.manifest_files import queue_spec, read_manifests
 from muster.simulator.settings import altered, assign
 

@@ -5,10 +5,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from muster.sandbox.amounts import quantity
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.csv_table import InputError
-from muster.sandbox.manifests import GPU
+from muster.inputs import InputError
+from muster.objects import Object, Objects
+from muster.objects.amounts import quantity
+from muster.objects.manifests import GPU
 from muster.simulator.sheet import listed
 
 _AMOUNTS = ("guarantee", "limit", "lendingLimit")

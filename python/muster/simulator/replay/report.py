@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects
 from muster.simulator.parallel import run_all
 from muster.simulator.replay import measures, queue_tree
 from muster.simulator.replay.controller import Fate, Outcome, play

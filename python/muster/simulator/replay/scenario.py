@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from muster.config import Settings
-from muster.sandbox import manifests
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
+from muster.objects import Object, Objects, manifests
 from muster.simulator.api_server import GRACE_SECONDS
 from muster.simulator.packing import gpus_on
 from muster.simulator.replay import queue_tree

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rich.console import Group
 
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.report import plain
+from muster.objects import Object, Objects
 from muster.simulator.sheet import Sheet, percent, span
+from muster.terminal import plain
 
 _SPREAD = ("medianSeconds", "p99Seconds", "worstSeconds")
 _SUMMARY: Mapping[str, Callable[[Object], str]] = {

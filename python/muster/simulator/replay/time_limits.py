@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
 from muster.simulator.traces.job import Job
 
 NONE, TRACE = "none", "trace"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 
-from muster.sandbox.csv_table import Layout, Row, Table
+from muster.inputs.csv_table import Layout, Row, Table
 from muster.simulator.traces import times
 from muster.simulator.traces.job import (
     DEFAULT_QUEUE,

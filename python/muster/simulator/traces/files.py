@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from muster.sandbox.csv_table import InputError, Layout, Table
+from muster.inputs import InputError
+from muster.inputs.csv_table import Layout, Table
 from muster.simulator.traces import columnar, sacct
 from muster.simulator.traces.job import LONGEST_SECONDS, Job, Reading, Trace
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from muster.sandbox.csv_table import InputError, Layout, Row, Table
+from muster.inputs import InputError
+from muster.inputs.csv_table import Layout, Row, Table
 from muster.simulator.traces import times
 from muster.simulator.traces.job import (
     DEFAULT_QUEUE,

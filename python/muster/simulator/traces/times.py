@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from dateutil import parser
 
-from muster.sandbox.csv_table import Row, Table
+from muster.inputs.csv_table import Row, Table
 from muster.simulator.traces.job import LONGEST_SECONDS, DateOrder
 
 _IN_FIGURES = re.compile(r"([0-9]{1,4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,4})(?![0-9])(.*)", re.DOTALL)

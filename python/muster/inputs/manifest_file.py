@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 import yaml
 
-from muster.sandbox.api import Object
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
+from muster.objects import Object
 
 _TAG = "tag:yaml.org,2002:"
 _NULL = re.compile("^(null|Null|NULL|~|)$")

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from muster.sandbox.amounts import quantity, requested
-from muster.sandbox.csv_table import InputError
-from muster.sandbox.manifests import GPU, GPU_MODEL, node, node_affinity, pod
-from muster.sandbox.openb import read_nodes, read_pods
-from muster.sandbox.pods import is_sharer
+from muster.inputs import InputError
+from muster.inputs.openb import read_nodes, read_pods
+from muster.objects.amounts import quantity, requested
+from muster.objects.manifests import GPU, GPU_MODEL, node, node_affinity, pod
+from muster.objects.pods import is_sharer
 
 TRACE = Path(__file__).parents[3] / "shared" / "traces" / "openb"
 
