@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from bench.growth import population
-from bench.growth.relay import Relay
 from bench.meters import peak_mib
 from muster.sandbox import SandboxError
 from muster.sandbox.api import Object
 from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.faulty_proxy import FaultyProxy, hang_up
 from muster.sandbox.scheduler import Muster
 
 _SYNC_SECONDS = 1200
@@ -52,26 +52,28 @@ class Filling:
 
 def measure(plane: ControlPlane, relists: int, pods: int) -> Memory:
     with (
-        Relay(plane) as relay,
-        Muster(plane, "--no-leader-election", kubeconfig=relay.kubeconfig()) as muster,
+        FaultyProxy(plane, secure=True) as proxy,
+        Muster(plane, "--no-leader-election", kubeconfig=proxy.kubeconfig()) as muster,
     ):
         _wait_for_sync(muster)
         listed = peak_mib(muster.process)
         for _ in range(relists):
-            _cut_until_expired(relay, muster)
-            relay.is_cut = False
+            _cut_until_expired(proxy, muster)
             _wait_for_sync(muster)
         if (bound := muster.metric(_POD_PHASES, state="bound")) != pods:
             raise SandboxError(f"Muster counts {bound} bound pods, and there are {pods}")
         return Memory(listed, peak_mib(muster.process))
 
 
-def _cut_until_expired(relay: Relay, muster: Muster) -> None:
+def _cut_until_expired(proxy: FaultyProxy, muster: Muster) -> None:
     def expiries() -> float:
         return muster.metric("muster_watch_restarts_total", kind="pods", cause="expired") or 0
 
-    before, relay.is_cut = expiries(), True
+    before = expiries()
+    proxy.on("", hang_up)
+    proxy.end_watches()
     muster.process.wait_for(lambda: expiries() > before, "the pods' watch to expire", _SYNC_SECONDS)
+    proxy.heal(hang_up)
 
 
 def _wait_for_sync(muster: Muster) -> None:

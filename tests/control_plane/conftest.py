@@ -3,10 +3,10 @@ import itertools
 import anyio
 import pytest
 import yaml
-from faulty_proxy import FaultyProxy
 
 from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialSource
+from muster.sandbox.faulty_proxy import FaultyProxy
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def anyio_backend():
 
 @pytest.fixture
 def proxy(plane):
-    with FaultyProxy(plane.server, plane.authority) as proxy:
+    with FaultyProxy(plane) as proxy:
         yield proxy
 
 
@@ -39,9 +39,9 @@ def write_kubeconfig(tmp_path):
 
 
 @pytest.fixture
-def proxied(plane, proxy, write_kubeconfig):
+def proxied(proxy):
     """A kubeconfig with the chart's rights that goes through `proxy`."""
-    return write_kubeconfig({"server": proxy.url}, {"token": plane.token_for()})
+    return proxy.kubeconfig()
 
 
 @pytest.fixture

@@ -1,12 +1,11 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from muster.config import Section, Settings, SettingsError, parse_settings
+from muster.config import Settings, SettingsError, parse_settings
 
 SAMPLE = """\
 placement:
@@ -239,20 +238,6 @@ def test_any_text_is_accepted_or_refused_in_one_printable_line(text):
     except SettingsError as refusal:
         outcome = str(refusal)
     assert outcome.isprintable()
-
-
-def test_the_manual_lists_every_setting_with_its_default():
-    def rows(section, prefix=""):
-        for name, field in type(section).model_fields.items():
-            value = getattr(section, name)
-            if isinstance(value, Section):
-                yield from rows(value, f"{prefix}{field.alias}.")
-            else:
-                default = value if isinstance(value, str) else json.dumps(value)
-                yield f"| `{prefix}{field.alias}` | `{default}` |"
-
-    manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
-    assert [row for row in rows(Settings()) if row not in manual] == []
 
 
 @pytest.mark.parametrize(

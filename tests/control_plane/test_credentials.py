@@ -5,13 +5,13 @@ import sys
 
 import anyio
 import pytest
-from faulty_proxy import answer
 from yarl import URL
 
 from muster.cluster import credentials
 from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialsError, CredentialSource
 from muster.cluster.response import NO_ANSWER
+from muster.sandbox.faulty_proxy import answer
 
 pytestmark = pytest.mark.anyio
 

@@ -3,11 +3,11 @@ import signal
 import threading
 
 import pytest
-from faulty_proxy import held_until
 from observing import logged, wait_for_bind, wait_for_log, wait_for_reason, wait_for_state
 
 from muster.cluster.watch import FIRST_PAGE
 from muster.sandbox.control_plane import NAMESPACE
+from muster.sandbox.faulty_proxy import held_until
 from muster.sandbox.manifests import node, pod, pods
 from muster.sandbox.pods import node_of, shared_cards
 

@@ -4,10 +4,10 @@ import json
 import threading
 
 import pytest
-from faulty_proxy import answer, held_until
 from observing import logged, wait_for_bind, wait_for_log, wait_for_state
 
 from muster.sandbox.control_plane import NAMESPACE
+from muster.sandbox.faulty_proxy import answer, held_until
 from muster.sandbox.manifests import node, pod
 from muster.sandbox.pods import node_of
 from muster.sandbox.polling import wait_for

@@ -3,11 +3,11 @@ import time
 
 import anyio
 import pytest
-from faulty_proxy import answer, held_until, lose_reply
 from structlog.testing import capture_logs
 
 from muster.cluster.lease import Lease, Timing
 from muster.sandbox.control_plane import NAMESPACE
+from muster.sandbox.faulty_proxy import answer, held_until, lose_reply
 
 pytestmark = pytest.mark.anyio
 

@@ -3,12 +3,12 @@ from contextlib import asynccontextmanager
 
 import anyio
 import pytest
-from faulty_proxy import answer, held_until, lose_reply
 
 from muster.cluster import sender as sending
 from muster.cluster.client import JSON
 from muster.cluster.response import NO_ANSWER
 from muster.cluster.sender import Sender
+from muster.sandbox.faulty_proxy import answer, held_until, lose_reply
 from muster.sandbox.manifests import pod
 
 pytestmark = pytest.mark.anyio

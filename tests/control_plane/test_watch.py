@@ -3,12 +3,12 @@ from contextlib import asynccontextmanager
 
 import anyio
 import pytest
-from faulty_proxy import altered, answer, go_silent, hang_up
 from structlog.testing import capture_logs
 
 from muster.cluster import discovery, watch
 from muster.cluster.discovery import Discovery
 from muster.cluster.watch import Source, Watch
+from muster.sandbox.faulty_proxy import altered, answer, go_silent, hang_up
 from muster.sandbox.manifests import node
 
 pytestmark = pytest.mark.anyio

@@ -42,30 +42,50 @@ class ControlPlane:
             client_port, peer_port, api_port = free_ports(3)
             self.server = f"https://127.0.0.1:{api_port}"
             self.authority = self.folder / "apiserver.crt"
+            self.key = self.folder / "apiserver.key"
             self.tunnel = self.folder / "tunnel"
             """The API server reaches pods only by an HTTP proxy at this socket, if one is run."""
-            token = secrets.token_hex(16)
-            self.api = Api(self.server, self.authority, token)
+            self.token = secrets.token_hex(16)
+            """The administrator's."""
+            self.api = Api(self.server, self.authority, self.token)
             stack.callback(self.api.close)
 
             self._etcd_url = f"http://127.0.0.1:{client_port}"
             self.etcd = self._start_etcd(peer_port)
-            self.api_server = self._start_api_server(api_port, token)
-            self.api_server.wait_for(self._is_ready, "the API server to become ready", 120)
-            self.kubeconfig = self._write_kubeconfig("admin", token)
+            self.api_server = self._start_api_server(api_port)
+            self.wait_until_ready()
+            self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    def wait_until_ready(self) -> None:
+        self.api_server.wait_for(self.is_ready, "the API server to become ready", 120)
+
+    def is_ready(self) -> bool:
+        self.etcd.check()
+        try:
+            self.api.request("GET", "/readyz")
+            self.api.request("GET", "/api/v1/namespaces/default")
+        except ApiError:
+            return False
+        return True
+
     def save(self, file: Path) -> None:
         self._run("etcdctl", [f"--endpoints={self._etcd_url}", "snapshot", "save", file])
 
-    def token_for(self, account: str = "muster", namespace: str = NAMESPACE, node: str = "") -> str:
-        """With `node`, it names that Node, as the token of a pod there does."""
+    def token_for(
+        self, account: str = "muster", namespace: str = NAMESPACE, node: str = "", secret: str = ""
+    ) -> str:
+        """With `node`, it names that Node, as the token of a pod there does.
+
+        With `secret`, it stops working when that Secret is deleted.
+        """
         path = self.api.path("ServiceAccount", account, namespace) + "/token"
-        bound = {"apiVersion": "v1", "kind": "Node", "name": node} if node else None
+        kind, name = ("Node", node) if node else ("Secret", secret)
+        bound = {"apiVersion": "v1", "kind": kind, "name": name} if name else None
         request = {"spec": {"expirationSeconds": 30 * 24 * 3600, "boundObjectRef": bound}}
         return str(json.loads(self.api.request("POST", path, request))["status"]["token"])
 
@@ -74,7 +94,24 @@ class ControlPlane:
     ) -> Path:
         """A kubeconfig with the rights of one ServiceAccount and no others."""
         token = self.token_for(account, namespace, node)
-        return self._write_kubeconfig(f"{namespace}.{account}", token)
+        return self.write_kubeconfig(f"{namespace}.{account}", {"token": token})
+
+    def write_kubeconfig(self, user: str, credentials: Object, server: str = "") -> Path:
+        """`server` is the URL of a proxy before the API server."""
+        cluster = {"server": server or self.server, "certificate-authority": str(self.authority)}
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": user, "user": credentials}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
+            "current-context": "sandbox",
+        }
+        # A new name each time, so that a process never finds its file half rewritten.
+        file = self.folder / f"{user}-{secrets.token_hex(3)}.kubeconfig"
+        file.touch(mode=0o600)
+        file.write_text(yaml.safe_dump(kubeconfig))
+        return file
 
     def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
         own = ("--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "kubectl")
@@ -145,12 +182,9 @@ class ControlPlane:
             "--unsafe-no-fsync",
         )
 
-    def _start_api_server(self, port: int, token: str) -> Process:
+    def _start_api_server(self, port: int) -> Process:
         tokens = self.folder / "tokens.csv"
-        tokens.write_text(f"{token},admin,admin,system:masters\n")
-        # The server makes its own certificate before it reads the key that signs tokens, so one
-        # key serves for both and the sandbox needs no cryptography library.
-        key = self.folder / "apiserver.key"
+        tokens.write_text(f"{self.token},admin,admin,system:masters\n")
         tunnel = {
             "proxyProtocol": "HTTPConnect",
             "transport": {"uds": {"udsName": str(self.tunnel)}},
@@ -174,8 +208,10 @@ class ControlPlane:
             "--authorization-mode=RBAC",
             f"--egress-selector-config-file={self.folder / 'egress.yaml'}",
             "--service-account-issuer=https://kubernetes.default.svc",
-            f"--service-account-key-file={key}",
-            f"--service-account-signing-key-file={key}",
+            # The server makes its own certificate before it reads the key that signs tokens, so
+            # one key serves for both and the sandbox needs no cryptography library.
+            f"--service-account-key-file={self.key}",
+            f"--service-account-signing-key-file={self.key}",
             # Each waits for a controller that does not run here: one to give a namespace its
             # default ServiceAccount, the other to lift a new node's not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
@@ -183,15 +219,6 @@ class ControlPlane:
             f"--feature-gates={DEVICE_GATES}",
             "--runtime-config=resource.k8s.io/v1alpha3=true",  # for DeviceTaintRules
         )
-
-    def _is_ready(self) -> bool:
-        self.etcd.check()
-        try:
-            self.api.request("GET", "/readyz")
-            self.api.request("GET", "/api/v1/namespaces/default")
-        except ApiError:
-            return False
-        return True
 
     def _definitions_are_established(self) -> bool:
         return all(
@@ -201,22 +228,6 @@ class ControlPlane:
             )
             for definition in self.api.list("CustomResourceDefinition")
         )
-
-    def _write_kubeconfig(self, user: str, token: str) -> Path:
-        cluster = {"server": self.server, "certificate-authority": str(self.authority)}
-        kubeconfig = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
-            "current-context": "sandbox",
-        }
-        # A new name each time, so that a process never finds its file half rewritten.
-        file = self.folder / f"{user}-{secrets.token_hex(3)}.kubeconfig"
-        file.touch(mode=0o600)
-        file.write_text(yaml.safe_dump(kubeconfig))
-        return file
 
     def _start(self, program: str, *arguments: str) -> Process:
         return self.processes.start(program, [self.binaries / program, *arguments])

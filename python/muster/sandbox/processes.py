@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -39,10 +40,12 @@ for _ in range(50):
 class Process:
     """A child whose output goes to a file. As a context manager, it is killed on leaving."""
 
-    def __init__(self, name: str, child: subprocess.Popen[bytes] | Forked, log: Path) -> None:
+    def __init__(
+        self, name: str, launch: Callable[[], subprocess.Popen[bytes] | Forked], log: Path
+    ) -> None:
         self.name = name
-        self.pid = child.pid
-        self._child = child
+        self._launch = launch
+        self._child = launch()
         self._log = log
 
     def __enter__(self) -> Self:
@@ -50,6 +53,10 @@ class Process:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
 
     @property
     def returncode(self) -> int | None:
@@ -94,6 +101,11 @@ class Process:
         self._child.kill()
         return self._child.wait()
 
+    def restart(self) -> None:
+        """Kill it if it still runs, and run the same command again. The log goes on."""
+        self.kill()
+        self._child = self._launch()
+
 
 class ProcessGroup:
     """Children and a private scratch folder, all gone after `close` or the parent's death.
@@ -118,22 +130,25 @@ class ProcessGroup:
 
     def start(self, name: str, command: Sequence[str | Path]) -> Process:
         log = self._next_log(name)
-        with log.open("wb") as output:
-            child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                process_group=self.id,
-                env=_with_bytecode(loopback_environment()),
-            )
-        self._children.append(Process(name, child, log))
+
+        def launch() -> subprocess.Popen[bytes]:
+            with log.open("ab") as output:
+                return subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    process_group=self.id,
+                    env=_with_bytecode(loopback_environment()),
+                )
+
+        self._children.append(Process(name, launch, log))
         return self._children[-1]
 
     def fork_muster(self, arguments: Sequence[str | Path]) -> Process:
         log = self._next_log("muster")
-        child = Forked(arguments, log, self.id, loopback_environment())
-        self._children.append(Process("muster", child, log))
+        launch = partial(Forked, arguments, log, self.id, loopback_environment())
+        self._children.append(Process("muster", launch, log))
         return self._children[-1]
 
     def close(self) -> None:
