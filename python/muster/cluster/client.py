@@ -4,6 +4,7 @@ import io
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from functools import partial
 
 import aiohttp
 import anyio
@@ -23,7 +24,7 @@ JSON_PATCH = "application/json-patch+json"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 """A GET of this type is answered in it."""
 
-_MOST_THROTTLED_RETRIES = 10
+_MOST_RETRIES = 10
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
 
@@ -67,23 +68,31 @@ class Client:
         content_type: str = JSON,
         seconds: float = ANSWER_SECONDS,
         headers: Mapping[str, str] | None = None,
+        *,
+        patient: bool = True,
     ) -> Response:
-        """A network failure is a response too. A 401 is tried once more with new credentials."""
-        response = await self._attempt(method, path, body, content_type, seconds, headers)
-        if response.status == 401:
-            await self.reload_credentials()
-            response = await self._attempt(method, path, body, content_type, seconds, headers)
-        return response
+        """A network failure is a response too. A 401 is tried once more with new credentials.
+
+        If `patient`, a request that the server puts off is sent again when it says, provided that
+        this is within `seconds` of the first try.
+        """
+        attempt = partial(self._attempt, method, path, body, content_type, seconds, headers)
+        give_up_at = time.monotonic() + seconds
+        retries_left, reloaded = _MOST_RETRIES if patient else 0, False
+        while True:
+            response = await attempt()
+            is_soon = time.monotonic() + response.retry_after < give_up_at
+            if response.status == 401 and not reloaded:
+                reloaded = True
+                await self.reload_credentials()
+            elif retries_left and is_soon and _is_put_off(method, response):
+                retries_left -= 1
+                await anyio.sleep(response.retry_after)
+            else:
+                return response
 
     async def request_patiently(self, method: str, path: str, body: bytes = b"") -> Response:
-        """For a command. A request that was turned away for the load is sent again."""
-        response = await self.request(method, path, body)
-        for _ in range(_MOST_THROTTLED_RETRIES):
-            if response.status != 429:
-                break
-            await anyio.sleep(response.retry_after or 1)
-            response = await self.request(method, path, body)
-        return response
+        return await self.request(method, path, body)
 
     async def send(
         self,
@@ -210,6 +219,12 @@ def _headers(credentials: Credentials) -> dict[str, str]:
     if credentials.authorization:
         headers["Authorization"] = credentials.authorization
     return headers
+
+
+def _is_put_off(method: str, response: Response) -> bool:
+    """A write that drew a 5xx may have been carried out, so only its caller can repeat it."""
+    may_repeat = response.status == 429 or (response.status >= 500 and method == "GET")
+    return may_repeat and response.retry_after > 0
 
 
 async def _read(reply: aiohttp.ClientResponse) -> Response:

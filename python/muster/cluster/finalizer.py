@@ -32,7 +32,7 @@ async def add_as_protobuf(
         return Response.unanswered(client.server, error)
     if not may_send():
         return NOT_SENT
-    response = await client.request("PUT", path, body, PROTOBUF)
+    response = await client.request("PUT", path, body, PROTOBUF, patient=False)
     count_request(purpose, response.status)
     return response
 

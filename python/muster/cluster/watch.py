@@ -126,7 +126,7 @@ class Watch:
         # behind, and miss the previous leader's last binds.
         query = {"limit": str(FIRST_PAGE)}
         while True:
-            response = await self._client.request("GET", self._path(query))
+            response = await self._client.request("GET", self._path(query), patient=False)
             if not (self._absent and response.status == 404):
                 count_request("list", response.status)
             if response.status == 429 and "continue" in query:
