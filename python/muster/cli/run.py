@@ -67,6 +67,16 @@ def run(
     leader_election: Annotated[
         bool, typer.Option(help="Turn this off only if no other Muster can be running.")
     ] = True,
+    lease_duration: Annotated[
+        int,
+        typer.Option(
+            min=2,
+            max=3600,
+            metavar="SECONDS",
+            help="A standby takes over when the leader has been silent this long. A leader that "
+            "cannot renew its lease stops after two thirds of it.",
+        ),
+    ] = 15,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -93,9 +103,11 @@ def run(
 
     from muster.cli.scheduler import run_scheduler
     from muster.cluster.credentials import CredentialSource
+    from muster.cluster.lease import Timing
 
     arguments = (CredentialSource(kubeconfig, context), namespace, own_pool, address, settings)
-    options = (leader_election, webhook, webhook_cert_dir, query if queries else None)
+    election = Timing.lasting(lease_duration) if leader_election else None
+    options = (election, webhook, webhook_cert_dir, query if queries else None)
     with exit_statuses():
         anyio.run(run_scheduler, *arguments, *options, backend_options={"use_uvloop": True})
 

@@ -13,6 +13,7 @@ from muster import _native
 from muster.answers.endpoint import Endpoint
 from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialSource
+from muster.cluster.lease import Timing
 from muster.config import Pool, Settings
 from muster.controllers.replica import Replica
 from muster.controllers.settings import SettingsFollower
@@ -28,14 +29,14 @@ async def run_scheduler(
     pool: Pool,
     address: tuple[str, int],
     settings: Settings | None,
-    elect: bool,
+    election: Timing | None,
     webhook_address: tuple[str, int] | None,
     certificate_folder: Path | None,
     query_address: tuple[str, int] | None,
 ) -> None:
     """With no `settings`, they are taken from the ConfigMap."""
     async with connect(credentials) as client, AsyncExitStack() as servers:
-        replica = Replica(client, namespace, pool, elect=elect)
+        replica = Replica(client, namespace, pool, election=election)
         if settings:
             replica.configure(settings)
         webhook = None

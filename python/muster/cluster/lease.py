@@ -9,7 +9,7 @@ import json
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 import anyio
 import structlog
@@ -33,6 +33,12 @@ class Timing:
     poll: float = 1
     request: float = 4
 
+    @classmethod
+    def lasting(cls, duration: int) -> Self:
+        """In the default proportions."""
+        scale = duration / cls.duration
+        return cls(duration, scale * cls.tenure, scale * cls.renew, scale * cls.poll)
+
     @property
     def margin(self) -> float:
         """How long writes that were given up on are left to land before anyone lists again."""
@@ -40,14 +46,12 @@ class Timing:
 
 
 class Lease:
-    def __init__(
-        self, client: Client, namespace: str, identity: str, timing: Timing | None = None
-    ) -> None:
+    def __init__(self, client: Client, namespace: str, identity: str, timing: Timing) -> None:
         self._client = client
         self._namespace = namespace
         self._path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{NAME}"
         self._identity = identity
-        self._timing = timing or Timing()
+        self._timing = timing
         self._stored: dict[str, Any] | None = None
         self._taken_until = 0.0
         self._held_until = 0.0

@@ -27,14 +27,15 @@ RELEASE_SECONDS = 3
 
 class Replica:
     def __init__(
-        self, client: Client, namespace: str, pool: Pool = ORDINARY, *, elect: bool
+        self, client: Client, namespace: str, pool: Pool = ORDINARY, *, election: Timing | None
     ) -> None:
+        """With no `election` it leads without a lease."""
         # Random, so that a restarted container cannot mistake its last life's lease for its own.
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self.pool = pool
         self._client = client
         self._namespace = namespace
-        self._lease = Lease(client, namespace, self.identity) if elect else None
+        self._lease = Lease(client, namespace, self.identity, election) if election else None
         self._settings = Settings()
         self._configured = anyio.Event()
         self._term: Term | None = None
