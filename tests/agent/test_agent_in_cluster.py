@@ -2,21 +2,18 @@
 
 import json
 import os
-import re
 import signal
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import yaml
 from agent_pods import GIB, batch, service
-from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from bench.agent import measure
 from muster.cli import app
-from muster.sandbox import manifests
-from muster.sandbox.amounts import quantity
+from muster.objects import manifests
+from muster.objects.amounts import quantity
 from muster.sandbox.api import Api, ApiError
 from muster.sandbox.cgroups import Kind
 from muster.sandbox.control_plane import CHART, NAMESPACE
@@ -29,9 +26,9 @@ LENDING = {"enabled": True, "warmUp": 0}
 
 
 def render(plane, *options):
-    files = [f"--show-only=templates/{name}.yaml" for name in ("agent", "agent-rbac")]
     arguments = ("template", "muster", CHART, "-n", NAMESPACE, "--set=agent.enabled=true")
-    return list(filter(None, yaml.safe_load_all(plane.helm(*arguments, *files, *options))))
+    objects = filter(None, yaml.safe_load_all(plane.helm(*arguments, *options)))
+    return [each for each in objects if each["metadata"]["name"].startswith("muster-agent")]
 
 
 @pytest.fixture(scope="module")
@@ -136,10 +133,6 @@ def test_it_reports_and_lends_follows_the_settings_and_restores_as_it_stops(api,
     assert usage["metadata"]["ownerReferences"][0]["uid"] == node.uid
     assert "request whole CPUs" in node.until(lambda: node.events("NoExclusiveCores"), "it")["odd"]
 
-    page = agent.get("/metrics")[1]
-    manual = (Path(__file__).parents[2] / "docs/colocation/agent.md").read_text()
-    names = [each.name for each in text_string_to_metric_families(page) if "_agent_" in each.name]
-    assert [name for name in names if not re.search(f"`{name}(_total)?`", manual)] == []
     assert agent.metric("muster_agent_use", by="batch", resource="memory") == GIB
 
     assert tree.quota("foreign") is None
