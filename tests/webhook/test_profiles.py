@@ -12,10 +12,7 @@ from reviews import HOST, admitted, dry_run, injecting_a_sidecar, refusal
 
 from muster.config.qos import BATCH_CPU, BATCH_MEMORY, KOORDINATOR_PRIORITY, KOORDINATOR_QOS
 from muster.config.qos import LABEL as QOS
-from muster.sandbox.api import STRATEGIC_PATCH, ApiError
-from muster.sandbox.control_plane import NAMESPACE, ControlPlane
-from muster.sandbox.definitions import definition, install
-from muster.sandbox.manifests import (
+from muster.objects.manifests import (
     HOLDER,
     QUEUE,
     container,
@@ -25,7 +22,10 @@ from muster.sandbox.manifests import (
     priority_class,
     queue,
 )
-from muster.sandbox.pods import node_of
+from muster.objects.pods import node_of
+from muster.sandbox.api import STRATEGIC_PATCH, ApiError
+from muster.sandbox.control_plane import NAMESPACE, ControlPlane
+from muster.sandbox.definitions import definition, install
 from muster.sandbox.polling import wait_for
 from muster.sandbox.ports import free_ports
 from muster.sandbox.scheduler import Muster
@@ -38,7 +38,7 @@ ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "colocation" / "profiles.md").read_text()
 MANUAL = re.search("```yaml\n(.*?)```", PAGE, re.DOTALL)[1]
 CLASS, REPORTS, JOB = yaml.safe_load_all((ROOT / "examples" / "batch-profile.yaml").read_text())
-PROFILES = yaml.safe_load(MANUAL)["profiles"] | {
+PROFILES = yaml.safe_load(MANUAL)["config"]["profiles"] | {
     "anywhere": {"namespaceSelector": {}, "podSelector": {"matchLabels": {"spare": True}}},
     "elsewhere": {"namespaces": ["foreign"], "schedulerName": "default-scheduler", "queue": "q"},
     "late": {"namespaces": ["early"], "priorityClassName": "to-come"},
