@@ -6,7 +6,7 @@ BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 
-.PHONY: demo test lint test-rust test-python bench build lock clean
+.PHONY: demo test lint test-rust test-python bench build generate lock clean
 
 demo: build
 	$(BIN)/muster demo
@@ -49,6 +49,11 @@ build: .venv/built-$(CARGO_PROFILE)
 	$(BIN)/python -m pip install --quiet --constraint $< uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --requirement $<
 	touch $@
+
+# Renews the chart's values schema and docs/reference. Tests fail while either is stale.
+generate: build
+	$(BIN)/python tests/chart/values_schema.py
+	$(BIN)/python tests/docs/reference.py
 
 lock: .venv/installed
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
