@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from muster.cli import app
 from muster.config import parse_settings
 from muster.migration.report import as_yaml
-from muster.sandbox.amounts import amounts
+from muster.objects.amounts import amounts
 from muster.sandbox.ports import free_ports
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "dialects"
@@ -142,9 +142,9 @@ def test_a_folder_is_read_to_any_depth_and_what_is_left_out_is_named(tmp_path):
         (QUEUE.replace("team", "Team A"), "line 1: Queue 'Team A': use lower-case letters"),
         (QUEUE.partition("\n")[2], "line 1: this Queue has no apiVersion"),
         (QUEUE.replace("name:", "nmae:"), "line 1: this Queue has no metadata.name"),
-        (f"{QUEUE}status: &again [*again]", "line 1: no API server would take this Queue"),
+        (f"{QUEUE}status: &again [*again]", "line 5: over the limit of 100 levels"),
         ('{"kind": "List", "items": [7]}', "line 1, item 1: not a Kubernetes object"),
-        pytest.param("[" * 100_000, "not valid YAML", id="deep"),
+        pytest.param("[" * 100_000, "nested too deeply", id="deep"),
     ],
 )
 def test_bad_input_gets_status_2_and_its_place(tmp_path, text, said):

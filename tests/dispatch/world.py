@@ -7,11 +7,12 @@ import copy
 import itertools
 import json
 
-from muster.controllers.dispatch import plan, times
+from muster.controllers.dispatch import plan
 from muster.controllers.dispatch.case import Case, Identity, Sight, Trouble
 from muster.controllers.dispatch.copies import Copy
 from muster.controllers.dispatch.jobs import ADMISSION, BOOKING, CHECK, REASON, WORKER, Job, Kind
-from muster.sandbox import manifests
+from muster.objects import manifests
+from muster.objects.times import timestamp
 
 JOB = Kind("batch/v1", "Job", "jobs", "spec.suspend", "spec.managedBy")
 MANAGER = "manager"
@@ -155,7 +156,7 @@ class World:
             self.objects[cluster] = None
         elif write.method == "DELETE":
             ending = {
-                "deletionTimestamp": times.text(self.now),
+                "deletionTimestamp": timestamp(self.now),
                 "finalizers": ["foregroundDeletion"],
             }
             self.change(cluster, metadata=found["metadata"] | ending)
@@ -198,7 +199,7 @@ class World:
 
     def _create(self, cluster, manifest):
         self.objects[cluster] = manifest
-        now = times.text(self.now)
+        now = timestamp(self.now)
         given = {"uid": f"uid-{next(self._numbers)}", "creationTimestamp": now}
         self.change(cluster, metadata=copy.deepcopy(manifest["metadata"]) | given)
 

@@ -8,12 +8,12 @@ import structlog
 
 from muster.agent.node.relief import Eviction
 from muster.agent.pods import Pod
-from muster.agent.usage import timestamp
 from muster.cluster.client import JSON, JSON_PATCH, MERGE_PATCH, Client
 from muster.cluster.decoded import Object
 from muster.cluster.events import warning_event
 from muster.cluster.response import NO_ANSWER, Response
 from muster.cluster.tally import count_request
+from muster.objects.times import timestamp
 
 log = structlog.get_logger()
 

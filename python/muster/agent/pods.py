@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
 
 from muster.agent.policy.amounts import Amounts
 from muster.cluster.decoded import Object
 from muster.config.qos import BATCH_CPU, BATCH_MEMORY, Qos, qos_of, standing_of
-from muster.config.quantities import quantity
+from muster.objects.quantities import quantity
 
 UNLIMITED = 1 << 62
 """No limit, and also any amount as large."""
@@ -34,7 +37,7 @@ class Pod:
     namespace: str
     name: str
     uid: str
-    kubelet_uid: str
+    kubelet_uid: Annotated[str, Field(pattern=r"^[^\x00/]*$")]
     """What its cgroup is named for. A static pod has another than its mirror in the API."""
     qos: Qos | None
     standing: tuple[int, int]

@@ -1,7 +1,6 @@
 """Makes the node's NodeUsage from surveys, and says when one is due."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import structlog
 from pydantic import TypeAdapter, ValidationError
@@ -15,6 +14,7 @@ from muster.agent.policy.forecast import Forecast
 from muster.cluster.decoded import Object
 from muster.config import Settings
 from muster.config.values import seconds
+from muster.objects.times import timestamp
 
 log = structlog.get_logger()
 
@@ -109,10 +109,6 @@ class Usage:
             "lastTransitionTime": since or timestamp(now),
         }
         return self._stored_condition
-
-
-def timestamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _mean(samples: Sequence[tuple[float, Amounts]]) -> Amounts:

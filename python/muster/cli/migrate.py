@@ -43,9 +43,10 @@ def migrate(
 
     Lists every field that cannot be carried over, and changes nothing.
     """
+    from muster.inputs import InputError
     from muster.migration.from_files import read_files
-    from muster.migration.report import as_yaml, printable, translate
-    from muster.sandbox.csv_table import InputError
+    from muster.migration.report import as_yaml, translate
+    from muster.terminal import printable
 
     given = [*(files or ()), *(paths or ())]
     try:

@@ -13,8 +13,9 @@ import typer
 
 from muster.cli.demo import Output
 from muster.cli.run import BAD_INPUT, FAILURE
+from muster.inputs import InputError, limits
 from muster.simulator import SimulationError
-from muster.simulator.traces.job import MOST_NODES, DateOrder
+from muster.simulator.traces.job import DateOrder
 
 simulate = typer.Typer(
     no_args_is_help=True, help="Run the real engine on a virtual cluster, with your own workload."
@@ -61,12 +62,12 @@ def pack(
     """Place pods one by one in file order, and see how much of the GPUs they fill."""
     from rich.console import Console
 
-    from muster.config import Settings
-    from muster.sandbox import openb
+    from muster.config import Settings, read_settings
+    from muster.inputs import openb
     from muster.simulator import pack_report, packing
     from muster.simulator.outputs import check_output
     from muster.simulator.parallel import run_all
-    from muster.simulator.settings import altered, read_settings
+    from muster.simulator.settings import altered
     from muster.simulator.sheet import listed
 
     with _exit_status("pack"):
@@ -105,7 +106,8 @@ def replay(
         ),
     ] = None,
     nodes: Annotated[
-        int | None, typer.Option(min=1, max=MOST_NODES, metavar="COUNT", help="So many like nodes.")
+        int | None,
+        typer.Option(min=1, max=limits.NODES.most, metavar="COUNT", help="So many like nodes."),
     ] = None,
     load: Annotated[
         str | None,
@@ -115,7 +117,7 @@ def replay(
         int | None,
         typer.Option(
             min=1,
-            max=1024,
+            max=limits.NODE_GPUS.most,
             metavar="COUNT",
             help="Also the most in one pod. Default: 8, or the largest Node's.",
         ),
@@ -178,7 +180,6 @@ def replay(
     context: _Context = None,
 ) -> None:
     """Run a history of jobs or a snapshot through time: allocation, waits and evictions."""
-    from muster.sandbox.csv_table import InputError
     from muster.simulator.outputs import check_output
     from muster.simulator.replay import flags, forecast_tables, tables
     from muster.simulator.replay.forecast import forecast
@@ -231,8 +232,6 @@ def replay(
 
 
 def _refuse(invocation: typer.Context, options: tuple[str, ...], why: str) -> None:
-    from muster.sandbox.csv_table import InputError
-
     for parameter in invocation.command.params:
         source = invocation.get_parameter_source(parameter.name or "")
         if parameter.opts[0] in options and source and source.name == "COMMANDLINE":
@@ -260,11 +259,10 @@ def _load_page() -> Callable[[dict[str, Any]], str]:
 
 @contextmanager
 def _exit_status(command: str) -> Iterator[None]:
-    from muster.sandbox.csv_table import InputError
-    from muster.sandbox.report import plain
+    from muster.terminal import printable
 
     try:
         yield
     except (InputError, SimulationError, OSError) as error:
-        typer.echo(plain(f"muster simulate {command}: {error}").plain, err=True)
+        typer.echo(printable(f"muster simulate {command}: {error}"), err=True)
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILURE) from None

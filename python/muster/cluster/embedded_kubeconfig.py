@@ -5,16 +5,19 @@ why the library's loader is not used. A refusal is shown to users, so it quotes 
 """
 
 import base64
-import json
 import ssl
 import tempfile
-from contextlib import suppress
+from itertools import islice
 from typing import Any
 
-import yaml
 from yarl import URL
 
 from muster.cluster.credentials import Credentials, CredentialsError, tls_context
+from muster.inputs import InputError, limits
+from muster.inputs.documents import documents_in
+from muster.inputs.files import decoded
+from muster.inputs.limits import LimitError
+from muster.inputs.yaml_documents import YamlError
 
 _USE_TOKEN = "give a `token`, or `client-certificate-data` and `client-key-data`"
 _EMBED = "embed it with `kubectl config view --minify --flatten`"
@@ -33,6 +36,7 @@ _REFUSED = {
         "as": "impersonates, which is not supported",
     },
 }
+_IT = "the kubeconfig"
 _MASKS = ("REDACTED", "DATA+OMITTED")
 _NOT_A_KUBECONFIG = "not a kubeconfig; expected lists of named clusters, users and contexts"
 
@@ -58,27 +62,19 @@ class EmbeddedKubeconfig:
 
 def _parse(text: bytes) -> dict[str, Any]:
     try:
-        documents = _documents(text)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise CredentialsError(f"line {line} is not valid YAML") from None
-    except yaml.YAMLError:
-        raise CredentialsError("not UTF-8 text") from None
-    except Exception:
-        # PyYAML lets through whatever a tagged value, a date or deep nesting makes Python raise.
-        raise CredentialsError("not valid YAML") from None
+        found = documents_in(decoded(text, _IT), _IT, limits.KUBECONFIG, typed=True)
+        documents = [each.value for each in islice(found, 2)]
+    except LimitError as error:
+        raise CredentialsError(str(error)) from None
+    except YamlError as error:
+        raise CredentialsError(f"line {error.line} is not valid YAML") from None
+    except InputError:
+        raise CredentialsError("not UTF-8 text, or not valid JSON") from None
     if len(documents) > 1:
         raise CredentialsError("it holds several YAML documents; keep one")
     if not documents or not isinstance(document := documents[0], dict):
         raise CredentialsError(_NOT_A_KUBECONFIG)
     return document
-
-
-def _documents(text: bytes) -> list[Any]:
-    # PyYAML does not read all JSON: it stops at a tab.
-    with suppress(ValueError):
-        return [json.loads(text)]
-    return [each for each in yaml.safe_load_all(text) if each is not None]
 
 
 def _section(document: dict[str, Any], kind: str) -> dict[str, dict[str, Any]]:

@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 from pydantic import ValidationError
@@ -11,9 +13,13 @@ from pydantic_core import ErrorDetails
 
 from muster.config.sections import Settings
 from muster.config.values import hint, quote
+from muster.inputs import InputError, limits
+from muster.inputs.files import decoded, read_text
+from muster.inputs.yaml_documents import TextLoader, yaml_documents
 
 WHOLE_FILE = "config.yaml"
 """Stands for the key when a problem belongs to no one key."""
+_MOST_PROBLEMS = 20
 
 
 class Problem(NamedTuple):
@@ -22,56 +28,45 @@ class Problem(NamedTuple):
 
 
 class SettingsError(Exception):
-    """The settings were refused, for every one of `problems`."""
+    """The settings were refused, for every one of `problems`, and perhaps for more."""
 
     def __init__(self, problems: list[Problem]) -> None:
         super().__init__(". ".join(f"{key}: {complaint}" for key, complaint in problems))
         self.problems = problems
 
 
+def read_settings(file: Path) -> Settings:
+    """The file that `--config` names. Raises `InputError`."""
+    try:
+        return parse_settings(read_text(file, limits.SETTINGS.size))
+    except InputError as error:
+        raise InputError(f"--config {error}") from None
+    except SettingsError as error:
+        raise InputError(f"--config {file}: {error}") from None
+
+
 def parse_settings(source: str | bytes) -> Settings:
     """Read the text of `config.yaml`, or raise `SettingsError`."""
     try:
-        document = yaml.load(source, _TextLoader)
-    except yaml.YAMLError as error:
-        raise SettingsError([Problem(WHOLE_FILE, _syntax_complaint(error))]) from None
-    except RecursionError:
-        raise SettingsError([Problem(WHOLE_FILE, "nested too deeply to be settings")]) from None
+        text = source if isinstance(source, str) else decoded(source, WHOLE_FILE)
+        documents = list(islice(yaml_documents(text, WHOLE_FILE, limits.SETTINGS, _Loader), 2))
+    except InputError as error:
+        complaint = (
+            str(error).removeprefix(WHOLE_FILE).lstrip(":, ").replace(": not ", " is not ", 1)
+        )
+        raise SettingsError([Problem(WHOLE_FILE, json.dumps(complaint)[1:-1])]) from None
+    if len(documents) > 1:
+        complaint = f"line {documents[1].line} begins another; settings are a single document"
+        raise SettingsError([Problem(WHOLE_FILE, complaint)])
     try:
-        return Settings.model_validate({} if document is None else document)
+        return Settings.model_validate(documents[0].value if documents else {})
     except ValidationError as error:
-        raise SettingsError([problem_of(details) for details in error.errors()]) from None
+        raise SettingsError(list(map(problem_of, error.errors()[:_MOST_PROBLEMS]))) from None
 
 
-_TEXT_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "null", "seq", "map", "merge")}
-
-
-class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as they were typed, so that a label value of 12.10 or `no` survives."""
-
-    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
-        first: [resolver for resolver in resolvers if resolver[0] in _TEXT_TAGS]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-    yaml_constructors: ClassVar = {
-        tag: constructor
-        for tag, constructor in yaml.SafeLoader.yaml_constructors.items()
-        if tag is None or tag in _TEXT_TAGS
-    }
-
-    def scan_flow_scalar(self, style: Any) -> yaml.ScalarToken:
-        """An escape can name what is no character. PyYAML lets that through, or fails untidily."""
-        mark = self.get_mark()
-        try:
-            token: yaml.ScalarToken = super().scan_flow_scalar(style)
-            token.value.encode()
-        except (OverflowError, ValueError):
-            problem = "a backslash escape in this text names no character"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark) from None
-        return token
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        mapping = super().compose_mapping_node(anchor)
+class _Loader(TextLoader):
+    def review(self, mapping: yaml.MappingNode) -> None:
+        super().review(mapping)
         lines: dict[str, int] = {}
         for key, _ in mapping.value:
             if isinstance(key, yaml.ScalarNode):
@@ -80,14 +75,6 @@ class _TextLoader(yaml.SafeLoader):
                     complaint = f"set twice, on lines {lines[key.value]} and {line}; keep one"
                     raise SettingsError([Problem(_key([key.value]), complaint)])
                 lines[key.value] = line
-        return mapping
-
-
-def _syntax_complaint(error: yaml.YAMLError) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        return f"line {mark.line + 1}, column {mark.column + 1} is not valid YAML: {cause}"
-    return f"not UTF-8 text: {str(error).splitlines()[0]}"
 
 
 def problem_of(error: ErrorDetails) -> Problem:

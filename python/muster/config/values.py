@@ -3,16 +3,20 @@
 import difflib
 import json
 import re
+from collections import Counter
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, GetPydanticSchema, WithJsonSchema
+
+_LONGEST = 1024
+"""Of any value. So many terms of a duration add up to no more than the engine can count."""
 
 
 def _matching(pattern: str, wanted: str, bare: dict[str, Any] | None = None) -> GetPydanticSchema:
     """Restrict a string. `bare` is the JSON schema of the unquoted values that Helm may see."""
 
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
+        if len(text) > _LONGEST or not re.fullmatch(pattern, text):
             raise ValueError(f"{quote(text)} is not {wanted}")
         return text
 
@@ -150,8 +154,8 @@ LogLevel = Literal["debug", "info", "warning", "error"]
 
 
 def _distinct(items: list[str]) -> list[str]:
-    for index, item in enumerate(items):
-        if item in items[:index]:
+    for item, count in Counter(items).items():
+        if count > 1:
             raise ValueError(f"{quote(item)} is listed twice; remove one")
     return items
 

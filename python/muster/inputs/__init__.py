@@ -1,4 +1,4 @@
-"""Reads the files that people bring, and says exactly where one is wrong."""
+"""Reads the files that people bring, within `limits`, and says exactly where one is wrong."""
 
 
 class InputError(Exception):

@@ -1,7 +1,6 @@
 """Reads a CSV file as people save one, and says exactly where it is wrong."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,11 +8,13 @@ from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
-from muster.inputs import InputError
+from muster.inputs import InputError, limits
 from muster.inputs.files import read_text
+from muster.inputs.limits import Limit
 
 _DELIMITERS = ",;\t|"
 _OR = " or "
+_HEADER_WITHIN = 1000
 _COMMENT = re.compile(r'[ \t]*(?P<quote>"?)#(?P<word>[^\s#])?')
 _NUMBERS = {
     mark: re.compile(
@@ -46,8 +47,8 @@ class Table:
 
     def __init__(self, file: Path, *layouts: Layout) -> None:
         self.file = file
-        saved = list(io.StringIO(read_text(file), newline=None))
-        lines = ["\n" if _COMMENT.match(line) else line for line in saved]
+        saved = _lines_of(file)
+        lines = ["" if _COMMENT.match(line) else line for line in saved]
         self.header_line, delimiter, self._header, self.layout = _find_header(file, lines, layouts)
         for index in range(self.header_line, len(lines)):
             if lines[index] != saved[index] and self._is_row(saved[index], index + 1, delimiter):
@@ -95,7 +96,7 @@ class Table:
         # Programs that separate with bars quote nothing, so a quotation mark there is only text.
         is_bare = delimiter == "|" and '"' not in lines[start - 1]
         reader = csv.reader(
-            lines[start:],
+            (f"{each}\n" for each in lines[start:]),
             delimiter=delimiter,
             quoting=csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL,
             skipinitialspace=True,
@@ -104,7 +105,7 @@ class Table:
         line = start + 1
         try:
             for cells in reader:
-                cells = [cell.strip() for cell in cells]
+                cells = list(map(str.strip, cells))
                 # Exports that were joined end to end repeat the header.
                 if any(cells) and lines[line - 1].lstrip("\ufeff") != lines[start - 1]:
                     if len(cells) < needed or any(cells[width:]):
@@ -112,7 +113,7 @@ class Table:
                             f"{self.file}, line {line}, column {min(len(cells), width) + 1}: the "
                             f"row has {len(cells)} cells and the header on line {start} has {width}"
                         )
-                    yield Row(self, line, cells)
+                    yield Row(self, line, cells[:width])
                 line = start + reader.line_num + 1
         except csv.Error as error:
             place = f"{self.file}, line {line}"
@@ -155,9 +156,25 @@ class Row:
             raise self.error(column, advice)
         return int(number)
 
+    def check(self, column: str, limit: Limit, amount: float | Fraction) -> None:
+        if amount > limit.most:
+            raise limit.refusal(self._place(column))
+
     def error(self, column: str, advice: str) -> InputError:
-        place = f"{self.table.file}, line {self.line}, column {self.table.index(column) + 1}"
-        return InputError(f"{place} ({column}): cannot use {self.text(column)[:80]!r}: {advice}")
+        return InputError(f"{self._place(column)}: {advice}")
+
+    def _place(self, column: str) -> str:
+        cell = f"{self.table.file}, line {self.line}, column {self.table.index(column) + 1}"
+        return f"{cell} ({column}): cannot use {self.text(column)[:80]!r}"
+
+
+def _lines_of(file: Path) -> list[str]:
+    text = read_text(file, limits.TABLE).replace("\r\n", "\n").replace("\r", "\n")
+    limits.TABLE_LINES.check(text.count("\n"), file)
+    lines = text.split("\n")
+    if len(longest := max(lines, key=len)) > limits.TABLE_LINE.most:
+        raise limits.TABLE_LINE.refusal(f"{file}, line {lines.index(longest) + 1}")
+    return lines
 
 
 def _readings(text: str) -> dict[str, Fraction]:
@@ -185,8 +202,9 @@ def _find_header(
 ) -> tuple[int, str, list[str], Layout]:
     """The header's line number, its delimiter, its column names and the layout that it fits."""
     line_number, nearest, absent = 1, layouts[0], list(layouts[0].required)
-    for number, line in enumerate(lines, start=1):
+    for number, line in enumerate(lines[:_HEADER_WITHIN], start=1):
         for delimiter in filter(line.__contains__, _DELIMITERS):
+            limits.COLUMNS.check(line.count(delimiter) + 1, f"{file}, line {number}")
             names = list(map(_fold, line.split(delimiter)))
             for layout in layouts:
                 missing = [
@@ -202,5 +220,6 @@ def _find_header(
     raise InputError(
         f"{file}, line {line_number}: no column named {', '.join(absent)}; the header needs "
         f"{', '.join(nearest.required)}, separated by commas, semicolons, tabs or |"
+        + (f", within the first {_HEADER_WITHIN:,} lines" if len(lines) > _HEADER_WITHIN else "")
         + (f". That is for {nearest.name}; the other formats are {others}" if others else "")
     )

@@ -1,78 +1,16 @@
-"""Reads Kubernetes objects from YAML or JSON as people save it, and says where it is wrong."""
+"""Finds the Kubernetes objects in a text as people save it, and says where it is wrong."""
 
-import json
-import re
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, ClassVar
 
 import yaml
 
-from muster.inputs import InputError
+from muster.inputs import InputError, limits
+from muster.inputs.documents import documents_in
 from muster.objects import Object
-
-_TAG = "tag:yaml.org,2002:"
-_NULL = re.compile("^(null|Null|NULL|~|)$")
-_SPACE = re.compile(r"\s*")
-_FIELDS_OF_TEXT = {"name", "namespace", "labels", "annotations", "matchLabels", "nodeSelector"}
 
 
 class NoObjectError(InputError):
     """A document has neither a kind nor an apiVersion, so it was never meant for a cluster."""
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves scalars other than null as typed, so that a label of 12.10 or `no` survives."""
-
-
-_TextLoader.add_implicit_resolver(f"{_TAG}null", _NULL, None)
-_TextLoader.add_constructor(f"{_TAG}null", lambda _loader, _node: None)
-
-
-class _TypedLoader(yaml.composer.Composer, yaml.CSafeLoader):
-    """Gives numbers and booleans where kubectl does, and no dates.
-
-    libyaml parses, since a cluster's dump is large. It does not compose, since deep nesting would
-    overflow its stack.
-    """
-
-    yaml_implicit_resolvers: ClassVar = {}  # type: ignore[misc]
-
-    def __init__(self, text: str) -> None:
-        yaml.CSafeLoader.__init__(self, text)
-        yaml.composer.Composer.__init__(self)
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        mapping = super().compose_mapping_node(anchor)
-        for key, value in mapping.value:
-            _keep_as_text(key)
-            if isinstance(key, yaml.ScalarNode) and key.value in _FIELDS_OF_TEXT:
-                entries = value.value if isinstance(value, yaml.MappingNode) else [(key, value)]
-                for _, entry in entries:
-                    _keep_as_text(entry)
-        return mapping
-
-
-def _number(text: str) -> float:
-    """kubectl sends `2.0` as 2, so a field for whole numbers takes it."""
-    number = float(text)
-    return int(number) if number.is_integer() and abs(number) < 2**63 else number
-
-
-def _keep_as_text(node: yaml.Node) -> None:
-    if node.tag.removeprefix(_TAG) in ("bool", "int", "float"):
-        node.tag = f"{_TAG}str"
-
-
-_TypedLoader.add_constructor(f"{_TAG}float", lambda _loader, node: _number(node.value))
-for _name, _pattern in {
-    "null": _NULL.pattern,
-    "merge": "<<$",
-    "bool": "(?i:true|false|yes|no|on|off)$",
-    "int": "[-+]?(0[0-7_]*|[1-9][0-9_]*|0x[0-9a-fA-F]+)$",
-    "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?$",
-}.items():
-    _TypedLoader.add_implicit_resolver(_TAG + _name, re.compile(_pattern), None)
 
 
 def objects_in(text: str, origin: object, *, typed: bool) -> Iterator[tuple[str, Object]]:
@@ -80,43 +18,9 @@ def objects_in(text: str, origin: object, *, typed: bool) -> Iterator[tuple[str,
 
     Unless `typed`, numbers are left as the text that they were written as.
     """
-    try:
-        for line, document, node in _json_values(text, typed) or _yaml_documents(text, typed):
+    for line, document, node in documents_in(text, origin, limits.MANIFESTS, typed=typed):
+        if document:
             yield from _unpacked(document, node, origin, f"{origin}, line {line}", {})
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f"{origin}, line {mark.line + 1}, column {mark.column + 1}" if mark else origin
-        hint = "; if it is a template, render it first" if "{{" in text else ""
-        raise InputError(f"{place}: not valid YAML: {error.problem}{hint}") from None
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, text.find(chr(error.character))) + 1
-        raise InputError(f"{origin}, line {line}: not valid YAML: {error.reason}") from None
-    except (yaml.YAMLError, RecursionError, ValueError, LookupError) as error:
-        # The last two come of a tag that does not suit its value, as in `!!int many`.
-        raise InputError(f"{origin}: not valid YAML: {str(error).splitlines()[0]}") from None
-
-
-def _json_values(text: str, typed: bool) -> list[tuple[int, object, None]]:
-    """Empty if it is not JSON. YAML does not take one value after another, as jq prints them."""
-    decoder = json.JSONDecoder(
-        parse_int=int if typed else str, parse_float=_number if typed else str
-    )
-    values: list[tuple[int, object, None]] = []
-    line, start, end = 1, 0, 0
-    with suppress(ValueError):
-        while (space := _SPACE.match(text, end)) and space.end() < len(text):
-            line, start = line + text.count("\n", start, space.end()), space.end()
-            value, end = decoder.raw_decode(text, start)
-            values.append((line, value, None))
-        return values
-    return []
-
-
-def _yaml_documents(text: str, typed: bool) -> Iterator[tuple[int, object, yaml.Node]]:
-    loader = _TypedLoader(text) if typed else _TextLoader(text)
-    while loader.check_node():
-        if (root := loader.get_node()) and (document := loader.construct_document(root)):
-            yield root.start_mark.line + 1, document, root
 
 
 def _unpacked(

@@ -1,47 +1,44 @@
 """Reads what `-f` names: a file, a folder, or standard input."""
 
-import json
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from muster.inputs import InputError
+from muster.inputs import InputError, limits
+from muster.inputs.files import origin_of as origin_of
 from muster.inputs.files import read_text
 from muster.inputs.manifest_file import NoObjectError, objects_in
 from muster.objects import Object
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_STANDARD_INPUT = Path("-")
 
 
-def objects_at(path: Path, remarks: list[str]) -> Iterator[tuple[str, Object]]:
+def objects_at(
+    path: Path, remarks: list[str], *, typed: bool = True
+) -> Iterator[tuple[str, Object]]:
     """Each with its place. `remarks` gains the files of a folder that are passed over."""
-    return _in_folder(path, remarks) if path.is_dir() else _in_file(path)
+    if not os.path.isdir(path):  # noqa: PTH112 (pathlib raises for a name that is too long)
+        yield from _in_file(path, typed)
+        return
+    for file in _files_in(path):
+        count = 0
+        try:
+            for found in _in_file(file, typed):
+                count += 1
+                yield found
+        except NoObjectError as error:
+            # Beside its manifests a folder may hold Helm values and the like.
+            if count:
+                raise
+            remarks.append(f"{error}; the file is passed over")
 
 
-def origin_of(file: Path) -> str:
-    return "standard input" if file == _STANDARD_INPUT else str(file)
+def _in_file(file: Path, typed: bool) -> Iterator[tuple[str, Object]]:
+    return objects_in(read_text(file, limits.MANIFESTS.size), origin_of(file), typed=typed)
 
 
-def _in_file(file: Path) -> Iterator[tuple[str, Object]]:
-    text = _piped() if file == _STANDARD_INPUT else read_text(file)
-    return objects_in(text, origin_of(file), typed=True)
-
-
-def _piped() -> str:
-    content = sys.stdin.buffer.read()
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"standard input, line {line}: not UTF-8 text") from None
-
-
-def _in_folder(folder: Path, remarks: list[str]) -> Iterator[tuple[str, Object]]:
-    """Beside its manifests a folder may hold Helm values and the like, which are passed over."""
-
+def _files_in(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> NoReturn:
         raise InputError(f"{error.filename}: {error.strerror}")
 
@@ -49,15 +46,7 @@ def _in_folder(folder: Path, remarks: list[str]) -> Iterator[tuple[str, Object]]
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
-                file, count = Path(parent, name), 0
-                try:
-                    for found in _in_file(file):
-                        count += 1
-                        yield found
-                except NoObjectError as error:
-                    if count:
-                        raise
-                    remarks.append(f"{error}; the file is passed over")
+                yield Path(parent, name)
 
 
 def without_nulls(value: Any) -> Any:

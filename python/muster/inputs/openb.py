@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from muster.inputs import limits
 from muster.inputs.csv_table import Layout, Row, Table
 from muster.objects import Object, manifests
 
@@ -11,17 +12,21 @@ _PART = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NAME = re.compile(rf"(?=.{{1,63}}$){_PART}(\.{_PART})*")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _WHOLE_CARD = 1000
-_MOST_CARDS = 1024
 _NODES = Layout(("sn", "cpu_milli", "memory_mib", "gpu"), ("model",))
 _PODS = Layout(("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"), ("gpu_spec",))
 
 
 def read_nodes(file: Path) -> list[Object]:
-    return [_node(row) for row in _named(Table(file, _NODES), "sn")]
+    table = Table(file, _NODES)
+    limits.NODES.check(len(table.rows), file)
+    limits.GPUS.check(sum(_cards(row, "gpu") for row in table.rows), file)
+    return [_node(row) for row in _named(table, "sn")]
 
 
 def read_pods(file: Path) -> list[Object]:
-    return [_pod(row) for row in _named(Table(file, _PODS), "name")]
+    table = Table(file, _PODS)
+    limits.PODS.check(len(table.rows), file)
+    return [_pod(row) for row in _named(table, "name")]
 
 
 def _node(row: Row) -> Object:
@@ -57,8 +62,8 @@ def _pod(row: Row) -> Object:
 
 
 def _cards(row: Row, column: str) -> int:
-    if (cards := row.whole_number(column)) > _MOST_CARDS:
-        raise row.error(column, f"this counts whole cards, at most {_MOST_CARDS}")
+    cards = row.whole_number(column)
+    row.check(column, limits.NODE_GPUS, cards)
     return cards
 
 

@@ -4,10 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import orjson
+
 from muster import _native
 from muster.inputs import InputError
-from muster.inputs.manifest_paths import objects_at, origin_of, without_nulls
-from muster.migration.inventory import Inventory, encoded
+from muster.inputs.files import origin_of
+from muster.inputs.manifest_paths import objects_at, without_nulls
+from muster.migration.inventory import Inventory
 from muster.objects import Object
 
 _QUEUE_KINDS = ("Queue", "ElasticQuota", "ClusterQueue", "Cohort")
@@ -21,7 +24,7 @@ def read_files(paths: Sequence[Path]) -> Inventory:
     latest: dict[tuple[str, ...], tuple[str, bytes]] = {}
     for path in dict.fromkeys(paths):
         for place, item in list(objects_at(path, inventory.remarks)):
-            identity, body = _identity(item, place, known), _encoded(item, place)
+            identity, body = _identity(item, place, known), orjson.dumps(without_nulls(item))
             if identity in latest and latest[identity][1] != body:
                 title = f"{item['kind']} {identity[-1]}"
                 inventory.remarks.append(f"{latest[identity][0]}: {title} is replaced by {place}")
@@ -50,12 +53,3 @@ def _identity(item: Object, place: str, known: dict[str, str]) -> tuple[str, ...
     elif kind in _QUEUE_KINDS and not _NAME.fullmatch(str(name)):
         raise InputError(f"{place}: {kind} {name!r}: use lower-case letters, digits, '-' and '.'")
     return version.rpartition("/")[0], kind, str(meta.get("namespace") or "default"), str(name)
-
-
-def _encoded(item: Object, place: str) -> bytes:
-    try:
-        return encoded(without_nulls(item))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(
-            f"{place}: no API server would take this {item['kind']}: {error}"
-        ) from None

@@ -1,9 +1,8 @@
 """The objects that were found, and what could not be looked at."""
 
-import json
 from dataclasses import dataclass, field
 
-from muster.objects import Object, Objects
+from muster.objects import Objects
 
 
 @dataclass
@@ -14,7 +13,3 @@ class Inventory:
     """The `apiVersion`, `kind` and `cause` of each kind that exists and could not be listed."""
     remarks: list[str] = field(default_factory=list)
     """On files and objects that were left out."""
-
-
-def encoded(item: Object) -> bytes:
-    return json.dumps(item, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()

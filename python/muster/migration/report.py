@@ -12,6 +12,7 @@ import yaml
 from muster import _native
 from muster.migration.inventory import Inventory
 from muster.objects import Object, Objects
+from muster.terminal import printable
 
 _WIDTH = 98
 
@@ -31,13 +32,13 @@ def translate(inventory: Inventory) -> Object:
 
 def as_yaml(report: Object) -> str:
     """Only the queues are objects. All else is a comment."""
-    comments = (f"# {printable(line)}".rstrip() + "\n" for line in _preamble(report))
+    comments = (f"# {_one_line(line)}".rstrip() + "\n" for line in _preamble(report))
     return "".join([*comments, *(f"---\n{_dumped(queue)}" for queue in report["queues"])])
 
 
-def printable(text: str) -> str:
+def _one_line(text: str) -> str:
     """With no line break of any sort, so it stays in its comment, and nothing for a terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return printable(text).replace("\n", "\\n")
 
 
 def _preamble(report: Object) -> Iterator[str]:
@@ -70,7 +71,7 @@ def _notes(notes: Objects) -> Iterator[str]:
     for (kind, name), lines in said.items():
         alike[kind, *lines].append(name)
     for (kind, *lines), names in alike.items():
-        heading = printable(f"{kind} {', '.join(names)}")
+        heading = _one_line(f"{kind} {', '.join(names)}")
         yield from textwrap.wrap(
             heading, _WIDTH - 2, break_long_words=False, break_on_hyphens=False
         )

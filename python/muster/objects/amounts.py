@@ -1,38 +1,31 @@
 """Quantities and pod requests as exact fractions, worked out as the kubelet does."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from typing import TypeAlias
 
-from muster.objects import Object, pods
+from muster.objects import Object, pods, quantities
 from muster.objects.manifests import GPU_MEMORY_MIB, SHARE_FRACTION, SHARE_MEMORY
 
 Amounts: TypeAlias = dict[str, Fraction]
 
-_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)([numkMGTPE]|[KMGTPE]i)?")
-_SUFFIXES = {
-    **{suffix: Fraction(1000) ** power for power, suffix in enumerate("num kMGTPE", start=-3)},
-    **{f"{suffix}i": Fraction(1024) ** power for power, suffix in enumerate("KMGTPE", start=1)},
-}
-
 
 @lru_cache(maxsize=4096)
 def quantity(text: str | float) -> Fraction:
-    match = _QUANTITY.fullmatch(str(text))
-    if match is None:
+    """For one that the API server has taken. Raises ValueError."""
+    if (amount := quantities.quantity(str(text))) is None:
         raise ValueError(f"{text!r} is not a quantity")
-    return Fraction(match[1]) * _SUFFIXES[match[2] or " "]
+    return amount
 
 
 def in_words(amount: Fraction) -> str:
     return str(amount) if amount.denominator == 1 else f"{float(amount):.6f}".rstrip("0")
 
 
-def amounts(quantities: Mapping[str, str | float] | None) -> Amounts:
-    return {name: quantity(text) for name, text in (quantities or {}).items()}
+def amounts(written: Mapping[str, str | float] | None) -> Amounts:
+    return {name: quantity(text) for name, text in (written or {}).items()}
 
 
 def total(parts: Iterable[Amounts]) -> Amounts:

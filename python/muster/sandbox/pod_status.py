@@ -1,8 +1,9 @@
 """The statuses that a kubelet reports for a pod, as strategic merge patches."""
 
-from datetime import UTC, datetime, timedelta
+import time
 
-from muster.sandbox.api import Object
+from muster.objects import Object
+from muster.objects.times import timestamp
 
 
 def running(pod: Object, termination_message: str = "") -> Object:
@@ -72,4 +73,4 @@ def _container(container: Object, state: Object) -> Object:
 
 
 def _now(shift: float = 0) -> str:
-    return (datetime.now(UTC) + timedelta(seconds=shift)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return timestamp(time.time() + shift)

@@ -2,9 +2,10 @@
 
 import heapq
 import itertools
-import time
 from collections.abc import Callable
 from functools import lru_cache
+
+from muster.objects import times
 
 START_MS = 1_800_000_000_000
 SECOND_MS = 1000
@@ -32,5 +33,4 @@ class Clock:
 
 @lru_cache(maxsize=16)
 def timestamp(ms: int) -> str:
-    """Cut to the second, as Kubernetes keeps its own."""
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(ms // SECOND_MS))
+    return times.timestamp(ms // SECOND_MS)

@@ -1,23 +1,13 @@
-"""The engine's settings for a simulation: a `config.yaml`, and changes written as `KEY=VALUE`."""
+"""Changes to the settings of a simulation, written as `KEY=VALUE`."""
 
 import json
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
-import yaml
-
 from muster.config import Settings, SettingsError, parse_settings
-from muster.inputs import InputError
-
-
-def read_settings(file: Path) -> Settings:
-    try:
-        return parse_settings(file.read_bytes())
-    except OSError as error:
-        raise InputError(f"--config {file}: {error.strerror}") from error
-    except SettingsError as error:
-        raise InputError(f"--config {file}: {error}") from error
+from muster.config.values import quote
+from muster.inputs import InputError, limits
+from muster.inputs.yaml_documents import YamlError, yaml_documents
 
 
 def altered(settings: Settings, changes: Iterable[str]) -> Settings:
@@ -27,20 +17,22 @@ def altered(settings: Settings, changes: Iterable[str]) -> Settings:
         try:
             settings = parse_settings(json.dumps(document, ensure_ascii=False))
         except SettingsError as error:
-            raise InputError(f"cannot set {change!r}: {error}") from error
+            raise InputError(f"cannot set {quote(change)}: {error}") from error
     return settings
 
 
 def assign(document: dict[str, Any], change: str, most_dots: int = -1) -> None:
-    """The key is dotted. The value is YAML, with its scalars left as text."""
+    """The key is dotted. The value is YAML with its scalars left as text, or `null`."""
     key, _, text = change.partition("=")
-    try:
-        value = yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError:
-        value = None
-    if value is None:
-        raise InputError(f"cannot set {change!r}: write KEY=VALUE, as in gangs.holdAfter=30m")
+    place = f"cannot set {quote(change)}"
     *sections, last = key.strip().split(".", most_dots)
+    limits.NESTING.check(len(sections), place)
+    try:
+        (value,) = (each.value for each in yaml_documents(text, place, limits.SETTINGS))
+    except (YamlError, ValueError):
+        if text != "null":
+            raise InputError(f"{place}: write KEY=VALUE, as in gangs.holdAfter=30m") from None
+        value = None
     for section in sections:
         inner = document.get(section)
         document[section] = dict(inner) if isinstance(inner, dict) else {}

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from typing import TypeAlias
 
 import orjson
 
 from muster.objects import Object
+from muster.objects.kinds import plural_of
 from muster.simulator.clock import Clock, timestamp
 
 Key: TypeAlias = tuple[str, str]
@@ -37,21 +37,21 @@ class Store:
             "resourceVersion": str(self._version),
         }
         item: Object = manifest | {"metadata": metadata}
-        self.objects[_plural(item["kind"])][key_of(item)] = item
+        self.objects[plural_of(item["kind"])][key_of(item)] = item
         return item
 
     def holds(self, item: Object) -> bool:
         """Whether this very object is still there, and not a namesake."""
-        return self.objects[_plural(item["kind"])].get(key_of(item)) is item
+        return self.objects[plural_of(item["kind"])].get(key_of(item)) is item
 
     def remove(self, item: Object) -> None:
-        del self.objects[_plural(item["kind"])][key_of(item)]
+        del self.objects[plural_of(item["kind"])][key_of(item)]
         self.announce("DELETED", item)
 
     def announce(self, verb: str, item: Object) -> None:
         self._version += 1
         item["metadata"]["resourceVersion"] = str(self._version)
-        self._unseen[_plural(item["kind"])].append(orjson.dumps({"type": verb, "object": item}))
+        self._unseen[plural_of(item["kind"])].append(orjson.dumps({"type": verb, "object": item}))
 
     def pages(self, kind: str) -> Iterator[bytes]:
         items = list(self.objects[kind].values())
@@ -68,11 +68,3 @@ class Store:
 
 def key_of(item: Object) -> Key:
     return item["metadata"].get("namespace", ""), item["metadata"]["name"]
-
-
-@cache
-def _plural(kind: str) -> str:
-    word = kind.lower()
-    if word.endswith("y"):
-        return f"{word[:-1]}ies"
-    return f"{word}es" if word.endswith("s") else f"{word}s"

@@ -1,14 +1,12 @@
 """Opens a snapshot, however it was saved since, and feeds engines from it."""
 
-import gzip
 import io
 import json
-import re
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -16,15 +14,16 @@ import orjson
 
 from muster import _native
 from muster.config import Settings, SettingsError, parse_settings
-from muster.inputs import InputError
+from muster.inputs import InputError, limits
+from muster.inputs.files import check_size, opened
+from muster.inputs.json_values import JsonError, check_nesting, json_values
 from muster.objects import Object
+from muster.objects.kinds import root_of
 
 FORMAT = "muster-snapshot"
 VERSION = 1
 
-_GZIP = b"\x1f\x8b"
-_CHUNK = 1 << 20
-_SPACE = re.compile(r"\s*")
+_YEARS = range(1970, 2200)
 _AGAIN = "copy it again, or take another with `muster snapshot`"
 
 
@@ -79,16 +78,12 @@ def new_engine(settings: Settings, namespace: str, pool: str) -> _native.Engine:
     return engine
 
 
-def root_of(api_version: str) -> str:
-    return f"/{'apis' if '/' in api_version else 'api'}/{api_version}"
-
-
 def is_snapshot(file: Path) -> bool:
     """Whether it begins as JSON, as no table of jobs does. A pipe is left unread."""
     try:
         if not file.is_file():
             return False
-        with _opened(file) as text:
+        with _as_text(file) as text:
             start = text.read(4096).lstrip()
             return start.startswith("{") or f'"{FORMAT}"' in start
     except (OSError, InputError):
@@ -97,29 +92,34 @@ def is_snapshot(file: Path) -> bool:
 
 def load(file: Path) -> Snapshot:
     """Raises `InputError`."""
-    with _opened(file) as text:
-        # `jq --slurp` puts them all in one list.
-        values = (
-            (line, each)
-            for line, value in _values(text, file)
-            for each in (value if isinstance(value, list) else [value])
-        )
-        snapshot = _begun(next(values, (1, None))[1], file)
-        for count, (line, value) in enumerate(values, start=1):
+    check_size(file, limits.SNAPSHOT)
+    with _as_text(file) as text:
+        parts = _parts(text, file)
+        line, header = next(parts, (1, None))
+        check_nesting(header, f"{file}, line {line}")
+        snapshot = _begun(header, file)
+        for count, (line, part) in enumerate(parts, start=1):
+            limits.SNAPSHOT_PARTS.check(count, file)
             try:
-                if "end" not in value:
-                    _add(snapshot, value)
+                if "end" not in part:
+                    _add(snapshot, part)
                     continue
-                moment = datetime.fromisoformat(value["end"])
-                snapshot.time, is_whole = round(moment.timestamp() * 1000), value["lines"] == count
+                snapshot.time, is_whole = _time_of(part["end"]), part["lines"] == count
             except (TypeError, KeyError, ValueError):
                 raise InputError(f"{file}, line {line}: no part of a snapshot; {_AGAIN}") from None
             if not is_whole:
                 raise InputError(f"{file}: parts were removed or added; {_AGAIN}")
-            if more := next(values, None):
+            if more := next(parts, None):
                 raise InputError(f"{file}, line {more[0]}: more follows the snapshot's end")
             return snapshot
     raise InputError(f"{file}: it is cut short, and lacks its end mark; {_AGAIN}")
+
+
+def _time_of(written: str) -> int:
+    moment = datetime.fromisoformat(written)
+    if moment.tzinfo is None or moment.year not in _YEARS:
+        raise ValueError(written)
+    return round(moment.timestamp() * 1000)
 
 
 def _may_hold(page: _Page, kind: str, name: bytes) -> bool:
@@ -162,43 +162,24 @@ def _no_snapshot(file: Path) -> InputError:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[TextIO]:
-    """By its content, whatever its name."""
+def _as_text(file: Path) -> Iterator[TextIO]:
     try:
-        with ExitStack() as stack:
-            source: Any = stack.enter_context(file.open("rb"))
-            if source.peek(2).startswith(_GZIP):
-                source = stack.enter_context(gzip.open(source))
-            encoding = json.detect_encoding(source.peek(4)[:4])
-            yield stack.enter_context(io.TextIOWrapper(source, encoding))
-    except EOFError:
-        raise InputError(f"{file}: it is cut short; {_AGAIN}") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{file}: it is damaged ({error}); {_AGAIN}") from None
+        with opened(file, limits.SNAPSHOT) as source:
+            yield io.TextIOWrapper(source, json.detect_encoding(source.peek(4)[:4]))
     except UnicodeError:
         raise InputError(f"{file}: not a snapshot, or a damaged one: it is not Unicode") from None
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
 
 
-def _values(text: TextIO, file: Path) -> Iterator[tuple[int, Any]]:
-    """Each with its line. They may span lines, and only one at a time is held."""
-    decoder, rest, line, is_first = json.JSONDecoder(), "", 1, True
-    while True:
-        space = _SPACE.match(rest)
-        start = space.end() if space else 0
-        try:
-            value, end = decoder.raw_decode(rest, start)
-        except (ValueError, RecursionError) as error:
-            # Whole lines, so that a value on one line is parsed once.
-            if more := "".join(text.readlines(len(rest) - start + 1)):
-                rest += more
-                continue
-            if start == len(rest):
-                return
-            if is_first and FORMAT not in rest[:_CHUNK]:
-                raise _no_snapshot(file) from None
-            line += getattr(error, "lineno", 1) - 1
-            raise InputError(f"{file}, line {line}: it is cut short or damaged; {_AGAIN}") from None
-        yield line + rest.count("\n", 0, start), value
-        line, rest, is_first = line + rest.count("\n", 0, end), rest[end:], False
+def _parts(text: TextIO, file: Path) -> Iterator[tuple[int, Any]]:
+    """Each with its line."""
+    pieces = iter(lambda: text.read(1 << 16) + text.readline(1 << 24), "")
+    if FORMAT not in (start := next(pieces, "")):
+        raise _no_snapshot(file)
+    try:
+        for line, value in json_values(chain([start], pieces), file, limits.SNAPSHOT_PART):
+            # `jq --slurp` puts them all in one list.
+            for part in value if isinstance(value, list) else [value]:
+                yield line, part
+    except JsonError as error:
+        place = f"{file}, line {error.line}"
+        raise InputError(f"{place}: it is cut short or damaged; {_AGAIN}") from None

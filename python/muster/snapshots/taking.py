@@ -1,17 +1,15 @@
 """Takes a snapshot of a cluster, with nothing but GET requests."""
 
 from collections.abc import Callable
-from urllib.parse import urlencode
 
-import orjson
-
+from muster.cluster import listing
 from muster.cluster.client import ApiError, Client
+from muster.cluster.listing import PAGE
 from muster.cluster.response import NO_ANSWER, Response
 from muster.config import Settings, SettingsError, parse_settings
 from muster.config.pool import LABEL as POOL
 from muster.controllers.settings import KEY, LAST_GOOD, NAME
-from muster.objects import Object
-from muster.snapshots.writing import PAGE, Sink, Writer
+from muster.snapshots.writing import Sink, Writer
 
 _RIGHTS = "A snapshot takes the right to read the whole cluster, as an administrator has"
 
@@ -25,7 +23,7 @@ async def take(
 ) -> dict[str, int]:
     """Returns how many objects each path had."""
     try:
-        groups = (await _get(client, "/apis", "groups"))["groups"]
+        groups = (await listing.read(client, "/apis", "groups"))["groups"]
         served = {f"/apis/{it['groupVersion']}" for group in groups for it in group["versions"]}
         settings, pool = await _settings(client, namespace, warn)
         writer = Writer(sink, settings, namespace, pool)
@@ -38,7 +36,7 @@ async def take(
             except ApiError as error:
                 if error.response.status in (NO_ANSWER, 401) or not is_optional:
                     raise
-                if error.response.status == 404 or not await _is_served(client, path):
+                if error.response.status == 404 or not await listing.is_served(client, path):
                     continue
                 if not is_foreign:
                     raise
@@ -68,7 +66,7 @@ async def _settings(
     """As a scheduler that starts now would take them, and its pool."""
     # The scheduler's own role lets it list this one, and not get it.
     path = f"/api/v1/namespaces/{namespace}/configmaps?fieldSelector=metadata.name%3D{NAME}"
-    if not (found := (await _get(client, path, "items"))["items"]):
+    if not (found := (await listing.read(client, path, "items"))["items"]):
         warn(f"no ConfigMap {namespace}/{NAME}: saving default settings. Check --muster-namespace")
         return Settings(), ""
     meta, data = found[0]["metadata"], found[0].get("data") or {KEY: ""}
@@ -87,36 +85,8 @@ async def _settings(
 
 
 async def _list(client: Client, path: str, writer: Writer) -> None:
-    token = ""
-    while True:
-        query = urlencode({"limit": PAGE, "continue": token})
-        page = await _get(client, f"{path}?{query}", "items")
-        items = page["items"] or []
+    async for page in listing.pages(client, path, size=PAGE):
+        items = page["items"]
         # A definition may give its lists any kind, but then its items say their own.
         kind = (items and items[0].get("kind")) or page["kind"].removesuffix("List")
         writer.add(path, kind, items)
-        if not (token := page["metadata"].get("continue")):
-            return
-
-
-async def _is_served(client: Client, path: str) -> bool:
-    """A list is forbidden before it is looked for, so a 403 does not show that a kind is there."""
-    root, _, plural = path.rpartition("/")
-    try:
-        served = await _get(client, root, "resources")
-    except ApiError as error:
-        return error.response.status != 404
-    return any(each["name"] == plural for each in served["resources"])
-
-
-async def _get(client: Client, path: str, expected: str) -> Object:
-    response = await client.request_patiently("GET", path)
-    if not response.ok:
-        raise ApiError(response)
-    try:
-        answer: Object = orjson.loads(response.body)
-        answer[expected]
-    except (ValueError, KeyError, TypeError):
-        cause = f"{client.server} does not answer as a Kubernetes API server does"
-        raise ApiError(Response(NO_ANSWER, cause.encode())) from None
-    return answer

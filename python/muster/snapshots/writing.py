@@ -1,4 +1,4 @@
-"""Writes a snapshot: one JSON value a line. docs/snapshots.md has the format."""
+"""Writes a snapshot: one JSON value a line. docs/operations/snapshots.md has the format."""
 
 import gzip
 import os
@@ -13,14 +13,15 @@ from typing import Protocol
 import orjson
 
 from muster import _native
+from muster.cluster.listing import PAGE
 from muster.config import Settings
+from muster.inputs import limits
 from muster.objects import Object, Objects
+from muster.objects.kinds import plural_of, root_of
 from muster.snapshots.owner_shapes import owner_kinds
-from muster.snapshots.reading import FORMAT, VERSION, new_engine, root_of
+from muster.snapshots.reading import FORMAT, VERSION, new_engine
 from muster.snapshots.scrubbing import scrubbed_settings, shapes
 from muster.snapshots.shapes import pick
-
-PAGE = 500
 
 
 class Sink(Protocol):
@@ -41,8 +42,7 @@ class Writer:
 
     def add(self, path: str, kind: str, items: Objects) -> None:
         self.counts[path] = self.counts.get(path, 0) + len(items)
-        kept = [pick(item, self._shapes[path]) for item in items]
-        self._write({"path": path, "kind": kind, "items": kept})
+        self._write_page(path, kind, [pick(item, self._shapes[path]) for item in items])
 
     def add_unread(self, path: str, cause: str) -> None:
         self._write({"path": path, "unread": cause})
@@ -51,6 +51,15 @@ class Writer:
         moment = datetime.fromtimestamp(time.time() if now is None else now / 1000, UTC)
         stamp = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         self._write({"end": stamp, "lines": self._lines})
+
+    def _write_page(self, path: str, kind: str, items: Objects) -> None:
+        encoded = orjson.dumps(items)
+        # Halved until a reader takes it, whatever it holds: a value has at least one byte.
+        if len(encoded) > limits.SNAPSHOT_PART.values.most // 2 and (half := len(items) // 2):
+            self._write_page(path, kind, items[:half])
+            self._write_page(path, kind, items[half:])
+        else:
+            self._write({"path": path, "kind": kind, "items": orjson.Fragment(encoded)})
 
     def _write(self, value: Object) -> None:
         self._sink.write(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE))
@@ -99,7 +108,7 @@ def write_objects(
         writer = Writer(sink, settings, namespace, pool)
         paths = {path for _, path, _, _ in writer.sources}
         for (version, kind), items in by_kind.items():
-            plural = plurals.get((version, kind)) or _plural(kind.lower())
+            plural = plurals.get((version, kind)) or plural_of(kind)
             if (path := f"{root_of(version)}/{plural}") in paths:
                 for start in range(0, len(items), PAGE):
                     writer.add(path, kind, items[start : start + PAGE])
@@ -107,9 +116,3 @@ def write_objects(
             if not is_foreign and path not in writer.counts:
                 writer.add(path, "", [])
         writer.end(now)
-
-
-def _plural(word: str) -> str:
-    if word.endswith("y"):
-        return f"{word[:-1]}ies"
-    return f"{word}es" if word.endswith("s") else f"{word}s"

@@ -96,7 +96,7 @@ def pack(hours: list[int]) -> str:
 
 def unpack(text: str) -> list[int]:
     hours: list[int] = []
-    for run in text.split():
+    for run in text.split(maxsplit=24)[:24]:
         amount, _, count = run.partition("x")
         hours += [int(amount)] * int(count or 1)
     return (hours + [0] * 24)[:24]

@@ -88,7 +88,9 @@ class Store:
     async def delete_before(self, number: int) -> None:
         query = urlencode({"labelSelector": self._selector(f"{DAY_LABEL}<{_label(number)}")})
         listed = _checked(await self._request("GET", f"{PATH}?{query}&limit=1"))
-        if orjson.loads(listed.body)["items"]:
+        page = orjson.loads(listed.body)
+        # With a selector, a page may be empty although more follows.
+        if page["items"] or page["metadata"].get("continue"):
             _checked(await self._request("DELETE", f"{PATH}?{query}"))
 
     async def _put(self, day: Day) -> Response:

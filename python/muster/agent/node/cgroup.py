@@ -77,7 +77,7 @@ class Cgroup:
         try:
             stat = files.read(f"{self.cpu}/cpu.stat")
             if self.version is V1:
-                seconds = int(files.read(f"{self.cpuacct}/cpuacct.usage")) / 1e9
+                seconds = files.number(files.read(f"{self.cpuacct}/cpuacct.usage")) / 1e9
             else:
                 seconds = files.field(stat, "usage_usec") / 1e6
             return CpuTime(seconds, files.field(stat, "nr_throttled"))
@@ -86,7 +86,7 @@ class Cgroup:
 
     def memory_use(self) -> Memory | None:
         try:
-            use = int(files.read(f"{self.memory}/{self.version.memory_use}"))
+            use = files.number(files.read(f"{self.memory}/{self.version.memory_use}"))
             stat = files.read(f"{self.memory}/memory.stat")
             inactive = files.field(stat, f"{self.version.whole_tree}inactive_file")
             active = files.field(stat, f"{self.version.whole_tree}active_file")
@@ -104,7 +104,7 @@ class Cgroup:
     def period(self) -> int:
         """In microseconds. The kubelet can be told to use another than the usual."""
         try:
-            return int(files.read(f"{self.cpu}/{self.version.period}").rpartition(" ")[2])
+            return files.number(files.read(f"{self.cpu}/{self.version.period}").rpartition(" ")[2])
         except (OSError, ValueError):
             return _USUAL_PERIOD_MICROSECONDS
 
@@ -115,7 +115,7 @@ class Cgroup:
     def let_burst(self, millicores: int, percent: float) -> Writes:
         """The kernel refuses a quota under the burst, so a resize has to be followed downwards."""
         try:
-            quota = int(files.read(self.quota_file).partition(" ")[0])
+            quota = files.number(files.read(self.quota_file).partition(" ")[0])
             burst = int(min(quota, millicores * self.period() // 1000) * percent / 100)
         except (OSError, ValueError):
             return {}

@@ -3,6 +3,7 @@
 import os
 
 _LONGEST = 1 << 16
+_MOST_CPUS = 1 << 16
 
 
 def read(path: str) -> str:
@@ -36,10 +37,17 @@ def folders(path: str) -> list[str]:
         return []
 
 
+def number(text: str) -> int:
+    """As the kernel counts. Raises ValueError."""
+    if abs(value := int(text)) >> 64:
+        raise ValueError("a number has more than 64 bits")
+    return value
+
+
 def field(text: str, name: str) -> int:
     """From lines of a name and a number. Raises ValueError."""
     try:
-        return int(f"\n{text}".partition(f"\n{name} ")[2].split(maxsplit=1)[0])
+        return number(f"\n{text}".partition(f"\n{name} ")[2].split(maxsplit=1)[0])
     except IndexError:
         raise ValueError(f"no {name} in it") from None
 
@@ -50,16 +58,21 @@ def pressure(folder: str, suffix: str = "") -> dict[str, float]:
     for resource in ("cpu", "memory", "io"):
         try:
             text = read(f"{folder}/{resource}{suffix}")
-            found[resource] = float(text.partition("avg60=")[2].partition(" ")[0])
+            percent = float(text.partition("avg60=")[2].partition(" ")[0])
         except (OSError, ValueError):
             continue
+        if 0 <= percent <= 100:
+            found[resource] = percent
     return found
 
 
 def cpus_in(text: str) -> frozenset[int]:
     """A list such as `0-3,8`. Raises ValueError."""
     ends = (part.split("-") for part in text.split(",") if part)
-    return frozenset(cpu for end in ends for cpu in range(int(end[0]), int(end[-1]) + 1))
+    runs = [range(int(end[0]), int(end[-1]) + 1) for end in ends]
+    if sum(max(run.stop - run.start, 0) for run in runs) > _MOST_CPUS:
+        raise ValueError(f"it names over {_MOST_CPUS:,} CPUs")
+    return frozenset(cpu for run in runs for cpu in run)
 
 
 def cpu_list(cpus: frozenset[int]) -> str:

@@ -126,7 +126,7 @@ def _rooted(undo: dict[str, Writes], old: str, new: str) -> dict[str, Writes]:
     return {
         new + path.removeprefix(old): {new + key.removeprefix(old): writes[key] for key in writes}
         for path, writes in undo.items()
-        if not any(".." in each.removeprefix(old) for each in writes)
+        if not any(".." in each.removeprefix(old) or "\0" in each for each in (path, *writes))
     }
 
 

@@ -1,6 +1,5 @@
 """The whole node, as /proc, /sys and the kubelet's checkpoint show it."""
 
-import json
 import os
 import re
 from collections.abc import Callable
@@ -8,9 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import orjson
+
 from muster.agent.node import files
 from muster.agent.policy.amounts import Amounts
 from muster.agent.policy.cores import Cpus, Zone
+from muster.inputs import InputError, limits
+from muster.inputs.files import read_text
 
 T = TypeVar("T")
 
@@ -45,7 +48,7 @@ class Machine:
     def cpu_seconds(self) -> float:
         def busy(text: str) -> float:
             _, user, nice, system, _, _, irq, softirq, *_ = text.partition("\n")[0].split()
-            return sum(map(int, (user, nice, system, irq, softirq))) * _TICK_SECONDS
+            return sum(map(files.number, (user, nice, system, irq, softirq))) * _TICK_SECONDS
 
         return _parse(f"{self.proc}/stat", busy)
 
@@ -83,9 +86,10 @@ class Machine:
 
     def cpu_manager(self) -> str | None:
         """The kubelet's policy, such as `none` or `static`, if that can be told."""
+        file = self.cpu_manager_state
         try:
-            state = self.cpu_manager_state and json.loads(self.cpu_manager_state.read_bytes())
-        except (OSError, ValueError):
+            state = file and orjson.loads(read_text(file, limits.SMALL_FILE))
+        except (InputError, ValueError):
             return None
         match state:
             case {"policyName": str(policy)}:

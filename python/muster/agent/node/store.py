@@ -12,6 +12,9 @@ from typing import TypeVar
 import structlog
 from pydantic import TypeAdapter, ValidationError
 
+from muster.inputs import InputError, limits
+from muster.inputs.files import read_bytes
+
 log = structlog.get_logger()
 
 T = TypeVar("T")
@@ -52,12 +55,12 @@ class Store:
 
     def load(self, name: str, form: TypeAdapter[T]) -> T | None:
         file = self._folder / name
-        try:
-            return form.validate_json(file.read_bytes())
-        except FileNotFoundError:
+        if not os.path.lexists(file):
             return None
-        except OSError as error:
-            cause = error.strerror
+        try:
+            return form.validate_json(read_bytes(file, limits.SMALL_FILE))
+        except InputError as error:
+            cause = str(error)
         except ValidationError as error:
             cause = error.errors()[0]["msg"]
         log.warning(

@@ -1,13 +1,18 @@
 """CPU and memory together."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+_Count = Annotated[int, Field(ge=-(1 << 80), le=1 << 80)]
+"""The bounds hold where amounts are read back from a file, and keep arithmetic from overflowing."""
 
 
 class Amounts(NamedTuple):
-    cpu: int = 0
+    cpu: _Count = 0
     """Millicores."""
-    memory: int = 0
+    memory: _Count = 0
     """Bytes."""
 
     def beyond(self, other: "Amounts") -> "Amounts":

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from muster import _native
 from muster.cluster.decoded import Object
 from muster.config import ORDINARY, Pool, Settings
-from muster.controllers.dispatch import times
+from muster.objects.times import read_timestamp, timestamp
 
 ADMISSION = "muster.sh/admission"
 BOOKING = "muster.sh/booking"
@@ -183,7 +183,7 @@ class Job(Queued):
         try:
             stored = json.loads(self.annotations[PASSED_OVER])
             bars = {
-                worker: Bar(str(each["cause"]), times.read(each["until"]) or 0)
+                worker: Bar(str(each["cause"]), read_timestamp(each["until"]) or 0)
                 for worker, each in stored.items()
             }
             return {worker: bar for worker, bar in bars.items() if now < bar.until < now + _DAY}
@@ -214,7 +214,7 @@ class Job(Queued):
 
 def stored_bars(bars: dict[str, Bar]) -> str:
     return json.dumps(
-        {name: {"cause": bar.cause, "until": times.text(bar.until)} for name, bar in bars.items()}
+        {name: {"cause": bar.cause, "until": timestamp(bar.until)} for name, bar in bars.items()}
     )
 
 

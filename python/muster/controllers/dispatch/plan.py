@@ -6,7 +6,7 @@ anything, the case is looked at afresh.
 
 import math
 
-from muster.controllers.dispatch import copies, status, times, words, writes
+from muster.controllers.dispatch import copies, status, words, writes
 from muster.controllers.dispatch.case import Case, Sight, Trouble
 from muster.controllers.dispatch.copies import STARTED, Copy
 from muster.controllers.dispatch.jobs import (
@@ -21,6 +21,7 @@ from muster.controllers.dispatch.jobs import (
     stored_bars,
 )
 from muster.controllers.dispatch.writes import Purpose, Write
+from muster.objects.times import read_timestamp, timestamp
 
 GRACE_SECONDS = 30.0
 """A leader tries a worker for this long itself, whatever its predecessor wrote on the job."""
@@ -173,7 +174,7 @@ def _explain_wait(case: Case, job: Job) -> list[Write]:
 
 
 def _unreachable_since(job: Job, trouble: Trouble) -> float:
-    stored = times.read(job.annotations.get(UNREACHABLE_SINCE, ""))
+    stored = read_timestamp(job.annotations.get(UNREACHABLE_SINCE, ""))
     return trouble.since if stored is None else min(stored, trouble.since)
 
 
@@ -185,7 +186,7 @@ def _lost_at(case: Case, job: Job, trouble: Trouble) -> float:
 def _out_of_reach(case: Case, job: Job, trouble: Trouble) -> list[Write]:
     if case.now < _lost_at(case, job, trouble):
         problem = words.about(job.worker, trouble.cause)
-        since = times.text(_unreachable_since(job, trouble))
+        since = timestamp(_unreachable_since(job, trouble))
         return writes.annotate("note", job, {PROBLEM: problem, UNREACHABLE_SINCE: since})
     if job.is_leaving:
         return _withdraw(case, job)
@@ -236,7 +237,7 @@ def _withdraw(case: Case, job: Job) -> list[Write]:
 
 
 def _come_to_rest(case: Case, job: Job) -> list[Write]:
-    return writes.set_status(job, status.at_rest(job, times.text(case.now)))
+    return writes.set_status(job, status.at_rest(job, timestamp(case.now)))
 
 
 def _retry(job: Job, why: str) -> list[Write]:

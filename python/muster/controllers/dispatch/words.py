@@ -2,10 +2,10 @@
 
 import math
 
-from muster.controllers.dispatch import times
 from muster.controllers.dispatch.case import Sight
 from muster.controllers.dispatch.copies import Copy
 from muster.controllers.dispatch.jobs import REASON, Bar
+from muster.objects.times import read_timestamp, timestamp
 
 ANSWER_SECONDS = 30.0
 """A copy that has not been booked after this long is said to be ignored."""
@@ -29,7 +29,7 @@ def obstacle(sight: Sight, bar: Bar | None, now: float) -> str | None:
     if sight.is_distrusted:
         return _DISTRUSTED
     if bar:
-        return f"passed over until {times.text(bar.until)}: {bar.cause}"
+        return f"passed over until {timestamp(bar.until)}: {bar.cause}"
     if sight.copy is None:
         return sight.failure
     if sight.copy.may_have_pods:
@@ -71,10 +71,10 @@ def shortened(words: str) -> str:
 
 
 def _answer_due(copy: Copy) -> float:
-    created = times.read(copy.metadata.get("creationTimestamp", ""))
+    created = read_timestamp(copy.metadata.get("creationTimestamp", ""))
     return math.inf if copy.phase or created is None else created + ANSWER_SECONDS
 
 
 def _end_due(copy: Copy) -> float:
-    deleted = times.read(copy.metadata.get("deletionTimestamp", ""))
+    deleted = read_timestamp(copy.metadata.get("deletionTimestamp", ""))
     return math.inf if deleted is None else deleted + STOP_SECONDS

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
 
+from muster.inputs import limits
 from muster.objects import Object, Objects, manifests, pods
 from muster.simulator.api_server import PodWatcher
 from muster.simulator.clock import DAY_MS, SECOND_MS, START_MS
@@ -154,6 +155,8 @@ class _Controller(PodWatcher):
 
     def _submit(self, index: int) -> None:
         job, name = self._scenario.jobs[index], f"job-{index}"
+        place = f"{self._scenario.files[0]}: with all that waits when job {job.name[:80]!r} comes"
+        limits.PODS.check(len(self._templates) + job.pods, place)
         owner = self._api.create(job_manifests.owner(name))
         templates = job_manifests.members(job, owner, self._policy, self._scenario.priority_classes)
         live = self._live[name] = _Live(self.histories[index], owner, templates, _ms(job.duration))

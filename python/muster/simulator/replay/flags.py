@@ -2,10 +2,11 @@
 
 import re
 
-from muster.inputs import InputError
+from muster.inputs import InputError, limits
+from muster.simulator.traces.job import DAY_SECONDS
 from muster.simulator.traces.times import in_units
 
-_NUMBER = r"[0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+"
+_NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,20})?|\.[0-9]{1,20}"
 _MOST_LOAD = 10
 
 
@@ -26,8 +27,13 @@ def guarantee(text: str) -> tuple[str, float]:
 
 
 def checkpoint(text: str | None) -> float | None:
-    if text is None:
-        return None
-    if (seconds := in_units(text) or 0) < 1:
-        raise InputError(f"--checkpoint {text}: write a duration from 1s up, such as 30m")
+    return None if text is None else duration("--checkpoint", text)
+
+
+def duration(option: str, text: str) -> float:
+    """In seconds."""
+    if not 1 <= (seconds := in_units(text) or 0) <= limits.DAYS.most * DAY_SECONDS:
+        raise InputError(
+            f"{option} {text}: write a duration from 1s to {limits.DAYS.most}d, such as 30m"
+        )
     return seconds

@@ -10,19 +10,17 @@ from pathlib import Path
 
 import orjson
 
-from muster.config import Settings
+from muster.config import Settings, read_settings
 from muster.inputs import InputError
 from muster.objects import Object, Objects
 from muster.simulator import SimulationError
 from muster.simulator.clock import timestamp
 from muster.simulator.parallel import run_all
+from muster.simulator.replay import flags
 from muster.simulator.replay.policy import BASELINES, MUSTER, Policy
-from muster.simulator.settings import read_settings
 from muster.simulator.sheet import span
-from muster.simulator.traces.times import in_units
 from muster.snapshots import Snapshot, load
 
-_LONGEST = 3650 * 86400
 _NO_QUEUES = "a snapshot's queues are as they were saved; try a change with `muster what-if`"
 
 
@@ -58,9 +56,7 @@ def forecast(
 
 
 def _seconds(option: str, text: str) -> int:
-    if not 1 <= (seconds := in_units(text) or 0) <= _LONGEST:
-        raise InputError(f"{option} {text}: write a duration from 1s to 3650d, such as 4h")
-    return round(seconds)
+    return round(flags.duration(option, text))
 
 
 def _policies(

@@ -3,7 +3,6 @@
 No API server stands in the way here, so this refuses what one would.
 """
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -22,22 +21,22 @@ from muster.config import (
     parse_settings,
 )
 from muster.config.pool import LABEL as POOL
-from muster.inputs import InputError
-from muster.inputs.files import read_text
-from muster.inputs.manifest_file import objects_in
-from muster.objects import Object, manifests
+from muster.inputs import InputError, limits
+from muster.inputs.files import origin_of
+from muster.inputs.manifest_paths import objects_at
+from muster.objects import Object, manifests, quantities
 from muster.objects.amounts import quantity
+from muster.simulator.packing import gpus_on
 from muster.simulator.replay.queue_tree import queue_name
 
 _KINDS = ("Node", "Queue", "PriorityClass", "ConfigMap")
-_MOST_CARDS = 1024
 M = TypeVar("M", bound=BaseModel)
 
 
 def _from_zero(text: str) -> str:
-    if re.search(r"[eE][-+]?\d{3}", text) or quantity(text) < 0:
-        raise ValueError(f"{text!r} is not a quantity from 0 up")
-    return text
+    if quantities.quantity(text) is None:
+        raise ValueError(f"{text[:80]!r} is not a quantity from 0 up")
+    return text.strip()
 
 
 _Quantity = Annotated[str, AfterValidator(_from_zero)]
@@ -100,16 +99,20 @@ class Declared:
     settings: Settings | None = None
     ignored: Counter[str] = field(default_factory=Counter)
     """Other objects, by kind."""
+    remarks: list[str] = field(default_factory=list)
+    """On the files of a folder that were passed over."""
 
 
-def read_manifests(files: Sequence[Path]) -> Declared:
+def read_manifests(paths: Sequence[Path]) -> Declared:
     declared = Declared()
-    for file in files:
-        items = list(objects_in(read_text(file), file, typed=False))
+    for path in paths:
+        items = list(objects_at(path, declared.remarks, typed=False))
         if not items:
-            raise InputError(f"{file}: there is no Kubernetes object in it")
+            raise InputError(f"{origin_of(path)}: there is no Kubernetes object in it")
         for place, item in items:
             _take(declared, item, place)
+        limits.NODES.check(len(declared.nodes), origin_of(path))
+        limits.GPUS.check(gpus_on(list(declared.nodes.values())), origin_of(path))
     return declared
 
 
@@ -158,8 +161,9 @@ def _loosely(kind: str) -> str:
 def _node(node: _Node, place: str) -> Object:
     """Taints, cordons and conditions are of today, not of the time that the trace covers."""
     gpus = quantity(node.room.get(manifests.GPU, 0))
-    if gpus.denominator != 1 or gpus > _MOST_CARDS:
-        raise InputError(f"{place}: {manifests.GPU} counts whole cards, at most {_MOST_CARDS}")
+    if gpus.denominator != 1:
+        raise InputError(f"{place}: {manifests.GPU} counts whole cards")
+    limits.NODE_GPUS.check(gpus.numerator, place)
     labels = {key: value or "" for key, value in (node.labels or {}).items()}
     # A replay is of one Muster, which has all the nodes that it is given.
     labels.pop(POOL, None)

@@ -1,4 +1,4 @@
-"""The figures of one run, from the histories of its jobs. docs/simulator.md defines each."""
+"""The figures of one run, from the histories of its jobs. docs/operations/simulator.md has each."""
 
 import itertools
 import math
@@ -151,7 +151,7 @@ def _spread(seconds: Iterable[float]) -> Object:
 
 
 def _is_multi_node(job: Job) -> bool:
-    return sum(part.nodes for part in job.parts) > 1
+    return job.pods > 1
 
 
 def _size_class(job: Job) -> str:

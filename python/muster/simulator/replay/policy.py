@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from muster.config import Settings
+from muster.config.values import quote
 from muster.inputs import InputError
 from muster.objects import Object
 from muster.simulator.replay.manifest_files import queue_spec, read_manifests
@@ -42,7 +43,7 @@ class Policy:
             for name, spec in queues.items():
                 # Any further dot is in a resource's name.
                 assign(spec, change.removeprefix(_EVERY_QUEUE), most_dots=1)
-                queues[name] = queue_spec(spec, f"cannot set {change!r}")
+                queues[name] = queue_spec(spec, f"cannot set {quote(change)}")
         return replace(self, settings=settings, queues=queues)
 
     def rival(self, wish: str) -> "Policy":

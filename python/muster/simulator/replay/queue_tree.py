@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from muster.inputs import InputError
+from muster.inputs import InputError, limits
 from muster.objects import Object, Objects
 from muster.objects.amounts import quantity
 from muster.objects.manifests import GPU
@@ -49,6 +49,7 @@ def check_tree(queues: Mapping[str, Object], tenants: Iterable[str]) -> None:
             if parent in path:
                 raise InputError(f"queue {parent} is its own ancestor; change a parent")
             path.append(parent)
+            limits.QUEUE_DEPTH.check(len(path), f"queue {name}")
 
 
 def oddities(queues: Mapping[str, Object], tenants: Iterable[str], nodes: Objects) -> Iterator[str]:

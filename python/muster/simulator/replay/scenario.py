@@ -4,10 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 
-from muster.config import Settings
-from muster.inputs import InputError
+from muster.config import Settings, read_settings
+from muster.inputs import InputError, limits
 from muster.objects import Object, Objects, manifests
 from muster.simulator.api_server import GRACE_SECONDS
 from muster.simulator.packing import gpus_on
@@ -15,10 +16,9 @@ from muster.simulator.replay import queue_tree
 from muster.simulator.replay.manifest_files import Declared, read_manifests
 from muster.simulator.replay.policy import MUSTER, Policy
 from muster.simulator.replay.time_limits import NONE, with_time_limits
-from muster.simulator.settings import read_settings
 from muster.simulator.sheet import listed, span
 from muster.simulator.traces.files import read_trace
-from muster.simulator.traces.job import MOST_NODES, DateOrder, Job, Part, Reading
+from muster.simulator.traces.job import DateOrder, Job, Part, Reading
 
 _GPUS_A_NODE = 8
 _CPU_ONLY = "asked for no GPU, and the nodes' CPUs are not known"
@@ -85,6 +85,7 @@ def prepare(options: Options) -> Scenario:
         )
         for job in jobs
     ]
+    limits.PODS.check(_most_pods(jobs), _named(options))
     policies = _policies(options, declared, jobs, gpus_on(nodes))
     return Scenario(
         options.files,
@@ -108,6 +109,20 @@ def mean_demand(jobs: Sequence[Job]) -> float | None:
     first, last = jobs[0].submit, jobs[-1].submit
     work = sum(job.gpus * min(job.duration, last - job.submit) for job in jobs)
     return work / (last - first) if last > first else None
+
+
+def _most_pods(jobs: Sequence[Job]) -> int:
+    """At one time, if no job had to wait."""
+    changes = sorted(
+        (moment, sign * job.pods)
+        for job in jobs
+        for moment, sign in ((job.submit, 1), (job.submit + job.duration, -1))
+    )
+    return max(accumulate(change for _, change in changes))
+
+
+def _named(options: Options) -> str:
+    return ", ".join(map(str, (*options.files, *options.manifests)))
 
 
 def _gpus_only(job: Job) -> Job:
@@ -134,8 +149,9 @@ def _nodes(options: Options, declared: Declared, jobs: Sequence[Job]) -> Objects
             raise InputError("--load: all jobs are submitted at once; give --nodes instead")
         largest = max(sum(part.nodes for part in _cut(job.parts, each)) for job in jobs)
         count = max(round(demand / options.load / each), largest)
-        if count > MOST_NODES:
-            raise InputError(f"--load: that takes {count:,} nodes, and {MOST_NODES:,} is the most")
+    place = f"--load {options.load:g} takes" if options.load else "--nodes gives"
+    limits.NODES.check(count, f"{place} {count:,} nodes")
+    limits.GPUS.check(count * each, f"{place} {count:,} nodes of {each} GPUs")
     slots = max(110, 2 * each)
     return [manifests.node(f"node-{index:05}", each, pods=slots) for index in range(count)]
 
@@ -148,6 +164,7 @@ def _policies(options: Options, declared: Declared, jobs: Sequence[Job], gpus: i
     if options.guarantee_by_demand:
         guarantees = {name: gpus * each // (work.total() or 1) for name, each in work.items()}
     queues = queue_tree.complete(declared.queues, work, {**guarantees, **options.guarantees})
+    limits.QUEUES.check(len(queues), _named(options))
     settings = read_settings(options.config) if options.config else declared.settings or Settings()
     first = Policy(MUSTER, settings, queues).changed(options.changes)
     policies = [first, *map(first.rival, dict.fromkeys(options.compare))]
@@ -196,3 +213,4 @@ def _assumptions(
     if declared.ignored:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in declared.ignored.items())
         yield f"Not read from the manifests: {kinds}."
+    yield from declared.remarks

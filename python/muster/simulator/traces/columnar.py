@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 
+from muster.inputs import limits
 from muster.inputs.csv_table import Layout, Row, Table
+from muster.inputs.limits import Limit
 from muster.simulator.traces import times
 from muster.simulator.traces.job import (
     DEFAULT_QUEUE,
-    MOST_GPUS,
-    MOST_NODES,
     Job,
     Part,
     Reading,
@@ -34,7 +34,6 @@ _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "unlimited"}
 """How data frames, databases and people leave a cell empty."""
 _SUMS = {"total", "totals", "grand total", "sum"}
 _ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_MOST_AMOUNT = 10**9
 
 
 @dataclass(frozen=True)
@@ -107,19 +106,19 @@ FORMATS = (
 
 
 def _job(row: Row, given: Mapping[str, str], submit: float, queue: str, reading: Reading) -> Job:
-    def amount(name: str, most: int) -> Fraction:
+    def amount(name: str, limit: Limit) -> Fraction:
         if name not in given:
             return Fraction(0)
-        if (number := row.number(given[name])) > most:
-            raise row.error(given[name], f"one job can have at most {most:,}; check its unit")
+        number = row.number(given[name])
+        row.check(given[name], limit, number)
         return number
 
-    gpus, nodes = amount("gpus", MOST_GPUS), amount("nodes", MOST_NODES)
+    gpus, nodes = amount("gpus", limits.JOB_GPUS), amount("nodes", limits.JOB_NODES)
     if gpus.denominator != 1 and not Fraction(1, 1000) <= gpus < 1:
         raise row.error(given["gpus"], "write whole GPUs, or a share of one from 0.001 up")
     if nodes.denominator != 1 or (gpus and nodes > math.ceil(gpus)):
         raise row.error(given["nodes"], "write a whole number, and no more than the job has GPUs")
-    cpus, memory = amount("cpus", _MOST_AMOUNT), amount("memory_gib", _MOST_AMOUNT)
+    cpus, memory = amount("cpus", limits.JOB_ROOM), amount("memory_gib", limits.JOB_ROOM)
     limit = times.duration(row, given["time_limit"]) if "time_limit" in given else None
     return Job(
         name=row.text(given["job"]) or f"line {row.line}",

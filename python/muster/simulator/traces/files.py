@@ -1,14 +1,15 @@
 """Tells each file's format from its header, and joins the files into one trace."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from muster.inputs import InputError
+from muster.inputs import InputError, limits
 from muster.inputs.csv_table import Layout, Table
 from muster.simulator.traces import columnar, sacct
-from muster.simulator.traces.job import LONGEST_SECONDS, Job, Reading, Trace
+from muster.simulator.traces.job import DAY_SECONDS, Job, Reading, Trace
 
 _Exported: TypeAlias = dict[tuple[str, str, float], int]
 """By its name, queue and submit time, the index of each Slurm job in the whole trace."""
@@ -28,7 +29,7 @@ def read_trace(files: Sequence[Path], reading: Reading) -> Trace:
     whole = Trace()
     exported: _Exported = {}
     for number, file in enumerate(files):
-        if file.resolve() in map(Path.resolve, files[:number]):
+        if os.path.realpath(file) in map(os.path.realpath, files[:number]):
             raise InputError(f"{file}: it is given twice")
         table = Table(file, *readers)
         trace = readers[table.layout](table, reading)
@@ -40,17 +41,21 @@ def read_trace(files: Sequence[Path], reading: Reading) -> Trace:
             whole.jobs += trace.jobs
         whole.left_out += trace.left_out
         whole.assumptions += [each for each in trace.assumptions if each not in whole.assumptions]
+    names = ", ".join(map(str, files))
     if not any(job.gpus for job in whole.jobs):
         raise InputError(
-            f"{', '.join(map(str, files))}: no job ran on a GPU. Slurm records GPUs only if its "
+            f"{names}: no job ran on a GPU. Slurm records GPUs only if its "
             "AccountingStorageTRES lists gres/gpu."
         )
     whole.jobs.sort(key=lambda job: job.submit)
+    first, last = whole.jobs[0], whole.jobs[-1]
+    ends = f"{names}: from job {first.name[:80]!r} to job {last.name[:80]!r}"
+    limits.DAYS.check((last.submit - first.submit) / DAY_SECONDS, ends)
     return whole
 
 
 def _expect_one_clock(file: Path, earlier: Job, own: Job) -> None:
-    if abs(own.submit - earlier.submit) > LONGEST_SECONDS:
+    if abs(own.submit - earlier.submit) > limits.DAYS.most * DAY_SECONDS:
         raise InputError(
             f"{file}: its jobs are over ten years from those of the files before it; "
             "write dates in all of them, or seconds from the same zero"

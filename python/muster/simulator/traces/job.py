@@ -5,10 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 DEFAULT_QUEUE = "default"
-MOST_NODES = 50_000
-MOST_GPUS = 100_000
-"""Of one job. More is a column that holds something else."""
-LONGEST_SECONDS = 3650 * 86400
+DAY_SECONDS = 86400
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +38,10 @@ class Job:
     @property
     def gpus(self) -> float:
         return sum(part.gpus for part in self.parts)
+
+    @property
+    def pods(self) -> int:
+        return sum(part.nodes for part in self.parts)
 
 
 @dataclass

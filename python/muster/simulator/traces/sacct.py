@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from muster.inputs import InputError
+from muster.inputs import InputError, limits
 from muster.inputs.csv_table import Layout, Row, Table
 from muster.simulator.traces import times
 from muster.simulator.traces.job import (
+    DAY_SECONDS,
     DEFAULT_QUEUE,
-    MOST_GPUS,
-    MOST_NODES,
     Job,
     Part,
     Reading,
@@ -56,6 +55,7 @@ def read(table: Table, reading: Reading) -> Trace:
         # A job that was requeued has a record for each run, and each is a job here.
         run, index = (job.name, row.text("Start")), len(trace.jobs)
         if parsed["component"] and (leader := heterogeneous.setdefault(run, index)) != index:
+            row.check(id_column, limits.JOB_PARTS, len(trace.jobs[leader].parts) + 1)
             trace.jobs[leader] = _joined(trace.jobs[leader], job)
         else:
             trace.jobs.append(job)
@@ -116,6 +116,7 @@ def _elapsed(row: Row, moments: times.Moments) -> float:
         raise row.error("End", "the job has not ended; add Elapsed to sacct's --format")
     if (seconds := moments.read(row, "End") - moments.read(row, "Start")) < 0:
         raise row.error("End", "that is before its Start; add Elapsed to sacct's --format")
+    row.check("End", limits.DAYS, seconds / DAY_SECONDS)
     return seconds
 
 
@@ -146,19 +147,19 @@ def _part(row: Row) -> Part:
     # Where both are there, the count by type only repeats the count of all.
     typed = sum(count for name, count in amounts.items() if name.startswith("gres/gpu:"))
     gpus, nodes = round(amounts.get("gres/gpu", typed)), round(amounts.get("node", 1))
-    if gpus > MOST_GPUS or nodes > MOST_NODES:
-        raise row.error(
-            column, f"one job can have {MOST_GPUS:,} GPUs on {MOST_NODES:,} nodes at most"
-        )
-    return Part(gpus, nodes or 1, amounts.get("cpu", 0), amounts.get("mem", 0))
+    cpus, memory_mib = amounts.get("cpu", 0), amounts.get("mem", 0)
+    row.check(column, limits.JOB_GPUS, gpus)
+    row.check(column, limits.JOB_NODES, nodes)
+    row.check(column, limits.JOB_ROOM, max(cpus, memory_mib / 1024))
+    return Part(gpus, nodes or 1, cpus, memory_mib)
 
 
 def _joined(job: Job, component: Job) -> Job:
-    limits = (job.time_limit, component.time_limit)
+    stated = (job.time_limit, component.time_limit)
     return replace(
         job,
         submit=max(job.submit, component.submit),
         duration=max(job.duration, component.duration),
         parts=job.parts + component.parts,
-        time_limit=max(filter(None, limits)) if all(limits) else None,
+        time_limit=max(filter(None, stated)) if all(stated) else None,
     )

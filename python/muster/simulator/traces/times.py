@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from dateutil import parser
 
+from muster.inputs import limits
 from muster.inputs.csv_table import Row, Table
-from muster.simulator.traces.job import LONGEST_SECONDS, DateOrder
+from muster.simulator.traces.job import DAY_SECONDS, DateOrder
 
 _IN_FIGURES = re.compile(r"([0-9]{1,4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,4})(?![0-9])(.*)", re.DOTALL)
 _DOTTED_CLOCK = re.compile(r"(?<=[ T])[0-9]{1,2}(\.[0-9]{2}){1,2}(?![0-9.])")
@@ -16,6 +17,7 @@ _COMPACT = re.compile(r"20[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([0-9]{
 _SPREADSHEET_DAYS = (36_526, 54_789)
 """The years 2000 to 2050, in the days that a spreadsheet counts."""
 _LATEST_SECONDS = 10**10
+_LONGEST_DATE = 100
 _DATE_ADVICE = "write a date and time such as 2026-03-31T09:30:00, or a number of seconds"
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -96,8 +98,7 @@ def duration(row: Row, column: str, *, unit: int = 1, hours_optional: bool = Fal
         seconds = spelt
     else:
         seconds = unit * float(row.number(column, "write seconds, 1h30m or 01:30:00"))
-    if seconds > LONGEST_SECONDS:
-        raise row.error(column, "that is over ten years; check its unit")
+    row.check(column, limits.DAYS, seconds / DAY_SECONDS)
     return seconds
 
 
@@ -132,6 +133,8 @@ def _day_in(order: DateOrder, figures: Sequence[str]) -> str | None:
 
 
 def _parse(text: str) -> datetime:
+    if len(text) > _LONGEST_DATE:
+        raise ValueError(text)
     text = _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), text)
     with suppress(ValueError):
         return datetime.fromisoformat(text)
