@@ -6,10 +6,10 @@ from pathlib import Path
 from rich.console import Group
 
 from bench.output import VERDICTS, Json
-from muster.sandbox.report import plain
 from muster.simulator.replay.policy import BASELINES, SKIP_AHEAD
 from muster.simulator.replay.tables import headline
 from muster.simulator.sheet import Sheet, percent, span
+from muster.terminal import plain
 
 _WAIT_RATIO = 0.5
 _POINTS = 2

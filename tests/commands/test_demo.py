@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -14,7 +13,12 @@ import urllib3
 from rich.console import Console
 
 from muster.sandbox.polling import wait_for
-from muster.sandbox.report import plain
+from muster.terminal import plain
+
+TRY_A_SHARE = (
+    "kubectl run half --image x --dry-run=server -o yaml --annotations muster.sh/gpu-fraction=0.5 "
+    """--overrides '{"spec": {"schedulerName": "muster"}}'"""
+)
 
 
 @pytest.fixture
@@ -62,12 +66,17 @@ def wait_for_api_server(scratch):
 def test_it_shows_who_got_what_and_stays_up_for_kubectl_until_ctrl_c(demo, tmp_path):
     with demo("--keep") as process:
         export = next(line for line in process.stderr if "export KUBECONFIG=" in line)
-        kubeconfig = shlex.split(export)[1].removeprefix("KUBECONFIG=")
-        listing = subprocess.check_output(
-            shlex.split(process.stderr.readline()),
-            env={"KUBECONFIG": kubeconfig, "HOME": str(tmp_path)},
-            text=True,
-        )
+        exports = export + process.stderr.readline()
+
+        def shell(line):
+            bare = {"HOME": str(tmp_path), "PATH": os.defpath}
+            ran = subprocess.run(exports + line, shell=True, env=bare, capture_output=True)
+            return ran.stdout.decode()
+
+        listing = shell(process.stderr.readline())
+        shell("kubectl create rolebinding ada --clusterrole edit --user ada")
+        wait_for(lambda: "yes" in shell("kubectl auth can-i create jobs --as ada"), "ada's rights")
+        wait_for(lambda: "NVIDIA_VISIBLE_DEVICES" in shell(TRY_A_SHARE), "the webhook")
         url = next(line for line in process.stderr if "dashboard is at" in line).split()[-1]
         with urllib3.PoolManager() as browser:
             overview = browser.request("GET", f"{url}overview").json()["overview"]

@@ -36,9 +36,9 @@ def demo(
     context: Annotated[str | None, typer.Option(metavar="NAME", help=_UNUSED)] = None,
 ) -> None:
     """Watch Muster schedule simulated GPU nodes on a real control plane, on this machine only."""
-    from muster.sandbox import SandboxError, openb, teams
-    from muster.sandbox.api import Objects
-    from muster.sandbox.csv_table import InputError
+    from muster.inputs import InputError, openb
+    from muster.objects import Objects
+    from muster.sandbox import SandboxError, teams
     from muster.sandbox.demo import Demo
 
     if kubeconfig or context:
@@ -71,7 +71,7 @@ def demo(
 
 
 def _fail(error: Exception, status: int) -> NoReturn:
-    from muster.sandbox.report import plain
+    from muster.terminal import printable
 
-    typer.echo(plain(f"muster demo: {error}").plain, err=True)
+    typer.echo(printable(f"muster demo: {error}"), err=True)
     raise typer.Exit(status)

@@ -15,7 +15,7 @@ from muster.objects import Object, pods
 from muster.objects.amounts import amounts, in_words, quantity, requested
 from muster.objects.manifests import GPU, GROUP, SHARE_FRACTION, SHARE_MEMORY
 from muster.sandbox.snapshot import Snapshot
-from muster.terminal import plain as plain
+from muster.terminal import plain
 
 
 @dataclass(frozen=True)
