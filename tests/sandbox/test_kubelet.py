@@ -5,12 +5,12 @@ from fractions import Fraction
 
 import pytest
 
+from muster.objects import pods as facts
+from muster.objects.amounts import quantity, requested
+from muster.objects.manifests import GPU, HOLDER, SHARE_DEVICES, container, node, pod
 from muster.sandbox import device_manifests as dra
-from muster.sandbox import pods as facts
-from muster.sandbox.amounts import quantity, requested
 from muster.sandbox.api import Api
 from muster.sandbox.kubelet import card_uuid
-from muster.sandbox.manifests import GPU, HOLDER, SHARE_DEVICES, container, node, pod
 from muster.sandbox.numa import Numa
 from muster.sandbox.polling import wait_for
 
@@ -56,6 +56,19 @@ def test_a_pods_request_is_its_largest_stage_plus_overhead():
     assert cpus(sidecar, setup) == 8
     assert cpus(setup, sidecar) == 6
     assert cpus(overhead={"cpu": "1"}, resources={"requests": {"cpu": "10"}}) == 11
+
+
+def test_a_deleted_pod_can_keep_its_room_for_its_grace_period(api, kubelet, run):
+    api.create(node("n1", 1))
+    kubelet.use_grace_periods()
+    assert run("saving", 1, terminationGracePeriodSeconds=600) == "Running"
+    assert run("brief", terminationGracePeriodSeconds=1) == "Running"
+    for name in ("saving", "brief"):
+        api.delete("Pod", name)
+    wait_for(lambda: not api.find("Pod", "brief"), "the shorter grace period to end")
+    assert run("early", 1) == "OutOfnvidia.com/gpu"
+    kubelet.finish("saving")
+    wait_for(lambda: not api.find("Pod", "saving"), "the pod to go once it has ended")
 
 
 def test_a_pod_that_does_not_fit_is_failed(api, kubelet, run):

@@ -14,10 +14,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Self
 
-from muster.sandbox import SandboxError, admission, devices, pod_status, pods
-from muster.sandbox.amounts import Amounts, allocated, requested
-from muster.sandbox.api import STRATEGIC_PATCH, Api, ApiError, Object, Watch
-from muster.sandbox.manifests import GPU
+from muster.objects import Object, pods
+from muster.objects.amounts import Amounts, allocated, requested
+from muster.objects.manifests import GPU
+from muster.sandbox import SandboxError, admission, devices, pod_status
+from muster.sandbox.api import STRATEGIC_PATCH, Api, ApiError, Watch
 from muster.sandbox.numa import Grant, Numa, Rejection
 from muster.sandbox.polling import wait_for
 
@@ -42,6 +43,7 @@ class _Resident:
     claims: dict[str, Object] = field(default_factory=dict)
     """As they were when it was admitted, by title."""
     start_report: Future[None] | None = None
+    is_in_grace: bool = False
 
 
 class Kubelet:
@@ -55,6 +57,7 @@ class Kubelet:
         self._query = {"fieldSelector": "spec.nodeName!=", "labelSelector": label_selector}
         self._never_starts: Callable[[Object], bool] = lambda _: False
         self._failure_age = 0.0
+        self._uses_grace: Callable[[Object], bool] = lambda _: False
         self._frozen: set[str] = set()
         self._ended: set[str] = set()
         # A node's work always goes to the same lane, which keeps it in order and needs no lock.
@@ -65,7 +68,8 @@ class Kubelet:
         self._residents: defaultdict[str, dict[str, _Resident]] = defaultdict(dict)
         self._numa: dict[str, Numa] = {}
         self._readings: dict[str, list[Object | None]] = {}
-        self._deadlines: dict[str, tuple[float, Object]] = {}
+        self._alarms: dict[tuple[str, Callable[[Object], None]], tuple[float, Object]] = {}
+        """By a pod's UID and what is to be done to it: when, and the pod."""
         self._error: BaseException | None = None
         self._stopping = threading.Event()
         self._watch: Watch | None = None
@@ -101,6 +105,10 @@ class Kubelet:
     def backdate_failures(self, seconds: float) -> None:
         """From now on, say that pods failed this long ago. A Job's back-off counts from then."""
         self._failure_age = seconds
+
+    def use_grace_periods(self, chosen: Callable[[Object], bool] = lambda _: True) -> None:
+        """From now on, the chosen pods run for all their grace period, as if to save their work."""
+        self._uses_grace = chosen
 
     def align(self, node: str, numa: Numa) -> None:
         """Give NUMA zones and a topology manager to a node that has no pods yet."""
@@ -143,10 +151,13 @@ class Kubelet:
 
     def _keep_time(self) -> None:
         while not self._stopping.wait(0.2):
-            for uid, (end, pod) in self._deadlines.copy().items():
-                if time.monotonic() >= end:
-                    del self._deadlines[uid]
-                    self._submit(pods.node_of(pod), self._expire, pod)
+            for (uid, work), (due, pod) in self._alarms.copy().items():
+                if time.monotonic() >= due:
+                    del self._alarms[uid, work]
+                    self._submit(pods.node_of(pod), work, pod)
+
+    def _after(self, seconds: float, work: Callable[[Object], None], pod: Object) -> None:
+        self._alarms[pod["metadata"]["uid"], work] = (time.monotonic() + seconds, pod)
 
     def _list(self) -> str:
         bound, version = self._api.snapshot("Pod", **self._query)
@@ -201,15 +212,33 @@ class Kubelet:
         if uid in self._frozen:
             return
         if pods.is_terminating(pod):
-            if not pods.has_ended(pod) and uid not in self._ended:
-                self._end(pod, _KILLED_BY_SIGTERM)
-            self._remove(pod)
+            grace = self._grace_of(pod, resident)
+            if not (grace and resident):
+                self._kill(pod)
+            elif not resident.is_in_grace:
+                resident.is_in_grace = True
+                self._after(grace, self._kill, pod)
         elif pods.has_ended(pod) or uid in self._ended:
             self._forget(pod)
         elif resident is None:
             self._admit(pod)
         elif resident.started and pod["spec"] != resident.pod["spec"]:
             self._resize(resident, pod)
+
+    def _grace_of(self, pod: Object, resident: _Resident | None) -> int:
+        """Only running containers can use one, and a holder's exit at the first signal."""
+        is_over = pods.has_ended(pod) or pod["metadata"]["uid"] in self._ended
+        if not (self._uses_grace(pod) and resident and resident.started) or is_over:
+            return 0
+        return 0 if pods.is_holder(pod) else int(pod["metadata"]["deletionGracePeriodSeconds"])
+
+    def _kill(self, pod: Object) -> None:
+        uid = pod["metadata"]["uid"]
+        if uid in self._frozen:
+            return
+        if not pods.has_ended(pod) and uid not in self._ended:
+            self._end(pod, _KILLED_BY_SIGTERM)
+        self._remove(pod)
 
     def _admit(self, pod: Object) -> None:
         name = pods.node_of(pod)
@@ -239,7 +268,7 @@ class Kubelet:
         resident = _Resident(pod, allocated(pod), self._take_cards(pod), zones, started, claims)
         residents[pod["metadata"]["uid"]] = resident
         if seconds := pod["spec"].get("activeDeadlineSeconds"):
-            self._deadlines[pod["metadata"]["uid"]] = (time.monotonic() + seconds, pod)
+            self._after(seconds, self._expire, pod)
         if started:
             return
         self._check_cards(resident)
