@@ -9,10 +9,10 @@ from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 
-from muster.sandbox import pods as facts
+from muster.objects import pods as facts
+from muster.objects.manifests import container
 from muster.sandbox.api import ApiError
 from muster.sandbox.definitions import definition
-from muster.sandbox.manifests import container
 
 JOBSET = "jobset.sigs.k8s.io/"
 LWS = "leaderworkerset.sigs.k8s.io/"
@@ -24,37 +24,43 @@ EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 class Operators:
     """They act whenever the scene looks at the cluster, and so need no thread."""
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, namespace="default", kinds=None):
+        """It installs the definitions of `kinds`, or else of all."""
         self.withheld = set()
         """The names of pods that are not made for now."""
-        self._cluster, self._api = cluster, cluster.api
+        self._cluster, self._api, self._namespace = cluster, cluster.api, namespace
         self._submitted, self._made, self._wanted, self._pods = [], {}, set(), {}
-        cluster.define(*DEFINITIONS)
+        wanted = (it for it in DEFINITIONS if not kinds or it["spec"]["names"]["kind"] in kinds)
+        cluster.define(*wanted)
         cluster.actors.append(self.reconcile)
 
     def submit(self, *manifests):
         for manifest in manifests:
             self._api.create(manifest)
             if manifest["kind"] in OPERATORS:
-                self._submitted.append(_key(manifest))
+                self.adopt(manifest)
                 self._cluster.follow(manifest["metadata"]["name"])
         self.reconcile()
 
+    def adopt(self, manifest):
+        """Act for an owner that someone else has created."""
+        self._submitted.append(_key(manifest))
+
     def reconcile(self):
         """Make what is wanted, and delete what no longer is."""
-        listed = self._api.list("Pod", "default")
+        listed = self._api.list("Pod", self._namespace)
         self._pods = {_name(pod): {"apiVersion": "v1", "kind": "Pod", **pod} for pod in listed}
         self._wanted = set()
         for key in self._submitted:
-            owner = self._api.get(*key)
+            owner = self.get(*key)
             OPERATORS[owner["kind"]](self, owner)
         for key in self._made.keys() - self._wanted:
             del self._made[key]
             with suppress(ApiError):  # Muster may have deleted it first
-                self._api.delete(*key, propagationPolicy="Background")
+                self._api.delete(*key, self._namespace, propagationPolicy="Background")
 
     def get(self, kind, name):
-        return self._api.get(kind, name)
+        return self._api.get(kind, name, self._namespace)
 
     def has_job(self, name):
         return ("batch/v1/Job", name) in self._made
@@ -63,14 +69,15 @@ class Operators:
         """Return the child as it is in the cluster, or None if it is withheld."""
         if name in self.withheld and kind == "Pod":
             return None
-        meta |= {"name": name, "ownerReferences": [reference_to(owner, controller)]}
+        meta |= {"name": name, "namespace": self._namespace}
+        meta["ownerReferences"] = [reference_to(owner, controller)]
         child = {"apiVersion": api_version, "kind": kind, "metadata": meta, "spec": spec}
         key = _key(child)
         found = self._pods.get(name) if kind == "Pod" else self._made.get(key)
         if found is None:
             found = self._api.create(child)
         elif "suspend" in spec and spec["suspend"] != found["spec"]["suspend"]:
-            found = self._api.patch(*key, {"spec": {"suspend": spec["suspend"]}})
+            found = self._api.patch(*key, {"spec": {"suspend": spec["suspend"]}}, self._namespace)
         self._made[key] = found
         self._wanted.add(key)
         return found

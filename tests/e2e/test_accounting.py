@@ -1,10 +1,13 @@
 """A node is as full as its kubelet thinks it is."""
 
-from scene import BOUND, UNSCHEDULABLE
+import time
 
-from muster.sandbox import pods as facts
+from scene import BOUND, UNSCHEDULABLE
+from sizes import size
+
+from muster.objects import pods as facts
+from muster.objects.manifests import GPU, container, gang, node, pod, pod_group, pods, queue
 from muster.sandbox.api import STRATEGIC_PATCH
-from muster.sandbox.manifests import GPU, container, gang, node, pod, pod_group, pods, queue
 
 
 def test_an_init_container_is_charged_with_the_sidecars_before_it(cluster):
@@ -85,13 +88,13 @@ def test_shrinking_a_partly_finished_job_leaks_no_quota(cluster, api):
 
 
 def test_a_rare_resource_is_found_after_every_restart(cluster):
-    rdma = {"example.com/rdma": 8}
+    rdma = {"example.com/rdma": 20}
     cluster.add([node(f"n{i}", 8, resources=rdma if i == 6 else None) for i in range(10)])
-    for attempt in range(3):
-        cluster.add(pod(f"rdma-{attempt}", 1, resources={"example.com/rdma": 1}))
+    for attempt in range(starts := size(3, 20)):
+        cluster.add(pod(f"rdma-{attempt}", resources={"example.com/rdma": 1}))
         cluster.expect(rdma=BOUND)
         cluster.kill()
-    assert cluster.nodes_of("rdma") == ["n6"] * 3
+    assert cluster.nodes_of("rdma") == ["n6"] * starts
 
 
 def test_a_full_node_is_still_full_after_being_not_ready(cluster):
@@ -100,6 +103,7 @@ def test_a_full_node_is_still_full_after_being_not_ready(cluster):
     cluster.set_node_status("n1", conditions=[{"type": "Ready", "status": "Unknown"}])
     cluster.add(pod("gpu", 1), pod("cpu", cpu=1))
     cluster.expect(gpu=UNSCHEDULABLE, cpu=UNSCHEDULABLE)
+    time.sleep(size(0, 120))
     cluster.set_node_status("n1", conditions=[{"type": "Ready", "status": "True"}])
     cluster.expect(cpu=BOUND, gpu=UNSCHEDULABLE, old=BOUND)
     cluster.expect_restart_to_change_nothing()

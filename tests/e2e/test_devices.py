@@ -4,8 +4,9 @@ import json
 
 from scene import BOUND, EVICTED, UNSCHEDULABLE
 
+from muster.objects import pods as facts
+from muster.objects.manifests import GPU, gang, node, pod, pods, queue
 from muster.sandbox import devices
-from muster.sandbox import pods as facts
 from muster.sandbox.control_plane import CLAIM_CONTROLLER
 from muster.sandbox.device_manifests import (
     DRIVER,
@@ -18,7 +19,6 @@ from muster.sandbox.device_manifests import (
     request,
     taint_rule,
 )
-from muster.sandbox.manifests import GPU, gang, node, pod, pods, queue
 
 OWN = f'device.attributes["{DRIVER}"]'
 
@@ -51,6 +51,14 @@ def test_claims_from_templates_count_in_limits_and_are_reclaimed(cluster):
     cluster.expect(owed=BOUND, borrower={BOUND: 1, EVICTED: 2})
     cluster.expect_usage("b", GPU, 3)
     cluster.expect_restart_to_change_nothing()
+
+
+def test_huge_counts_of_devices_do_not_wrap_round(cluster):
+    halves = [request(name, count=5 * 10**18) for name in ("a", "b")]
+    cluster.add(device_class(), machine("n1", 8), queue("q", limit={GPU: 2, "cpu": "1E"}))
+    cluster.add(claimant("huge", *halves, queue="q"), claimants("small", 3, queue="q"))
+    cluster.expect(small={BOUND: 2, "OverLimit": 1}, huge="OverLimit")
+    cluster.expect_usage("q", GPU, 2)
 
 
 def test_pods_that_share_a_claim_meet_on_its_node_and_cost_its_device_once(cluster):

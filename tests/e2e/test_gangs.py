@@ -1,11 +1,13 @@
 """A gang is bound whole or not at all, and is mended or released when it breaks."""
 
 import time
+from itertools import chain
 
 from scene import BOUND, EVICTED, UNSCHEDULABLE
 
-from muster.sandbox import pods as facts
-from muster.sandbox.manifests import gang, job, node, pod, pod_group, pods
+from muster.objects import pods as facts
+from muster.objects.manifests import gang, job, node, pod, pod_group, pods
+from muster.sandbox.faulty_proxy import FaultyProxy, go_silent
 
 FOUR_NODES = [node(f"n{index}", 8) for index in range(4)]
 
@@ -23,16 +25,19 @@ def test_of_two_gangs_that_arrive_interleaved_one_runs_and_then_the_other(cluste
     cluster.expect(b=BOUND)
 
 
-def test_a_crash_after_the_first_bind_leaves_one_whole_gang(cluster, api):
-    cluster.configure(api={"concurrency": 1})
-    # Many members, so that the kill comes well before the last of their binds.
-    cluster.add(FOUR_NODES, gang("a", 32, 1), gang("b", 32, 1))
-    _, version = api.snapshot("Pod")
-    binds = api.watch("Pod", version, fieldSelector="spec.nodeName!=", timeoutSeconds="60")
-    cluster.start(wait=False)
-    first = facts.labels(next(iter(binds))["object"])["muster.sh/group"]
-    cluster.kill()
-    cluster.expect({first: BOUND, "b" if first == "a" else "a": UNSCHEDULABLE})
+def test_a_crash_after_the_first_bind_leaves_one_whole_gang(cluster, plane, start_muster):
+    cluster.add(FOUR_NODES, *chain(*zip(gang("a", 4, 8), gang("b", 4, 8), strict=True)))
+    with FaultyProxy(plane) as proxy:
+        proxy.on("/binding", lambda request, forward: forward(request), times=1)
+        proxy.on("/binding", go_silent)
+        doomed = start_muster("--no-leader-election", kubeconfig=proxy.kubeconfig())
+        (bound,) = cluster.until(lambda: [n for n in "ab" if cluster.nodes_of(n)], "the first bind")
+        doomed.process.kill()
+    assert len(cluster.nodes_of(bound)) == 1
+    other = "b" if bound == "a" else "a"
+    cluster.expect({bound: BOUND, other: UNSCHEDULABLE})
+    cluster.finish(bound)
+    cluster.expect({other: BOUND})
 
 
 def test_a_gang_found_partial_is_completed_before_an_older_one_starts(cluster):

@@ -4,8 +4,8 @@ import time
 
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.sandbox import pods as facts
-from muster.sandbox.manifests import GPU, QUEUE, gang, node, pod, pods, priority_class, queue
+from muster.objects import pods as facts
+from muster.objects.manifests import GPU, QUEUE, gang, node, pod, pods, priority_class, queue
 
 
 def backlog(*queues, each=12):
@@ -114,13 +114,15 @@ def test_each_way_that_a_queue_refuses_has_its_reason_and_can_be_mended(cluster,
     cluster.expect(dict.fromkeys(mended, BOUND))
 
 
-def test_a_pod_that_fits_no_node_holds_no_quota(cluster):
+def test_a_pod_that_fits_no_node_holds_no_quota_and_no_room(cluster, api):
+    cluster.configure(gangs={"holdAfter": "0"})
     cluster.add(node("n1", 4), node("n2", 4), queue("q", limit=8), pod("giant", 8, queue="q"))
     cluster.expect(giant=UNSCHEDULABLE)
     cluster.add(pods("half", 2, 4, queue="q"))
     cluster.expect(half=BOUND)
     cluster.expect_restart_to_change_nothing()
     assert "no node is large enough" in cluster.message("giant")
+    assert api.list("GangRecord") == []
 
 
 def test_a_deleted_queue_and_a_cycle_of_queues_stop_only_their_own_new_pods(cluster, api):

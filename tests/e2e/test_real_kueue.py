@@ -1,4 +1,4 @@
-"""Muster beside a real Kueue, and then in its place. docs/kueue.md says how to run this."""
+"""Muster beside a real Kueue, and then in its place. docs/contributing.md says how to run this."""
 
 import os
 from pathlib import Path
@@ -11,9 +11,9 @@ from scene import BOUND, UNSCHEDULABLE
 from typer.testing import CliRunner
 
 from muster.cli import app
-from muster.sandbox import pods as facts
+from muster.objects import pods as facts
+from muster.objects.manifests import HOSTNAME, RACK, job, node, pod, pods
 from muster.sandbox.control_plane import ControlPlane
-from muster.sandbox.manifests import HOSTNAME, RACK, job, node, pod, pods
 
 BINARY, CRDS = (os.environ.get(name, "") for name in ("KUEUE_BINARY", "KUEUE_CRDS"))
 ADMISSION = "muster.sh/admission"

@@ -1,12 +1,13 @@
 """Shares of a card, and the holder pods that keep such a card from whole-GPU pods."""
 
 from scene import BOUND, EVICTED, TERMINATING, UNSCHEDULABLE
+from sizes import size
 
-from muster.sandbox import pods as facts
-from muster.sandbox.amounts import requested
+from muster.objects import pods as facts
+from muster.objects.amounts import requested
+from muster.objects.manifests import GPU, SHARE_FRACTION, gang, node, pod, pods, queue
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.kubelet import card_uuid
-from muster.sandbox.manifests import GPU, SHARE_FRACTION, gang, node, pod, pods, queue
 
 
 def holder_on(name):
@@ -40,7 +41,7 @@ def test_shares_that_fit_a_limit_exactly_are_bound(cluster):
 def test_a_burst_of_halves_puts_two_on_each_card(cluster):
     cluster.add(node("n1", 8))
     cluster.start()
-    for attempt in range(2):
+    for attempt in range(size(2, 20)):
         if attempt:
             cluster.delete("half")
         cluster.add(pods(f"half-{attempt}", 17, fraction=0.5))
