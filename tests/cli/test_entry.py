@@ -8,7 +8,7 @@ import typer
 
 from muster import cli
 from muster.cli.completion import complete
-from muster.sandbox.manifests import job, pod
+from muster.objects.manifests import job, pod
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from muster.cli import app
 from muster.cluster.response import Response
-from muster.sandbox.manifests import job, namespace, node, pod, queue
-from muster.sandbox.pods import node_of
+from muster.objects.manifests import job, namespace, node, pod, queue
+from muster.objects.pods import node_of
 from muster.sandbox.polling import wait_for
 from muster.submission import submitting
 
@@ -55,9 +55,8 @@ def names(api, kind="Job"):
 
 
 def test_a_job_is_submitted_runs_as_a_gang_and_is_cancelled(plane, api, muster, start_muster):
-    api.create_all(
-        [node("n1", 8), node("n2", 8), queue("research"), queue("vision", parent="research")]
-    )
+    api.create_all([node("n1", 8), node("n2", 8), queue("serving", namespaces=["theirs"])])
+    api.create_all([queue("research"), queue("vision", parent="research")])
     scheduler = start_muster()
     submit = (
         "submit",
@@ -76,7 +75,8 @@ def test_a_job_is_submitted_runs_as_a_gang_and_is_cancelled(plane, api, muster, 
         scheduler.wait_until_answering()
         for name, said in {
             "vison": 'did you mean "vision"?',
-            "research": "below it are vision",
+            "research": "queue research: ",
+            "serving": f"does not admit namespace {TEAM}",
         }.items():
             refused = muster(*submit, "--queue", name)
             assert (refused.exit_code, names(api)) == (2, [])

@@ -10,9 +10,10 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from muster.cli.usage import as_csv, as_table, usage
-from muster.sandbox import pods
-from muster.sandbox.manifests import GPU, QUEUE, USER, node, pod, queue
+from muster.cli.usage import usage
+from muster.objects import pods
+from muster.objects.manifests import GPU, QUEUE, USER, node, pod, queue
+from muster.views.usage import as_csv, render
 
 APP = typer.Typer()
 APP.command()(usage)
@@ -56,8 +57,8 @@ def test_names_stay_text_in_a_spreadsheet_and_a_terminal():
     _, *rows = csv.reader(io.StringIO(as_csv(answer).decode(), newline=""))
     assert [row[2] for row in rows] == [f"'{name}" for name in names[:6]] + names[6:]
     assert rows[0][3:6] == ["0.000001", "10000000000000000.000000", "0.000000"]
-    lines = as_table(answer).split("\n")
-    assert len(lines) == len(names) + 5
+    lines = [line.plain for line in render(answer)]
+    assert len(lines) == len(names) + 4
     assert all(line.isprintable() for line in lines)
 
 

@@ -6,7 +6,7 @@ import orjson
 import pytest
 
 from muster.answers.answerer import checked
-from muster.sandbox.manifests import pod, queue
+from muster.objects.manifests import node, pod, pods, queue
 from muster.snapshots import load
 from muster.views import explanation, jobs, nodes, what_if
 from tests.views.campus import Campus
@@ -76,6 +76,7 @@ def test_explain_gives_cause_position_start_and_who_took_the_place(muster):
         assert expected in shown
     assert "NEVER" in muster("explain", "pod/giant").splitlines()[0]
     assert "Gang/video" in muster("explain", "queue/vision").partition("First in line")[2]
+    assert muster("explain", "queue/orphan").startswith("Queue/orphan: Invalid. Starts: NEVER")
     evicted = muster("explain", "sweep-3", "-n", "nlp")
     assert "default/tuner, of queue vision, took its place." in evicted
 
@@ -127,10 +128,22 @@ def test_what_a_user_may_not_see_is_shown_as_another_namespaces(tmp_path):
     assert "(another namespace's) vision Waiting 1" in late
     victim = words(explanation.render(ask(file, ask="explain", kind=None, name="sweep-3", **only)))
     assert "Another namespace's job, of queue vision, took its place." in victim
-    node = words(nodes.render(ask(file, ask="nodes", names=["l40s-1"], **only), in_detail=True))
-    assert "(another namespace's) serving 0.75" in node
+    shown = words(nodes.render(ask(file, ask="nodes", names=["l40s-1"], **only), in_detail=True))
+    assert "(another namespace's) serving 0.75" in shown
     listed = ask(file, ask="jobs", waiting=True, **only) | {"onlyNamespaces": ["nlp"]}
     assert "Only namespaces that you may see are listed: nlp." in words(jobs.render(listed, None))
+
+
+def test_other_namespaces_victims_that_are_alike_are_listed_once(tmp_path):
+    standing = [node("n", 8), queue("a"), queue("b", guarantee=8)]
+    campus = Campus(standing, [pods("theirs", 4, 2, queue="a", namespace="nlp")])
+    question = {"ask": "what-if", "objects": [pod("owed", 6, queue="b")], "drain": []}
+    answer = ask(
+        campus.save(tmp_path / "saved"), namespace="default", visible=["default"], **question
+    )
+    shown = words(what_if.render(answer)).partition("Would be evicted (3) ")[2]
+    assert shown.startswith("(another namespace's): queue a; and 2 more like it 1 pod")
+    assert shown.count("another namespace's") == 1
 
 
 def test_what_if_lists_starts_waits_and_evictions(campus):

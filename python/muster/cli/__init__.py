@@ -12,15 +12,16 @@ from typing import Annotated
 import typer
 
 from muster.cli.agent import agent
-from muster.cli.asking import printable
+from muster.cli.cancel import cancel
 from muster.cli.completion import COMPLETE, complete, completion
 from muster.cli.dashboard import dashboard
 from muster.cli.demo import demo
+from muster.cli.exits import FAILURE, first_of, tell
 from muster.cli.migrate import migrate
-from muster.cli.run import FAILURE, run
+from muster.cli.run import run
 from muster.cli.simulate import simulate
 from muster.cli.snapshot import snapshot
-from muster.cli.submit import cancel, submit
+from muster.cli.submit import submit
 from muster.cli.usage import usage
 from muster.cli.views import explain, jobs, nodes, queues
 from muster.cli.what_if import what_if
@@ -87,7 +88,7 @@ def main() -> None:
     except BaseException as fault:  # A panic in the engine is not an Exception.
         if os.environ.get("MUSTER_DEBUG"):
             raise
-        typer.echo(f"muster: {_one_line(fault)} (MUSTER_DEBUG=1 shows where)", err=True)
+        tell(f"muster: {_one_line(first_of(fault))} (MUSTER_DEBUG=1 shows where)")
         sys.exit(FAILURE)
 
 
@@ -101,6 +102,4 @@ def _command_first(words: list[str]) -> list[str]:
 
 
 def _one_line(fault: BaseException) -> str:
-    while isinstance(fault, BaseExceptionGroup):
-        fault = fault.exceptions[0]
-    return printable(" ".join(f"unexpected {type(fault).__name__}: {fault}".split()))
+    return " ".join(f"unexpected {type(fault).__name__}: {fault}".split())

@@ -10,17 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from muster.cli.options import Context, Kubeconfig
-from muster.cli.run import (
-    BAD_INPUT,
-    FAILURE,
-    check_namespace,
-    exit_statuses,
-    fail,
-    read_address,
-    read_pool,
-    read_settings,
-)
+from muster.cli.exits import BAD_INPUT, FAILURE, fail
+from muster.cli.options import USUAL_NAMESPACE, Context, Kubeconfig
+from muster.cli.run import exit_statuses
+from muster.cli.values import check_namespace, read_address, read_pool, read_settings
 
 if TYPE_CHECKING:
     from muster.agent.node.store import Store
@@ -35,8 +28,13 @@ def agent(
         Path,
         typer.Option(metavar="DIR", help="A folder of the node's, for what outlives the agent."),
     ] = Path("/run/muster-agent"),
-    proc_root: Annotated[Path, typer.Option(metavar="DIR", help="Only read.")] = Path("/proc"),
-    sys_root: Annotated[Path, typer.Option(metavar="DIR", help="Only read.")] = Path("/sys"),
+    proc_root: Annotated[
+        Path,
+        typer.Option(metavar="DIR", help="Where the node's /proc is mounted. It is only read."),
+    ] = Path("/proc"),
+    sys_root: Annotated[Path, typer.Option(metavar="DIR", help="The same, for /sys.")] = Path(
+        "/sys"
+    ),
     cpu_manager_state: Annotated[
         Path | None,
         typer.Option(
@@ -48,8 +46,10 @@ def agent(
     ] = False,
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", help="Where the settings live.")
-    ] = "muster-system",
-    pool: Annotated[str, typer.Option(metavar="NAME", help="The pool that they are for.")] = "",
+    ] = USUAL_NAMESPACE,
+    pool: Annotated[
+        str, typer.Option(metavar="NAME", help="The pool whose settings to follow.")
+    ] = "",
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz here.")
     ] = "127.0.0.1:8080",

@@ -12,6 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
+from muster.cli.options import USUAL_NAMESPACE
+
 COMPLETE = "__complete"
 _FILES, _NO_FILES = ":0", ":4"
 _PATHS = ("FILE", "DIR", "CSV", "YAML", "OUT")
@@ -78,7 +80,7 @@ complete -c muster -f -a '(__muster_complete)'
 }
 
 
-def completion(shell: Annotated[Shell, typer.Argument(help="Yours.")]) -> None:
+def completion(shell: Annotated[Shell, typer.Argument(help="The shell to complete for.")]) -> None:
     """Print a completion script. In bash: source <(muster completion bash)"""
     typer.echo(_SCRIPTS[shell].strip())
 
@@ -160,11 +162,11 @@ def _names(options: Mapping[str, str], kind: str) -> list[str]:
     """None, if the cluster does not tell them at once."""
     import anyio
 
+    from muster.answers.calls import listed
     from muster.cluster.client import connect
     from muster.cluster.credentials import CredentialSource
     from muster.cluster.kinds import read_kinds
-    from muster.submission.calls import listed
-    from muster.submission.queues import known_queues
+    from muster.submission.advice import known_queues
 
     async def ask() -> list[str]:
         source = CredentialSource(options.get("kubeconfig"), options.get("context"))
@@ -172,7 +174,7 @@ def _names(options: Mapping[str, str], kind: str) -> list[str]:
             async with connect(source) as client:
                 namespace = options.get("namespace", client.namespace)
                 if kind in ("queue", "queues"):
-                    usual = os.environ.get("MUSTER_NAMESPACE", "muster-system")
+                    usual = os.environ.get("MUSTER_NAMESPACE", USUAL_NAMESPACE)
                     whose = options.get("muster_namespace", usual)
                     return [each["name"] for each in await known_queues(client, whose, namespace)]
                 path = (await read_kinds(client)).named(kind).path(namespace)

@@ -5,33 +5,21 @@ from typing import Annotated
 
 import typer
 
-from muster.answers import Oracle, Target
-from muster.cli.asking import (
-    Format,
-    Local,
-    MusterNamespace,
-    Namespace,
-    Output,
-    Snapshot,
-    asking,
-    print_json,
-)
-from muster.cli.options import Context, Kubeconfig
-from muster.cli.run import BAD_INPUT, fail, read_address
+from muster.answers import Oracle
+from muster.cli.exits import BAD_INPUT, fail, print_json, tell
+from muster.cli.options import Format, Namespace, Output, Source, grouped
+from muster.cli.values import read_address
 
 
+@grouped
 def dashboard(
+    source: Source,
     listen: Annotated[
         str,
         typer.Option(metavar="HOST:PORT", help="A loopback address. Port 0 takes a free one."),
     ] = "127.0.0.1:0",
     output: Output = Format.TABLE,
     namespace: Namespace = None,
-    snapshot: Snapshot = None,
-    local: Local = False,
-    muster_namespace: MusterNamespace = "muster-system",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """Serve a live, read-only page of queues, nodes and waiting jobs, on this machine only."""
     address = _loopback(listen)
@@ -45,14 +33,14 @@ def dashboard(
         feed = Feed(oracle, namespace or oracle.namespace)
         await feed.refresh()
         async with serve(feed, address) as url:
-            typer.echo("Open this address, and keep it to yourself. Ctrl-C ends.", err=True)
+            tell("Open this address, and keep it to yourself. Ctrl-C ends.")
             if output is Format.JSON:
                 print_json({"url": url})
             else:
                 typer.echo(url)
             await anyio.sleep_forever()
 
-    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+    source.ask(work)
 
 
 def _loopback(listen: str) -> tuple[str, int]:

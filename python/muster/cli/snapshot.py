@@ -4,20 +4,26 @@ import sys
 import time
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from muster.answers import Unanswerable
-from muster.cli.asking import Format, MusterNamespace, print_json, printable, running
-from muster.cli.options import Context, Kubeconfig
-from muster.cli.run import BAD_INPUT, fail
+from muster.cli.exits import BAD_INPUT, fail, print_json, tell
+from muster.cli.options import Format, Installation, grouped
+from muster.inputs import InputError
+from muster.terminal import printable
+
+if TYPE_CHECKING:
+    from muster.cluster.client import Client
 
 _STDOUT = Path("-")
 _COUNTED = {"nodes": "/api/v1/nodes", "pods": "/api/v1/pods"}
 
 
+@grouped
 def snapshot(
+    muster: Installation,
     file: Annotated[
         Path | None,
         typer.Argument(
@@ -30,13 +36,8 @@ def snapshot(
     output: Annotated[
         Format, typer.Option("--output", "-o", help="How to tell what was saved.")
     ] = Format.TABLE,
-    muster_namespace: MusterNamespace = "muster-system",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """Save the cluster's scheduling state, without environment values or secrets."""
-    from muster.cluster.client import connect
-    from muster.cluster.credentials import CredentialSource
     from muster.snapshots.taking import SnapshotError, take
     from muster.snapshots.writing import creating
 
@@ -49,25 +50,22 @@ def snapshot(
 
     def warn(warning: str) -> None:
         warnings.append(warning)
-        typer.echo(printable(f"muster: warning: {warning}"), err=True)
+        tell(f"muster: warning: {warning}")
 
-    async def save() -> dict[str, int]:
-        async with connect(CredentialSource(kubeconfig, context)) as client:
-            try:
-                with (
-                    nullcontext(sys.stdout.buffer) if target == _STDOUT else creating(target) as to
-                ):
-                    counts = await take(client, to, muster_namespace, warn)
-                sys.stdout.flush()
-            except SnapshotError as error:
-                raise Unanswerable(str(error)) from error
-            except BrokenPipeError:
-                raise
-            except OSError as error:
-                raise Unanswerable(f"{target}: cannot be written: {error.strerror}") from error
-            return counts
+    async def save(client: "Client") -> dict[str, int]:
+        try:
+            with nullcontext(sys.stdout.buffer) if target == _STDOUT else creating(target) as to:
+                counts = await take(client, to, muster.muster_namespace, warn)
+            sys.stdout.flush()
+        except SnapshotError as error:
+            raise Unanswerable(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise Unanswerable(f"{target}: cannot be written: {error.strerror}") from error
+        return counts
 
-    counts = running(save)
+    counts = muster.run(save)
     found = {name: counts.get(path, 0) for name, path in _COUNTED.items()}
     found["objects"] = sum(counts.values())
     if output is Format.JSON:
@@ -79,14 +77,13 @@ def snapshot(
 
 def _check(file: Path, force: bool) -> None:
     """Before the lists, which may take minutes."""
-    from muster.sandbox.csv_table import InputError
     from muster.simulator.outputs import check_output
 
     try:
         check_output("snapshot", file, ())
     except InputError as error:
-        fail(BAD_INPUT, printable(str(error)))
+        fail(BAD_INPUT, str(error))
     if file.exists() and not file.is_file():
-        fail(BAD_INPUT, printable(f"{file} is no plain file; write - for standard output"))
+        fail(BAD_INPUT, f"{file} is no plain file; write - for standard output")
     if file.exists() and not force:
-        fail(BAD_INPUT, printable(f"{file} exists; choose another name, or give --force"))
+        fail(BAD_INPUT, f"{file} exists; choose another name, or give --force")

@@ -1,32 +1,25 @@
-"""`muster submit` and `muster cancel`."""
+"""`muster submit`."""
 
 import shlex
-from pathlib import Path
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from muster.answers import BadQuestion, Object
-from muster.cli.asking import (
-    Format,
-    MusterNamespace,
-    Namespace,
-    Output,
-    print_json,
-    printable,
-    running,
-)
-from muster.cli.options import Context, Kubeconfig
-from muster.cli.run import BAD_INPUT, FAILURE, fail, read_pool
+from muster.answers import BadQuestion
+from muster.cli.exits import BAD_INPUT, fail, print_json, tell
+from muster.cli.options import USUAL_NAMESPACE, Installation, Namespace, grouped
+from muster.cli.values import read_pool
+from muster.objects import Object
+from muster.terminal import printable
 
 if TYPE_CHECKING:
-    from muster.submission.cancelling import Target
-
-_USUAL_NAMESPACE = "muster-system"
-_MOST_SHOWN = 20
+    from muster.cluster.client import Client
 
 
+@grouped
 def submit(
+    muster: Installation,
     image: Annotated[str, typer.Option("--image", metavar="IMAGE", help="The container image.")],
     command: Annotated[
         list[str] | None,
@@ -37,24 +30,42 @@ def submit(
         ),
     ] = None,
     gpus: Annotated[
-        str, typer.Option(metavar="COUNT", help="On each node. A fraction is a share of one card.")
+        str,
+        typer.Option(
+            metavar="COUNT", help="GPUs for each pod. 0 is none, and a fraction is a share of one."
+        ),
     ] = "1",
     nodes: Annotated[
-        int, typer.Option(min=1, max=20_000, metavar="COUNT", help="Pods that start together.")
+        int,
+        typer.Option(
+            min=1, max=20_000, metavar="COUNT", help="How many pods. They start together."
+        ),
     ] = 1,
     time: Annotated[
         str | None, typer.Option(metavar="DURATION", help="A time limit, such as 2h or 1h30m.")
     ] = None,
     queue: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: the namespace's, or default.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The queue to join. Default: the namespace's, or else default."
+        ),
     ] = None,
     name: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="Default: a new one, after the script."),
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            help="The Job's name. Default: the script's or image's, with a random suffix.",
+        ),
     ] = None,
-    cpu: Annotated[str | None, typer.Option(metavar="CORES", help="On each node.")] = None,
+    cpu: Annotated[
+        str | None, typer.Option(metavar="CORES", help="The CPU that each pod requests.")
+    ] = None,
     memory: Annotated[
-        str | None, typer.Option(metavar="AMOUNT", help="On each node, such as 64Gi.")
+        str | None,
+        typer.Option(
+            metavar="AMOUNT", help="The memory request and limit of each pod, such as 64Gi."
+        ),
     ] = None,
     env: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A variable. Can be repeated.")
@@ -67,25 +78,33 @@ def submit(
         str | None, typer.Option(metavar="NAME", help="The pods' PriorityClass.")
     ] = None,
     topology: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Keep within one value of this node label.")
+        str | None,
+        typer.Option(
+            metavar="KEY", help="Keep all pods within one value of this node label, such as a rack."
+        ),
     ] = None,
     retries: Annotated[
         int,
         typer.Option(
-            min=0, max=1_000_000, metavar="COUNT", help="Pods that may fail. Evictions are free."
+            min=0,
+            max=1_000_000,
+            metavar="COUNT",
+            help="How many pods may fail before the Job does. Evictions do not count.",
         ),
     ] = 0,
     pool: Annotated[str, typer.Option(metavar="NAME", help="Run on that pool's nodes.")] = "",
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the manifests, and touch no cluster.")
+        bool,
+        typer.Option(
+            "--dry-run",
+            help="Print the manifests, and touch no cluster. Pipe them into `muster what-if -f -` "
+            "to see whether they would start.",
+        ),
     ] = False,
     namespace: Namespace = None,
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="json|yaml", help="Print the objects.")
     ] = None,
-    muster_namespace: MusterNamespace = _USUAL_NAMESPACE,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """Run a command on GPUs, as an indexed Job that torchrun can use."""
     from muster.submission.manifests import manifests
@@ -112,97 +131,29 @@ def submit(
             labels=read_pairs("--label", label or ()),
         )
     except BadQuestion as error:
-        fail(BAD_INPUT, printable(str(error)))
+        fail(BAD_INPUT, str(error))
     if dry_run:
         _print_objects(manifests(order, namespace), output)
+        if sys.stdout.isatty():
+            tell("To see whether and when it would start, pipe this into: muster what-if -f -")
         return
 
-    from muster.cluster.client import connect
-    from muster.cluster.credentials import CredentialSource
-    from muster.submission import queues, submitting
+    from muster.submission import advice, submitting
 
-    async def create() -> list[Object]:
-        async with connect(CredentialSource(kubeconfig, context)) as client:
-            where = namespace or client.namespace
-            # The Muster in the usual namespace does not know a pool's queues.
-            if queue and bool(pool) == (muster_namespace != _USUAL_NAMESPACE):
-                queues.check_queue(
-                    queue, await queues.known_queues(client, muster_namespace, where)
-                )
-            return await submitting.submit(client, order, where)
+    async def create(client: "Client") -> list[Object]:
+        where = namespace or client.namespace
+        # Only a pool's own Muster knows its queues and nodes.
+        if bool(pool) == (muster.muster_namespace != USUAL_NAMESPACE):
+            job, *_ = manifests(order, where)
+            if obstacle := await advice.obstacle(client, muster.muster_namespace, job):
+                tell(f"muster: warning: it cannot start until something is changed: {obstacle}")
+        return await submitting.submit(client, order, where)
 
-    made = running(create)
+    made = muster.run(create)
     if output:
         _print_objects(made, output)
     else:
-        _print_next_steps(made[0], muster_namespace, kubeconfig, context)
-
-
-def cancel(
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[[KIND/]NAME]...", show_default=False, help="The jobs or pods."),
-    ] = None,
-    selector: Annotated[
-        str | None,
-        typer.Option("--selector", "-l", metavar="LABELS", help="All that have these labels."),
-    ] = None,
-    queue: Annotated[
-        str | None, typer.Option(metavar="NAME", help="All whose own labels name this queue.")
-    ] = None,
-    kind: Annotated[
-        str, typer.Option("--kind", metavar="KIND", help="Such as pod or pytorchjob.")
-    ] = "job",
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only tell what would be cancelled.")
-    ] = False,
-    namespace: Namespace = None,
-    output: Output = Format.TABLE,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-) -> None:
-    """Delete jobs with their pods, by name or by label."""
-    for option, text in (("--selector", selector), ("--queue", queue)):
-        if text is not None and not text.strip():
-            fail(BAD_INPUT, f"{option} is empty, and would match every job; give it a value")
-    if bool(names) == bool(selector or queue):
-        fail(BAD_INPUT, "name the jobs, or else select them with -l or --queue")
-
-    from muster.cluster.client import connect
-    from muster.cluster.credentials import CredentialSource
-    from muster.submission import cancelling
-
-    async def delete() -> tuple[str, list["Target"]]:
-        async with connect(CredentialSource(kubeconfig, context)) as client:
-            where = namespace or client.namespace
-            if names:
-                targets = await cancelling.named(client, where, names, kind)
-            else:
-                targets = await cancelling.selected(client, where, kind, selector or "", queue)
-            if not dry_run:
-                await cancelling.cancel(client, where, targets)
-            return where, targets
-
-    where, targets = running(delete)
-    done, failed = ([it for it in targets if bool(it.failure) == each] for each in (False, True))
-    if output is Format.JSON:
-        print_json(
-            {
-                "namespace": where,
-                "dryRun": dry_run,
-                "cancelled": [{"kind": it.kind.kind, "name": it.name} for it in done],
-                "failed": [
-                    {"kind": it.kind.kind, "name": it.name, "message": it.failure} for it in failed
-                ],
-            }
-        )
-    elif targets:
-        _print_cancelled(done, dry_run)
-    else:
-        typer.echo(printable(f"No {kind} in namespace {where} matches."), err=True)
-    if failed:
-        others = f" (and {len(failed) - 1:,} more)" if failed[1:] else ""
-        fail(FAILURE, printable(f"cannot cancel {failed[0].title}{others}: {failed[0].failure}"))
+        _print_next_steps(made[0], muster)
 
 
 def _print_objects(objects: list[Object], output: str | None) -> None:
@@ -216,15 +167,12 @@ def _print_objects(objects: list[Object], output: str | None) -> None:
         print_json({"apiVersion": "v1", "kind": "List", "items": objects})
 
 
-def _print_next_steps(
-    job: Object, muster_namespace: str, kubeconfig: Path | None, context: str | None
-) -> None:
-    name = job["metadata"]["name"]
-    options = {"-n": job["metadata"]["namespace"], "--kubeconfig": kubeconfig, "--context": context}
+def _print_next_steps(job: Object, muster: Installation) -> None:
+    name, namespace = job["metadata"]["name"], job["metadata"]["namespace"]
+    options = {"-n": namespace, "--kubeconfig": muster.kubeconfig, "--context": muster.context}
     where = " ".join(f"{key} {shlex.quote(str(value))}" for key, value in options.items() if value)
-    whose = (
-        "" if muster_namespace == _USUAL_NAMESPACE else f" --muster-namespace {muster_namespace}"
-    )
+    is_usual = muster.muster_namespace == USUAL_NAMESPACE
+    whose = "" if is_usual else f" --muster-namespace {muster.muster_namespace}"
     lines = (
         f"Submitted job/{name}",
         f"  Why and when:  muster explain job/{name} {where}{whose}",
@@ -232,13 +180,3 @@ def _print_next_steps(
         f"  Cancel:        muster cancel {name} {where}",
     )
     typer.echo(printable("\n".join(lines)))
-
-
-def _print_cancelled(targets: list["Target"], dry_run: bool) -> None:
-    verb = "Would cancel" if dry_run else "Cancelled"
-    shown = targets if dry_run else targets[:_MOST_SHOWN]
-    for target in shown:
-        note = f" (part of {target.controller}, which may make it again)"
-        typer.echo(printable(f"{verb} {target.title}{note if target.controller else ''}"))
-    if more := len(targets) - len(shown):
-        typer.echo(f"{verb} {more:,} more, {len(targets):,} in all")

@@ -1,22 +1,16 @@
-"""`muster usage`: reads a period and a grouping, and shows GPU-hours as a table, JSON or CSV."""
+"""`muster usage`: reads a period and a grouping, and asks for their GPU-hours."""
 
-import csv
-import io
 import re
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from muster.answers import Object, Oracle, Target
-from muster.cli.asking import Local, MusterNamespace, asking, print_json, printable
-from muster.cli.options import Context, Kubeconfig
-from muster.cli.run import BAD_INPUT, check_namespace, fail
-
-_FIGURES = ("guaranteed", "borrowed", "lost", "total")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from muster.answers import Oracle
+from muster.cli.exits import BAD_INPUT, fail, print_json, tell
+from muster.cli.options import LiveSource, checked_namespace, grouped
+from muster.objects import Object
 
 
 class Format(StrEnum):
@@ -25,7 +19,9 @@ class Format(StrEnum):
     CSV = "csv"
 
 
+@grouped
 def usage(
+    source: LiveSource,
     since: Annotated[
         str,
         typer.Option(
@@ -42,7 +38,7 @@ def usage(
         list[str] | None,
         typer.Option(
             metavar="NAMES",
-            help="Any of queue, namespace, user and flavor, with commas. Default: queue.",
+            help="Group by any of queue, namespace, user and flavor, with commas. Default: queue.",
         ),
     ] = None,
     every: Annotated[
@@ -53,27 +49,28 @@ def usage(
     ] = None,
     namespace: Annotated[
         str | None,
-        typer.Option("--namespace", "-n", metavar="NAME", help="Default: all that you may see."),
+        typer.Option(
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            callback=checked_namespace,
+            help="Default: all that you may see.",
+        ),
     ] = None,
     output: Annotated[
         Format, typer.Option("--output", "-o", help="How to show the answer.")
     ] = Format.TABLE,
-    local: Local = False,
-    muster_namespace: MusterNamespace = "muster-system",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-    # The other questions take these two, so hands will type them here too.
+    # The other questions take this, so hands will type it here too.
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", hidden=True)] = False,
-    snapshot: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Show GPU-hours: guaranteed, borrowed, and lost to eviction."""
     from muster.usage.day import NAMES
     from muster.usage.question import EVERY, NO_SNAPSHOT
+    from muster.views.screen import show
+    from muster.views.usage import as_csv, render
 
-    if snapshot:
+    if source.snapshot:
         fail(BAD_INPUT, NO_SNAPSHOT)
-    if namespace is not None:
-        check_namespace(namespace)
     now = datetime.now(UTC)
     names = [_one_of("--by", name.strip(), NAMES) for name in ",".join(by or ["queue"]).split(",")]
     question = {
@@ -94,56 +91,19 @@ def usage(
             answer["notes"].append(f'There is no namespace "{namespace}"; {hint}')
         return answer
 
-    answer = asking(Target(kubeconfig, context, muster_namespace, local=local), work)
+    answer = source.ask(work)
     if output is Format.JSON:
         print_json(answer)
         return
-    typer.echo(as_csv(answer) if output is Format.CSV else as_table(answer), nl=False)
+    if output is Format.CSV:
+        typer.echo(as_csv(answer), nl=False)
+    else:
+        show(render(answer))
     if question["namespace"] is None and "onlyNamespaces" in answer:
         shown = ", ".join(answer["onlyNamespaces"])
-        typer.echo(printable(f"Only namespace {shown} is counted; -n names another."), err=True)
+        tell(f"Only namespace {shown} is counted; -n names another.")
     for note in answer["notes"]:
-        typer.echo(printable(note), err=True)
-
-
-def as_csv(answer: Object) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["start", "end", *answer["by"], *(f"{each}_gpu_hours" for each in _FIGURES)])
-    for row in answer["rows"]:
-        names = [_inert(row[name]) for name in answer["by"]]
-        figures = [f"{row[each]:.6f}" for each in _FIGURES]
-        writer.writerow([row["start"], row["end"], *names, *figures])
-    return text.getvalue().encode()
-
-
-def as_table(answer: Object) -> str:
-    """Padded by hand: rich takes seconds over a year of hours, and would wrap or cut figures."""
-    period = f"from {_minute(answer['since'])} to {_minute(answer['until'])} UTC"
-    if not answer["rows"]:
-        return f"No GPU-hours {period}.\n"
-    names = (["start"] if answer["every"] else []) + answer["by"]
-
-    def cell(row: Object, name: str) -> str:
-        if name == "start":
-            return _minute(row[name]) if answer["every"] == "hour" else str(row[name][:10])
-        return printable(row[name]).replace("\n", "\\n") or "-"
-
-    def figures(row: Object) -> list[str]:
-        return [f"{row[each]:,.2f}" for each in _FIGURES]
-
-    lines = [
-        [name.upper() for name in (*names, *_FIGURES)],
-        *([cell(row, name) for name in names] + figures(row) for row in answer["rows"]),
-        ["TOTAL", *[""] * (len(names) - 1), *figures(answer["total"])],
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligns = "<" * len(names) + ">" * len(_FIGURES)
-    padded = (
-        "  ".join(f"{text:{aligns[at]}{widths[at]}}" for at, text in enumerate(line))
-        for line in lines
-    )
-    return "\n".join([f"GPU-hours {period}", "", *padded, ""])
+        tell(note)
 
 
 def _moment(option: str, text: str, now: datetime) -> str:
@@ -166,12 +126,3 @@ def _one_of(option: str, given: str, choices: tuple[str, ...]) -> str:
     if given not in choices:
         fail(BAD_INPUT, f"{option} {quote(given)}: {hint(given, list(choices))}")
     return given
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run such a cell as a formula."""
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
-
-
-def _minute(stamp: str) -> str:
-    return stamp[:16].replace("T", " ")

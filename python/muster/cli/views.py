@@ -5,22 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from muster.answers import NotFound, Object, Oracle, Target
-from muster.cli.asking import (
-    AllNamespaces,
-    Format,
-    Local,
-    MusterNamespace,
-    Namespace,
-    Output,
-    Snapshot,
-    Thorough,
-    asking,
-    print_json,
-    printable,
-)
-from muster.cli.options import Context, Kubeconfig
-from muster.cli.run import BAD_INPUT, fail
+from muster.answers import NotFound, Oracle
+from muster.cli.exits import BAD_INPUT, fail, print_json
+from muster.cli.options import Format, Namespace, Output, Source, Thorough, grouped
+from muster.objects import Object
 
 if TYPE_CHECKING:
     from muster.views.watching import Ask, Render
@@ -28,7 +16,9 @@ if TYPE_CHECKING:
 Watch = Annotated[bool, typer.Option("--watch", "-w", help="Follow changes until Ctrl-C.")]
 
 
+@grouped
 def queues(
+    source: Source,
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="Only this queue and those below it.")
     ] = None,
@@ -38,11 +28,6 @@ def queues(
     watch: Watch = False,
     output: Output = Format.TABLE,
     namespace: Namespace = None,
-    snapshot: Snapshot = None,
-    local: Local = False,
-    muster_namespace: MusterNamespace = "muster-system",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """Show the queue tree, with each queue's guarantee, use, borrowing and backlog."""
     from muster.views.queues import narrowed, render
@@ -56,10 +41,12 @@ def queues(
 
         await _present(ask, partial(render, resource=resource), output, watch)
 
-    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+    source.ask(work)
 
 
+@grouped
 def jobs(
+    source: Source,
     queue: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only in this queue and those below it.")
     ] = None,
@@ -70,12 +57,9 @@ def jobs(
     watch: Watch = False,
     output: Output = Format.TABLE,
     namespace: Namespace = None,
-    all_namespaces: AllNamespaces = False,
-    snapshot: Snapshot = None,
-    local: Local = False,
-    muster_namespace: MusterNamespace = "muster-system",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="Every namespace that you may see.")
+    ] = False,
 ) -> None:
     """List jobs, the waiting ones first, each with its position and reason."""
     from muster.views.jobs import render
@@ -94,10 +78,12 @@ def jobs(
 
         await _present(ask, partial(render, namespace=scope), output, watch)
 
-    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+    source.ask(work)
 
 
+@grouped
 def nodes(
+    source: Source,
     names: Annotated[
         list[str] | None,
         typer.Argument(metavar="[NAME]...", help="Only these, with the pods on their cards."),
@@ -105,11 +91,6 @@ def nodes(
     watch: Watch = False,
     output: Output = Format.TABLE,
     namespace: Namespace = None,
-    snapshot: Snapshot = None,
-    local: Local = False,
-    muster_namespace: MusterNamespace = "muster-system",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """Show each node's cards: taken whole, shared, held for waiting work, stranded or free."""
     from muster.views.nodes import render
@@ -119,10 +100,12 @@ def nodes(
         ask = partial(oracle.ask, {"ask": "nodes", "namespace": namespace, "names": bare})
         await _present(ask, partial(render, in_detail=bool(names)), output, watch)
 
-    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+    source.ask(work)
 
 
+@grouped
 def explain(
+    source: Source,
     subject: Annotated[
         list[str],
         typer.Argument(
@@ -133,11 +116,6 @@ def explain(
     thorough: Thorough = False,
     output: Output = Format.TABLE,
     namespace: Namespace = None,
-    snapshot: Snapshot = None,
-    local: Local = False,
-    muster_namespace: MusterNamespace = "muster-system",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """Say why something waits, what is ahead of it, and when it should start."""
     from muster.views import bystanders
@@ -145,7 +123,7 @@ def explain(
 
     parts = "/".join(subject).split("/")
     if len(parts) > 2 or not all(parts):
-        given = printable(" ".join(subject))
+        given = " ".join(subject)
         fail(
             BAD_INPUT, f'cannot explain "{given}": name one thing, as in job/train or queue/vision'
         )
@@ -166,7 +144,7 @@ def explain(
 
         await _present(ask, render, output, watch=False)
 
-    asking(Target(kubeconfig, context, muster_namespace, snapshot, local), work)
+    source.ask(work)
 
 
 async def _check_spelling(oracle: Oracle, namespace: str) -> None:

@@ -5,23 +5,16 @@ from typing import Annotated
 
 import typer
 
-from muster.answers import Object, Oracle, Target
-from muster.cli.asking import (
-    Format,
-    Local,
-    MusterNamespace,
-    Namespace,
-    Output,
-    Snapshot,
-    Thorough,
-    asking,
-    print_json,
-)
-from muster.cli.options import Context, Kubeconfig
-from muster.cli.run import BAD_INPUT, fail, read_settings
+from muster.answers import Oracle
+from muster.cli.exits import BAD_INPUT, fail, print_json
+from muster.cli.options import Format, Namespace, Output, Source, Thorough, grouped
+from muster.cli.values import read_settings
+from muster.objects import Object
 
 
+@grouped
 def what_if(
+    source: Source,
     files: Annotated[
         list[Path] | None,
         typer.Option(
@@ -42,11 +35,6 @@ def what_if(
     thorough: Thorough = False,
     namespace: Namespace = None,
     output: Output = Format.TABLE,
-    snapshot: Snapshot = None,
-    local: Local = False,
-    muster_namespace: MusterNamespace = "muster-system",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """See what a change would start, keep waiting and evict. Nothing is changed."""
     if not (files or drain or config):
@@ -55,17 +43,16 @@ def what_if(
     from muster.views.screen import show
     from muster.views.what_if import render
 
-    target = Target(kubeconfig, context, muster_namespace, snapshot, local)
     nodes = [each.removeprefix("node/") for each in drain or ()]
     options = changes.Options(namespace, nodes, read_settings(config) if config else None, thorough)
 
     async def work(oracle: Oracle) -> Object:
         notes: list[str] = []
         documents = changes.read_documents(files or (), notes)
-        answer = await changes.what_if(oracle, target, documents, options)
+        answer = await changes.what_if(oracle, source.target, documents, options)
         return answer | {"notes": notes + answer["notes"]}
 
-    answer = asking(target, work)
+    answer = source.ask(work)
     if output is Format.JSON:
         print_json(answer)
     else:

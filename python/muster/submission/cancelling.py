@@ -1,30 +1,27 @@
 """Finds the jobs to cancel, all of them before any is touched, and deletes them."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
-import anyio
-
-from muster.answers import BadQuestion, NotFound, Object, Unanswerable
+from muster.answers import BadQuestion, NotFound, Unanswerable
+from muster.answers.calls import body_of, call, delete, for_each, listed, served_kinds
 from muster.answers.objects import Objects
-from muster.cluster.client import ApiError, Client
-from muster.cluster.kinds import Kind, Kinds, UnknownKind, read_kinds
+from muster.cluster.client import Client
+from muster.cluster.kinds import Kind, Kinds, UnknownKind
 from muster.cluster.response import Response
 from muster.config.values import hint, quote
-from muster.sandbox.manifests import GROUP, QUEUE
-from muster.submission.calls import body_of, call, delete, listed
+from muster.objects import Object
+from muster.objects.manifests import GROUP, QUEUE
 
-T = TypeVar("T")
-
-_AT_ONCE = 32
 _NAME = re.compile("[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _BUILT_IN = ("Pod", "Job", "CronJob", "Deployment", "ReplicaSet", "StatefulSet")
 
 
 @dataclass
-class Target:
+class Doomed:
+    """A job or pod that is to be cancelled."""
+
     kind: Kind
     item: Object
     failure: str | None = None
@@ -43,25 +40,25 @@ class Target:
         return next((f"{it['kind']}/{it['name']}" for it in owners if it.get("controller")), None)
 
 
-async def named(client: Client, namespace: str, names: Sequence[str], kind: str) -> list[Target]:
+async def named(client: Client, namespace: str, names: Sequence[str], kind: str) -> list[Doomed]:
     """Each is `NAME` or `KIND/NAME`. Raises `NotFound` if any is missing."""
-    kinds = await _kinds(client)
+    kinds = await served_kinds(client)
     wanted: dict[tuple[Kind, str], None] = {}
     for text in names:
         word, _, name = text.rpartition("/")
         if not name or text.startswith("/"):
             raise BadQuestion(f"{quote(text)}: write NAME or KIND/NAME")
         wanted[_job_kind(kinds, word or kind), name] = None
-    found: dict[tuple[Kind, str], Target] = {}
+    found: dict[tuple[Kind, str], Doomed] = {}
 
     async def find(key: tuple[Kind, str]) -> None:
         # What is no name could be a path to something else.
         if _NAME.fullmatch(key[1]):
             response = await call(client, "GET", key[0].path(namespace, key[1]))
             if response.status != 404:
-                found[key] = Target(key[0], body_of(response, f"read {key[0].kind} {key[1]}"))
+                found[key] = Doomed(key[0], body_of(response, f"read {key[0].kind} {key[1]}"))
 
-    await _for_each(list(wanted), find)
+    await for_each(list(wanted), find)
     if missing := [key for key in wanted if key not in found]:
         (absent, name), others = missing[0], len(missing) - 1
         if name == names[0] and names[1:] and any(name in it.words() for it in kinds.served):
@@ -76,8 +73,8 @@ async def named(client: Client, namespace: str, names: Sequence[str], kind: str)
 
 async def selected(
     client: Client, namespace: str, kind: str, selector: str, queue: str | None
-) -> list[Target]:
-    served = _job_kind(await _kinds(client), kind)
+) -> list[Doomed]:
+    served = _job_kind(await served_kinds(client), kind)
     items = await listed(client, served.path(namespace), selector)
     matching = [item for item in items if queue is None or _queue_of(item) == queue]
     if QUEUE in selector and not items:
@@ -86,30 +83,23 @@ async def selected(
         advice = hint(queue, sorted(set(filter(None, map(_queue_of, items)))))
         if advice.endswith("?"):
             raise NotFound(f"no {served.kind} here names the queue {quote(queue)}; {advice}")
-    return [Target(served, item) for item in matching]
+    return [Doomed(served, item) for item in matching]
 
 
-async def cancel(client: Client, namespace: str, targets: Sequence[Target]) -> None:
+async def cancel(client: Client, namespace: str, targets: Sequence[Doomed]) -> None:
     """Notes each failure on its target. One that went meanwhile has none."""
 
-    async def remove(target: Target) -> None:
+    async def remove(target: Doomed) -> None:
         response = await delete(client, target.kind.path(namespace, target.name), target.item)
         target.failure = _failure(response)
 
-    await _for_each(targets, remove)
+    await for_each(targets, remove)
 
 
 def _failure(response: Response) -> str | None:
     if response.status == 409:
         return "another of that name has taken its place, and is left alone"
     return None if response.ok or response.status == 404 else response.message
-
-
-async def _kinds(client: Client) -> Kinds:
-    try:
-        return await read_kinds(client)
-    except ApiError as error:
-        raise Unanswerable(f"cannot ask the cluster for its kinds: {error}") from error
 
 
 def _job_kind(kinds: Kinds, word: str) -> Kind:
@@ -150,15 +140,3 @@ def _queue_labels(value: object) -> Iterator[str]:
     elif isinstance(value, list):
         for inner in value:
             yield from _queue_labels(inner)
-
-
-async def _for_each(items: Sequence[T], work: Callable[[T], Awaitable[None]]) -> None:
-    left = iter(items)
-
-    async def worker() -> None:
-        for item in left:
-            await work(item)
-
-    async with anyio.create_task_group() as tasks:
-        for _ in range(min(_AT_ONCE, len(items))):
-            tasks.start_soon(worker)

@@ -6,12 +6,20 @@ from typing import Any
 
 import yaml
 
-from muster.answers import Object
-from muster.sandbox.manifests import GPU, QUEUE, SHARE_FRACTION
+from muster.objects import Object
+from muster.objects.manifests import (
+    GPU,
+    MAX_RUNTIME,
+    QUEUE,
+    SHARE_DEVICES,
+    SHARE_FRACTION,
+    TOPOLOGY_REQUIRED,
+)
 from muster.submission.order import VISIBLE_DEVICES, Order
 
 JOB_NAME = "batch.kubernetes.io/job-name"
 _INDEX = "batch.kubernetes.io/job-completion-index"
+_OUT_OF_TIME = "muster.sh/TimeLimitExceeded"
 _PORT = "29500"
 
 
@@ -39,17 +47,21 @@ def _job(order: Order) -> Object:
     # On the Job itself, the queue's label would ask for admission, which takes the webhook.
     labels = order.labels | _given(**{QUEUE: order.queue})
     annotations = {
-        "muster.sh/max-runtime": order.time,
-        "muster.sh/topology-required": order.topology,
+        MAX_RUNTIME: order.time,
+        TOPOLOGY_REQUIRED: order.topology,
         SHARE_FRACTION: f"{order.gpus.normalize():f}" if _is_share(order) else None,
     }
-    disruption = {"type": "DisruptionTarget", "status": "True"}
+    # The first rule that matches counts, and a pod that is out of time has both conditions.
+    rules = [
+        {"action": action, "onPodConditions": [{"type": condition, "status": "True"}]}
+        for action, condition in (("FailJob", _OUT_OF_TIME), ("Ignore", "DisruptionTarget"))
+    ]
     return {
         "completionMode": "Indexed",
         "completions": order.nodes,
         "parallelism": order.nodes,
         "backoffLimit": order.retries,
-        "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [disruption]}]},
+        "podFailurePolicy": {"rules": rules},
         "template": _given(
             metadata=_given(labels=labels, annotations=_given(**annotations)), spec=_pod(order)
         ),
@@ -91,7 +103,7 @@ def _environment(order: Order) -> list[Object]:
     # torchrun takes the default of each of its options from such a variable.
     variables = rendezvous | {f"PET_{name}": value for name, value in rendezvous.items()}
     if _is_share(order):
-        variables[VISIBLE_DEVICES] = _annotation("muster.sh/gpu-devices")
+        variables[VISIBLE_DEVICES] = _annotation(SHARE_DEVICES)
     return [
         {"name": name, **({"value": _literal(value)} if isinstance(value, str) else value)}
         for name, value in (variables | order.env).items()

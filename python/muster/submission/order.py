@@ -12,13 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from muster.answers import BadQuestion
 from muster.config import values
-from muster.config.quantities import quantity
 from muster.config.values import quote
-from muster.sandbox.manifests import QUEUE
+from muster.inputs.limits import NODE_GPUS
+from muster.objects.manifests import QUEUE
+from muster.objects.quantities import quantity
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 _LONGEST_HOSTNAME = 63
-_MOST_GPUS = 1024
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ class Order:
 def read_gpus(text: str) -> Decimal:
     if re.fullmatch(r"[0-9]{1,4}(\.[0-9]{0,9})?|\.[0-9]{1,9}", text):
         gpus = Decimal(text)
-        if gpus < 1 or (gpus % 1 == 0 and gpus <= _MOST_GPUS):
+        if gpus < 1 or (gpus % 1 == 0 and gpus <= NODE_GPUS.most):
             return gpus
     raise BadQuestion(
-        f"--gpus {quote(text)}: write a whole number of cards for each node, up to {_MOST_GPUS}, "
+        f"--gpus {quote(text)}: write a whole number of cards for each node, up to {NODE_GPUS.most}, "
         "or a share of one card such as 0.25"
     )
 

@@ -3,7 +3,8 @@
 import re
 from datetime import UTC, datetime
 
-from muster.answers import Object, Oracle
+from muster.answers import Oracle
+from muster.objects import Object
 
 _KINDS = (
     ("v1", "Pod", {"", "po", "pod", "pods"}),

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from muster.answers import Object
+from muster.objects import Object
 from muster.views import jobs
 from muster.views.screen import Lines, plain, prose
 from muster.views.words import counted, moment, number, some, title
@@ -15,7 +15,7 @@ _OUTLOOKS = {
 
 def render(answer: Object) -> Lines:
     is_queue = answer["kind"] == "Queue"
-    state = answer["queue"]["state"] if is_queue else answer["state"]
+    state = _state_of(answer["queue"]) if is_queue else answer["state"]
     head = Text.assemble(plain(title(answer), "bold"), ": ", plain(state))
     if outlook := _OUTLOOKS.get(answer["outlook"]):
         head += Text.assemble(". Starts: ", outlook)
@@ -37,6 +37,11 @@ def render(answer: Object) -> Lines:
         yield Text("Evictions", "bold")
         for eviction in evictions:
             yield from _eviction(eviction, answer)
+
+
+def _state_of(queue: Object) -> str:
+    """One in a cycle starts nothing, whatever its spec says."""
+    return "Invalid" if queue["problem"] and queue["state"] == "Open" else str(queue["state"])
 
 
 def _field(label: str, words: str) -> Lines:

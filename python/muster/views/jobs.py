@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from muster.answers import Object
+from muster.objects import Object
 from muster.views.screen import Lines, Row, plain, prose, table
 from muster.views.words import counted, number, relative, some, span, title
 

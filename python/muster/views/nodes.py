@@ -5,7 +5,7 @@ from collections import Counter
 
 from rich.text import Text
 
-from muster.answers import Object
+from muster.objects import Object
 from muster.views.screen import GAP, Lines, Row, plain, prose, table
 from muster.views.words import counted, number, size
 

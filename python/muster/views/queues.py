@@ -6,7 +6,8 @@ from itertools import takewhile
 
 from rich.text import Text
 
-from muster.answers import BadQuestion, NotFound, Object
+from muster.answers import BadQuestion, NotFound
+from muster.objects import Object
 from muster.views.screen import GAP, Lines, plain, prose, table, width
 from muster.views.words import number, size
 

@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.text import Text
 
+from muster.terminal import printable
+
 Lines: TypeAlias = Iterator[Text]
 Row: TypeAlias = Sequence[Text | str]
 
@@ -24,9 +26,7 @@ def width() -> int | None:
 
 def plain(words: str, style: str = "") -> Text:
     """One line that neither rich nor the terminal will take for instructions."""
-    if not words.isprintable():
-        words = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in words)
-    return Text(words, style)
+    return Text(printable(words).replace("\n", "\\n"), style)
 
 
 def prose(words: str, style: str = "", lead: Text | None = None) -> Lines:

@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from muster.answers import BadQuestion, Object, Unanswerable
+from muster.answers import BadQuestion, Unanswerable
+from muster.objects import Object
 from muster.views.screen import Lines, plain, segments, show
 
 Ask: TypeAlias = Callable[[], Awaitable[Object]]

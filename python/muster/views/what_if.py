@@ -4,9 +4,14 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from muster.answers import Object
+from muster.objects import Object
 from muster.views.screen import Lines, plain, prose
 from muster.views.words import counted, moment, some, title
+
+_TELLING = (
+    *("queue", "runningPods", "waitingPods", "gpus", "wantedGpus"),
+    *("outlook", "reason", "pods", "cause", "restarts"),
+)
 
 
 def render(answer: Object) -> Lines:
@@ -18,8 +23,8 @@ def render(answer: Object) -> Lines:
     for key, heading, style, details in sections:
         if jobs := answer[key]:
             yield Text(f"{heading} ({len(jobs):,})", f"bold {style}")
-            for job in jobs:
-                yield _head(job, is_victim=key == "evict")
+            for job, alike in _without_repeats(jobs):
+                yield _head(job, alike, is_victim=key == "evict")
                 for words in details(job, answer["time"]):
                     yield from prose(words, lead=Text("    "))
             yield Text()
@@ -31,14 +36,26 @@ def render(answer: Object) -> Lines:
         yield from prose(note, lead=Text("Note: ", "bold"))
 
 
-def _head(job: Object, is_victim: bool) -> Text:
+def _without_repeats(jobs: list[Object]) -> Iterator[tuple[Object, int]]:
+    """Other namespaces' jobs have no names, so the first of those that are alike stands for all."""
+    groups: dict[object, list[Object]] = {}
+    for index, job in enumerate(jobs):
+        likeness = index if job["name"] else tuple(job.get(key) for key in _TELLING)
+        groups.setdefault(likeness, []).append(job)
+    for group in groups.values():
+        nodes = dict.fromkeys(node for job in group for node in job.get("nodes", ()))
+        yield group[0] | {"nodes": list(nodes)}, len(group) - 1
+
+
+def _head(job: Object, alike: int, is_victim: bool) -> Text:
     facts = [f"namespace {job['namespace']}"] if job["namespace"] else []
     facts += [f"queue {job['queue']}"] if job["queue"] else []
     if not is_victim:
         facts.append(counted(job["runningPods"] + job["waitingPods"], "pod"))
         facts.append(counted(job["gpus"] + job["wantedGpus"], "GPU"))
     new = " (new)" if job.get("isNew") else ""
-    return Text.assemble("  ", plain(title(job), "bold"), plain(f"{new}: {', '.join(facts)}"))
+    more = f"; and {alike:,} more like it" if alike else ""
+    return Text.assemble("  ", plain(title(job), "bold"), plain(f"{new}: {', '.join(facts)}{more}"))
 
 
 def _starting(job: Object, now: str) -> Iterator[str]:
@@ -58,10 +75,6 @@ def _waiting(job: Object, now: str) -> Iterator[str]:
 
 
 def _evicted(job: Object, now: str) -> Iterator[str]:
-    yield (
-        ": ".join(
-            filter(None, (f"{counted(job['pods'], 'pod')}, cause {job['cause']}", job["why"]))
-        )
-        + "."
-    )
+    why = f": {job['why']}" if job["why"] else ""
+    yield f"{counted(job['pods'], 'pod')}, cause {job['cause']}{why}."
     yield "It would start again." if job["restarts"] else "It would not start again at once."

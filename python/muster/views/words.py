@@ -3,7 +3,7 @@
 from datetime import datetime
 from itertools import pairwise
 
-from muster.answers import Object
+from muster.objects import Object
 
 _SPANS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 
