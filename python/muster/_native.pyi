@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias, final
 __all__ = [
     "Door",
     "Engine",
+    "Leaving",
     "__version__",
     "check_pod",
     "dispatched_kinds",
@@ -63,6 +64,19 @@ class Door:
     def __new__(cls, settings: str, pool: str = "") -> Door: ...
     def review(self, manifest: bytes, is_new: bool) -> tuple[str | None, str | None]:
         """The JSON patch that keeps a job or pod from starting unadmitted, and a warning for it."""
+
+@final
+class Leaving:
+    def __new__(cls, settings: str, pool: str) -> Leaving: ...
+    def job_kinds(self) -> list[tuple[str, str]]:
+        """The API version and kind of each that Muster can suspend."""
+
+    def part_with(self, manifest: bytes) -> tuple[str, list[tuple[str, str, str, bytes]]] | None:
+        """How a job, pod or node will stand without this Muster. None if that has no hold on it.
+
+        The first part names a `Fate` of `rust/kube/src/leaving.rs`. The second has the method,
+        path, content type and body of the next requests. Ask again with the answer to the last.
+        """
 
 @final
 class Engine:

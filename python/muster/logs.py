@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import structlog
 from structlog.typing import Processor
@@ -39,6 +41,17 @@ def start_logging() -> None:
     )
     logging.basicConfig(handlers=[libraries], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For a command that borrows the scheduler's parts. What its user must know is raised."""
+    before = structlog.get_config()["wrapper_class"]
+    set_log_level("critical")
+    try:
+        yield
+    finally:
+        structlog.configure(wrapper_class=before)
 
 
 def set_log_level(level: str) -> None:

@@ -17,6 +17,7 @@ from muster.cli.completion import COMPLETE, complete, completion
 from muster.cli.dashboard import dashboard
 from muster.cli.demo import demo
 from muster.cli.exits import FAILURE, first_of, tell
+from muster.cli.leaving import prepare_uninstall
 from muster.cli.migrate import migrate
 from muster.cli.run import run
 from muster.cli.simulate import simulate
@@ -48,6 +49,7 @@ app.add_typer(simulate, name="simulate", rich_help_panel=_TRY)
 app.command(rich_help_panel=_OPERATE)(run)
 app.command(rich_help_panel=_OPERATE)(agent)
 app.command(rich_help_panel=_OPERATE)(migrate)
+app.command(rich_help_panel=_OPERATE)(prepare_uninstall)
 app.command(rich_help_panel=_OPERATE)(completion)
 
 

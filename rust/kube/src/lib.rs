@@ -7,6 +7,7 @@ mod clock;
 mod colocation;
 mod dialect;
 mod grouping;
+mod leaving;
 mod metrics;
 mod names;
 mod owners;
@@ -21,6 +22,7 @@ mod write;
 
 pub use admission::Door;
 pub use dialect::{migrate, migrated_kinds};
+pub use leaving::{Fate, Leaving, Parting};
 pub use metrics::{Family, Sample};
 pub use owners::{BUILT_IN_KINDS, dispatched_kinds};
 pub use read::{BadInput, Kind, Page, Source, WatchProgress, check_pod, reads_annotation};

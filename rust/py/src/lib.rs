@@ -189,6 +189,29 @@ impl Door {
     }
 }
 
+#[pyclass(frozen, module = "muster._native")]
+struct Leaving(muster_kube::Leaving);
+
+type PyStep = (&'static str, String, &'static str, Vec<u8>);
+
+#[pymethods]
+impl Leaving {
+    #[new]
+    fn new(settings: &str, pool: &str) -> PyResult<Self> {
+        muster_kube::Leaving::new(settings, pool).map(Self).map_err(value_error)
+    }
+
+    fn job_kinds(&self) -> Vec<(&str, &str)> {
+        self.0.job_kinds().collect()
+    }
+
+    fn part_with(&self, manifest: &[u8]) -> PyResult<Option<(String, Vec<PyStep>)>> {
+        let step = |it: Request| (it.method, it.path, it.content_type, it.body);
+        let parting = self.0.part_with(manifest).map_err(value_error)?;
+        Ok(parting.map(|it| (format!("{:?}", it.fate), it.next.into_iter().map(step).collect())))
+    }
+}
+
 fn value_error(error: BadInput) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
@@ -238,5 +261,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(owner_kinds, module)?)?;
     module.add_function(wrap_pyfunction!(reads_annotation, module)?)?;
     module.add_class::<Door>()?;
+    module.add_class::<Leaving>()?;
     module.add_class::<Engine>()
 }

@@ -18,7 +18,7 @@ use crate::read::{BadInput, Meta};
 use crate::settings::Settings;
 
 /// On the copy that a manager has made in this cluster.
-const ORIGIN: &str = "muster.sh/origin";
+pub const ORIGIN: &str = "muster.sh/origin";
 
 /// What else a manager writes on a job.
 const OF_DISPATCH: [&str; 4] = [

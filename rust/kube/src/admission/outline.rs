@@ -311,10 +311,20 @@ impl Outline {
 
     /// The patch that only lifts a pod's gates.
     pub fn opening(&self) -> Value {
+        self.letting_go(&[])
+    }
+
+    /// The patch that lets it start, and leaves nothing by which a Muster would hold it again.
+    pub fn parting(&self) -> Value {
+        self.letting_go(&[names::BOOKING, names::REASON])
+    }
+
+    fn letting_go(&self, annotations: &[&str]) -> Value {
         let before = self.tree();
         let mut after = before.clone();
         self.slots.hold(&mut after, false);
         remove(&mut after, ["metadata", "labels"], names::ADMISSION);
+        annotations.iter().for_each(|key| remove(&mut after, ["metadata", "annotations"], key));
         self.difference(&before, &after)
     }
 

@@ -37,6 +37,13 @@ pub fn patch(application: &Application, change: &Change, dry_run: bool) -> Reque
     request.with(JSON_PATCH, &application.outline.patch(&application.booking, change, job))
 }
 
+/// Clears a Job's `startTime`, so that its template can be changed.
+pub fn rewind(application: &Application) -> Request {
+    let patch = json!({"metadata": {"uid": application.uid()}, "status": {"startTime": null}});
+    Request::new("requeue", "PATCH", format!("{}/status", application.path))
+        .with(MERGE_PATCH, &patch)
+}
+
 fn letter(application: &Application, act: Act) -> Letter {
     Letter {
         uid: application.uid().clone(),
@@ -98,15 +105,7 @@ impl Admissions {
                 let request = Request::new("admit", "PATCH", application.path.clone());
                 (request.with(JSON_PATCH, &application.outline.opening()), Act::Open)
             }
-            Step::Rewind => {
-                let patch =
-                    json!({"metadata": {"uid": application.uid()}, "status": {"startTime": null}});
-                (
-                    Request::new("requeue", "PATCH", format!("{}/status", application.path))
-                        .with(MERGE_PATCH, &patch),
-                    Act::Rewind,
-                )
-            }
+            Step::Rewind => (rewind(application), Act::Rewind),
             Step::Discard => {
                 let timeout = format_span(self.house.rules.ready_timeout);
                 let news = Some((

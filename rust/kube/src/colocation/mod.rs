@@ -8,7 +8,7 @@ use muster_engine::Engine;
 use muster_engine::model::{Amount, Name, Time};
 
 use self::overcommit::Overcommit;
-pub use self::overcommit::{Batch, ShownNode};
+pub use self::overcommit::{Batch, ShownNode, publication};
 use self::polling::{Poll, Polling};
 use crate::names;
 use crate::settings::{self, Load, LoadSource};

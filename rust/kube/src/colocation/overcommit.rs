@@ -139,7 +139,7 @@ impl Overcommit {
 }
 
 /// The annotation tells a later Muster that these are its own to withdraw.
-fn publication(node: &Name, batch: Option<Batch>) -> Request {
+pub fn publication(node: &Name, batch: Option<Batch>) -> Request {
     let amount = |at: usize| (names::BATCH[at], batch.map(|it| it.0[at].to_string()));
     let amounts = Value::from_iter([0, 1].map(amount));
     let patch = json!({
