@@ -118,7 +118,7 @@ def explain(
     namespace: Namespace = None,
 ) -> None:
     """Say why something waits, what is ahead of it, and when it should start."""
-    from muster.views import bystanders
+    from muster.answers import bystanders
     from muster.views.explanation import render
 
     parts = "/".join(subject).split("/")

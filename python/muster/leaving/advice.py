@@ -10,6 +10,10 @@ from muster.objects import Object
 def notes(release: Release, report: Object, census: Census) -> list[str]:
     name, settings = release.pool.scheduler_name, release.settings
     due = {
+        "This Muster is not installed, so its settings are gone. Kinds that were added in "
+        "`owners`, and work that was written for Kueue, are not looked at.": not release.name,
+        f"A manifest that itself has the gate {ADMISSION}, or `suspend: true` for Muster to lift, "
+        "will make work that waits for ever. Take those out.": report["freed"],
         f"Pods that name the scheduler {name} run on ({census.running:,} now), but nothing will "
         "bind their replacements. Change schedulerName in their manifests.": census.running,
         f"Muster stood in for {', '.join(settings.take_over)}. Start that again for the work "

@@ -69,8 +69,8 @@ def read_gpus(text: str) -> Decimal:
         if gpus < 1 or (gpus % 1 == 0 and gpus <= NODE_GPUS.most):
             return gpus
     raise BadQuestion(
-        f"--gpus {quote(text)}: write a whole number of cards for each node, up to {NODE_GPUS.most}, "
-        "or a share of one card such as 0.25"
+        f"--gpus {quote(text)}: write a whole number of cards for each pod, up to "
+        f"{NODE_GPUS.most}, or a share of one card such as 0.25"
     )
 
 
