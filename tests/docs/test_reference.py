@@ -7,7 +7,7 @@ import reference
 from manual import PAGES, ROOT, code_spans, first_column, name_of
 
 LABELS, REASONS = reference.FOLDER / "labels.md", reference.FOLDER / "reasons.md"
-KEY = r"(?<![.\w])(?:check\.)?muster\.sh/[-a-z]*(?![-\w])"
+KEY = r"(?<![.\w])(?:check\.)?muster\.sh/[-A-Za-z]*(?![-\w])"
 
 
 def source(*patterns):
