@@ -92,6 +92,30 @@ def test_any_file_of_the_kernel_is_used_or_named(node, data):
     assert said.startswith(str(file))
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("state/journal.json", "cpu.idle", "\\u0000"),
+        ("state/knowledge.json", "uid-0", "\\u0000"),
+        ("proc/pressure/memory", "avg60=0.00", "avg60=nan"),
+        ("cgroup/kubepods.slice/cpu.stat", "usage_usec 0", f"usage_usec {10**400}"),
+        ("checkpoint", "[2000,0]", f"[{10**400},0]"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_what_no_path_or_float_can_hold_is_gone_without(node, name, old, new):
+    tree, texts, status = node
+    put_back(texts)
+    file = tree.root.parent / name
+    text = status.get(name) or texts[file]
+    assert old in text
+    if name in status:
+        status = status | {name: text.replace(old, new)}
+    else:
+        saved(file, text.replace(old, new))
+    assert serve(tree, status)["conditions"]
+
+
 def test_a_vast_list_of_cpus_is_not_spelt_out(node):
     tree, texts, status = node
     put_back(texts)

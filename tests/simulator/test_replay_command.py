@@ -108,6 +108,25 @@ def test_what_may_be_a_misspelling_is_among_the_assumptions(replay, save):
     assert list(report["runs"][0]["waits"]["byQueue"]) == ["Team_A"]
 
 
+def test_a_tenant_is_the_same_however_its_accent_is_encoded(replay):
+    report = replay(f"{JOBS}c,caf\xe9,0,60,1\nd,cafe\u0301,0,60,1\n", "--nodes", 1)
+    assert report["runs"][0]["waits"]["byQueue"]["caf\xe9"]["jobs"] == 2
+
+
+def test_manifests_may_be_in_a_folder_and_merge_keys(replay, tmp_path):
+    (folder := tmp_path / "manifests").mkdir()
+    (folder / "queue.yaml").write_text(QUEUE + "spec: {<<: {weight: 3}}")
+    report = replay(JOBS, "--nodes", 1, "-f", folder)
+    assert report["runs"][0]["queues"]["vision"] == {"weight": "3"}
+
+
+def test_null_gives_a_setting_its_default_back(replay):
+    changes = "--set", "gangs.holdAfter=1h", "--set", "gangs.holdAfter=null"
+    assert (
+        replay(JOBS, "--nodes", 1, *changes)["runs"][0]["settings"]["gangs"]["holdAfter"] == "10m"
+    )
+
+
 def test_a_resource_with_dots_in_its_name_can_be_set_for_every_queue(replay):
     report = replay(
         "job,submit,duration,gpus\na,0,600,4\nb,0,600,4\n",

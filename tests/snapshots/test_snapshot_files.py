@@ -65,6 +65,11 @@ BAD = {
     "it is damaged": [SAVED["gzipped"][:-8] + bytes(8)],
     "parts were removed": [TEXT.replace(LINES[1], "").encode()],
     "line 2: no part of a snapshot": [TEXT.replace('"items":[', '"items":[1,', 1).encode()],
+    "line 28: no part of a snapshot": [
+        TEXT.replace(LINES[-1], json.dumps({"end": end, "lines": 27})).encode()
+        for end in ("9999-12-31T23:59:59Z", "2027-01-15T08:00:00")
+    ],
+    "names no character": [TEXT.replace('"pool":""', '"pool":"\\ud800"').encode()],
     "more follows": [2 * TEXT.encode()],
     "version 2.*upgrade": [TEXT.replace('"version":1', '"version":2').encode()],
     'holdAftr.*did you mean "holdAfter"': [TEXT.replace("holdAfter", "holdAftr").encode()],
@@ -77,6 +82,12 @@ def test_a_bad_file_is_refused_with_the_cause(said, tmp_path):
         (file := tmp_path / "bad").write_bytes(bad)
         with pytest.raises(InputError, match=said):
             load(file)
+
+
+def test_an_empty_file_is_known_by_its_name(tmp_path):
+    for name in ("cluster.jsonl", "jobs.csv"):
+        (tmp_path / name).touch()
+    assert [each.name for each in tmp_path.iterdir() if is_snapshot(each)] == ["cluster.jsonl"]
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

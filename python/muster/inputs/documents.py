@@ -4,10 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain, islice
 
-import orjson
-
-from muster.inputs import InputError
-from muster.inputs.json_values import AS_TEXT, TYPED, JsonError, check_nesting, json_values
+from muster.inputs.json_values import AS_TEXT, TYPED, JsonError, check_value, json_values
 from muster.inputs.limits import DocumentLimits
 from muster.inputs.yaml_documents import Document, TextLoader, TypedLoader, yaml_documents
 
@@ -22,15 +19,10 @@ def documents_in(
         with suppress(JsonError):
             # With a second value it cannot be YAML any more.
             first = list(islice(values, 2))
-            return (_checked(Document(*each), origin) for each in chain(first, values))
+            return (_checked(line, value, origin) for line, value in chain(first, values))
     return yaml_documents(text, origin, within, TypedLoader if typed else TextLoader)
 
 
-def _checked(document: Document, origin: object) -> Document:
-    place = f"{origin}, line {document.line}"
-    check_nesting(document.value, place)
-    try:
-        orjson.dumps(document.value)
-    except orjson.JSONEncodeError:
-        raise InputError(f"{place}: a backslash escape in it names no character") from None
-    return document
+def _checked(line: int, value: object, origin: object) -> Document:
+    check_value(value, f"{origin}, line {line}")
+    return Document(line, value)

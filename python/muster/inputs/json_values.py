@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+import orjson
+
 from muster.inputs import InputError, limits
 from muster.inputs.limits import DocumentLimits
 
@@ -68,14 +70,21 @@ def json_values(
         line, end = line + held.count("\n", end, after), after
 
 
-def check_nesting(value: Any, place: object) -> None:
+def check_value(value: Any, place: object) -> None:
+    """That it is fit to be handed on. Python's decoder takes more than others do."""
     level = [value]
-    for _ in range(limits.NESTING.most + 1):
-        groups = [each for each in level if isinstance(each, dict | list)]
-        if not groups:
-            return
+    for _ in range(limits.NESTING.most):
+        groups = (each for each in level if isinstance(each, dict | list))
         level = [part for it in groups for part in (it.values() if isinstance(it, dict) else it)]
-    raise limits.NESTING.refusal(place)
+        if not level:
+            break
+    if any(isinstance(each, dict | list) for each in level):
+        raise limits.NESTING.refusal(place)
+    try:
+        orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        problem = "a backslash escape in it names no character, or a number is too large"
+        raise InputError(f"{place}: {problem}") from None
 
 
 def _more_than(length: int, pieces: Iterator[str]) -> str:

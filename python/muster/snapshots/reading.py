@@ -16,7 +16,7 @@ from muster import _native
 from muster.config import Settings, SettingsError, parse_settings
 from muster.inputs import InputError, limits
 from muster.inputs.files import check_size, opened
-from muster.inputs.json_values import JsonError, check_nesting, json_values
+from muster.inputs.json_values import JsonError, check_value, json_values
 from muster.objects import Object
 from muster.objects.kinds import root_of
 
@@ -85,9 +85,11 @@ def is_snapshot(file: Path) -> bool:
             return False
         with _as_text(file) as text:
             start = text.read(4096).lstrip()
-            return start.startswith("{") or f'"{FORMAT}"' in start
     except (OSError, InputError):
+        start = ""
+    if not start:
         return ".jsonl" in file.suffixes
+    return start.startswith("{") or f'"{FORMAT}"' in start
 
 
 def load(file: Path) -> Snapshot:
@@ -96,7 +98,7 @@ def load(file: Path) -> Snapshot:
     with _as_text(file) as text:
         parts = _parts(text, file)
         line, header = next(parts, (1, None))
-        check_nesting(header, f"{file}, line {line}")
+        check_value(header, f"{file}, line {line}")
         snapshot = _begun(header, file)
         for count, (line, part) in enumerate(parts, start=1):
             limits.SNAPSHOT_PARTS.check(count, file)

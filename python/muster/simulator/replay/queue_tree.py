@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -16,7 +17,7 @@ _AMOUNTS = ("guarantee", "limit", "lendingLimit")
 
 def queue_name(tenant: str) -> str:
     """A Queue's name is in lower case, and has no spaces or underscores. A tenant's may."""
-    return re.sub(r"[^\w.]|_", "-", tenant.lower())
+    return re.sub(r"[^\w.]|_", "-", unicodedata.normalize("NFKC", tenant).lower())
 
 
 def complete(
