@@ -3,6 +3,7 @@
 Each run is a fork, so the imports are paid for once.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -14,6 +15,11 @@ from muster.cli import main
 
 MOST_BYTES = 1536 << 20
 MOST_CPU_SECONDS = 60
+LOADED_ON_RUNNING = (
+    *("muster.simulator.replay.report", "muster.simulator.replay.forecast"),
+    *("muster.simulator.replay.tables", "muster.answers.opening", "muster.migration.report"),
+    *("anyio._backends._asyncio", "uvloop"),
+)
 
 
 def run(arguments, endless):
@@ -42,7 +48,9 @@ def run(arguments, endless):
 
 
 if __name__ == "__main__":
-    for module in ("simulator.replay.report", "simulator.replay.forecast", "answers.opening"):
-        importlib.import_module(f"muster.{module}")
+    for module in LOADED_ON_RUNNING:
+        importlib.import_module(module)
+    # Or each fork would copy the memory that it shares, by looking for garbage in it.
+    gc.freeze()
     for line in sys.stdin:
         print(json.dumps(run(*json.loads(line))), flush=True)

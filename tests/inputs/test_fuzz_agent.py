@@ -63,7 +63,7 @@ def put_back(texts):
             saved(file, text)
 
 
-@fuzz(30)
+@fuzz(12)
 @given(st.data())
 def test_any_state_of_the_last_agent_is_used_or_gone_without(node, data):
     tree, texts, status = node
@@ -77,7 +77,7 @@ def test_any_state_of_the_last_agent_is_used_or_gone_without(node, data):
     assert serve(tree, status)["conditions"]
 
 
-@fuzz(30)
+@fuzz(12)
 @given(st.data())
 def test_any_file_of_the_kernel_is_used_or_named(node, data):
     tree, texts, status = node

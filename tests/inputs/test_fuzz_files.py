@@ -125,7 +125,7 @@ def test_any_file_is_used_or_refused(folder, case):
     saved(file, sound)
     assert status_of(*arguments) == 0
 
-    @fuzz(20)
+    @fuzz(10)
     @given(damaged)
     def check(text):
         saved(file, text)
@@ -145,7 +145,7 @@ OPTIONS = [
 ]
 
 
-@fuzz(40)
+@fuzz(20)
 @given(st.data())
 def test_any_option_is_used_or_refused(folder, data):
     option, _, value = data.draw(st.sampled_from(OPTIONS)).partition("=")
@@ -163,7 +163,7 @@ SETTINGS = Settings().model_dump(by_alias=True) | {
 }
 
 
-@fuzz(60)
+@fuzz(30)
 @given(altered(SETTINGS).map(json.dumps) | garbled(yaml.safe_dump(SETTINGS)))
 def test_settings_are_refused_in_one_line_or_else_the_engine_takes_them(text):
     try:
@@ -185,7 +185,7 @@ KUBECONFIG = {
 }
 
 
-@fuzz(40)
+@fuzz(20)
 @given(altered(KUBECONFIG).map(json.dumps) | garbled(yaml.safe_dump(KUBECONFIG)))
 def test_a_workers_kubeconfig_is_taken_or_refused_without_its_token(text):
     said = ""

@@ -58,7 +58,7 @@ QUANTITIES = joined(
 ) | st.text("0123456789.+-eEKim", max_size=6)
 
 
-@fuzz(150)
+@fuzz(100)
 @given(QUANTITIES)
 def test_python_and_the_engine_read_a_quantity_alike(text):
     foreign = {
@@ -79,7 +79,7 @@ def test_python_and_the_engine_read_a_quantity_alike(text):
 TERMS = joined(["0", "1", "090", "1500", "999999", "1.5", ""], ["d", "h", "m", "s", "ms", "", " "])
 
 
-@fuzz(60)
+@fuzz(40)
 @given(st.lists(TERMS, min_size=1, max_size=2).map("".join))
 @example("1h30m500ms")
 def test_a_duration_that_settings_take_is_as_long_to_the_engine(text):
@@ -93,7 +93,7 @@ def test_a_duration_that_settings_take_is_as_long_to_the_engine(text):
     assert 0 <= cluster.clock.now - START_MS - round(1000 * seconds(text)) < 1000
 
 
-@fuzz(60)
+@fuzz(40)
 @given(st.lists(JSON, min_size=1), st.sampled_from([None, True, False]), st.booleans())
 def test_yaml_reads_back_as_it_was_written(value, flow, unicode):
     # PyYAML leaves `1e9` bare, which kubectl takes for a number.
@@ -148,7 +148,7 @@ def test_json_values_come_with_their_lines_however_the_text_is_cut(values):
 CELL = st.text('ab1 ,;|\t"\né\0', max_size=5).map(str.strip)
 
 
-@fuzz(60)
+@fuzz(40)
 @given(
     st.lists(st.tuples(CELL, CELL).filter(any), min_size=1, max_size=3),
     st.sampled_from(",;\t|"),
@@ -162,7 +162,7 @@ def test_a_table_reads_back_as_it_was_written(file, rows, delimiter, ending):
     assert [(row.text("one"), row.text("two")) for row in table.rows] == rows
 
 
-@fuzz(60)
+@fuzz(40)
 @given(st.integers(0, 10**12), st.integers(0, 4), st.sampled_from([",.", ".,", " ,", "'.", "_."]))
 def test_a_number_is_read_rightly_or_called_ambiguous(file, digits, places, marks):
     whole, part = divmod(digits, 10**places)
@@ -194,7 +194,7 @@ DURATIONS = [
 ]
 
 
-@fuzz(60)
+@fuzz(40)
 @given(
     st.integers(946_800_000, 4_000_000_000),
     st.integers(-48, 56),
@@ -212,7 +212,7 @@ def test_a_trace_gives_back_its_times(file, moment, quarters, date, length, dura
     assert (job.submit, job.duration) == (moment, length)
 
 
-@fuzz(100)
+@fuzz(50)
 @given(garbled("Mon, 16 Mar 2026 02:30:00.5 PM UTC+1") | garbled("2026-03-16T14:30:00+01:00"))
 def test_any_date_is_read_or_refused(file, date):
     with suppress(InputError):

@@ -2,18 +2,15 @@
 
 import signal
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
+from muster.cli.exits import BAD_INPUT, FAILURE, tell
+from muster.cli.options import Format
+
 _UNUSED = "Taken, as by every command, but not used: the demo makes its own cluster."
-
-
-class Output(StrEnum):
-    TABLE = "table"
-    JSON = "json"
 
 
 def demo(
@@ -30,8 +27,8 @@ def demo(
         typer.Option("--keep", help="Stay up until Ctrl-C, with a kubeconfig and a dashboard."),
     ] = False,
     output: Annotated[
-        Output, typer.Option("--output", "-o", help="How to show the outcome.")
-    ] = Output.TABLE,
+        Format, typer.Option("--output", "-o", help="How to show the outcome.")
+    ] = Format.TABLE,
     kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help=_UNUSED)] = None,
     context: Annotated[str | None, typer.Option(metavar="NAME", help=_UNUSED)] = None,
 ) -> None:
@@ -53,7 +50,7 @@ def demo(
         else:
             objects = teams.nodes(), teams.queues(), teams.jobs(), teams.late_jobs()
     except InputError as error:
-        _fail(error, 2)
+        _fail(error, BAD_INPUT)
 
     settings = {} if nodes else teams.settings()
 
@@ -62,16 +59,14 @@ def demo(
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
         clean = Demo(
-            settings, *objects, in_full=not nodes, as_json=output is Output.JSON, keep=keep
+            settings, *objects, in_full=not nodes, as_json=output is Format.JSON, keep=keep
         ).run()
     except SandboxError as error:
-        _fail(error, 1)
+        _fail(error, FAILURE)
     if not clean:
-        raise typer.Exit(1)
+        raise typer.Exit(FAILURE)
 
 
 def _fail(error: Exception, status: int) -> NoReturn:
-    from muster.terminal import printable
-
-    typer.echo(printable(f"muster demo: {error}"), err=True)
+    tell(f"muster demo: {error}")
     raise typer.Exit(status)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from muster.cli.exits import BAD_INPUT, FAILURE, fail
 from muster.cli.options import Context, Kubeconfig
-from muster.cli.run import BAD_INPUT, FAILURE, fail
+from muster.inputs import InputError
 
 if TYPE_CHECKING:
     from muster.migration.inventory import Inventory
@@ -43,16 +44,14 @@ def migrate(
 
     Lists every field that cannot be carried over, and changes nothing.
     """
-    from muster.inputs import InputError
     from muster.migration.from_files import read_files
     from muster.migration.report import as_yaml, translate
-    from muster.terminal import printable
 
     given = [*(files or ()), *(paths or ())]
     try:
         report = translate(read_files(given) if given else _read_cluster(kubeconfig, context))
     except InputError as error:
-        fail(BAD_INPUT, printable(str(error)))
+        fail(BAD_INPUT, str(error))
     text = json.dumps(report, indent=2) + "\n" if output is Format.JSON else as_yaml(report)
     # As bytes, since kubectl expects UTF-8 whatever the locale.
     typer.echo(text.encode(), nl=False)

@@ -1,7 +1,6 @@
 """`muster simulate pack` and `muster simulate replay`."""
 
 import io
-import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from muster.cli.demo import Output
-from muster.cli.run import BAD_INPUT, FAILURE
+from muster.cli.exits import BAD_INPUT, FAILURE, print_json, tell
+from muster.cli.options import Format
 from muster.inputs import InputError, limits
 from muster.simulator import SimulationError
 from muster.simulator.traces.job import DateOrder
@@ -24,7 +23,7 @@ simulate = typer.Typer(
 _UNUSED = "Taken, as by every command, but not used: a simulation touches no cluster."
 _Kubeconfig = Annotated[Path | None, typer.Option(metavar="FILE", help=_UNUSED)]
 _Context = Annotated[str | None, typer.Option(metavar="NAME", help=_UNUSED)]
-_Output = Annotated[Output, typer.Option("--output", "-o", help="How to show the outcome.")]
+_Output = Annotated[Format, typer.Option("--output", "-o", help="How to show the outcome.")]
 _Config = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Settings, as for muster run --config.")
 ]
@@ -55,7 +54,7 @@ def pack(
     ] = None,
     config: _Config = None,
     changes: _Changes = None,
-    output: _Output = Output.TABLE,
+    output: _Output = Format.TABLE,
     kubeconfig: _Kubeconfig = None,
     context: _Context = None,
 ) -> None:
@@ -76,13 +75,13 @@ def pack(
         if placements:
             check_output("--placements", placements, (nodes, pods, config, kubeconfig))
         if absent := packing.absent_models(cluster, offered):
-            typer.echo(f"Pods name models that no node has: {listed(absent)}.", err=True)
+            tell(f"Pods name models that no node has: {listed(absent)}.")
         (placed,) = run_all([partial(packing.pack, cluster, offered, settings)], len(offered), 1)
         if placements:
             placements.write_text(pack_report.as_csv(placed), encoding="utf-8")
     summary = pack_report.summarise(cluster, placed)
-    if output is Output.JSON:
-        typer.echo(json.dumps(summary, indent=2))
+    if output is Format.JSON:
+        print_json(summary)
     else:
         Console().print(pack_report.for_terminal(summary))
 
@@ -175,7 +174,7 @@ def replay(
     processes: Annotated[
         int | None, typer.Option(min=1, metavar="COUNT", help="Default: one a core.")
     ] = None,
-    output: _Output = Output.TABLE,
+    output: _Output = Format.TABLE,
     kubeconfig: _Kubeconfig = None,
     context: _Context = None,
 ) -> None:
@@ -238,11 +237,11 @@ def _refuse(invocation: typer.Context, options: tuple[str, ...], why: str) -> No
             raise InputError(f"{parameter.opts[0]} {why}")
 
 
-def _show(report: dict[str, Any], output: Output, tables: Callable[[dict[str, Any]], Any]) -> None:
+def _show(report: dict[str, Any], output: Format, tables: Callable[[dict[str, Any]], Any]) -> None:
     from rich.console import Console
 
-    if output is Output.JSON:
-        typer.echo(json.dumps(report, indent=2))
+    if output is Format.JSON:
+        print_json(report)
     else:
         Console().print(tables(report))
 
@@ -259,10 +258,9 @@ def _load_page() -> Callable[[dict[str, Any]], str]:
 
 @contextmanager
 def _exit_status(command: str) -> Iterator[None]:
-    from muster.terminal import printable
 
     try:
         yield
     except (InputError, SimulationError, OSError) as error:
-        typer.echo(printable(f"muster simulate {command}: {error}"), err=True)
+        tell(f"muster simulate {command}: {error}")
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILURE) from None

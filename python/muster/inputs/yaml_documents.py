@@ -9,7 +9,7 @@ import yaml
 
 from muster.inputs import InputError, limits
 from muster.inputs.json_values import number
-from muster.inputs.limits import DocumentLimits
+from muster.inputs.limits import DocumentLimits, Limit
 
 _TAG = "tag:yaml.org,2002:"
 _FIELDS_OF_TEXT = {"name", "namespace", "labels", "annotations", "matchLabels", "nodeSelector"}
@@ -135,8 +135,7 @@ def _invalid(origin: object, line: int, problem: str, column: str = "") -> YamlE
     return error
 
 
-@dataclass(slots=True)
-class _Extent:
+class _Extent(NamedTuple):
     values: int = 1
     characters: int = 0
     levels: int = 0
@@ -146,40 +145,50 @@ _ENDLESS = _Extent(levels=limits.NESTING.most + 1)
 """What an alias stands for inside the very thing that it names."""
 
 
+@dataclass(slots=True)
+class _Unclosed:
+    anchor: str | None
+    values_before: int
+    characters_before: int
+    levels_within: int = 0
+
+
 def _measure(text: str, origin: object, within: DocumentLimits) -> None:
     """Builds nothing. Deep nesting would overflow libyaml's stack, and aliases can multiply."""
     within.size.check(len(text), origin)
     anchors: dict[str | None, _Extent] = {}
-    unclosed: list[tuple[str | None, _Extent]] = [(None, _Extent())]
+    path = [_Unclosed(None, 0, 0)]
     values = characters = 0
+
+    def check(limit: Limit, amount: int, event: Any) -> None:
+        if amount > limit.most:
+            raise limit.refusal(f"{origin}, line {event.start_mark.line + 1}")
+
     for event in yaml.parse(text, yaml.CSafeLoader):
         if isinstance(event, yaml.ScalarEvent):
-            part = anchors[event.anchor] = _Extent(characters=len(event.value))
-        elif isinstance(event, yaml.AliasEvent):
-            part = anchors.get(event.anchor, _Extent())
+            values, characters = values + 1, characters + len(event.value)
+            if event.anchor:
+                anchors[event.anchor] = _Extent(characters=len(event.value))
         elif isinstance(event, _OPENINGS):
+            check(limits.NESTING, len(path), event)
+            path.append(_Unclosed(event.anchor, values, characters))
             anchors[event.anchor] = _ENDLESS
-            unclosed.append((event.anchor, _Extent(-values, -characters)))
-            part = _Extent()
+            values += 1
         elif isinstance(event, _ENDS):
-            anchor, whole = unclosed.pop()
-            anchors[anchor] = _Extent(
-                values + whole.values, characters + whole.characters, whole.levels + 1
-            )
-            part = _Extent(values=0, levels=whole.levels + 1)
-        else:
-            continue
-        values, characters = values + part.values, characters + part.characters
-        _, around = unclosed[-1]
-        around.levels = max(around.levels, part.levels)
-        for limit, amount in (
-            (limits.NESTING, len(unclosed) - 1 + part.levels),
-            (within.values, values),
-            (within.size, characters),
-        ):
-            if amount > limit.most:
-                mark: Any = event.start_mark
-                raise limit.refusal(f"{origin}, line {mark.line + 1}")
+            whole = path.pop()
+            levels = whole.levels_within + 1
+            path[-1].levels_within = max(path[-1].levels_within, levels)
+            if whole.anchor:
+                anchors[whole.anchor] = _Extent(
+                    values - whole.values_before, characters - whole.characters_before, levels
+                )
+        elif isinstance(event, yaml.AliasEvent):
+            named = anchors.get(event.anchor, _Extent())
+            values, characters = values + named.values, characters + named.characters
+            path[-1].levels_within = max(path[-1].levels_within, named.levels)
+            check(limits.NESTING, len(path) - 1 + named.levels, event)
+            check(within.size, characters, event)
+        check(within.values, values, event)
 
 
 def _mappings_in(root: yaml.Node) -> Iterator[yaml.MappingNode]:
