@@ -224,6 +224,7 @@ def test_any_date_is_read_or_refused(file, date):
 @given(st.lists(st.sampled_from([0, 0, 7, 10**17]), min_size=24, max_size=24))
 def test_a_days_hours_read_back(hours):
     assert unpack(pack(hours)) == hours
+    assert unpack(" ".join(map(str, hours)) + " 1x99" * 1000) == hours
 
 
 @fuzz(30)

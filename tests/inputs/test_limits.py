@@ -172,8 +172,8 @@ def test_an_option_past_a_limit_is_refused(muster, options, place, limit):
 
 
 def test_a_chain_of_queues_past_the_limit_is_refused(muster):
-    chain = [queue("q0"), *(queue(f"q{n + 1}", parent=f"q{n}") for n in range(2000))]
-    assert_refused(muster(WITH_MANIFESTS, stream(chain)), "queue q", limits.QUEUE_DEPTH)
+    chain = [queue("q0"), *(queue(f"q{n + 1}", parent=f"q{n}") for n in range(16))]
+    assert_refused(muster(WITH_MANIFESTS, stream(chain)), "queue q16", limits.QUEUE_DEPTH)
 
 
 def test_a_backlog_past_the_limit_ends_the_replay(tmp_path, monkeypatch):

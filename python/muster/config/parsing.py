@@ -58,8 +58,13 @@ def parse_settings(source: str | bytes) -> Settings:
     if len(documents) > 1:
         complaint = f"line {documents[1].line} begins another; settings are a single document"
         raise SettingsError([Problem(WHOLE_FILE, complaint)])
+    return settings_from(documents[0].value if documents else {})
+
+
+def settings_from(document: object) -> Settings:
+    """For what has been parsed already. Raises `SettingsError`."""
     try:
-        return Settings.model_validate(documents[0].value if documents else {})
+        return Settings.model_validate(document)
     except ValidationError as error:
         raise SettingsError(list(map(problem_of, error.errors()[:_MOST_PROBLEMS]))) from None
 

@@ -172,6 +172,8 @@ def quote(value: object) -> str:
         return json.dumps(value if len(value) <= 80 else f"{value[:77]}...")
     if isinstance(value, dict):
         return "a mapping"
+    if isinstance(value, bool | int | float):
+        return json.dumps(value)[:80]
     return "a list" if isinstance(value, list) else "an empty value"
 
 

@@ -1,10 +1,10 @@
 """Changes to the settings of a simulation, written as `KEY=VALUE`."""
 
-import json
 from collections.abc import Iterable
 from typing import Any
 
-from muster.config import Settings, SettingsError, parse_settings
+from muster.config import Settings, SettingsError
+from muster.config.parsing import settings_from
 from muster.config.values import quote
 from muster.inputs import InputError, limits
 from muster.inputs.yaml_documents import YamlError, yaml_documents
@@ -15,7 +15,7 @@ def altered(settings: Settings, changes: Iterable[str]) -> Settings:
         document = settings.model_dump(by_alias=True)
         assign(document, change)
         try:
-            settings = parse_settings(json.dumps(document, ensure_ascii=False))
+            settings = settings_from(document)
         except SettingsError as error:
             raise InputError(f"cannot set {quote(change)}: {error}") from error
     return settings

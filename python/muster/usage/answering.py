@@ -14,8 +14,9 @@ from muster import _native
 from muster.cluster.client import Client
 from muster.config import Pool
 from muster.config.values import hint, quote
+from muster.objects import Object
 from muster.usage.books import CHECKPOINT_EVERY, Books
-from muster.usage.day import FOLDED, Day, Key, Object
+from muster.usage.day import FOLDED, Day, Key
 from muster.usage.question import NO_SNAPSHOT, Question, Refusal
 from muster.usage.recorder import Recorder
 from muster.usage.report import add_up

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 
-from muster.usage.day import NAMES, PARTS, Day, Key, Object, key_of
+from muster.objects import Object
+from muster.usage.day import NAMES, PARTS, Day, Key, key_of
 from muster.usage.times import DAY, HOUR, MINUTE, SECOND
 
 CHECKPOINT_EVERY = 5 * MINUTE

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from itertools import groupby
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
+from muster.objects import Object
 from muster.usage.times import date_of, day_of, millis, stamp
 
-Object: TypeAlias = dict[str, Any]
 Key: TypeAlias = tuple[str, str, str, str]
 """The values of `NAMES`."""
 

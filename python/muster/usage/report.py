@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 
-from muster.usage.day import NAMES, PARTS, Day, Key, Object, unpack
+from muster.objects import Object
+from muster.usage.day import NAMES, PARTS, Day, Key, unpack
 from muster.usage.question import Every, Refusal
 from muster.usage.times import DAY, HOUR, date_of, day_of, stamp
 

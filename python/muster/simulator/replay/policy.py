@@ -9,7 +9,7 @@ from muster.config import Settings
 from muster.config.values import quote
 from muster.inputs import InputError
 from muster.objects import Object
-from muster.simulator.replay.manifest_files import queue_spec, read_manifests
+from muster.simulator.replay.declared import queue_spec, read_manifests
 from muster.simulator.settings import altered, assign
 
 MUSTER, FIFO, SKIP_AHEAD = "muster", "fifo", "skip-ahead"

@@ -13,7 +13,7 @@ from muster.objects import Object, Objects, manifests
 from muster.simulator.api_server import GRACE_SECONDS
 from muster.simulator.packing import gpus_on
 from muster.simulator.replay import queue_tree
-from muster.simulator.replay.manifest_files import Declared, read_manifests
+from muster.simulator.replay.declared import Declared, read_manifests
 from muster.simulator.replay.policy import MUSTER, Policy
 from muster.simulator.replay.time_limits import NONE, with_time_limits
 from muster.simulator.sheet import listed, span
