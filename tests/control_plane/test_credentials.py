@@ -1,7 +1,9 @@
 import base64
 import json
+import os
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 
 import anyio
 import pytest
@@ -165,9 +167,13 @@ EXEC = {"apiVersion": "client.authentication.k8s.io/v1"}
         ({**SERVER, "certificate-authority-data": "AAAA"}, {}, "certificate or key"),
         (SERVER, {"tokenFile": "absent-token"}, "absent-token"),
         (SERVER, {"token": "two\nlines"}, "line break"),
+        (SERVER, {"auth-provider": {"name": "gcp"}}, "gcp is not supported"),
         (SERVER, {"token": "t", "as": "someone"}, "impersonates"),
-        (SERVER, {"exec": {**EXEC, "command": "/absent/plugin"}}, "plugin"),
-        (SERVER, {"exec": {**EXEC, "command": "false"}}, "process returned 1"),
+        (SERVER, {"exec": {**EXEC, "command": "/absent/plugin"}}, "plugin .* cannot be run"),
+        (SERVER, {"exec": {**EXEC, "command": "absent", "installHint": "try apt"}}, "try apt"),
+        (SERVER, {"exec": {**EXEC, "command": "true"}}, "did not print an ExecCredential"),
+        (SERVER, {"exec": {**EXEC, "command": "true", "interactiveMode": "Always"}}, "terminal"),
+        (SERVER, {"exec": {**EXEC, "command": "false"}}, "plugin ended with status 1"),
     ],
 )
 async def test_a_bad_entry_is_named(write_kubeconfig, cluster, user, said):
@@ -192,6 +198,85 @@ async def test_a_bad_file_is_described_without_quoting_it(tmp_path, text, said):
     with pytest.raises(CredentialsError, match=said) as refusal:
         await CredentialSource(tmp_path / "kubeconfig").load()
     assert "hush" not in str(refusal.value)
+
+
+@pytest.fixture
+def script(tmp_path):
+    """A kubeconfig user whose plugin is a shell script beside the kubeconfig."""
+
+    def script(text, status=None, **fields):
+        printed = json.dumps({**EXEC, "kind": "ExecCredential", "status": status or {"token": "t"}})
+        (tmp_path / "plugin").write_text(f"#!/bin/sh\n{text}\ncat <<'END'\n{printed}\nEND\n")
+        (tmp_path / "plugin").chmod(0o755)
+        return {"exec": {**EXEC, "command": "./plugin", **fields}}
+
+    return script
+
+
+async def test_a_plugin_is_found_beside_its_kubeconfig_and_told_of_the_cluster(
+    cluster, write_kubeconfig, script, tmp_path
+):
+    told = tmp_path / "told"
+    user = script(f'echo "$KUBERNETES_EXEC_INFO" > {told}', provideClusterInfo=True)
+    extension = {"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}
+    kubeconfig = write_kubeconfig(cluster | {"extensions": [extension]}, user)
+    assert (await CredentialSource(kubeconfig).load()).authorization == "Bearer t"
+    spec = json.loads(told.read_text())["spec"]
+    authority = base64.b64decode(spec["cluster"].pop("certificate-authority-data"))
+    assert authority.startswith(b"-----BEGIN CERTIFICATE")
+    described = {"server": cluster["server"], "config": {"audience": "a"}}
+    assert spec == {"interactive": False, "cluster": described}
+
+
+async def test_a_plugin_may_say_more_than_a_pipe_holds(write_kubeconfig, script):
+    user = script("head -c 1000000 /dev/zero >&2")
+    assert (await CredentialSource(write_kubeconfig(SERVER, user)).load()).authorization
+
+
+async def test_a_plugin_that_hangs_is_ended(write_kubeconfig, script, tmp_path, monkeypatch):
+    monkeypatch.setattr("muster.cluster.plugin.ANSWER_SECONDS", 1)
+    user = script(f"echo $$ > {tmp_path / 'pid'}; exec sleep 600")
+    with pytest.raises(CredentialsError, match="no answer in 1 s"):
+        await CredentialSource(write_kubeconfig(SERVER, user)).load()
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+async def test_a_plugins_certificate_is_renewed_before_it_expires(plane, write_kubeconfig, script):
+    status = {
+        "clientCertificateData": plane.authority.read_text(),
+        "clientKeyData": plane.key.read_text(),
+        "expirationTimestamp": (datetime.now(UTC) + timedelta(hours=1)).isoformat(),
+    }
+    loaded = await CredentialSource(write_kubeconfig(SERVER, script("", status))).load()
+    assert 3000 < loaded.reload_after < 3600
+
+
+async def test_a_token_file_goes_before_a_token_and_both_before_a_plugin(
+    write_kubeconfig, script, tmp_path
+):
+    async def chosen(user):
+        return (await CredentialSource(write_kubeconfig(SERVER, user)).load()).authorization
+
+    (tmp_path / "token").write_text("filed")
+    assert await chosen({"token": "written", "tokenFile": "token"}) == "Bearer filed"
+    assert await chosen({"token": "written", "tokenFile": "absent"}) == "Bearer written"
+    assert await chosen({"token": "written", **script("exit 1")}) == "Bearer written"
+
+
+async def test_an_oidc_token_is_used_until_it_expires_and_never_renewed(write_kubeconfig, proxy):
+    async def load(expiry):
+        claims = json.dumps({"exp": expiry, "name": "???>>>"}).encode()
+        token = f"head.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.signature"
+        config = {"id-token": token, "refresh-token": "r", "idp-issuer-url": proxy.url}
+        user = {"auth-provider": {"name": "oidc", "config": config}}
+        loaded = await CredentialSource(write_kubeconfig(SERVER, user)).load()
+        return loaded.authorization == f"Bearer {token}"
+
+    assert await load(10**10)
+    with pytest.raises(CredentialsError, match="any kubectl command renews it"):
+        await load(1)
+    assert not proxy.seen("")
 
 
 def test_the_library_is_loaded_without_its_generated_models_and_can_still_be_imported_whole():

@@ -1,19 +1,22 @@
 """Where the API server is and how to prove who we are, from a kubeconfig or from inside a pod.
 
-kubernetes-asyncio parses kubeconfigs and runs their plugins. Its loaders read a token once and keep
-a plugin's answer even after the server has refused it, so each `load` starts from a new loader.
+kubernetes-asyncio parses kubeconfigs. Its loaders read a token only once, so each `load` starts
+from a new one.
 """
 
+import base64
 import functools
+import json
 import logging
+import math
 import os
 import ssl
+import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol
 
-import anyio
 import yaml
 from yarl import URL
 
@@ -23,10 +26,10 @@ from muster.cluster.kube_library import (
     KubeConfigMerger,
     load_incluster_config,
 )
+from muster.cluster.plugin import Entry, PluginError, run_plugin
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 RELOAD_SECONDS = 60.0
-PLUGIN_SECONDS = 60.0
 
 
 class CredentialsError(Exception):
@@ -63,8 +66,7 @@ class CredentialSource:
         # The library logs what it then raises, and would say it in a format of its own.
         logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
         try:
-            with anyio.fail_after(PLUGIN_SECONDS):
-                return await self._from_kubeconfig() if self._paths else _from_pod()
+            return await self._from_kubeconfig() if self._paths else _from_pod()
         except Exception as error:
             # The library validates little: a malformed file can raise nearly anything.
             origin = f"kubeconfig {self._paths}" if self._paths else f"{SERVICE_ACCOUNT}"
@@ -76,19 +78,54 @@ class CredentialSource:
             raise CredentialsError("no such file; name one with --kubeconfig or $KUBECONFIG")
         # Fixed at the first load, so that `kubectl config use-context` cannot move us.
         self._context = self._context or _current_context(merger.config_files)
-        user, namespace = _read_context(self._context, merger.config_files)
+        context, user, cluster = _read_context(self._context, merger.config_files)
+        # The loader shares these entries, and so finds the user as this leaves it.
+        reload_after = await _settle_user(user, cluster)
 
         loader = KubeConfigLoader(merger.config, self._context, config_base_path=None)
         configuration = Configuration(host="")
         await loader.load_and_set(configuration)
-
-        reload_after = RELOAD_SECONDS
-        if expiry := getattr(loader, "exec_plugin_expiry", None):
-            left = (expiry - datetime.now(UTC)).total_seconds()
-            reload_after = max(left - RELOAD_SECONDS, left / 2, 1.0)
-        elif "exec" in user:
-            reload_after = float("inf")  # Such a credential is good until the server refuses it.
+        namespace = str(context.get("namespace") or "default")
         return replace(_credentials(configuration, reload_after), namespace=namespace)
+
+
+async def _settle_user(user: Entry, cluster: Entry) -> float:
+    """Leave the user the one way to log in that kubectl would take. Returns `reload_after`."""
+    fields = user.fields
+    if provider := fields.pop("auth-provider", None):
+        fields["token"] = _id_token(provider)
+    if fields.get("tokenFile") and (user.folder / fields["tokenFile"]).exists():
+        fields.pop("token", None)
+    if not fields.get("exec") or fields.get("token") or fields.get("tokenFile"):
+        fields.pop("exec", None)
+        return RELOAD_SECONDS
+    issued = await run_plugin(user, cluster)
+    del fields["exec"]
+    fields.update(issued.fields)
+    if issued.expiry is None:
+        return math.inf  # Such a credential is good until the server refuses it.
+    left = (issued.expiry - datetime.now(UTC)).total_seconds()
+    return max(left - RELOAD_SECONDS, left / 2, 1.0)
+
+
+def _id_token(provider: dict[str, Any]) -> str:
+    """Renewal is left to kubectl.
+
+    The library would send the refresh token without checking the issuer's certificate, and not save
+    the one that replaces it.
+    """
+    if provider["name"] != "oidc":
+        raise CredentialsError(f"auth-provider {provider['name']} is not supported; use `exec`")
+    token = str((provider.get("config") or {}).get("id-token", ""))
+    try:
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        if claims["exp"] > time.time():
+            return token
+    except (IndexError, ValueError, KeyError, TypeError):
+        pass
+    raise CredentialsError(
+        "its OIDC id-token is missing or has expired; any kubectl command renews it"
+    )
 
 
 def _from_pod() -> Credentials:
@@ -112,24 +149,30 @@ def _current_context(files: dict[str, Any]) -> str:
     raise CredentialsError("it has no current-context; choose one with --context")
 
 
-def _read_context(context: str, files: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    """Its user and namespace, refusing what the library would turn into another identity."""
+def _read_context(name: str, files: dict[str, Any]) -> tuple[dict[str, Any], Entry, Entry]:
+    """With its user and cluster, refusing what the library would turn into another identity."""
 
-    def named(kind: str) -> dict[str, Any]:
-        entries = [entry for file in files.values() for entry in file.get(f"{kind}s") or []]
-        return {entry["name"]: entry.get(kind) or {} for entry in reversed(entries)}
+    def named(kind: str) -> dict[str, Entry]:
+        entries = [
+            (path, each) for path, file in files.items() for each in file.get(f"{kind}s") or []
+        ]
+        return {
+            each["name"]: Entry(each.get(kind) or {}, Path(path).absolute().parent)
+            for path, each in reversed(entries)
+        }
 
-    contexts, users = named("context"), named("user")
-    if context not in contexts:
+    contexts, users, absent = named("context"), named("user"), Entry({}, Path())
+    if name not in contexts:
         known = ", ".join(sorted(contexts)) or "none"
-        raise CredentialsError(f'context "{context}" not found; it has: {known}')
-    name = contexts[context].get("user")
-    if name and name not in users:
-        raise CredentialsError(f'context "{context}" names user "{name}", which is not defined')
-    user: dict[str, Any] = users.get(name, {})
-    if user.get("as"):
-        raise CredentialsError(f'user "{name}" impersonates with `as`, which is not supported')
-    return user, str(contexts[context].get("namespace") or "default")
+        raise CredentialsError(f'context "{name}" not found; it has: {known}')
+    context = contexts[name].fields
+    who = context.get("user", "")
+    if who and who not in users:
+        raise CredentialsError(f'context "{name}" names user "{who}", which is not defined')
+    user = users.get(who, absent)
+    if user.fields.get("as"):
+        raise CredentialsError(f'user "{who}" impersonates with `as`, which is not supported')
+    return context, user, named("cluster").get(context.get("cluster", ""), absent)
 
 
 def _credentials(configuration: Configuration, reload_after: float) -> Credentials:
@@ -184,12 +227,10 @@ def _cause(error: Exception) -> str:
         case yaml.MarkedYAMLError(problem_mark=mark) if mark:
             # Not the error's own text, which may quote a line that holds a token.
             return f"line {mark.line + 1} is not valid YAML: {error.problem}"
-        case TimeoutError():
-            return f"its credential plugin gave no answer in {PLUGIN_SECONDS:.0f} s"
+        case PluginError():
+            return f"its credential plugin {error}"
         case ssl.SSLError():
             return f"a certificate or key in it cannot be read ({error.reason or 'not PEM'})"
-        case FileNotFoundError(filename=None):
-            return "its credential plugin is not installed; check the user's exec.command"
         case TypeError() | AttributeError() | KeyError() | AssertionError():
             return "not a kubeconfig; expected lists of named clusters, users and contexts"
         case _:
