@@ -8,8 +8,8 @@ from structlog.testing import capture_logs
 from muster.cluster import discovery, watch
 from muster.cluster.discovery import Discovery
 from muster.cluster.watch import Source, Watch
+from muster.objects.manifests import node
 from muster.sandbox.faulty_proxy import altered, answer, go_silent, hang_up
-from muster.sandbox.manifests import node
 
 pytestmark = pytest.mark.anyio
 
@@ -176,6 +176,17 @@ async def test_a_version_that_the_server_has_forgotten_lists_afresh(mirrored, pr
             await until(lambda: len(mirror.history) == 4)
     assert "too old resource version" in lines[0]["cause"]
     assert mirror.history == ["stale", "synced", "stale", "synced"]
+
+
+async def test_a_server_that_is_back_from_a_backup_is_listed_afresh(api, mirrored, proxy, until):
+    before_the_restore = {"items": [node("lost")], "metadata": {"resourceVersion": str(10**12)}}
+    proxy.on(LIST, answer(200, json.dumps(before_the_restore)), times=1)
+    proxy.on(WATCH, hang_up, times=2)
+    with capture_logs() as lines:
+        async with mirrored() as mirror:
+            api.create(node("new"))
+            await until(lambda: list(mirror.objects) == ["new"])
+    assert "Too large resource version" in lines[-1]["cause"]
 
 
 async def test_a_silent_connection_is_given_up(mirrored, proxy, until, monkeypatch):

@@ -91,9 +91,6 @@ class Client:
             else:
                 return response
 
-    async def request_patiently(self, method: str, path: str, body: bytes = b"") -> Response:
-        return await self.request(method, path, body)
-
     async def send(
         self,
         method: str,

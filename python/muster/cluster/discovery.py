@@ -36,14 +36,16 @@ class Discovery:
 
     async def run(self) -> None:
         while True:
-            response = await self._client.request("GET", "/apis", seconds=ANSWER_SECONDS)
+            response = await self._client.request(
+                "GET", "/apis", seconds=ANSWER_SECONDS, patient=False
+            )
             if not (response.ok and self._first_look.is_set()):
                 count_request("discovery", response.status)
             self._read(response)
             self._on_look(response)
             looked, self._next_look = self._next_look, anyio.Event()
             looked.set()
-            await anyio.sleep(POLL_SECONDS)
+            await anyio.sleep(max(POLL_SECONDS, response.retry_after))
 
     async def may_serve(self, path: str) -> bool:
         """Whether the group and version of this collection are served. Its kind may not be."""

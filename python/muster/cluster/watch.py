@@ -180,12 +180,29 @@ class Watch:
             logger.debug(event)
 
     async def _follow(self) -> NoReturn:
+        was_away = False
         while True:
             try:
+                if was_away:
+                    await self._check_version()
+                    was_away = False
                 await self._watch_once()
                 RESTARTS.labels(self._source.kind, "closed").inc()
             except ApiError as error:
+                was_away |= error.response.status == NO_ANSWER or error.response.status >= 500
                 await self._watch_failed(error)
+
+    async def _check_version(self) -> None:
+        """A server that is back from a backup may not have reached the last version seen.
+
+        A watch from that version would not fail, but show nothing until it has. A list fails.
+        """
+        query = {"resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"}
+        path = self._path(query | {"limit": "1"})
+        response = await self._client.request("GET", path, seconds=OVERDUE_SECONDS, patient=False)
+        count_request("list", response.status)
+        if not response.ok:
+            raise ApiError(response)
 
     async def _watch_failed(self, error: ApiError) -> None:
         response, now = error.response, time.monotonic()
