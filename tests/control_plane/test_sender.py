@@ -1,4 +1,5 @@
 import threading
+import time
 from contextlib import asynccontextmanager
 
 import anyio
@@ -8,8 +9,8 @@ from muster.cluster import sender as sending
 from muster.cluster.client import JSON
 from muster.cluster.response import NO_ANSWER
 from muster.cluster.sender import Sender
+from muster.objects.manifests import pod
 from muster.sandbox.faulty_proxy import answer, held_until, lose_reply
-from muster.sandbox.manifests import pod
 
 pytestmark = pytest.mark.anyio
 
@@ -127,9 +128,30 @@ async def test_draining_waits_for_what_was_sent_and_sends_no_more(api, running, 
         await until(lambda: proxy.seen("pods/a"))
         sender.submit([request(2, "DELETE", "b")])
         with anyio.CancelScope(deadline=anyio.current_time() + 0.1) as early:
-            await sender.drain()
+            await sender.drain(margin=600)
         released.set()
-        await sender.drain()
+        await sender.drain(margin=600)
     assert early.cancelled_caught
     assert not api.find("Pod", "a")
     assert not proxy.seen("pods/b")
+
+
+@pytest.mark.parametrize("fault", [lose_reply, answer(504)])
+async def test_draining_leaves_a_write_of_unknown_outcome_time_to_land(running, proxy, fault):
+    proxy.on("pods/a", fault)
+    async with running() as (sender, replies):
+        sender.submit([request(1, "DELETE", "a")])
+        await replies(1)
+        await sender.drain(margin=0.3)
+    assert time.monotonic() >= proxy.seen("pods/a")[0].at + 0.25
+
+
+async def test_a_503_pauses_all_sending_but_is_not_sent_again(running, proxy):
+    proxy.on("pods/a", answer(503, headers={"Retry-After": "1"}))
+    async with running() as (sender, replies):
+        sender.submit([request(1, "DELETE", "a")])
+        assert (await replies(1))[1][0] == 503
+        sender.submit([request(2, "GET", "b")])
+        await replies(1)
+    refused, later = proxy.seen("pods/")
+    assert later.at >= refused.at + 1

@@ -7,6 +7,7 @@ so it uses lasting workers and asyncio's own queue.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from prometheus_client import Counter
 
 from muster.cluster.client import Client
 from muster.cluster.finalizer import add_as_protobuf
-from muster.cluster.response import NOT_SENT, Response
+from muster.cluster.response import NO_ANSWER, NOT_SENT, Response
 from muster.cluster.tally import count_request
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 THROTTLED = Counter(
-    "muster_api_throttled_seconds_total", "Time for which sending was paused by a 429"
+    "muster_api_throttled_seconds_total", "Time for which the API server had sending paused"
 )
 
 MOST_THROTTLED_TRIES = 10
@@ -53,6 +54,7 @@ class Sender:
         self._on_the_wire = 0
         self._paused_until = 0.0
         self._closed = False
+        self._unknown_at = -math.inf
 
     def room(self, concurrency: int) -> int:
         """How many more requests may be submitted. A reply always follows a time with none."""
@@ -72,11 +74,15 @@ class Sender:
         replies, self._replies = self._replies, []
         return replies
 
-    async def drain(self) -> None:
-        """Send nothing more, and wait for the answers to what has been sent."""
+    async def drain(self, margin: float) -> None:
+        """Send nothing more, and wait for the answers to what has been sent.
+
+        A write whose answer did not tell its outcome is left `margin` seconds to land.
+        """
         self._closed = True
         while self._on_the_wire:  # noqa: ASYNC110 (an event would cost every request something)
             await anyio.sleep(0.01)
+        await anyio.sleep(max(self._unknown_at + margin - time.monotonic(), 0))
 
     async def _work(self) -> None:
         while True:
@@ -101,6 +107,9 @@ class Sender:
             response = await self._client.send(method, path, body, content_type, self._may_send)
             self._on_the_wire -= 1
             count_request(purpose, response.status)
+            if response.status == NO_ANSWER or response.status >= 500:
+                self._note_failure(method, response)
+                return response
             if response.status == 429 and (throttled := throttled + 1) < MOST_THROTTLED_TRIES:
                 self._pause(response)
             elif response.status == 401 and not reloaded:
@@ -113,6 +122,13 @@ class Sender:
                 return response
             else:
                 return response
+
+    def _note_failure(self, method: str, response: Response) -> None:
+        if method != "GET" and response is not NOT_SENT:
+            self._unknown_at = time.monotonic()
+        # The server as a whole is starting or overloaded. Another 5xx is about the one request.
+        if response.status == 503 and response.retry_after:
+            self._pause(response)
 
     def _pause(self, response: Response) -> None:
         now, seconds = time.monotonic(), response.retry_after or 1

@@ -36,6 +36,7 @@ class Replica:
         self._client = client
         self._namespace = namespace
         self._lease = Lease(client, namespace, self.identity, election) if election else None
+        self._margin = (election or Timing()).margin
         self._settings = Settings()
         self._configured = anyio.Event()
         self._term: Term | None = None
@@ -70,7 +71,7 @@ class Replica:
             await stop.wait()
             with anyio.move_on_after(DRAIN_SECONDS) as draining:
                 if self._term:
-                    await self._term.drain()
+                    await self._term.drain(self._margin)
             tasks.cancel_scope.cancel()
         if draining.cancelled_caught:
             # Running out the lease gives those writes time to land before the next leader lists.
@@ -130,11 +131,11 @@ class Replica:
                 await self._term_outdated.wait()
                 log.info("takeOver or owners changed; listing everything afresh")
                 with anyio.move_on_after(DRAIN_SECONDS) as draining:
-                    await self._term.drain()
+                    await self._term.drain(self._margin)
                 tasks.cancel_scope.cancel()
             if draining.cancelled_caught:
                 log.warning("gave up on unanswered writes; leaving them time to land")
-                await anyio.sleep(Timing().margin)
+                await anyio.sleep(self._margin)
 
     def _new_engine(self) -> _native.Engine:
         return _native.Engine(self._namespace, self.identity, self.pool.name)

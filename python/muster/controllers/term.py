@@ -61,10 +61,10 @@ class Term:
         self._concurrency = settings.api.concurrency
         self._stirred.set()
 
-    async def drain(self) -> None:
+    async def drain(self, margin: float) -> None:
         """Decide and send nothing more, wait for the writes in flight, and store the usage."""
         self._draining = True
-        await self._sender.drain()
+        await self._sender.drain(margin)
         await self.recorder.close()
 
     def unsynced(self) -> list[str]:
