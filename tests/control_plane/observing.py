@@ -2,7 +2,7 @@
 
 import json
 
-from muster.sandbox.pods import node_of, waiting_reason
+from muster.objects.pods import node_of, waiting_reason
 
 
 def logged(muster, event):

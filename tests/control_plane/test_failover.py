@@ -4,12 +4,13 @@ import threading
 
 import pytest
 from observing import logged, wait_for_bind, wait_for_log, wait_for_reason, wait_for_state
+from sizes import size
 
 from muster.cluster.watch import FIRST_PAGE
+from muster.objects.manifests import node, pod, pods
+from muster.objects.pods import node_of, shared_cards
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.faulty_proxy import held_until
-from muster.sandbox.manifests import node, pod, pods
-from muster.sandbox.pods import node_of, shared_cards
 
 RENEWALS = "^PUT .*/leases/muster$"
 
@@ -40,7 +41,7 @@ def test_a_new_leader_does_not_hand_out_used_cards(api, kubelet, start_muster, s
     if successor == "cold start":
         # These put the waiting pod on an earlier page than the ones that fill the cards.
         gone = {"nodeName": "elsewhere", "schedulerName": "default-scheduler"}
-        api.create_all(pods("more", 2 * FIRST_PAGE, **gone))
+        api.create_all(pods("more", size(2 * FIRST_PAGE, 2000), **gone))
         api.delete("Lease", "muster", NAMESPACE)
         muster = start_muster()
     else:

@@ -6,10 +6,10 @@ import threading
 import pytest
 from observing import logged, wait_for_bind, wait_for_log, wait_for_state
 
+from muster.objects.manifests import node, pod
+from muster.objects.pods import node_of
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.faulty_proxy import answer, held_until
-from muster.sandbox.manifests import node, pod
-from muster.sandbox.pods import node_of
 from muster.sandbox.polling import wait_for
 
 CRD = "CustomResourceDefinition"

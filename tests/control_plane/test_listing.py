@@ -4,8 +4,8 @@ import pytest
 
 from muster.cluster import listing
 from muster.cluster.client import ApiError
+from muster.objects.manifests import node
 from muster.sandbox.faulty_proxy import answer
-from muster.sandbox.manifests import node
 
 pytestmark = pytest.mark.anyio
 

@@ -1,8 +1,8 @@
 from observing import logged, wait_for_bind, wait_for_log
 
 from muster.controllers.settings import LAST_GOOD
+from muster.objects.manifests import node, pod
 from muster.sandbox.control_plane import NAMESPACE
-from muster.sandbox.manifests import node, pod
 
 SPREAD = "placement: {strategy: spread}"
 BAD = "placement: {strategy: pack}\ngangs: {brokenTimeout: soon}"

@@ -5,9 +5,9 @@ import pytest
 from observing import logged, wait_for_bind, wait_for_log, wait_for_reason, wait_for_state
 from prometheus_client.parser import text_string_to_metric_families
 
+from muster.objects.manifests import gang, node, pod, pods, queue
 from muster.sandbox.api import ApiError
 from muster.sandbox.faulty_proxy import answer, hang_up, held_until, lose_reply
-from muster.sandbox.manifests import gang, node, pod, pods, queue
 from muster.sandbox.polling import wait_for
 
 RENEWALS = "^PUT .*/leases/muster$"

@@ -1,29 +1,24 @@
 """`muster run`: reads the arguments, and turns how the scheduler ended into an exit status."""
 
 import os
-import re
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from muster.cli.options import Context, Kubeconfig
-
-if TYPE_CHECKING:
-    from muster.config import Pool, Settings
-
-BAD_INPUT = 2
-FAILURE = 1
+from muster.cli.exits import BAD_INPUT, FAILURE, fail
+from muster.cli.options import USUAL_NAMESPACE, Context, Kubeconfig
+from muster.cli.values import check_namespace, read_address, read_pool, read_settings
 
 
 def run(
     namespace: Annotated[
         str,
         typer.Option("--namespace", "-n", help="Where the settings, lease and holder pods live."),
-    ] = "muster-system",
+    ] = USUAL_NAMESPACE,
     pool: Annotated[
         str,
         typer.Option(
@@ -134,39 +129,3 @@ def exit_statuses() -> Iterator[None]:
     except BaseException:  # A panic in the engine is not an Exception.
         structlog.get_logger().critical("stopped by a fault in Muster", exc_info=True)
         raise typer.Exit(FAILURE) from None
-
-
-def check_namespace(namespace: str, option: str = "--namespace") -> None:
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
-        fail(BAD_INPUT, f"{option} {namespace!r}: use lower-case letters, digits and '-'")
-
-
-def read_address(option: str, listen: str) -> tuple[str, int]:
-    parts = re.fullmatch(r"(\[[^\[\]]+\]|[^:\[\]]*):([0-9]{1,5})", listen)
-    if not parts or int(parts[2]) > 65535:
-        fail(BAD_INPUT, f"{option} {listen!r}: write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080")
-    return parts[1].strip("[]"), int(parts[2])
-
-
-def read_pool(name: str) -> "Pool":
-    from muster.config.pool import NAME_PATTERN, Pool
-
-    if name and not re.fullmatch(NAME_PATTERN, name):
-        fail(BAD_INPUT, f"--pool {name!r}: use up to 32 lower-case letters, digits and '-'")
-    return Pool(name)
-
-
-def read_settings(file: Path) -> "Settings":
-    from muster.config import SettingsError, parse_settings
-
-    try:
-        return parse_settings(file.read_bytes())
-    except OSError as error:
-        fail(BAD_INPUT, f"--config {file}: {error.strerror}")
-    except SettingsError as error:
-        fail(BAD_INPUT, f"--config {file}: {error}")
-
-
-def fail(status: int, message: str) -> NoReturn:
-    typer.echo(f"muster: {message}", err=True)
-    raise typer.Exit(status)
