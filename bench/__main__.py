@@ -7,8 +7,10 @@ import typer
 from bench.admission.command import admission
 from bench.agent import agent
 from bench.binding import bind
+from bench.churn.command import churn
 from bench.colocation.command import colocation
 from bench.differential.command import differential
+from bench.faults.command import faults
 from bench.growth.commands import growth, memory
 from bench.owners import owners
 from bench.packing.command import packing
@@ -36,6 +38,8 @@ _COMMANDS = (
     agent,
     colocation,
     differential,
+    faults,
+    churn,
     plots,
 )
 

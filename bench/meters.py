@@ -35,8 +35,11 @@ def read(plane: ControlPlane, processes: Iterable[Process] = ()) -> Reading:
 
 
 def peak_mib(process: Process) -> float:
-    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
+    return _mib(process.pid, "VmHWM")
+
+
+def resident_mib(pid: int) -> float:
+    return _mib(pid, "VmRSS")
 
 
 def wait_until_idle(plane: ControlPlane) -> None:
@@ -60,6 +63,11 @@ def writes(api: Api) -> Counter[str]:
                 resource = f"{labels['resource']}/{labels['subresource']}".rstrip("/")
                 counts[f"{labels['verb']} {resource} {labels['code']}"] += count
     return counts
+
+
+def _mib(pid: int, field: str) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) / 1024
 
 
 def _cpu(processes: Iterable[Process]) -> float:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
 
-from muster.sandbox import admission, devices, domains, pods
-from muster.sandbox.amounts import Amounts, allocated, amounts, in_words, total
-from muster.sandbox.api import Object
-from muster.sandbox.manifests import GPU, GROUP, MIN_MEMBER, SHARE_COUNT
+from muster.objects import Object, pods
+from muster.objects.amounts import Amounts, allocated, amounts, in_words, total
+from muster.objects.manifests import GPU, GROUP, MIN_MEMBER, SHARE_COUNT
+from muster.sandbox import admission, devices, domains
 from muster.sandbox.snapshot import Snapshot
 
 _EVICTION_REASONS = ("PreemptionByScheduler", "TerminationByScheduler")
@@ -17,14 +17,15 @@ _EVICTION_REASONS = ("PreemptionByScheduler", "TerminationByScheduler")
 def audit(cluster: Snapshot) -> list[str]:
     """One line for each broken promise. Meant for a cluster at rest: a gang binds pod by pod."""
     return [
-        *_overfilled_nodes(cluster),
+        *overfilled_nodes(cluster),
         *_refused_pods(cluster),
-        *_overfilled_cards(cluster),
-        *_unmatched_holders(cluster),
+        *overfilled_cards(cluster),
+        *unheld_cards(cluster),
+        *_idle_holders(cluster),
         *devices.overdrawn(cluster.claims.values(), cluster.inventory),
         *_unusable_claims(cluster),
         *_stale_reservations(cluster),
-        *_exceeded_limits(cluster),
+        *exceeded_limits(cluster),
         *_partial_gangs(cluster),
         *_scattered_gangs(cluster),
         *_gangs_of_two_flavors(cluster),
@@ -33,7 +34,7 @@ def audit(cluster: Snapshot) -> list[str]:
     ]
 
 
-def _overfilled_nodes(cluster: Snapshot) -> Iterator[str]:
+def overfilled_nodes(cluster: Snapshot) -> Iterator[str]:
     used: defaultdict[str, list[Amounts]] = defaultdict(list)
     for pod in filter(pods.takes_room, cluster.pods.values()):
         used[pods.node_of(pod)].append(allocated(pod))
@@ -51,7 +52,7 @@ def _refused_pods(cluster: Snapshot) -> Iterator[str]:
             yield f"node {pods.node_of(pod)} refused pod {title}: {reason}"
 
 
-def _overfilled_cards(cluster: Snapshot) -> Iterator[str]:
+def overfilled_cards(cluster: Snapshot) -> Iterator[str]:
     used: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
     for pod in _sharers(cluster):
         cards, wanted = pods.shared_cards(pod), int(pods.share_keys(pod).get(SHARE_COUNT, 1))
@@ -64,21 +65,30 @@ def _overfilled_cards(cluster: Snapshot) -> Iterator[str]:
             yield f"card {card} of node {node} is overfilled: its shares are {in_words(amount)}"
 
 
-def _unmatched_holders(cluster: Snapshot) -> Iterator[str]:
-    holders = {
+def unheld_cards(cluster: Snapshot) -> Iterator[str]:
+    held = set(_held_cards(cluster).values())
+    for pod in _sharers(cluster):
+        for card in pods.shared_cards(pod):
+            if (pods.node_of(pod), card) not in held:
+                yield f"pod {pods.title(pod)} shares card {card}, which has no holder"
+
+
+def _idle_holders(cluster: Snapshot) -> Iterator[str]:
+    shared = {
+        (pods.node_of(pod), card) for pod in _sharers(cluster) for card in pods.shared_cards(pod)
+    }
+    for title, place in _held_cards(cluster).items():
+        if place not in shared:
+            yield f"holder {title} keeps a card that nobody shares"
+
+
+def _held_cards(cluster: Snapshot) -> dict[str, tuple[str, str | None]]:
+    """Each holder's node and card."""
+    return {
         title: (pods.node_of(pod), pods.held_card(pod))
         for title, pod in cluster.pods.items()
         if pods.is_holder(pod) and pods.takes_room(pod)
     }
-    held, shared = set(holders.values()), set()
-    for pod in _sharers(cluster):
-        for card in pods.shared_cards(pod):
-            shared.add((pods.node_of(pod), card))
-            if (pods.node_of(pod), card) not in held:
-                yield f"pod {pods.title(pod)} shares card {card}, which has no holder"
-    for title, place in holders.items():
-        if place not in shared:
-            yield f"holder {title} keeps a card that nobody shares"
 
 
 def _unusable_claims(cluster: Snapshot) -> Iterator[str]:
@@ -98,7 +108,7 @@ def _stale_reservations(cluster: Snapshot) -> Iterator[str]:
                     yield f"pod {pods.title(pod)} has no place, but has claim {name} reserved"
 
 
-def _exceeded_limits(cluster: Snapshot) -> Iterator[str]:
+def exceeded_limits(cluster: Snapshot) -> Iterator[str]:
     used: defaultdict[tuple[str, str | None], list[Amounts]] = defaultdict(list)
     for pod in filter(pods.takes_room, cluster.workload_pods()):
         for queue in cluster.lineage(cluster.queue_of(pod)):

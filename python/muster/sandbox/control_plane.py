@@ -10,8 +10,9 @@ from typing import Self
 
 import yaml
 
+from muster.objects import Object
 from muster.sandbox import SandboxError, binaries
-from muster.sandbox.api import Api, ApiError, Object
+from muster.sandbox.api import Api, ApiError
 from muster.sandbox.polling import wait_for
 from muster.sandbox.ports import free_ports
 from muster.sandbox.processes import Process, ProcessGroup, loopback_environment
@@ -62,10 +63,13 @@ class ControlPlane:
         self._stack.close()
 
     def wait_until_ready(self) -> None:
-        self.api_server.wait_for(self.is_ready, "the API server to become ready", 120)
+        def is_ready() -> bool:
+            self.etcd.check()
+            return self.api_is_ready()
 
-    def is_ready(self) -> bool:
-        self.etcd.check()
+        self.api_server.wait_for(is_ready, "the API server to become ready", 120)
+
+    def api_is_ready(self) -> bool:
         try:
             self.api.request("GET", "/readyz")
             self.api.request("GET", "/api/v1/namespaces/default")
@@ -146,6 +150,9 @@ class ControlPlane:
             f"--controllers={','.join(controllers)}",
             f"--feature-gates={DEVICE_GATES}",
             "--leader-elect=false",
+            # By default the controllers send 20 requests a second, and Jobs would wait on that.
+            "--kube-api-qps=500",
+            "--kube-api-burst=1000",
             "--secure-port=0",
         )
 

@@ -1,0 +1,1 @@
+"""Whether memory stays flat while everything in the cluster comes and goes."""

@@ -1,0 +1,1 @@
+"""Faults on a real API server under steady load, judged from the outside."""

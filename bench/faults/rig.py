@@ -1,0 +1,103 @@
+"""Everything that runs while faults are injected."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from bench.faults import scene
+from bench.faults.checker import PARTIAL_SECONDS, Checker
+from bench.faults.replicas import Replicas
+from bench.following import PatientApi
+from bench.users import Users, work_on
+from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.faulty_proxy import Fault
+from muster.sandbox.polling import wait_for
+from muster.sandbox.processes import Process
+
+T = TypeVar("T")
+
+_USUAL_LEASE_SECONDS = 15
+_PATIENCE_SECONDS = PARTIAL_SECONDS + 30
+
+
+@dataclass
+class Rig:
+    plane: ControlPlane
+    replicas: Replicas
+    checker: Checker
+    users: Users
+    demand: scene.Demand
+    dice: random.Random
+    pace: float
+    """What every length of time is multiplied by, so that all shrinks with the lease."""
+    stopped: set[Process] = field(default_factory=set)
+    """The replicas that a fault ends. Any other that ends has crashed."""
+
+    def wait_for(self, probe: Callable[[], T | None], what: str) -> T:
+        def probe_while_sound() -> T | None:
+            self.checker.check()
+            self.users.check()
+            for process in (each.muster.process for each in self.replicas.each):
+                if process not in self.stopped:
+                    process.check()
+            return probe()
+
+        return wait_for(probe_while_sound, what, _PATIENCE_SECONDS)
+
+    def pass_time(self, least: float, most: float) -> None:
+        time.sleep(self.pace * self.dice.uniform(least, most))
+
+    def provoke(self, probe: Callable[[], T | None], shape: scene.Shape, what: str) -> T:
+        """Wait, and should the steady load not bring it about, submit work that will."""
+        pause = max(self.pace, 0.3)
+        due = time.monotonic() + pause
+
+        def probe_or_submit() -> T | None:
+            nonlocal due, pause
+            if not (found := probe()) and time.monotonic() > due:
+                self.users.submit(self.demand.urgent(shape))
+                pause *= 1.2
+                due = time.monotonic() + pause
+            return found
+
+        return self.wait_for(probe_or_submit, what)
+
+    @contextmanager
+    def spoiling(self, pattern: str, fault: Fault) -> Iterator[None]:
+        """In the requests of both replicas."""
+        for each in self.replicas.each:
+            each.proxy.on(pattern, fault)
+        try:
+            yield
+        finally:
+            for each in self.replicas.each:
+                each.proxy.heal(fault)
+
+    def recover(self) -> None:
+        """Until both replicas are ready, pods are bound again, and no gang is still partial."""
+        since = time.time()
+        self.wait_for(
+            lambda: self.replicas.states() == ["leading", "standing by"], "a leader and a standby"
+        )
+        self.provoke(lambda: self.checker.binds[-1:] > [since], scene.SMALL_POD, "a bind")
+        self.wait_for(
+            lambda: all(at > since for at in self.checker.partial_gangs().values()),
+            "partial gangs to be completed or released",
+        )
+
+
+@contextmanager
+def set_up(plane: ControlPlane, seed: int, lease_seconds: int) -> Iterator[Rig]:
+    pace = lease_seconds / _USUAL_LEASE_SECONDS
+    demand = scene.Demand(seed, pace)
+    plane.install_chart({"config": scene.CONFIG})
+    plane.api.create_all(scene.cluster())
+    with ExitStack() as stack:
+        api = stack.enter_context(closing(PatientApi(plane)))
+        checker = stack.enter_context(Checker(api))
+        users = stack.enter_context(work_on(plane, api, demand))
+        replicas = stack.enter_context(Replicas(plane, lease_seconds))
+        yield Rig(plane, replicas, checker, users, demand, random.Random(seed), pace)

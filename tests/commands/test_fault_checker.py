@@ -1,0 +1,167 @@
+"""Proof that the checker of `python -m bench faults` can fail."""
+
+import itertools
+import time
+from contextlib import closing
+
+import pytest
+
+from bench.faults import checker as checking
+from bench.faults.checker import Breach, Checker
+from bench.users import Form, Work
+from muster.objects import manifests
+from muster.objects.manifests import HOLDER, SHARE_DEVICES, node, priority_class, queue
+from muster.sandbox import pod_status
+from muster.sandbox.api import Api
+from muster.sandbox.control_plane import NAMESPACE
+from muster.sandbox.polling import wait_for
+
+
+class Rogue:
+    """A scheduler that does as the test says. Two nodes have 4 GPUs each."""
+
+    def __init__(self, api, checker):
+        self.api, self.checker = api, checker
+        self._numbers = itertools.count()
+
+    def start(self, name, *nodes, queue="open", size=None, **each):
+        work = Work(name, Form.GANG, queue, size or len(nodes), 0, each)
+        for place in nodes:
+            pod = work.pod(f"{name}-{next(self._numbers)}")
+            pod["spec"]["nodeName"] = place
+            self.api.create(pod)
+
+    def hold(self, place, card):
+        holder = manifests.pod("holder", 1, namespace=NAMESPACE, labels={HOLDER: ""})
+        holder["spec"] |= {"nodeName": place, "initContainers": [manifests.container("report")]}
+        status = pod_status.running(self.api.create(holder), card)
+        self.api.patch("Pod", "holder", {"status": status}, NAMESPACE, "status")
+
+    def evict(self, name, cause=None, claimant=None):
+        victims = [
+            {key: pod["metadata"][key] for key in ("name", "uid")}
+            for pod in self.api.list("Pod", labelSelector=f"{manifests.GROUP}={name}")
+        ]
+        if cause:
+            spec = {"cause": cause, "message": cause, "pods": victims}
+            spec |= {"claimant": {"name": claimant}} if claimant else {}
+            record = {"apiVersion": "muster.sh/v1alpha1", "kind": "EvictionRecord", "spec": spec}
+            self.api.create(record | {"metadata": {"name": name}})
+            wait_for(lambda: self._has_seen(f"{victims[0]['name']}: "), "the record to be seen")
+        for victim in victims:
+            self.api.delete("Pod", victim["name"], gracePeriodSeconds=0)
+
+    def findings(self):
+        last = self.api.create(manifests.pod(f"last-{next(self._numbers)}"))["metadata"]["name"]
+        wait_for(lambda: self.checker.check() or self._has_seen(last), "the checker to catch up")
+        return [(each.breach, each.text) for each in self.checker.findings()]
+
+    def _has_seen(self, text):
+        return any(line.startswith(text) for _, line in self.checker.journal)
+
+
+@pytest.fixture
+def rogue(plane, api):
+    api.create_all([node("a", 4), node("b", 4), priority_class("rogue", 100), queue("open")])
+    api.create_all([queue("owed", guarantee=4), queue("parent", limit=3)])
+    api.create_all(queue(name, parent="parent") for name in ("left", "right"))
+    with Checker(api) as checker:
+        yield Rogue(api, checker)
+    api.delete("PriorityClass", "rogue")
+
+
+def test_a_node_and_a_limit_are_overfilled_though_it_heals_at_once(rogue):
+    rogue.start("x", "a", gpus=2, queue="left")
+    rogue.start("y", "a", gpus=3, queue="right")
+    rogue.api.patch("Pod", "y-1", {"status": {"phase": "Failed"}}, subresource="status")
+    assert rogue.findings() == [
+        (Breach.NODE, "node a is overfilled: nvidia.com/gpu is at 5 of 4"),
+        (Breach.LIMIT, "queue parent is over its limit: nvidia.com/gpu is at 5 of 3"),
+    ]
+
+
+def test_another_schedulers_pod_excuses_only_a_race(rogue, monkeypatch):
+    monkeypatch.setattr(checking, "RACE_SECONDS", 600)
+    rogue.api.create(manifests.pod("stranger", 3, nodeName="a", schedulerName="other"))
+    rogue.start("x", "a", gpus=2)
+    assert rogue.findings() == []
+    assert rogue.checker.counts["races with another scheduler"] == 1
+    monkeypatch.setattr(checking, "RACE_SECONDS", 0)
+    rogue.start("y", "a", gpus=1)
+    assert [breach for breach, _ in rogue.findings()] == [Breach.NODE]
+
+
+def test_a_card_is_overfilled_and_loses_its_holder(plane, rogue):
+    rogue.hold("a", "GPU-0")
+    with closing(Api(plane.server, plane.authority, plane.token_for())) as muster:
+        for name in "xy":
+            rogue.api.create(manifests.pod(name, fraction=0.6))
+            binding = {"metadata": {"name": name, "annotations": {SHARE_DEVICES: "GPU-0"}}}
+            path = rogue.api.path("Pod", name) + "/binding"
+            muster.request("POST", path, binding | {"target": {"name": "a"}})
+    rogue.api.delete("Pod", "holder", NAMESPACE, gracePeriodSeconds=0)
+    assert rogue.findings() == [
+        (Breach.CARD, "card GPU-0 of node a is overfilled: its shares are 1.2"),
+        (Breach.CARD, "pod default/x shares card GPU-0, which has no holder"),
+        (Breach.CARD, "pod default/y shares card GPU-0, which has no holder"),
+    ]
+
+
+def test_a_gang_is_partial_for_too_long_though_it_is_then_completed(rogue, monkeypatch):
+    rogue.start("x", "a", size=2, gpus=1)
+    assert rogue.findings() == []
+    monkeypatch.setattr(checking, "PARTIAL_SECONDS", 0)
+    assert [breach for breach, _ in rogue.findings()] == [Breach.GANG]
+    rogue.start("x", "a", size=2, gpus=1)
+    assert [breach for breach, _ in rogue.findings()] == [Breach.GANG]
+    assert rogue.checker.partial_gangs() == {}
+
+
+HIGH = {"priorityClassName": "rogue"}
+
+
+@pytest.mark.parametrize(
+    ("victim", "record", "claimant", "why"),
+    [
+        ({}, ("Priority", "new"), HIGH, None),
+        ({}, (), HIGH, "no EvictionRecord says why"),
+        ({}, ("Priority", "absent"), HIGH, "absent did not start"),
+        ({}, ("GangBroken",), HIGH, "its gang was not partial"),
+        ({}, ("CardLost",), HIGH, "nothing here is a cause for CardLost"),
+        ({}, ("Priority", "new"), {}, "its priority is no lower"),
+        ({"preemptible": False}, ("Priority", "new"), HIGH, "it is not preemptible"),
+        ({"queue": "owed"}, ("FairShare", "new"), {}, "queue owed was within its guarantee"),
+    ],
+)
+def test_an_eviction_needs_a_cause_that_holds(rogue, victim, record, claimant, why):
+    rogue.start("other", "b", gpus=4)
+    rogue.start("old", "a", gpus=4, **victim)
+    rogue.evict("old", *record)
+    rogue.start("new", "a", gpus=4, **claimant)
+    expected = [(Breach.EVICTION, f"old was evicted, but {why}")] if why else []
+    assert rogue.findings() == expected
+
+
+@pytest.mark.parametrize("other_node", ["idle", "cleared too"])
+def test_an_eviction_is_needless_if_there_was_room_without_it(rogue, other_node):
+    rogue.start("old", "a", gpus=4)
+    if other_node == "cleared too":
+        rogue.start("other", "b", gpus=4)
+        rogue.evict("other", "Priority", "new")
+    rogue.evict("old", "Priority", "new")
+    rogue.start("new", "a", gpus=4, **HIGH)
+    assert (Breach.EVICTION, "old was evicted, but new had room without it") in rogue.findings()
+
+
+def test_binds_before_a_new_holder_of_the_lease_do_not_end_an_outage(rogue):
+    died_at = time.time()
+    rogue.start("late", "a", gpus=1)
+    rogue.findings()
+    lease = {"metadata": {"name": "muster", "namespace": NAMESPACE}, "kind": "Lease"}
+    lease["apiVersion"] = "coordination.k8s.io/v1"
+    rogue.api.create(lease | {"spec": {"holderIdentity": "next"}})
+    wait_for(lambda: rogue.checker.takeovers, "the takeover")
+    assert rogue.checker.bind_after_takeover(died_at) is None
+    rogue.start("first", "a", gpus=1)
+    rogue.findings()
+    assert rogue.checker.bind_after_takeover(died_at) == rogue.checker.binds[1]
