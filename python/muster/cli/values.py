@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from muster.cli.exits import BAD_INPUT, fail
+from muster.inputs import InputError
 
 if TYPE_CHECKING:
     from muster.config import Pool, Settings
@@ -31,11 +32,9 @@ def read_pool(name: str) -> "Pool":
 
 
 def read_settings(file: Path) -> "Settings":
-    from muster.config import SettingsError, parse_settings
+    from muster import config
 
     try:
-        return parse_settings(file.read_bytes())
-    except OSError as error:
-        fail(BAD_INPUT, f"--config {file}: {error.strerror}")
-    except SettingsError as error:
-        fail(BAD_INPUT, f"--config {file}: {error}")
+        return config.read_settings(file)
+    except InputError as error:
+        fail(BAD_INPUT, str(error))
