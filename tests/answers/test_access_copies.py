@@ -9,10 +9,9 @@ import anyio
 import pytest
 from prometheus_client import REGISTRY
 
-from muster.answers import Unanswerable
+from muster.answers import Unanswerable, turns
 from muster.answers.copying import Crashed, Outgrown, in_copy
-from muster.server import turns
-from muster.server.turns import Busy, Turns
+from muster.answers.turns import Busy, Turns
 
 pytestmark = pytest.mark.anyio
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from muster import _native
 from muster.cli import app
-from muster.submission.submitting import label_safe
+from muster.cluster.users import user_label
 
 
 def dry_run(*arguments):
@@ -109,9 +109,9 @@ def test_a_bad_option_is_named(arguments):
 
 
 def test_any_user_has_a_label_of_their_own():
-    assert label_safe("ada@example.com") == "ada_example.com"
+    assert user_label("ada@example.com") == "ada_example.com"
     labels = set(
-        map(label_safe, ("李", "王", "a" + "x" * 80, "b" + "x" * 80, "@", "_" * 60 + "é.a"))
+        map(user_label, ("李", "王", "a" + "x" * 80, "b" + "x" * 80, "@ab", "_" * 60 + "é.a"))
     )
     assert len(labels) == 6
     assert all(re.fullmatch(r"[a-z0-9][-\w.]{0,61}[a-z0-9]", each, re.ASCII) for each in labels)

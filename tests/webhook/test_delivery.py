@@ -6,7 +6,7 @@ import re
 import pytest
 
 from muster.config import parse_settings
-from muster.sandbox.manifests import container, pod
+from muster.objects.manifests import container, pod
 from muster.server.delivery import CONTAINER_KEY, SHARED_CARDS, VISIBLE, deliver
 
 BOUND = {

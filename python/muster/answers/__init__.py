@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol
 
-Object: TypeAlias = dict[str, Any]
+from muster.objects import Object as Object
 
 
 class Unanswerable(Exception):

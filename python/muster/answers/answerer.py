@@ -77,7 +77,7 @@ def checked(answer: Object) -> Object:
 
 
 def _with_scope(answer: bytes, visible: list[str] | None) -> bytes:
-    """Spliced in, because an answer can be megabytes long. None is an empty object."""
+    """Spliced in, because an answer can be megabytes long. Every answer has a field."""
     if visible is None:
         return answer
     return b'{"onlyNamespaces":' + orjson.dumps(visible) + b"," + answer.lstrip()[1:]

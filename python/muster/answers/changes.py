@@ -12,7 +12,8 @@ import anyio
 
 from muster.answers import BadQuestion, Object, Oracle, Target
 from muster.config import Settings, SettingsError, parse_settings
-from muster.sandbox.manifest_paths import objects_at, origin_of, without_nulls
+from muster.inputs.files import origin_of
+from muster.inputs.manifest_paths import objects_at, without_nulls
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _CLUSTER_SCOPED = {
@@ -112,10 +113,7 @@ def applied(stored: Any, manifest: Any, last: Any) -> Any:
 
 
 def _document(place: str, item: Object, number: int) -> Document:
-    try:
-        manifest = json.loads(json.dumps(without_nulls(item), allow_nan=False).encode())
-    except (ValueError, TypeError, RecursionError) as error:
-        raise BadQuestion(f"{place}: no API server would take it: {error}") from None
+    manifest = without_nulls(item)
     meta = manifest.setdefault("metadata", {})
     if not isinstance(meta, dict):
         raise BadQuestion(f"{place}: metadata: it must be a mapping")

@@ -17,15 +17,16 @@ from aiohttp import web
 from prometheus_client import Counter
 
 from muster.answers import BadQuestion, Object, Unanswerable
+from muster.answers.access import Access, Forbidden, User
 from muster.answers.answerer import Answerer, failure
 from muster.answers.copying import Crashed, Outgrown
 from muster.answers.remote import ASK, LARGEST_QUESTION, PING, TOKEN, post_directly
+from muster.answers.turns import Busy, Turns
 from muster.cluster.client import JSON, ApiError, Client
 from muster.cluster.response import NO_ANSWER
 from muster.cluster.signpost import SERVER_NAME, Signpost, keep_signpost, read_signpost
 from muster.controllers.replica import Replica
-from muster.server.access import Access, Forbidden, User
-from muster.server.turns import Busy, Turns
+from muster.server.bodies import Bodies, TooLarge, TooSlow
 
 log = structlog.get_logger()
 
@@ -72,19 +73,15 @@ class Endpoint:
         self._replica = replica
         self._access = Access(client)
         self._turns = Turns()
+        self._bodies = Bodies("a question", LARGEST_QUESTION)
         self._copies = anyio.Semaphore(MOST_COPIES)
         self._signpost: Signpost | None = None
         self._opened = anyio.Event()
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         """It has no certificate until `open` has made one."""
+        # A token with many groups is longer than the usual limit of a header.
         self.application = web.Application(
-            client_max_size=LARGEST_QUESTION,
-            # A token with many groups is longer than the usual limit of a header.
-            handler_args={
-                "handler_cancellation": True,
-                "auto_decompress": False,
-                "max_field_size": 1 << 16,
-            },
+            handler_args={"handler_cancellation": True, "max_field_size": 1 << 16}
         )
         self.application.add_routes([web.post(ASK, self._take), web.post(PING, _ping)])
 
@@ -118,8 +115,7 @@ class Endpoint:
             if not user:
                 return _refuse(asked, "Unauthorized", "the cluster does not accept the token")
             with anyio.fail_after(TURN_SECONDS):
-                async with self._turns.of(user["username"]):
-                    body = await request.read()
+                async with self._turns.of(user["username"]), self._bodies.read(request) as body:
                     question = _question_in(body)
                     asked = question["ask"]
                     if self._replica.term or _FORWARDED in request.headers:
@@ -132,13 +128,13 @@ class Endpoint:
                         await response.prepare(request)
                         await response.write_eof()
                     return response
-        except web.HTTPRequestEntityTooLarge:
-            return _refuse(asked, "TooLarge", f"a question has at most {LARGEST_QUESTION} bytes")
+        except TooLarge as error:
+            return _refuse(asked, "TooLarge", str(error))
         except BadQuestion as error:
             return _refuse(asked, "BadInput", str(error))
         except Forbidden as error:
             return _refuse(asked, "Forbidden", str(error))
-        except (Busy, TimeoutError) as error:
+        except (Busy, TooSlow, TimeoutError) as error:
             return _refuse(asked, "Busy", str(error) or "the question waited too long; try again")
         except _NotReady as error:
             return _refuse(asked, "NotReady", str(error))

@@ -27,7 +27,7 @@ class _Fed(NamedTuple):
     life: anyio.CancelScope
 
 
-class Mirror:
+class LocalEngine:
     """It starts to follow the cluster when it is first needed, and goes on until `stop`."""
 
     def __init__(self, client: Client, namespace: str) -> None:

@@ -1,24 +1,23 @@
 """Chooses the engine that answers: a snapshot's, the scheduler's, or failing that a local one."""
 
-import logging
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
 import orjson
-import structlog
 
 from muster.answers import Object, Oracle, Target, Unanswerable
 from muster.answers.answerer import Answerer, checked
-from muster.answers.local import Mirror
+from muster.answers.local import LocalEngine
 from muster.answers.objects import Objects
 from muster.answers.remote import OutOfReach, ask_scheduler
 from muster.cluster.client import Client, connect
 from muster.cluster.credentials import CredentialSource
 from muster.config import Pool
+from muster.logs import silenced
 
 RETRY_SECONDS = 30
 """How long answers are computed locally before the scheduler is tried again."""
@@ -31,14 +30,14 @@ async def open_oracle(target: Target) -> AsyncIterator[Oracle]:
     if target.snapshot:
         yield _Offline(target.snapshot)
         return
-    with _no_log():
+    with silenced():
         async with connect(CredentialSource(target.kubeconfig, target.context)) as client:
-            mirror = Mirror(client, target.muster_namespace)
+            local = LocalEngine(client, target.muster_namespace)
             try:
-                yield _Live(client, mirror, target)
+                yield _Live(client, local, target)
             finally:
                 with anyio.CancelScope(shield=True):
-                    await mirror.stop()
+                    await local.stop()
 
 
 class _Offline:
@@ -65,29 +64,29 @@ class _Offline:
 
 
 class _Live(Objects):
-    def __init__(self, client: Client, mirror: Mirror, target: Target) -> None:
+    def __init__(self, client: Client, local: LocalEngine, target: Target) -> None:
         super().__init__(client)
         self.namespace = client.namespace
         self.source = "local" if target.local else "scheduler"
-        self._mirror = mirror
+        self._local = local
         self._target = target
         self._retry_at = 0.0
         self._has_noted = False
 
     async def ask(self, question: Object) -> Object:
         if self._target.local or time.monotonic() < self._retry_at:
-            return await self._ask_mirror(question, None)
+            return await self._ask_locally(question, None)
         try:
             answer = await ask_scheduler(self._client, self._target.muster_namespace, question)
         except OutOfReach as error:
-            return await self._ask_mirror(question, str(error))
+            return await self._ask_locally(question, str(error))
         self.source = "scheduler"
-        await self._mirror.stop()
+        await self._local.stop()
         return checked(answer) | {"source": "scheduler"}
 
-    async def _ask_mirror(self, question: Object, why: str | None) -> Object:
+    async def _ask_locally(self, question: Object, why: str | None) -> Object:
         try:
-            answerer = await self._mirror.answerer()
+            answerer = await self._local.answerer()
         except Unanswerable as error:
             self._retry_at = 0.0
             first = f"the scheduler gives no answer ({why}), and " if why else ""
@@ -99,11 +98,11 @@ class _Live(Objects):
         return await _ask_here(answerer, question) | {"source": "local"}
 
     def _note(self, why: str | None) -> None:
-        if self._has_noted or (self._mirror.has_settings and not why):
+        if self._has_noted or (self._local.has_settings and not why):
             return
         self._has_noted = True
         note = "computed locally"
-        if not self._mirror.has_settings:
+        if not self._local.has_settings:
             note += f", with the default settings: {self._target.muster_namespace} has none"
         if why:
             note += f"; the scheduler gives no answer ({why})"
@@ -112,14 +111,3 @@ class _Live(Objects):
 
 async def _ask_here(answerer: Answerer, question: Object) -> Object:
     return checked(orjson.loads(await answerer.answer(question, None, _LOCAL_SECONDS)))
-
-
-@contextmanager
-def _no_log() -> Iterator[None]:
-    """Watches log for an operator. What a user must know is raised."""
-    before = structlog.get_config()["wrapper_class"]
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
-    try:
-        yield
-    finally:
-        structlog.configure(wrapper_class=before)

@@ -12,6 +12,7 @@ from muster.cluster.client import ApiError, Client
 from muster.cluster.credentials import Credentials, CredentialsError, tls_context
 from muster.cluster.response import Response
 from muster.cluster.tally import count_request
+from muster.objects import Object
 
 log = structlog.get_logger()
 
@@ -75,8 +76,10 @@ async def keep_signpost(client: Client, namespace: str, signpost: Signpost, hold
 
 
 def _lease(signpost: Signpost, holder: str, stored: Response) -> bytes:
-    metadata = stored.json()["metadata"] if stored.ok else {"name": NAME}
-    metadata["annotations"] = {f"muster.sh/{key}": value for key, value in asdict(signpost).items()}
+    metadata: Object = stored.json()["metadata"] if stored.ok else {"name": NAME}
+    notes = {f"muster.sh/{key}": value for key, value in asdict(signpost).items()}
+    # Helm knows the Lease for its own by annotations too.
+    metadata["annotations"] = metadata.get("annotations", {}) | notes
     lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}
     return json.dumps(lease | {"spec": {"holderIdentity": holder}}).encode()
 

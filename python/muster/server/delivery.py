@@ -6,15 +6,14 @@ NVIDIA's runtime gives a container the cards in NVIDIA_VISIBLE_DEVICES, and CUDA
 The API server calls again when another webhook has changed the pod, so what is already right stays.
 """
 
-import json
 import re
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from muster.config import Shares
+from muster.objects import Object
 from muster.server.enforcement import Kit, from_annotation, kit_for, literal
-
-Object = dict[str, Any]
+from muster.server.pods import Changes, containers_of, quoted
 
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 SHARED_CARDS = from_annotation(VISIBLE, "muster.sh/gpu-devices")
@@ -27,22 +26,16 @@ MOST_CARDS = 1024
 PLUGIN_RESOURCES = re.compile(r"nvidia\.com/(gpu|gpu\.shared|mig-.+)")
 
 
-class Delivery(NamedTuple):
-    patch: list[Object]
-    """JSON Patch operations."""
-    warnings: list[str]
-
-
-def deliver(pod: Object, shares: Shares) -> Delivery:
+def deliver(pod: Object, shares: Shares) -> Changes:
     """Bad annotations are passed over: refusing them is for the validating webhook."""
     annotations, spec = pod["metadata"].get("annotations") or {}, pod["spec"]
     containers = containers_of(pod)
     sharers = _sharers(annotations, containers)
     cards = _card_count(annotations)
     volumes: list[Object] = []
-    delivery = Delivery([], [])
+    changes = Changes([], [])
     for path, container in containers.items():
-        edit = _Edit(delivery, path, container)
+        edit = _Edit(changes, path, container)
         if path in sharers:
             kit = kit_for(shares, cards, container["name"])
             edit.share(kit)
@@ -52,34 +45,25 @@ def deliver(pod: Object, shares: Shares) -> Delivery:
         else:
             edit.hide_cards()
     if sharers:
-        _set(delivery, "/spec", spec, "volumes", _merged(spec.get("volumes"), volumes, "name"))
+        _set(changes, "/spec", spec, "volumes", _merged(spec.get("volumes"), volumes, "name"))
         if shares.runtime_class_name and not spec.get("runtimeClassName"):
             # The API server runs its own plugins again after a change, and they add the class's
             # overhead, node selector and tolerations.
-            _set(delivery, "/spec", spec, "runtimeClassName", shares.runtime_class_name)
-    return delivery
+            _set(changes, "/spec", spec, "runtimeClassName", shares.runtime_class_name)
+    return changes
 
 
-def containers_of(pod: Object) -> dict[str, Object]:
-    """By their paths in a patch, app containers first."""
-    return {
-        f"/spec/{field}/{index}": container
-        for field in ("containers", "initContainers")
-        for index, container in enumerate(pod["spec"].get(field) or ())
-    }
-
-
-def _sharers(annotations: dict[str, str], containers: dict[str, Object]) -> list[str]:
+def _sharers(annotations: dict[str, str], containers: dict[str, Object]) -> set[str]:
     """One that has the variable keeps it, as it would with no webhook, and so gets the limits."""
     if FRACTION_KEY not in annotations and MEMORY_KEY not in annotations:
-        return []
+        return set()
     named = annotations[CONTAINER_KEY].strip() if CONTAINER_KEY in annotations else None
     found = [
         path
         for path, container in containers.items()
         if container.get("name") == named or _entries(container, VISIBLE)[-1:] == [SHARED_CARDS]
     ]
-    return found if found or named is not None else list(containers)[:1]
+    return set(found if found or named is not None else list(containers)[:1])
 
 
 def _card_count(annotations: dict[str, str]) -> int:
@@ -98,7 +82,7 @@ def _uses_plugin(container: Object, shares: Shares) -> bool:
 
 
 class _Edit(NamedTuple):
-    delivery: Delivery
+    changes: Changes
     path: str
     container: Object
 
@@ -108,8 +92,8 @@ class _Edit(NamedTuple):
         self._set("env", _preloading(env, kit.preload) if kit.preload else env)
         own = self.container.get("volumeMounts") or []
         mounts = _merged(own, kit.mounts, "mountPath")
-        for mount in own:
-            if mount not in mounts:
+        for mount, kept in zip(own, mounts, strict=False):
+            if mount != kept:
                 self._warn(f"mount at {quoted(mount['mountPath'])}", "the share's limits need it")
         self._set("volumeMounts", mounts)
 
@@ -143,11 +127,11 @@ class _Edit(NamedTuple):
         return [*wanted, *(each for each in env if not is_musters(each))]
 
     def _set(self, field: str, value: list[Object]) -> None:
-        _set(self.delivery, self.path, self.container, field, value)
+        _set(self.changes, self.path, self.container, field, value)
 
     def _warn(self, what: str, why: str) -> None:
         name = quoted(self.container["name"])
-        self.delivery.warnings.append(f"container {name}: its own {what} is dropped: {why}")
+        self.changes.warnings.append(f"container {name}: its own {what} is dropped: {why}")
 
 
 def _preloading(env: list[Object], library: str) -> list[Object]:
@@ -175,11 +159,6 @@ def _merged(own: list[Object] | None, wanted: list[Object], key: str) -> list[Ob
     return [*(missing.pop(each[key], each) for each in own or ()), *missing.values()]
 
 
-def _set(delivery: Delivery, path: str, owner: Object, field: str, value: object) -> None:
+def _set(changes: Changes, path: str, owner: Object, field: str, value: object) -> None:
     if (owner.get(field) or None) != (value or None):
-        delivery.patch.append({"op": "add", "path": f"{path}/{field}", "value": value})
-
-
-def quoted(text: str) -> str:
-    """Nothing in a pod has been validated when it is mutated."""
-    return json.dumps(text[:63])
+        changes.patch.append({"op": "add", "path": f"{path}/{field}", "value": value})

@@ -1,14 +1,19 @@
 """/metrics, /healthz and /readyz, served on the event loop so that a stuck loop fails its probe."""
 
+import time
 from collections.abc import Callable
 from typing import Protocol
 
+import anyio
 from aiohttp import web
 from prometheus_client import REGISTRY, CollectorRegistry, disable_created_metrics, generate_latest
 
 from muster.server.metrics import EngineCollector
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+MOST_SCRAPES = 16
+REST_AFTER_SCRAPE = 4
+"""So many times as long as it took. Scrapes then get at most a fifth of the event loop."""
 
 
 class Scheduler(Protocol):
@@ -33,9 +38,17 @@ def endpoints(scheduler: Scheduler, can_admit: Callable[[], bool]) -> web.Applic
 
 def pages(readiness: Callable[[], tuple[bool, str]], *more: CollectorRegistry) -> web.Application:
     disable_created_metrics()  # type: ignore[no-untyped-call]
+    turn, rested_at = anyio.Lock(), 0.0
 
     async def metrics(_: web.Request) -> web.Response:
-        body = b"".join(map(generate_latest, (REGISTRY, *more)))
+        nonlocal rested_at
+        if turn.statistics().tasks_waiting >= MOST_SCRAPES:
+            return web.Response(status=429, text=f"{MOST_SCRAPES} scrapes are waiting; try again\n")
+        async with turn:
+            await anyio.sleep(max(rested_at - time.monotonic(), 0))
+            began = time.thread_time()
+            body = b"".join(map(generate_latest, (REGISTRY, *more)))
+            rested_at = time.monotonic() + REST_AFTER_SCRAPE * (time.thread_time() - began)
         return web.Response(body=body, headers={"Content-Type": _TEXT_FORMAT})
 
     async def healthz(_: web.Request) -> web.Response:

@@ -5,11 +5,9 @@ that the Binding writes, and the kubelet expands `$(NAME)` when it starts the co
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from muster.config import Shares
-
-Object = dict[str, Any]
+from muster.objects import Object
 
 MEMORY = "MUSTER_GPU_MEMORY_MIB"
 PERCENT = "MUSTER_GPU_PERCENT"

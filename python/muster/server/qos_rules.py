@@ -2,12 +2,12 @@
 
 from fractions import Fraction
 
-from muster.cluster.decoded import Object
 from muster.config import qos
 from muster.config.qos import Qos
-from muster.config.quantities import quantity
 from muster.config.values import hint
-from muster.server.delivery import quoted
+from muster.objects import Object
+from muster.objects.quantities import quantity
+from muster.server.pods import lasting_containers, quoted
 
 
 def stated_class(pod: Object, koordinator: bool) -> tuple[str, str] | None:
@@ -15,14 +15,6 @@ def stated_class(pod: Object, koordinator: bool) -> tuple[str, str] | None:
     labels = pod["metadata"].get("labels") or {}
     keys = (qos.LABEL, qos.KOORDINATOR_QOS) if koordinator else (qos.LABEL,)
     return next(((key, labels[key]) for key in keys if key in labels), None)
-
-
-def lasting_containers(pod: Object) -> list[Object]:
-    """Those that run side by side: the app containers, and then the sidecars."""
-    spec = pod["spec"]
-    early = spec.get("initContainers") or ()
-    sidecars = (each for each in early if each.get("restartPolicy") == "Always")
-    return [*(spec.get("containers") or ()), *sidecars]
 
 
 def contradiction(pod: Object, koordinator: bool) -> str | None:

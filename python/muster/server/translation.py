@@ -8,17 +8,14 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from muster.config import Shares
-from muster.config.quantities import quantity
+from muster.objects import Object
+from muster.objects.quantities import quantity
 from muster.server.delivery import (
     CONTAINER_KEY,
     COUNT_KEY,
     FRACTION_KEY,
     MEMORY_KEY,
     MOST_CARDS,
-    Delivery,
-    Object,
-    containers_of,
-    quoted,
 )
 from muster.server.gpu_dialects import (
     FOREIGN_RESOURCES,
@@ -30,6 +27,7 @@ from muster.server.gpu_dialects import (
     Untranslatable,
     read_request,
 )
+from muster.server.pods import Changes, containers_of, quoted
 
 NOT_HONOURED_KEY = "muster.sh/not-honoured"
 """The engine makes an Event of it, because a controller shows its pods' warnings to nobody."""
@@ -61,11 +59,11 @@ _ENFORCEMENTS = (
 """Keys by which a pod chooses what holds it to its share. In Muster the operator chooses."""
 
 
-def translate(pod: Object, shares: Shares) -> Delivery:
+def translate(pod: Object, shares: Shares) -> Changes:
     """Changes `pod` as the patch does, for delivery to go on from. Raises `Untranslatable`."""
     before: dict[str, str] = pod["metadata"].get("annotations") or {}
     annotations = dict(before)
-    changes = Delivery([], [])
+    changes = Changes([], [])
     not_honoured = _translate_resources(pod, annotations, changes)
     not_honoured += _translate_annotations(annotations)
     not_honoured += (
@@ -85,13 +83,14 @@ def translate(pod: Object, shares: Shares) -> Delivery:
 def note_not_honoured(annotations: dict[str, str], notes: list[str]) -> list[str]:
     """Adds to the annotation those that it lacks, and returns them."""
     listed = [each for each in annotations.get(NOT_HONOURED_KEY, "").split("; ") if each]
-    new = [each for each in dict.fromkeys(notes) if each not in listed]
+    known = set(listed)
+    new = [each for each in dict.fromkeys(notes) if each not in known]
     if new:
         annotations[NOT_HONOURED_KEY] = "; ".join([*listed, *new])
     return new
 
 
-def _translate_resources(pod: Object, annotations: dict[str, str], changes: Delivery) -> list[str]:
+def _translate_resources(pod: Object, annotations: dict[str, str], changes: Changes) -> list[str]:
     not_honoured: list[str] = []
     sharer = None
     containers = containers_of(pod)

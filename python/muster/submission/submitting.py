@@ -1,21 +1,19 @@
 """Creates an order's objects: all of them, or none."""
 
-import hashlib
-import re
 from dataclasses import replace
 
 import anyio
 
 from muster.answers import BadQuestion, Object, Unanswerable
+from muster.answers.calls import body_of, call, delete
 from muster.answers.objects import Objects
 from muster.cluster.client import Client
 from muster.cluster.response import NO_ANSWER
-from muster.sandbox.manifests import USER
-from muster.submission.calls import body_of, call, delete
+from muster.cluster.users import user_label
+from muster.objects.manifests import USER
 from muster.submission.manifests import manifests
 from muster.submission.order import Order
 
-_LONGEST_LABEL = 63
 _REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
 _COLLECTIONS = {
     "Job": "/apis/batch/v1/namespaces/{}/jobs",
@@ -25,7 +23,7 @@ _COLLECTIONS = {
 
 async def submit(client: Client, order: Order, namespace: str) -> list[Object]:
     """Returns what was made, the Job first."""
-    order = replace(order, labels=await _user_label(client) | order.labels)
+    order = replace(order, labels=await _own_label(client) | order.labels)
     job, *services = manifests(order, namespace)
     if not services:
         return [await _create(client, job)]
@@ -47,16 +45,7 @@ async def submit(client: Client, order: Order, namespace: str) -> list[Object]:
         raise
 
 
-def label_safe(username: str) -> str:
-    """`ada@example.com` is `ada_example.com`. One that loses letters gets a hash."""
-    safe = re.sub("[^-A-Za-z0-9_.]", "_", username).strip("-_.")
-    if safe and len(safe) <= _LONGEST_LABEL and username.isascii():
-        return safe
-    digest = hashlib.sha256(username.encode()).hexdigest()[:8]
-    return f"{safe[len(digest) + 1 - _LONGEST_LABEL :]}-{digest}".lstrip("-_.")
-
-
-async def _user_label(client: Client) -> dict[str, str]:
+async def _own_label(client: Client) -> dict[str, str]:
     """A server that does not tell who asks may still take the job."""
     response = await call(
         client, "POST", f"/apis/{_REVIEW['apiVersion']}/selfsubjectreviews", _REVIEW
@@ -64,7 +53,7 @@ async def _user_label(client: Client) -> dict[str, str]:
     if response.status in (403, 404):
         return {}
     name = body_of(response, "submit").get("status", {}).get("userInfo", {}).get("username")
-    return {USER: label_safe(name)} if name else {}
+    return {USER: label} if (label := user_label(name or "")) else {}
 
 
 async def _create(client: Client, manifest: Object, is_trial: bool = False) -> Object:

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import orjson
 
-from muster.cluster.decoded import Object
 from muster.config import Pool, Settings, qos
 from muster.config.pool import LABEL as POOL
 from muster.config.pool import named_pool
 from muster.config.qos import Qos
 from muster.config.systems import scheduler_names
 from muster.config.values import LABEL_VALUE_PATTERN
-from muster.server.delivery import Delivery, quoted
+from muster.objects import Object
+from muster.server.pods import Changes, path_to, quoted
 from muster.server.profiles.batch import has_huge_pages, make_batch
 from muster.server.profiles.profile import QUEUE, Profile
 from muster.server.profiles.strategic_merge import merged
@@ -52,9 +52,9 @@ class _Unfit(Exception):
     """The profile cannot be applied to this pod. Its text is the cause."""
 
 
-def apply_profiles(before: Object, namespace: str, book: Rulebook) -> Delivery:
+def apply_profiles(before: Object, namespace: str, book: Rulebook) -> Changes:
     if _is_exempt(before, namespace, book):
-        return Delivery([], [])
+        return Changes([], [])
     koordinator = "koordinator" in book.settings.take_over
     listed = (before["metadata"].get("annotations") or {}).get(PROFILES_KEY)
     if listed is None:
@@ -63,7 +63,7 @@ def apply_profiles(before: Object, namespace: str, book: Rulebook) -> Delivery:
         names = {each.removesuffix(_NOT_DRAWN) for each in listed.split(", ")}
         pod, chosen, notes = before, [each for each in book.profiles if each.name in names], []
     if not chosen and not notes:
-        return Delivery([], [])
+        return Changes([], [])
     # It shares parts with `before` and the profiles, and from here on is changed in place.
     pod = orjson.loads(orjson.dumps(pod))
     if chosen and not any(each.keeps_resources for each in chosen):
@@ -71,7 +71,7 @@ def apply_profiles(before: Object, namespace: str, book: Rulebook) -> Delivery:
     annotations = pod["metadata"].get("annotations") or {}
     if warnings := note_not_honoured(annotations, notes):
         pod["metadata"]["annotations"] = annotations
-    return Delivery(_differences(before, pod), warnings)
+    return Changes(_differences(before, pod), warnings)
 
 
 def _is_exempt(pod: Object, namespace: str, book: Rulebook) -> bool:
@@ -178,7 +178,7 @@ def _differences(before: Object, after: Object, path: str = "") -> list[Object]:
     """As a JSON Patch. A list is replaced whole."""
     patch: list[Object] = []
     for key in before | after:
-        at = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
+        at = path_to(key, path)
         old, new = before.get(key), after.get(key)
         if key not in after:
             patch.append({"op": "remove", "path": at})

@@ -8,11 +8,10 @@ from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
 
-from muster.cluster.decoded import Object
 from muster.config import qos
-from muster.config.quantities import quantity
-from muster.server.delivery import containers_of
-from muster.server.qos_rules import lasting_containers
+from muster.objects import Object
+from muster.objects.quantities import quantity
+from muster.server.pods import containers_of, lasting_containers
 
 
 class _Resource(NamedTuple):
@@ -101,7 +100,8 @@ def _keep_references(pod: Object) -> None:
             # A file can have no literal content.
             key = f"muster.sh/downward-{value}"
             metadata = pod["metadata"]
-            metadata["annotations"] = (metadata.get("annotations") or {}) | {key: value}
+            metadata["annotations"] = metadata.get("annotations") or {}
+            metadata["annotations"][key] = value
             del item["resourceFieldRef"]
             item["fieldRef"] = {"apiVersion": "v1", "fieldPath": f"metadata.annotations['{key}']"}
 

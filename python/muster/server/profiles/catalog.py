@@ -10,11 +10,12 @@ import anyio
 from anyio.abc import TaskGroup
 
 from muster.cluster.client import Client
-from muster.cluster.decoded import Mirror, Name, Object
+from muster.cluster.decoded import Mirror, Name
 from muster.cluster.discovery import Discovery
 from muster.cluster.watch import Source, Watch
 from muster.config import Pool, Settings
 from muster.config.pool import LABEL as POOL
+from muster.objects import Object
 from muster.server.profiles import koordinator
 from muster.server.profiles.apply import Rulebook
 from muster.server.profiles.inspection import Inspector

@@ -8,10 +8,10 @@ import structlog
 from prometheus_client import Gauge
 
 from muster.cluster.client import Client
-from muster.cluster.decoded import Object
 from muster.cluster.events import warning_event
 from muster.cluster.response import NO_ANSWER, Response
 from muster.cluster.tally import count_request
+from muster.objects import Object
 from muster.server.profiles.apply import Rulebook
 from muster.server.profiles.profile import Profile
 from muster.server.profiles.strategic_merge import merged

@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from pydantic import ValidationError, field_validator
 
-from muster.cluster.decoded import Object
 from muster.config import Section, qos
 from muster.config.parsing import problem_of
 from muster.config.profiles import Selector
 from muster.config.values import LabelKey, LabelValue, ObjectName
+from muster.objects import Object
 from muster.server.profiles.profile import Edit, Profile, placing
 from muster.server.profiles.strategic_merge import check_patch
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from muster.cluster.decoded import Object
 from muster.config import Pool, qos
 from muster.config.pool import named_pool
 from muster.config.profiles import BatchProfile, Selector
+from muster.objects import Object
 
 QUEUE = "muster.sh/queue"
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from muster.cluster.decoded import Object
+from muster.objects import Object
 
 _DIRECTIVE = "$patch"
 

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import anyio
 
+from muster.answers.turns import Busy
 from muster.cluster.client import ApiError, Client
 from muster.cluster.tally import count_request
-from muster.server.turns import Busy
 
 User: TypeAlias = dict[str, Any]
 """As a TokenReview gives it: `username`, `uid`, `groups` and `extra`."""
