@@ -27,6 +27,7 @@ def api(plane):
     """The administrator's client. Workloads, nodes, Muster's lease and settings are reset after."""
     api = plane.api
     settings = api.get("ConfigMap", "muster", NAMESPACE)
+    api.delete_all("Lease", NAMESPACE)  # The chart makes empty ones.
     yield api
     remove_workloads(api)
     remove_nodes(api)

@@ -11,6 +11,24 @@ pool: ""
 # means yes, unless it has a `pool`.
 installCRDs: auto
 
+# Muster gets the rights of a feature only while that is on. Work that needs one which is off waits, and
+# it or Muster's log names the right that is lacking. docs/security.md lists the rights.
+features:
+  # Queueing suspended jobs and gated pods, for which Muster may patch pods and jobs. Turn it off only
+  # once no such work is left.
+  admission: true
+  # Sharing cards, for which Muster may create holder pods in its own namespace.
+  shares: true
+  # Binding claims that wait for their first consumer, for which Muster may patch volumes and claims.
+  volumes: true
+  # Allocating devices through DRA, for which Muster may write ResourceClaims.
+  devices: true
+  # Reading and suspending other projects' jobs, such as JobSets, Kubeflow's and Ray's. With this off,
+  # a row in `config.owners` grants a single kind.
+  operators: true
+  # Reading other schedulers' PodGroups and topologies, and Kubernetes' own.
+  dialects: true
+
 image:
   # No image is published. Build the Dockerfile, push it where your nodes can pull it, and name it here.
   repository: muster
@@ -95,7 +113,7 @@ criticalPodQuota:
 webhook:
   # Whether Muster serves its webhooks. They give a sharing container its card and limits, hide cards
   # from containers that have none, refuse bad annotations, rewrite other schedulers' GPU requests,
-  # apply profiles, and hold back jobs and pods until they are admitted.
+  # apply profiles, label work with its submitter, and hold back jobs and pods until they are admitted.
   enabled: true
   # While no replica answers, `Ignore` lets Muster's work in as it is, and `Fail` refuses it.
   failurePolicy: Ignore
@@ -113,8 +131,17 @@ webhook:
     issuerRef: {}
 
 admissionPolicy:
-  # Keeps users from choosing their own cards and admitting their own jobs, also while Muster is down.
+  # Keeps users from choosing their own cards, admitting their own work and using another's name, also
+  # while Muster is down.
   enabled: true
+  requireQueue:
+    # Whether to refuse every pod that asks for devices and is neither bound nor admitted by Muster.
+    # Without it, a pod for another scheduler can take GPUs that no queue is charged for.
+    enabled: false
+    # How the names of those devices' resources begin. Any resource claim counts too.
+    resources: [nvidia.com/]
+    # Where pods may have devices without a queue, such as the GPU Operator's. Muster's own is exempt too.
+    exemptNamespaces: [kube-system]
 
 agent:
   # Whether to run the node agent on the pool's Linux nodes. It measures them, and keeps batch pods out

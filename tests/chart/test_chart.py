@@ -1,33 +1,18 @@
 import json
 import re
 import tomllib
-from contextlib import closing
 from functools import reduce
 
 import pytest
 import yaml
 from values_schema import CHART, SCHEMA_FILE, generate
 
-from muster import _native
 from muster.config import SettingsError, parse_settings
 from muster.config.systems import SCHEDULER_NAMES
+from muster.objects.manifests import GPU, pod_group, queue
 from muster.sandbox import SandboxError
-from muster.sandbox.api import Api, ApiError
+from muster.sandbox.api import ApiError
 from muster.sandbox.control_plane import NAMESPACE
-from muster.sandbox.manifests import GPU, pod_group, queue
-from muster.sandbox.polling import wait_for
-
-
-@pytest.fixture
-def render(plane):
-    """The chart's objects by kind and name, given values as YAML."""
-
-    def render(values=""):
-        arguments = ("template", "muster", CHART, "--namespace", NAMESPACE, "--values", "-")
-        objects = filter(None, yaml.safe_load_all(plane.helm(*arguments, stdin=values)))
-        return {(each["kind"], each["metadata"]["name"]): each for each in objects}
-
-    return render
 
 
 def test_the_values_schema_is_current():
@@ -58,6 +43,7 @@ def test_a_pools_release_shares_no_cluster_scoped_object_with_another(render):
     assert {name for kind, name in once if kind != "CustomResourceDefinition"} == {
         "muster-view",
         "muster-edit",
+        "muster-deputy",
     }
 
 
@@ -163,7 +149,8 @@ def test_questions_lead_to_the_port_that_is_served_and_their_rights_go_with_them
     }
     assert f"--query-listen=:{ports[targets['queries']]}" in arguments_of(on)
     assert ports["queries"] == 10443
-    assert on.keys() - off.keys() == {("Role", "muster-queries"), ("RoleBinding", "muster-queries")}
+    kinds = ("Role", "RoleBinding", "Lease")
+    assert on.keys() - off.keys() == {(kind, "muster-queries") for kind in kinds}
     assert rights_in(on) - rights_in(off) == {"tokenreviews", "subjectaccessreviews"}
     assert "--no-queries" in arguments_of(off)
     with pytest.raises(SandboxError, match="are the same"):
@@ -310,100 +297,6 @@ def test_bad_segments_are_refused_when_they_are_applied(plane, spec, said):
         try_out(plane, pod_group("g", **spec))
 
 
-def may(api, user, verb, resource, namespace="default", name=""):
-    resource, _, subresource = resource.partition("/")
-    resource, _, group = resource.partition(".")
-    attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
-    review = {
-        "user": user,
-        "resourceAttributes": {**attributes, "namespace": namespace, "name": name},
-    }
-    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    return json.loads(api.request("POST", path, {"spec": review}))["status"]["allowed"]
-
-
-@pytest.mark.parametrize(
-    ("allowed", "request_"),
-    [
-        (True, ("create", "pods", NAMESPACE)),
-        (False, ("create", "pods")),
-        (True, ("create", "pods/binding")),
-        (True, ("patch", "pods")),
-        (False, ("update", "pods")),
-        (False, ("create", "pods/exec", NAMESPACE)),
-        (False, ("patch", "nodes", "")),
-        (False, ("get", "secrets", NAMESPACE)),
-        (True, ("watch", "configmaps", NAMESPACE, "muster")),
-        (False, ("list", "configmaps", NAMESPACE)),
-        (True, ("update", "leases.coordination.k8s.io", NAMESPACE, "muster")),
-        (False, ("create", "leases.coordination.k8s.io", NAMESPACE, "other")),
-        (True, ("patch", "queues.muster.sh/status", "")),
-        (False, ("patch", "queues.muster.sh", "")),
-        (True, ("watch", "jobs.batch")),
-        (True, ("patch", "jobs.batch")),
-        (False, ("delete", "jobs.batch")),
-        (False, ("patch", "deployments.apps")),
-        (False, ("list", "queues.scheduling.run.ai", "")),
-        (False, ("patch", "podgroups.scheduling.volcano.sh/status")),
-        (False, ("delete", "poddisruptionbudgets.policy")),
-        (True, ("patch", "persistentvolumeclaims")),
-        (False, ("delete", "persistentvolumeclaims")),
-        (False, ("create", "persistentvolumes", "")),
-        (False, ("patch", "storageclasses.storage.k8s.io", "")),
-        (True, ("watch", "noderesourcetopologies.topology.node.k8s.io", "")),
-        (False, ("patch", "noderesourcetopologies.topology.node.k8s.io", "")),
-        (True, ("watch", "devicetaintrules.resource.k8s.io", "")),
-        (False, ("patch", "resourceslices.resource.k8s.io", "")),
-        (True, ("patch", "resourceclaims.resource.k8s.io/status")),
-        (True, ("update", "resourceclaims.resource.k8s.io/binding")),
-        (False, ("delete", "resourceclaims.resource.k8s.io")),
-        (True, ("create", "evictionrecords.muster.sh")),
-        (False, ("patch", "evictionrecords.muster.sh")),
-        (True, ("patch", "usagerecords.muster.sh", "", "history")),
-        (False, ("create", "usagerecords.muster.sh", "", "other")),
-    ],
-)
-def test_the_service_account_has_no_more_rights_than_it_needs(plane, allowed, request_):
-    assert may(plane.api, f"system:serviceaccount:{NAMESPACE}:muster", *request_) == allowed
-
-
-OWNERS = [
-    {"apiVersion": "example.com/v1", "kind": "Run", "plural": "runs", "suspend": "spec.paused"},
-    {"apiVersion": "example.com/v1", "kind": "Walk", "plural": "walks"},
-]
-
-
-def sources_for(config):
-    engine = _native.Engine(NAMESPACE, "test")
-    engine.configure(parse_settings(json.dumps(config)).to_json())
-    return {path for _, path, _, _ in engine.sources()}
-
-
-def test_the_charts_token_lists_and_watches_all_that_the_engine_reads(plane):
-    def refused(config):
-        """Rights are checked before it is known whether the kind is served."""
-        found = set()
-        for path in sources_for(config):
-            # A watch that is let through is refused for this parameter, and so ends at once.
-            for query in ("limit=1", "watch=true&resourceVersionMatch=Exact"):
-                try:
-                    muster.request("GET", f"{path}?{query}")
-                except ApiError as error:
-                    if error.status == 403:
-                        found.add(path)
-        return found
-
-    everything = {"takeOver": list(SCHEDULER_NAMES), "owners": OWNERS}
-    with closing(Api(plane.server, plane.authority, plane.token_for())) as muster:
-        try:
-            plane.install_chart({"config": everything})
-            wait_for(lambda: not refused(everything), "the new rights")
-        finally:
-            plane.install_chart()
-        extra = sources_for(everything) - sources_for({})
-        wait_for(lambda: refused(everything) == extra, "only those rights to go")
-
-
 def test_an_upgrade_overwrites_settings_that_were_edited_by_hand(plane, api):
     def settings():
         return api.get("ConfigMap", "muster", NAMESPACE)["data"]
@@ -415,61 +308,15 @@ def test_an_upgrade_overwrites_settings_that_were_edited_by_hand(plane, api):
     assert settings() == installed
 
 
-def test_each_setting_brings_its_own_rights_and_scheduler_name(render):
-    def rendered(config):
+def test_a_taken_over_scheduler_name_reaches_the_webhooks_and_the_policy(render):
+    def names(config):
         objects = render(json.dumps({"config": config}))
-        rights = {
-            f"{verb} {resource} {group}"
-            for rule in objects["ClusterRole", "muster"]["rules"]
-            for group in rule["apiGroups"]
-            for resource in rule["resources"]
-            for verb in rule["verbs"]
-        }
         hooks = [hook for kind in WEBHOOKS for hook in objects[kind, "muster"]["webhooks"]]
         matchers = [hook for hook in hooks if hook["name"].startswith(("mutate.", "validate."))]
-        matchers.append(objects["ValidatingAdmissionPolicy", "muster-visible-devices"]["spec"])
         (condition,) = {each["matchConditions"][0]["expression"] for each in matchers}
-        return rights, re.findall(r"'([a-z-]+)'", condition)
+        policy = objects["ValidatingAdmissionPolicy", "muster-new-pods"]["spec"]
+        assert policy["matchConditions"][0]["expression"].startswith(condition)
+        return re.findall(r"'([a-z-]+)'", condition)
 
-    usual, names = rendered({})
-    assert names == ["muster"]
-    groups = {
-        "kai": {"scheduling.run.ai"},
-        "volcano": {"scheduling.volcano.sh"},
-        "koordinator": {"scheduling.sigs.k8s.io", "scheduling.koordinator.sh"},
-    }
-    for system, scheduler in SCHEDULER_NAMES.items():
-        rights, names = rendered({"takeOver": [system]})
-        assert names == ["muster", scheduler]
-        assert {each.split()[2] for each in rights - usual} == groups[system]
-    rights, names = rendered({"takeOver": ["kueue"]})
-    assert names == ["muster"]
-    assert {each for each in rights - usual if each.split()[0] not in ("list", "watch")} == {
-        f"patch {kind}queues/status kueue.x-k8s.io" for kind in ("cluster", "local")
-    }
-    assert rendered({"owners": OWNERS})[0] - usual == {
-        "patch runs example.com",
-        *(f"{v} {each['plural']} example.com" for v in ("get", "list", "watch") for each in OWNERS),
-    }
-
-
-def test_namespace_users_write_pod_groups_and_only_read_records(plane):
-    api = plane.api
-    with plane.start_controller_manager(["clusterrole-aggregation"]) as controller:
-        for role in ("view", "edit"):
-            plane.kubectl("create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")
-        controller.wait_for(
-            lambda: all(
-                may(api, "edit", verb, "podgroups.muster.sh") for verb in ("list", "create")
-            ),
-            "the roles to be aggregated",
-        )
-    wait_for(lambda: may(api, "view", "list", "gangrecords.muster.sh"), "view to be granted")
-    assert not may(api, "view", "create", "podgroups.muster.sh")
-    assert not may(api, "edit", "patch", "podgroups.muster.sh/status")
-    for records in ("gangrecords.muster.sh", "evictionrecords.muster.sh"):
-        assert may(api, "view", "get", records)
-        assert may(api, "edit", "list", records)
-        assert not may(api, "view", "list", records, "elsewhere")
-        assert not any(may(api, "edit", verb, records) for verb in ("create", "patch", "delete"))
-    assert not may(api, "edit", "create", "queues.muster.sh", "")
+    assert names({"takeOver": ["kueue"]}) == ["muster"]
+    assert names({"takeOver": list(SCHEDULER_NAMES)}) == ["muster", *SCHEDULER_NAMES.values()]

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
+from muster.objects.manifests import container, pod
 from muster.sandbox.api import STRATEGIC_PATCH, Api, ApiError
-from muster.sandbox.manifests import container, pod
 from muster.sandbox.polling import wait_for
 
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"

@@ -18,6 +18,7 @@ PORT = {"type": "integer", "minimum": 1024, "maximum": 65535, "not": {"const": 8
 COUNT = {"type": "integer", "minimum": 0}
 MAPPING = {"type": "object"}
 TEXT_MAPPING = {"type": "object", "additionalProperties": TEXT}
+TEXTS = {"type": "array", "items": TEXT}
 MAPPINGS = {"type": "array", "items": MAPPING}
 
 
@@ -60,6 +61,9 @@ def generate():
         config=for_helm({"$ref": "Settings"}, definitions),
         pool={"type": "string", "pattern": f"^({NAME_PATTERN})?$"},
         installCRDs={"enum": ["auto", True, False]},
+        features=section(
+            admission=FLAG, shares=FLAG, volumes=FLAG, devices=FLAG, operators=FLAG, dialects=FLAG
+        ),
         image=section(
             repository=TEXT, tag=TEXT, pullPolicy={"enum": ["Always", "IfNotPresent", "Never"]}
         ),
@@ -89,7 +93,10 @@ def generate():
             url={"type": "string", "pattern": "^(https://[^/?#@ ]+)?$"},
             certManager=section(enabled=FLAG, issuerRef=section(name=TEXT, kind=TEXT, group=TEXT)),
         ),
-        admissionPolicy=section(enabled=FLAG),
+        admissionPolicy=section(
+            enabled=FLAG,
+            requireQueue=section(enabled=FLAG, resources=TEXTS, exemptNamespaces=TEXTS),
+        ),
         agent=section(
             enabled=FLAG,
             cgroupRoot=PATH,

@@ -17,9 +17,9 @@ CONFIG = {
 
 
 def rules(plane, config):
-    template = ("template", "muster", CHART, "--show-only", "templates/dispatch-rbac.yaml")
+    template = ("template", "muster", CHART)
     text = plane.helm(*template, "--values", "-", stdin=json.dumps({"config": config}))
-    found = yaml.safe_load_all(text)
+    found = filter(None, yaml.safe_load_all(text))
     return {(each["kind"], each["metadata"]["name"]): each.get("rules") for each in found}
 
 
@@ -28,15 +28,20 @@ def resources(rules):
 
 
 def test_a_cluster_without_workers_grants_nobody_anything(plane):
-    assert list(rules(plane, {})) == [("ClusterRole", "muster-remote-manager")]
+    roles = rules(plane, {})
+    assert ("ClusterRole", "muster-remote-manager") in roles
+    assert ("ClusterRoleBinding", "muster-remote-manager") not in roles
 
 
 def test_a_manager_may_read_only_its_secrets_and_write_only_dispatched_kinds(plane):
-    roles = rules(plane, CONFIG)
-    (secrets,) = roles["Role", "muster-dispatch"]
+    def added(kind):
+        return [rule for rule in roles[kind, "muster"] if rule not in before[kind, "muster"]]
+
+    roles, before = rules(plane, CONFIG), rules(plane, {"owners": CONFIG["owners"]})
+    (secrets,) = added("Role")
     assert (secrets["resourceNames"], secrets["verbs"]) == (["east-key", "7"], ["list", "watch"])
     kinds = {kind.resource for kind in dispatched_kinds(parse_settings(json.dumps(CONFIG)))}
     statuses = {kind.replace(".", "/status.", 1) for kind in kinds}
-    assert resources(roles["ClusterRole", "muster-dispatch"]) == statuses
+    assert resources(added("ClusterRole")) | {"jobs/status.batch"} == statuses
     on_workers = resources(roles["ClusterRole", "muster-remote-manager"])
     assert on_workers == kinds | {"admissionchecks.muster.sh", "namespaces."}

@@ -65,6 +65,11 @@ class Scene:
         data = {"config.yaml": yaml.safe_dump(settings)}
         self.api.patch("ConfigMap", "muster", {"data": data}, NAMESPACE)
 
+    def upgrade(self, values):
+        """For settings that need more rights, or fewer. They last until the test ends."""
+        self._clean_up.callback(self.plane.install_chart)
+        self.plane.install_chart(values)
+
     def add(self, *objects):
         """Create objects one after another. The members of a list are created concurrently."""
         for each in objects:

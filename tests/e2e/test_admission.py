@@ -153,7 +153,9 @@ def test_only_a_checks_own_account_approves_and_then_nodes_are_asked_for(cluster
 
     version, request = "autoscaling.x-k8s.io/v1", "ProvisioningRequest"
     cluster.define(definition(version, request))
-    cluster.configure(admission={"provisioning": {"className": "atomic.example.com"}})
+    cluster.upgrade(
+        {"config": {"admission": {"provisioning": {"className": "atomic.example.com"}}}}
+    )
     cluster.run_controllers("job")
     plane.kubectl("apply", "--filename", EXAMPLES / "check.yaml")
     cluster.add(queued("big", 2, "funded", {"check.muster.sh/scan": "Ready"}))

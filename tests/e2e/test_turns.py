@@ -58,7 +58,7 @@ def test_past_usage_survives_a_restart(cluster, api):
         entries = record["spec"].get("entries", ()) if record else ()
         return [entry["queue"] for entry in entries if entry["share"] or entry["past"]]
 
-    cluster.configure(fairShare={"strength": 1, "halfLife": "10m"})
+    cluster.upgrade({"config": {"fairShare": {"strength": 1, "halfLife": "10m"}}})
     cluster.add(node("n1", 8), queue("a"), queue("b"), pod("earlier", 8, queue="a"))
     cluster.eventually(recorded, ["a"])
     cluster.kill()

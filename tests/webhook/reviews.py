@@ -8,16 +8,19 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from muster.controllers.key_pair import KeyPair
+from muster.objects.manifests import USER, container, pod
 from muster.sandbox.api import ApiError
-from muster.sandbox.manifests import container, pod
 from muster.sandbox.polling import wait_for
 
 HOST = "127.0.0.1"
 
 
 def dry_run(api, manifest):
+    """Without the submitter's name, which every pod of Muster's gets, and one test is about."""
     path = api.path("Pod", namespace=manifest["metadata"].get("namespace", "default"))
-    return json.loads(api.request("POST", f"{path}?dryRun=All", manifest))
+    made = json.loads(api.request("POST", f"{path}?dryRun=All", manifest))
+    made["metadata"].get("labels", {}).pop(USER, None)
+    return made
 
 
 def admitted(api, manifest):

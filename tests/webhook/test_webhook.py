@@ -8,10 +8,12 @@ import json
 import re
 import ssl
 import time
+from contextlib import closing
 
 import anyio
 import pytest
 import urllib3
+from people import Person, grant
 from reviews import HOST, admitted, aged, encoded, injecting_a_sidecar, refusal
 
 from muster.cluster.client import connect
@@ -19,12 +21,12 @@ from muster.cluster.credentials import CredentialSource
 from muster.controllers import certificate
 from muster.controllers.certificate import CONFIGURATIONS, SECRET, CertificateKeeper
 from muster.controllers.key_pair import certificates_in
+from muster.objects.manifests import GPU, QUEUE, USER, container, job, node, pod, queue, replica_set
+from muster.objects.pods import node_of, shared_cards, waiting_reason
 from muster.sandbox import SandboxError
 from muster.sandbox.api import STRATEGIC_PATCH, ApiError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.kubelet import card_uuid
-from muster.sandbox.manifests import GPU, QUEUE, container, job, node, pod, queue
-from muster.sandbox.pods import node_of, shared_cards, waiting_reason
 from muster.sandbox.polling import wait_for
 from muster.sandbox.ports import free_ports
 from muster.server.delivery import CONTAINER_KEY, NO_CARDS, SHARED_CARDS, VISIBLE
@@ -110,8 +112,9 @@ def bundles(api):
 
 def trust(api, bundle):
     for kind in CONFIGURATIONS:
-        name = api.get(kind, "muster")["webhooks"][0]["name"]
-        patch = {"webhooks": [{"name": name, "clientConfig": {"caBundle": encoded(bundle)}}]}
+        trusting = {"clientConfig": {"caBundle": encoded(bundle)}}
+        hooks = api.get(kind, "muster")["webhooks"]
+        patch = {"webhooks": [{"name": hook["name"]} | trusting for hook in hooks]}
         api.patch(kind, "muster", patch, content_type=STRATEGIC_PATCH)
 
 
@@ -145,9 +148,9 @@ def test_one_annotation_gets_a_container_its_card_limits_and_runtime(api, kubele
     assert VISIBLE not in json.dumps(holder["spec"])
 
     # What the API server stored, defaults and all, needs no second change.
-    changed = muster.metric("muster_admissions_total", outcome="changed")
+    changed = muster.metric("muster_admissions_total", webhook="mutate", outcome="changed")
     assert admitted(api, share("copy") | {"spec": spec}) == spec
-    assert muster.metric("muster_admissions_total", outcome="changed") == changed
+    assert muster.metric("muster_admissions_total", webhook="mutate", outcome="changed") == changed
 
     configure(api, enforcement="mps")
     wait_for(lambda: "CUDA_MPS" in json.dumps(admitted(api, share("mps"))), "the new settings")
@@ -390,6 +393,7 @@ def test_an_upgrade_keeps_the_certificate_and_an_uninstall_leaves_nothing(plane,
         install(plane, port, failurePolicy="Fail")
         assert is_called(api)
         assert certificate_state() == before
+        muster.wait_until_answering()
 
         muster.process.kill()
         wait_for(
@@ -402,6 +406,7 @@ def test_an_upgrade_keeps_the_certificate_and_an_uninstall_leaves_nothing(plane,
         plane.helm("uninstall", "muster", "--namespace", NAMESPACE)
         kinds = [*CONFIGURATIONS, "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]
         assert [each for kind in kinds for each in api.list(kind)] == []
+        assert api.list("Lease", NAMESPACE) == []
     finally:
         api.delete("Secret", SECRET, NAMESPACE)
         install(plane, port)
@@ -421,3 +426,42 @@ def test_work_with_a_queue_label_is_held_back_until_it_is_admitted(api, muster):
     api.create_all([node("n", 2), queue("team")])
     wait_for(lambda: not api.get("Job", "eager")["spec"]["suspend"], "the job's admission")
     wait_for(lambda: "schedulingGates" not in api.get("Pod", "plain")["spec"], "the gate to lift")
+
+
+def test_work_is_labelled_with_whoever_submits_it(plane, api, muster):
+    def user_of(client, manifest, owner=None):
+        meta = manifest["metadata"] | {"ownerReferences": [owner] if owner else None}
+        path = client.path(manifest["kind"]) + "?dryRun=All"
+        made = json.loads(client.request("POST", path, manifest | {"metadata": meta}))
+        return made["metadata"].get("labels", {}).get(USER)
+
+    bos, other = {"labels": {USER: "bo"}}, {"schedulerName": "default-scheduler"}
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "driver", "uid": "1"}
+    names = "ada@example.com", "system:serviceaccount:default:spark"
+    with (
+        closing(Person(plane, names[0])) as ada,
+        closing(Person(plane, names[1])) as driver,
+        grant(api, names[0]),
+        grant(api, names[1]),
+    ):
+        wait_for(lambda: not refusal(driver, pod("p")), "the roles to take effect")
+        hers = [
+            *(pod("p"), pod("p", **bos), pod("p", queue="q", **other)),
+            *(job(pod("j")), replica_set(pod("r", queue="q", **other), 1)),
+        ]
+        assert {user_of(ada, each) for each in hers} == {"ada_example.com"}
+        assert user_of(ada, pod("p"), owner) == "ada_example.com"
+        assert {user_of(ada, each) for each in (pod("p", **other), job(pod("j", **other)))} == {
+            None
+        }
+        # What is made for an owner has that one's name, and a deputy's word stands.
+        assert user_of(driver, pod("p", **bos), owner) is None
+        assert user_of(api, pod("p"), owner) is user_of(api, job(pod("j")), owner) is None
+        assert (user_of(api, pod("p", **bos)), user_of(api, pod("p"))) == ("bo", "admin")
+        assert user_of(api, replica_set(pod("r", **bos), 1)) is None
+
+
+def test_a_pod_cannot_get_past_the_webhook_by_its_size(api, muster):
+    """It is small enough to be stored, but the API server spells each of these with six bytes."""
+    padded = pod("p", containers=[container(args=["<" * 1_450_000])])
+    assert "a review has at most 8 MiB" in refusal(api, padded)

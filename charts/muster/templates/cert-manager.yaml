@@ -10,20 +10,14 @@
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
-  name: muster-self-signed
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "muster.labels" . | nindent 4 }}
+  {{- include "muster.metadata" (list . "muster-self-signed") | nindent 2 }}
 spec:
   selfSigned: {}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
-  name: muster-authority
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "muster.labels" . | nindent 4 }}
+  {{- include "muster.metadata" (list . "muster-authority") | nindent 2 }}
 spec:
   isCA: true
   commonName: muster-authority
@@ -35,10 +29,7 @@ spec:
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
-  name: muster-authority
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "muster.labels" . | nindent 4 }}
+  {{- include "muster.metadata" (list . "muster-authority") | nindent 2 }}
 spec:
   ca: {secretName: muster-authority}
 {{- end }}
@@ -46,10 +37,7 @@ spec:
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
-  name: muster-webhook
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "muster.labels" . | nindent 4 }}
+  {{- include "muster.metadata" (list . "muster-webhook") | nindent 2 }}
 spec:
   dnsNames: [muster.{{ .Release.Namespace }}.svc]
   # Not the name of Muster's own Secret, which goes when its owner does.

@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "muster.metadata" . | nindent 2 }}
+  {{- include "muster.metadata" (list . "muster") | nindent 2 }}
     muster.sh/pool: {{ .Values.pool | default "" | quote }}
 data:
   config.yaml: |

@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: ResourceQuota
 metadata:
-  {{- include "muster.metadata" . | nindent 2 }}
+  {{- include "muster.metadata" (list . "muster") | nindent 2 }}
 spec:
   hard:
     pods: {{ .Values.criticalPodQuota.pods | int | quote }}

@@ -5,7 +5,7 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "muster.metadata" . | nindent 2 }}
+  {{- include "muster.metadata" (list . "muster") | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:

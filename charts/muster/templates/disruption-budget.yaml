@@ -2,7 +2,7 @@
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "muster.metadata" . | nindent 2 }}
+  {{- include "muster.metadata" (list . "muster") | nindent 2 }}
 spec:
   # Unlike minAvailable, this lets a node be drained when there is only one replica.
   maxUnavailable: 1

@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "muster.metadata" . | nindent 2 }}
+  {{- include "muster.metadata" (list . "muster") | nindent 2 }}
 spec:
   selector:
     {{- include "muster.selector" . | nindent 4 }}

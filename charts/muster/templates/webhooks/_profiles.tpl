@@ -29,8 +29,7 @@ and of pods, so each profile needs its own. They all get the same answer.
   {{- include "muster.webhookCall" (list $root "profile") | nindent 2 }}
   # A later webhook may add containers, and a LimitRange then gives its defaults again.
   reinvocationPolicy: IfNeeded
-  rules:
-    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+  {{- include "muster.newPods" $root | nindent 2 }}
   namespaceSelector:
     matchExpressions:
       - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ $root.Release.Namespace | quote }}]}
@@ -47,7 +46,7 @@ and of pods, so each profile needs its own. They all get the same answer.
       expression: "!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?kind.orValue('') == 'DaemonSet')"
     - name: in-no-other-pool
       expression: >-
-        object.spec.?schedulerName.orValue('').matches('^muster(-.+)?$') ?
+        {{ include "muster.namesAMuster" $root }} ?
         object.spec.schedulerName == '{{ include "muster.schedulerName" $root }}' :
         {{ include "muster.labelledPool" $root }} in ['', '{{ $root.Values.pool }}']
 {{- end }}
