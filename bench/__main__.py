@@ -6,21 +6,21 @@ import typer
 
 from bench.admission.command import admission
 from bench.agent import agent
-from bench.binding import bind
+from bench.binding.command import bind
+from bench.binding.owners import owners
 from bench.churn.command import churn
 from bench.colocation.command import colocation
 from bench.differential.command import differential
 from bench.faults.command import faults
 from bench.growth.commands import growth, memory
-from bench.owners import owners
 from bench.packing.command import packing
 from bench.plots.command import plots
 from bench.questions.command import questions
 from bench.queueing.command import queueing
 from bench.reclaim.commands import reclaim, reclaim_live
 from bench.topology.command import topology
+from muster.inputs import InputError
 from muster.sandbox import SandboxError
-from muster.sandbox.csv_table import InputError
 from muster.simulator import SimulationError
 
 _COMMANDS = (

@@ -1,7 +1,6 @@
 """`python -m bench agent`."""
 
 import random
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,11 +10,12 @@ import typer
 from rich.console import Console
 
 from bench import meters, planes
+from bench.meters import need_linux
 from bench.options import RESULTS, JsonFile
 from bench.output import VERDICTS, Json, figure, table, write_json
 from muster.config.qos import BATCH_CPU, BATCH_MEMORY, LABEL, Qos
-from muster.sandbox import SandboxError, manifests
-from muster.sandbox.api import Object
+from muster.objects import Object, manifests
+from muster.sandbox import SandboxError
 from muster.sandbox.cgroups import Kind
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.node_tree import GIB, NodeTree
@@ -36,9 +36,7 @@ def agent(
     json_file: JsonFile = RESULTS / "agent.json",
 ) -> None:
     """Measure the CPU and memory of `muster agent` on a full node."""
-    if sys.platform != "linux":
-        raise SandboxError("CPU time is read from /proc, so this needs Linux")
-    json_file.parent.mkdir(parents=True, exist_ok=True)
+    need_linux()
     with planes.fresh() as plane:
         plane.install_chart(
             {"agent": {"enabled": True}, "config": {"overcommit": {"enabled": True}}}

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
+from muster.objects.manifests import HOLDER
 from muster.sandbox import SandboxError
 from muster.sandbox.api import Api, Watch
-from muster.sandbox.manifests import HOLDER
 from muster.sandbox.processes import Process
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from muster.config import Settings
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects
 from muster.simulator.clock import DAY_MS, MINUTE_MS, START_MS, timestamp
 from muster.simulator.cluster import VirtualCluster
 

@@ -1,6 +1,7 @@
 """What a contender costs, read from outside it."""
 
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from muster.sandbox import SandboxError
 from muster.sandbox.api import Api
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.processes import Process
@@ -28,6 +30,11 @@ class Reading:
             "cpu_ms_a_pod": 1000 * (self.cpu - earlier.cpu) / pod_count,
             "server_cpu_ms_a_pod": 1000 * (self.server_cpu - earlier.server_cpu) / pod_count,
         }
+
+
+def need_linux() -> None:
+    if sys.platform != "linux":
+        raise SandboxError("CPU time and memory are read from /proc, so this needs Linux")
 
 
 def read(plane: ControlPlane, processes: Iterable[Process] = ()) -> Reading:

@@ -9,8 +9,19 @@ import typer
 T = TypeVar("T")
 
 RESULTS = Path(__file__).parent / "results"
+
+
+def _with_folder(file: Path) -> Path:
+    """At once, so that a long run does not end with nowhere to write."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file
+
+
 JsonFile = Annotated[
-    Path, typer.Option("--json", metavar="FILE", help="Where to write every figure.")
+    Path,
+    typer.Option(
+        "--json", metavar="FILE", callback=_with_folder, help="Where to write every figure."
+    ),
 ]
 
 

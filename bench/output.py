@@ -4,7 +4,9 @@ import json
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from typing import Any, TypeAlias
 
 import typer
@@ -27,6 +29,14 @@ def figure(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def medians(rounds: Sequence[Json]) -> Json:
+    """Of each figure. One that the first round could not measure stays None."""
+    return {
+        name: None if first is None else median(each[name] for each in rounds)
+        for name, first in rounds[0].items()
+    }
 
 
 def write_json(file: Path, report: Json) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import uvloop
 
 from bench.admission.client import Access, JobClient
-from bench.bare_client import IN_FLIGHT
+from bench.binding.bare_client import IN_FLIGHT
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _UNSUSPEND = b'{"spec":{"suspend":false}}', "application/merge-patch+json"

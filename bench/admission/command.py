@@ -1,6 +1,5 @@
 """`python -m bench admission`."""
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -14,12 +13,13 @@ from bench.admission.objects import STAND_IN_DEFINITIONS
 from bench.admission.scenarios import LEAST_SCALE, SCENARIOS
 from bench.admission.tables import tables
 from bench.admission.trial import run_trial
-from bench.contenders import MUSTER
+from bench.binding.contenders import MUSTER
+from bench.binding.peers import KUEUE
+from bench.binding.rounds import take_turns
+from bench.binding.trial import Trial
+from bench.meters import need_linux
 from bench.options import RESULTS, JsonFile, choose
 from bench.output import Json, figure, save_json, write_json
-from bench.peers import KUEUE
-from bench.rounds import take_turns
-from bench.trial import Trial
 from muster.sandbox import SandboxError
 
 _NAMES = {name: name for name in (MUSTER.name, KUEUE, BARE_CLIENT.name)}
@@ -48,9 +48,7 @@ def admission(
     """Measure how fast suspended Jobs are admitted, beside Kueue and a client with no quota."""
     scenarios = [make(scale) for make in choose(SCENARIOS, scenario)]
     chosen, absent = _contenders(contender, kueue, kueue_crds)
-    if sys.platform != "linux":
-        raise SandboxError("CPU time is read from /proc, so this needs Linux")
-    json_file.parent.mkdir(parents=True, exist_ok=True)
+    need_linux()
     for name in absent:
         typer.echo(f"{name} sits out, since --{name} FILE is not given.")
     report: Json = {"scale": scale, "time_limit": time_limit, "sat_out": absent, "scenarios": {}}

@@ -8,15 +8,16 @@ from pathlib import Path
 
 import typer
 
-from bench import contenders, real_kueue
+from bench.admission import real_kueue
 from bench.admission.client import Access
 from bench.admission.objects import GROUP, STAND_IN_DEFINITIONS, VERSION
 from bench.admission.scenarios import Scenario
-from bench.bare_client import IN_FLIGHT
-from bench.contenders import Running, Start, add_account, prepare_muster
-from bench.peer_folder import check_program, definitions_in
-from bench.peers import KUEUE
-from muster.sandbox.api import Objects
+from bench.binding import contenders
+from bench.binding.bare_client import IN_FLIGHT
+from bench.binding.contenders import Running, Start, add_account, prepare_muster
+from bench.binding.peer_folder import check_program, definitions_in
+from bench.binding.peers import KUEUE
+from muster.objects import Objects
 from muster.sandbox.control_plane import ControlPlane
 
 

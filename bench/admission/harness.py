@@ -12,7 +12,7 @@ from bench.admission import objects
 from bench.admission.client import Access, JobClient
 from bench.admission.ledger import Ledger
 from bench.admission.scenarios import Job, Scenario
-from bench.bare_client import IN_FLIGHT
+from bench.binding.bare_client import IN_FLIGHT
 from muster.sandbox import SandboxError
 
 _POLL_SECONDS = 0.02

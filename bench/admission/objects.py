@@ -1,8 +1,7 @@
 """A scenario as Kubernetes objects. They are Kueue's, which Muster reads as they are."""
 
 from bench.admission.scenarios import SIZES, Job, Queue, Scenario
-from muster.sandbox import manifests
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests
 from muster.sandbox.definitions import definition
 
 GROUP, VERSION = "kueue.x-k8s.io", "v1beta2"

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from rich.table import Table
 
-from bench import results
 from bench.admission.scenarios import SIZES
+from bench.binding import results
+from bench.binding.trial import ADMITTING, ARRIVING, FROM_START
 from bench.output import Json, figure, table
-from bench.trial import ADMITTING, ARRIVING, FROM_START
 
 _HEADINGS = results.Headings(
     {FROM_START: "from launch", ADMITTING: "from first admission", ARRIVING: "once warm"},

@@ -8,14 +8,24 @@ from pathlib import Path
 
 import uvloop
 
-from bench import meters, planes, trial
+from bench import meters, planes
 from bench.admission import objects
 from bench.admission.contenders import Contender, access_for
 from bench.admission.harness import Harness
 from bench.admission.scenarios import Scenario
-from bench.contenders import MUSTER, Running, Start, add_account, exempt_from_flow_control
-from bench.trial import ADMITTING, ARRIVING, FROM_START, Shortfall, Spans, Trial, warm_caches
-from muster.sandbox import SandboxError, definitions, manifests
+from bench.binding import trial
+from bench.binding.contenders import MUSTER, Running, Start, add_account, exempt_from_flow_control
+from bench.binding.trial import (
+    ADMITTING,
+    ARRIVING,
+    FROM_START,
+    Shortfall,
+    Spans,
+    Trial,
+    warm_caches,
+)
+from muster.objects import manifests
+from muster.sandbox import SandboxError, definitions
 from muster.sandbox.control_plane import ControlPlane
 
 _HARNESS = "harness"

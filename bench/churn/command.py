@@ -10,6 +10,7 @@ from rich.console import Console
 from bench.churn import trial
 from bench.churn.novelty import CONFIG
 from bench.churn.trend import Sample, trend
+from bench.meters import need_linux
 from bench.options import RESULTS, JsonFile
 from bench.output import VERDICTS, table, write_json
 from muster.sandbox.control_plane import ControlPlane
@@ -23,7 +24,7 @@ def churn(
     json_file: JsonFile = RESULTS / "churn.json",
 ) -> None:
     """Follow the leader's memory on a real API server while everything comes and goes."""
-    json_file.parent.mkdir(parents=True, exist_ok=True)
+    need_linux()
     with ControlPlane() as plane:
         plane.install_chart({"config": CONFIG})
         _report(*trial.run(plane, 60 * minutes, seed), json_file)

@@ -30,7 +30,6 @@ def colocation(
     json_file: JsonFile = RESULTS / "colocation.json",
 ) -> None:
     """Measure CPU use with and without batch work beside services, on a synthetic load."""
-    json_file.parent.mkdir(parents=True, exist_ok=True)
     modes: Json = {}
     shown = table(f"A synthetic load: medians of {rounds} rounds", "", *_HEADINGS.values())
     for mode in MODES:

@@ -7,7 +7,7 @@ from muster.agent.policy import lending, squeeze, victims
 from muster.agent.policy.amounts import Amounts, total
 from muster.agent.policy.forecast import Forecast
 from muster.config import Settings
-from muster.sandbox.api import Object
+from muster.objects import Object
 
 LAG_SECONDS = 1
 """How long the batch pods keep their old budget after the services' use has changed."""

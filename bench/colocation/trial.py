@@ -9,8 +9,7 @@ from bench.colocation.host import Host, Minute
 from bench.colocation.load import DAY_MINUTES, NODE, SERVICE, SERVICES_A_NODE, Service, Task
 from muster.config import Settings
 from muster.config.qos import BATCH_CPU, BATCH_MEMORY
-from muster.sandbox import manifests, pods
-from muster.sandbox.api import Object
+from muster.objects import Object, manifests, pods
 from muster.simulator.api_server import PodWatcher
 from muster.simulator.clock import MINUTE_MS, SECOND_MS, timestamp
 from muster.simulator.cluster import VirtualCluster

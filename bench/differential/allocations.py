@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from bench.differential import device_selectors
+from muster.objects import Object, Objects
+from muster.objects.amounts import Amounts, amounts, quantity
 from muster.sandbox import admission, devices
-from muster.sandbox.amounts import Amounts, amounts, quantity
-from muster.sandbox.api import Object, Objects
 from muster.sandbox.devices import Device
 
 _FINALIZER = "resource.kubernetes.io/delete-protection"

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from muster.sandbox import SandboxError, pods
-from muster.sandbox.api import Api, Object, Watch
+from muster.objects import Object, pods
+from muster.sandbox import SandboxError
+from muster.sandbox.api import Api, Watch
 
 PATIENCE_SECONDS = 60
 

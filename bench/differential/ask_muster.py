@@ -11,8 +11,9 @@ from bench.differential import stage
 from bench.differential.allocations import Judge
 from bench.differential.answers import PATIENCE_SECONDS, Changes, Verdict, refusal
 from bench.differential.probes import Probe
-from muster.sandbox import devices, pods
-from muster.sandbox.api import Api, Object
+from muster.objects import Object, pods
+from muster.sandbox import devices
+from muster.sandbox.api import Api
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.scheduler import Muster
 

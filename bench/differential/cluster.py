@@ -13,8 +13,7 @@ from bench.differential.dice import (
     ZONE,
     Dice,
 )
-from muster.sandbox import manifests, pods
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests, pods
 from muster.sandbox.device_manifests import ADMIN_ACCESS
 
 CPUS_A_NODE = 8

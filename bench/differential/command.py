@@ -41,7 +41,6 @@ def differential(
 ) -> None:
     """Check that Muster and kube-scheduler agree on where random pods may go."""
     suites = choose(_NAMES, suite)
-    json_file.parent.mkdir(parents=True, exist_ok=True)
     seeds = range(seed, seed + (1 if probe else clusters))
     compared: list[Pair] = []
     with planes.fresh() as plane:

@@ -11,7 +11,8 @@ from bench.differential.ask_kube_scheduler import ask_kube_scheduler
 from bench.differential.ask_muster import ask_muster
 from bench.differential.cluster import Cluster
 from bench.differential.probes import SUITES, Probe
-from muster.sandbox import SandboxError, pods
+from muster.objects import pods
+from muster.sandbox import SandboxError
 from muster.sandbox.control_plane import ControlPlane
 
 

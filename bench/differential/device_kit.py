@@ -11,8 +11,8 @@ from typing import Any
 from bench.differential import device_selectors
 from bench.differential.dice import Dice
 from bench.differential.rule import Setting
+from muster.objects import Object, Objects
 from muster.sandbox import device_manifests as build
-from muster.sandbox.api import Object, Objects
 
 SIZES = ("24Gi", "40Gi", "80Gi")
 

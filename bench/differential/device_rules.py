@@ -10,8 +10,8 @@ from bench.differential.device_kit import SIZES, Kit
 from bench.differential.device_selectors import PCIE_ROOT
 from bench.differential.dice import Dice
 from bench.differential.rule import Rule, Setting
+from muster.objects import Object, Objects
 from muster.sandbox import device_manifests as build
-from muster.sandbox.api import Object, Objects
 
 _TAINTS = {"example.com/faulty": ("ecc", "link"), "example.com/draining": ("", "soon")}
 _EFFECTS = ("NoSchedule", "NoExecute")

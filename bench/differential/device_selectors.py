@@ -6,8 +6,8 @@ No selector fails on any of these GPUs: what not every one has is looked up only
 from collections.abc import Callable
 
 from bench.differential.dice import Dice
-from muster.sandbox.amounts import quantity
-from muster.sandbox.api import Object
+from muster.objects import Object
+from muster.objects.amounts import quantity
 from muster.sandbox.devices import Device
 
 PCIE_ROOT = "resource.kubernetes.io/pcieRoot"

@@ -7,7 +7,7 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects
 
 T = TypeVar("T")
 Vocabulary: TypeAlias = Mapping[str, Sequence[str]]

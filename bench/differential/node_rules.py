@@ -12,8 +12,7 @@ from bench.differential.cluster import (
 )
 from bench.differential.dice import NODE_LABELS, REQUIRED, Dice
 from bench.differential.rule import Rule, Setting
-from muster.sandbox import pods
-from muster.sandbox.api import Object
+from muster.objects import Object, pods
 
 
 def _selector(dice: Dice, at: Setting) -> Object:

@@ -17,8 +17,7 @@ from bench.differential.dice import (
     Dice,
 )
 from bench.differential.rule import Rule, Setting
-from muster.sandbox import pods
-from muster.sandbox.api import Object
+from muster.objects import Object, pods
 
 _DRAWN, _REPELLED = "podAffinity", "podAntiAffinity"
 _POLICIES = ("Honor", "Ignore")

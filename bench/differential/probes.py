@@ -9,8 +9,7 @@ from bench.differential import device_rules, node_rules, pod_rules, volume_rules
 from bench.differential.cluster import Cluster, pin_to
 from bench.differential.dice import POD_LABELS, VERSION, VERSIONS, Dice
 from bench.differential.rule import Rule, Setting
-from muster.sandbox import manifests
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests
 
 SUITES = {
     "pods": (*node_rules.RULES, *pod_rules.RULES, *volume_rules.RULES),

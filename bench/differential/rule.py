@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from bench.differential.cluster import Cluster
 from bench.differential.dice import Dice
-from muster.sandbox.api import Object
+from muster.objects import Object
 
 Many = TypeVar("Many", list[Any], Object)
 

@@ -7,7 +7,8 @@ from functools import partial
 
 from bench.differential.cluster import Cluster
 from bench.differential.probes import Probe
-from muster.sandbox.api import Api, Object, Objects
+from muster.objects import Object, Objects
+from muster.sandbox.api import Api
 from muster.sandbox.reset import DEVICE_KINDS, remove_all, remove_workloads
 
 _THREADS = 8

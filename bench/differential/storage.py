@@ -3,7 +3,7 @@
 from typing import Any
 
 from bench.differential.dice import Dice
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects
 
 UNLIMITED_DRIVER = "files.example.com"
 LIMITED_DRIVER = "disks.example.com"

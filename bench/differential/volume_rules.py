@@ -8,7 +8,7 @@ from bench.differential import storage
 from bench.differential.cluster import BETA_ZONE
 from bench.differential.dice import NODE_LABELS, POOL, RACK, ZONE, Dice
 from bench.differential.rule import Rule, Setting
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects
 
 _CLAIM = "PersistentVolumeClaim"
 _SIZES = (5, 10, 20)

@@ -33,7 +33,6 @@ def faults(
 ) -> None:
     """Inject faults into two replicas under steady load, and judge them from the outside."""
     kinds = choose({name: name for name in KINDS}, kind)
-    json_file.parent.mkdir(parents=True, exist_ok=True)
     with ControlPlane() as plane, rigs.set_up(plane, seed, lease_duration) as rig:
         outcome = run(rig, kinds, count)
         report = {"seed": seed, "lease_seconds": lease_duration, **_summarise(rig, outcome)}

@@ -12,8 +12,9 @@ from rich.console import Console
 from bench import planes
 from bench.growth import engine_trials, memory_trial, population
 from bench.growth.population import PODS_A_NODE, WAVE
+from bench.meters import need_linux
 from bench.options import RESULTS, JsonFile
-from bench.output import VERDICTS, Json, figure, table, write_json
+from bench.output import VERDICTS, Json, figure, medians, table, write_json
 
 CASES = {
     "nodes": ("nodes", "a pod placed"),
@@ -55,7 +56,6 @@ def growth(
     json_file: JsonFile = RESULTS / "growth.json",
 ) -> None:
     """Measure how the engine's CPU time grows with the cluster, and with the backlog."""
-    json_file.parent.mkdir(parents=True, exist_ok=True)
     sizes, backlogs = (nodes, _GROWTH * nodes), (waiting, _BACKLOG_GROWTH * waiting)
     cases = {"nodes": _compare(engine_trials.fill, sizes, rounds, "decide_us", _TIME_AT_MOST)}
     for name, waves in (("alike", population.like_waves), ("mixed", population.waves)):
@@ -65,8 +65,8 @@ def growth(
         case = cases[name]
         title = f"Engine CPU for {what}: medians of {rounds} rounds"
         shown = table(title, unit.title(), *_HEADINGS)
-        for size, medians in case["medians"].items():
-            shown.add_row(f"{size:,}", *map(figure, medians.values()))
+        for size, row in case["medians"].items():
+            shown.add_row(f"{size:,}", *map(figure, row.values()))
         verdicts = {case["judged"]: f" (≤ {case['at_most']}){VERDICTS[case['met']]}"}
         shown.add_row(
             "Ratio",
@@ -89,17 +89,13 @@ def _compare(
         typer.echo(f"round {number + 1}/{rounds}: {small:,} and {large:,}", err=True)
         # They take turns to go first, so that a drifting machine favours neither.
         trials.append({size: asdict(trial(size)) for size in sizes[:: -1 if number % 2 else 1]})
-    names = trials[0][small]
     ratios = {
         name: median(each[large][name] / each[small][name] for each in trials)
-        for name in names
+        for name in trials[0][small]
         if name != "evictions"
     }
     return {
-        "medians": {
-            size: {name: median(each[size][name] for each in trials) for name in names}
-            for size in sizes
-        },
+        "medians": {size: medians([each[size] for each in trials]) for size in sizes},
         "ratios": ratios,
         "judged": judged,
         "at_most": at_most,
@@ -114,7 +110,7 @@ def memory(
     json_file: JsonFile = RESULTS / "memory.json",
 ) -> None:
     """Measure the memory of `muster run` on a real API server, through lists and relists."""
-    json_file.parent.mkdir(parents=True, exist_ok=True)
+    need_linux()
     many = _GROWTH * nodes * PODS_A_NODE
     sizes = (
         (0, 0),

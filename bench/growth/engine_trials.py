@@ -10,8 +10,8 @@ from statistics import median
 from bench.engine_cpu import read, settled_cluster, without_collection
 from bench.growth import population
 from muster.config import Settings
-from muster.sandbox import SandboxError, manifests, pods
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests, pods
+from muster.sandbox import SandboxError
 from muster.simulator.api_server import PodWatcher
 from muster.simulator.clock import MINUTE_MS, SECOND_MS
 from muster.simulator.cluster import VirtualCluster

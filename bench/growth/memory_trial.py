@@ -6,8 +6,8 @@ from itertools import islice
 
 from bench.growth import population
 from bench.meters import peak_mib
+from muster.objects import Object
 from muster.sandbox import SandboxError
-from muster.sandbox.api import Object
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.faulty_proxy import FaultyProxy, hang_up
 from muster.sandbox.scheduler import Muster

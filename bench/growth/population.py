@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from muster.sandbox import manifests
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests
 
 GPUS_A_NODE, PODS_A_NODE = 8, 10
 WAVE = 100

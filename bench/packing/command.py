@@ -15,8 +15,7 @@ from bench.options import RESULTS, JsonFile
 from bench.output import VERDICTS, Json, table, write_json
 from bench.packing.protocol import DEMAND, NODE_FILE, PUBLISHED, pod_file, run_trial
 from muster.config import Settings
-from muster.sandbox import openb
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError, openb
 from muster.simulator.outputs import check_output
 from muster.simulator.packing import gpus_on
 from muster.simulator.parallel import run_all
@@ -44,7 +43,6 @@ def packing(
         raise InputError(f"{folder / NODE_FILE}: no node has a GPU")
     for file in files.values():
         openb.read_pods(file)
-    json_file.parent.mkdir(parents=True, exist_ok=True)
     check_output("--json", json_file, (folder / NODE_FILE, *files.values()))
 
     numbers = range(first_seed, first_seed + seeds)

@@ -7,9 +7,8 @@ from fractions import Fraction
 from pathlib import Path
 
 from muster.config import Settings
-from muster.sandbox import openb
-from muster.sandbox.api import Objects
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError, openb
+from muster.objects import Objects
 from muster.simulator.pack_report import summarise
 from muster.simulator.packing import gpus_asked, gpus_on, pack
 

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from bench.contenders import MUSTER
+from bench.binding.contenders import MUSTER
 from bench.options import RESULTS
 from bench.output import figure
 from bench.plots.panels import PANELS, Panel
-from muster.sandbox.csv_table import InputError
+from muster.inputs import InputError
 
 _COLUMNS = 2
 _OURS, _OTHERS = "#0072b2", "#999999"

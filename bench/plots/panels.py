@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from bench.contenders import MUSTER
+from bench.binding.contenders import MUSTER
+from bench.binding.trial import ARRIVING, FROM_START
 from bench.growth.commands import CASES
 from bench.output import Json
 from bench.queueing.results import trace_name
-from bench.trial import ARRIVING, FROM_START
 
 
 @dataclass(frozen=True)

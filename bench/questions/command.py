@@ -10,8 +10,9 @@ import typer
 from rich.console import Console
 
 from bench import planes
+from bench.meters import need_linux
 from bench.options import RESULTS, JsonFile
-from bench.output import VERDICTS, Json, figure, table, write_json
+from bench.output import VERDICTS, Json, figure, medians, table, write_json
 from bench.questions.scene import BLOCK, Scene
 from bench.questions.trial import Trial, run_trial
 from muster.sandbox.control_plane import ControlPlane
@@ -33,7 +34,7 @@ def questions(
     json_file: JsonFile = RESULTS / "questions.json",
 ) -> None:
     """Measure what each question costs the scheduler, and how long binds take meanwhile."""
-    json_file.parent.mkdir(parents=True, exist_ok=True)
+    need_linux()
     scene, trials = Scene(nodes - nodes % BLOCK), []
 
     def fill(plane: ControlPlane) -> None:
@@ -53,9 +54,6 @@ def questions(
 
 
 def _summary(trials: list[Trial]) -> Json:
-    def medians(costs: list[dict[str, float]]) -> Json:
-        return {key: median(each[key] for each in costs) for key in costs[0]}
-
     def judged(name: str) -> Json:
         ratio = median(each.costs[name].cpu_seconds / each.cold_cpu_seconds for each in trials)
         met = ratio < _AT_MOST if name.startswith(_JUDGED) else None

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.growth import population
-from muster.sandbox import manifests
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests
 
 BLOCK = 4
 """So many nodes have one job of each kind."""

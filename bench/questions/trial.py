@@ -13,8 +13,8 @@ from bench import meters
 from bench.binds import Binds
 from bench.questions.scene import Scene
 from bench.reclaim.trickle import Trickle, small_pod
+from muster.objects import Objects
 from muster.sandbox import SandboxError
-from muster.sandbox.api import Objects
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.scheduler import Muster
 

@@ -63,7 +63,6 @@ def queueing(
         )
         or time_limits == [TRACE]
     ]
-    json_file.parent.mkdir(parents=True, exist_ok=True)
     check_output("--json", json_file, files)
     reports = replay_all([scenario for _, scenario in cases], processes)
     judged = [results.judge(limits, each) for (limits, _), each in zip(cases, reports, strict=True)]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from bench import workloads
-from bench.workloads import GPUS_A_NODE
-from muster.sandbox import SandboxError, manifests, pods
-from muster.sandbox.api import Object, Objects
+from bench.binding import workloads
+from bench.binding.workloads import GPUS_A_NODE
+from muster.objects import Object, Objects, manifests, pods
+from muster.sandbox import SandboxError
 
 
 @dataclass(frozen=True)

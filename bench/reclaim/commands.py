@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from bench.binding.workloads import GPUS_A_NODE
 from bench.options import RESULTS, JsonFile, choose
 from bench.output import write_json
 from bench.reclaim import results
@@ -17,7 +18,6 @@ from bench.reclaim.cases import BLOCKED, CASES, HALF, Case
 from bench.reclaim.engine_trial import EngineTrial, run_engine_trial
 from bench.reclaim.live_trial import LiveTrial, run_live_trial
 from bench.reclaim.targets import ENGINE_TARGETS, LIVE_TARGETS, Target
-from bench.workloads import GPUS_A_NODE
 
 Sizes = Annotated[
     list[int] | None, typer.Option(min=2, help=f"Nodes of {GPUS_A_NODE} GPUs. Can be repeated.")
@@ -82,7 +82,6 @@ def reclaim_live(
 def _measure(
     benchmark: _Benchmark, cases: list[Case], sizes: list[int], rounds: int, json_file: Path
 ) -> None:
-    json_file.parent.mkdir(parents=True, exist_ok=True)
     trials: results.Trials = {}
     for number, case, nodes in itertools.product(range(rounds), cases, sorted(set(sizes))):
         typer.echo(f"round {number + 1}/{rounds}: {case.name}, {nodes} nodes", err=True)

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from statistics import median
 
 from bench import planes
+from bench.binding.contenders import Running, prepare_muster
 from bench.binds import Binds
-from bench.contenders import Running, prepare_muster
 from bench.reclaim.cases import Case, Scene
 from bench.reclaim.trickle import Trickle, small_pod
-from muster.sandbox import SandboxError, pods
+from muster.objects import pods
+from muster.objects.manifests import GROUP
+from muster.sandbox import SandboxError
 from muster.sandbox.api import Api
 from muster.sandbox.audit import audit
 from muster.sandbox.control_plane import ControlPlane
-from muster.sandbox.manifests import GROUP
 from muster.sandbox.snapshot import Snapshot
 
 _PATIENCE_SECONDS = 600

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from rich.table import Table
 
-from bench.output import VERDICTS, Json, figure, table
+from bench.output import VERDICTS, Json, figure, medians, table
 from bench.reclaim.targets import GROWTH, Target
 
 Trials: TypeAlias = dict[tuple[str, int], list[Json]]
@@ -16,17 +16,10 @@ Trials: TypeAlias = dict[tuple[str, int], list[Json]]
 def summarise(trials: Trials, targets: Sequence[Target]) -> Json:
     return {
         "runs": [
-            {"case": case, "nodes": nodes, "medians": _medians(rounds), "rounds": rounds}
+            {"case": case, "nodes": nodes, "medians": medians(rounds), "rounds": rounds}
             for (case, nodes), rounds in trials.items()
         ],
         "targets": [verdict for target in targets for verdict in _judge(target, trials)],
-    }
-
-
-def _medians(rounds: list[Json]) -> Json:
-    return {
-        name: None if first is None else median(each[name] for each in rounds)
-        for name, first in rounds[0].items()
     }
 
 

@@ -8,8 +8,8 @@ from collections.abc import Container
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
-from muster.sandbox import manifests
-from muster.sandbox.api import Api, Object
+from muster.objects import Object, manifests
+from muster.sandbox.api import Api
 
 _INTERVAL_SECONDS = 0.1
 _MOST_RUNNING = 10

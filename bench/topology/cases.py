@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from bench.topology.cluster import BLOCK, RACK, ZONE, Cluster
-from muster.sandbox import manifests
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests
 
 GPUS_A_MEMBER = 2
 SUBGROUPS = 8

@@ -2,9 +2,8 @@
 
 import random
 
-from bench.workloads import GPUS_A_NODE
-from muster.sandbox import manifests
-from muster.sandbox.api import Objects
+from bench.binding.workloads import GPUS_A_NODE
+from muster.objects import Objects, manifests
 
 ZONE, BLOCK, RACK = "topology.kubernetes.io/zone", "example.com/block", "example.com/rack"
 NODES_IN = {ZONE: 1250, BLOCK: 250, RACK: 25}

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from bench.options import RESULTS, JsonFile, choose
-from bench.output import VERDICTS, Json, figure, table, write_json
+from bench.output import VERDICTS, Json, figure, medians, table, write_json
 from bench.topology.cases import CASES, SEGMENT, SUBGROUPS
 from bench.topology.cluster import Cluster
 from bench.topology.trial import run_trial
@@ -32,7 +32,6 @@ def topology(
     """Measure the engine's CPU time for one large gang, with a three-level topology and without."""
     if pods % (SUBGROUPS * SEGMENT):
         raise typer.BadParameter(f"--pods must be a multiple of {SUBGROUPS * SEGMENT}")
-    json_file.parent.mkdir(parents=True, exist_ok=True)
     cluster = Cluster(nodes)
     trials: dict[str, list[Json]] = {}
     for number, each in itertools.product(range(rounds), choose(CASES, case)):
@@ -53,10 +52,7 @@ def _summarise(rounds: list[Json]) -> Json:
         for name in ("decide_ms", "all_ms")
     }
     return {
-        "medians": {
-            rules: {name: median(each[rules][name] for each in rounds) for name in first}
-            for rules, first in rounds[0].items()
-        },
+        "medians": {rules: medians([each[rules] for each in rounds]) for rules in rounds[0]},
         "ratios": ratios,
         "at_most": _AT_MOST,
         "met": ratios["decide_ms"] <= _AT_MOST,
@@ -69,8 +65,8 @@ def _tables(summaries: Json, rounds: int) -> Iterator[Table]:
     figures = table(title, "Case", "Topology", "Decide", "All phases", "Racks spanned")
     targets = table("Targets: with over without", "Case", "Target", "Decide", "All phases")
     for name, summary in summaries.items():
-        for rules, medians in summary["medians"].items():
-            figures.add_row(name, rules, *map(figure, medians.values()))
+        for rules, row in summary["medians"].items():
+            figures.add_row(name, rules, *map(figure, row.values()))
         decide, whole = map(figure, summary["ratios"].values())
         targets.add_row(name, f"≤ {_AT_MOST}", decide + VERDICTS[summary["met"]], whole)
     yield figures

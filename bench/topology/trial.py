@@ -6,7 +6,8 @@ from bench.engine_cpu import read, settled_cluster, without_collection
 from bench.topology.cases import Case
 from bench.topology.cluster import NODES_IN, RACK, Cluster
 from muster.config import Settings
-from muster.sandbox import SandboxError, pods
+from muster.objects import pods
+from muster.sandbox import SandboxError
 from muster.simulator.clock import MINUTE_MS
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from muster.sandbox import binaries, manifests
+from muster.objects import manifests
+from muster.sandbox import binaries
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.reset import remove_nodes, remove_workloads
 
@@ -69,7 +70,7 @@ def bench_on_plane(main, plane, api, tmp_path, monkeypatch, capsys):
         return capsys.readouterr().out, json.loads(figures.read_text())
 
     monkeypatch.setattr("bench.planes.fresh", emptied_afterwards)
-    monkeypatch.setattr("bench.trial.TRAILING_SECONDS", 0)
+    monkeypatch.setattr("bench.binding.trial.TRAILING_SECONDS", 0)
     monkeypatch.setattr("bench.meters._MOST_IDLE_TRIES", 0)
     return run
 
@@ -223,8 +224,8 @@ def test_more_jobs_than_the_nodes_have_room_for_are_refused(refusal):
 
 
 def test_one_write_beyond_the_allowance_misses_the_target_and_events_do_not_count(main):
-    from bench.results import summarise
-    from bench.trial import Trial
+    from bench.binding.results import summarise
+    from bench.binding.trial import Trial
 
     def met(**more):
         writes = {"POST pods/binding 201": 1, "POST pods 201": 0.5, "POST events 201": 3, **more}
@@ -290,7 +291,7 @@ def test_a_peer_that_gives_up_is_reported_and_finds_the_same_cluster_in_the_next
 def test_muster_out_of_time_is_a_wrong_outcome_and_earlier_trials_are_kept(
     bench_on_plane, tmp_path, monkeypatch
 ):
-    from bench.contenders import CONTENDERS, MUSTER, Running
+    from bench.binding.contenders import CONTENDERS, MUSTER, Running
 
     def idle(plane, _):
         return lambda: Running([plane.processes.start("idle", ["sleep", "60"])])
@@ -298,7 +299,7 @@ def test_muster_out_of_time_is_a_wrong_outcome_and_earlier_trials_are_kept(
     muster = dataclasses.replace(MUSTER, prepare=idle)
     peer = dataclasses.replace(CONTENDERS["bare-client"], prepare=idle)
     # The peer goes first, so that there is an earlier trial.
-    monkeypatch.setattr("bench.binding.CONTENDERS", {"muster": peer, "bare-client": muster})
+    monkeypatch.setattr("bench.binding.command.CONTENDERS", {"muster": peer, "bare-client": muster})
     with pytest.raises(AssertionError, match="Muster bound 0 of 2 pods"):
         bench_on_plane(
             *("--nodes", 1, "--pods", 2, "--workload", "single-pods", "--time-limit", 0.1),
@@ -311,8 +312,8 @@ def test_muster_out_of_time_is_a_wrong_outcome_and_earlier_trials_are_kept(
 
 
 def test_being_ahead_is_judged_from_launch_and_at_the_best_for_a_peer_that_was_cut_short(main):
-    from bench.results import summarise
-    from bench.trial import Shortfall, Trial
+    from bench.binding.results import summarise
+    from bench.binding.trial import Shortfall, Trial
 
     def ran(from_launch, from_first_bind):
         rates = {"from_start": from_launch, "binding": from_first_bind}

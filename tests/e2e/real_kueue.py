@@ -6,7 +6,7 @@ from contextlib import suppress
 import kueue
 import yaml
 
-from bench.real_kueue import set_up
+from bench.admission.real_kueue import set_up
 from muster.sandbox import definitions
 from muster.sandbox.api import ApiError
 from muster.sandbox.manifests import pod

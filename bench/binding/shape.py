@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from muster.sandbox import manifests
-from muster.sandbox.amounts import amounts, requested
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests
+from muster.objects.amounts import amounts, requested
 
 POD_CPU, POD_MEMORY = 1, "4Gi"
 

@@ -9,10 +9,10 @@ from typing import TypeAlias
 from rich.table import Table
 from rich.text import Text
 
-from bench.contenders import MUSTER
+from bench.binding.contenders import MUSTER
+from bench.binding.targets import TARGETS, Target
+from bench.binding.trial import ARRIVING, BINDING, FROM_START, Trial
 from bench.output import VERDICTS, Json, figure, table
-from bench.targets import TARGETS, Target
-from bench.trial import ARRIVING, BINDING, FROM_START, Trial
 
 Round: TypeAlias = dict[str, Trial]
 """By contender. The last round may lack some."""

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
-from bench.dialects import Dialect, Gang
-from muster.sandbox.api import Api, Objects
+from bench.binding.dialects import Dialect, Gang
+from muster.objects import Objects
+from muster.sandbox.api import Api
 
 _SEED = 1
 _MOST_REQUESTS = 32

@@ -11,21 +11,22 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from bench import results
-from bench.contenders import CONTENDERS, MUSTER, Contender, prepare_muster
-from bench.node_file import read_nodes
+from bench.binding import results
+from bench.binding.contenders import CONTENDERS, MUSTER, Contender, prepare_muster
+from bench.binding.node_file import read_nodes
+from bench.binding.peer_folder import contender_from
+from bench.binding.peers import KAI, PEERS, VOLCANO
+from bench.binding.rounds import take_turns
+from bench.binding.shape import POD_CPU, POD_MEMORY, Shape
+from bench.binding.trial import ARRIVING, FROM_START, Trial, run_trial
+from bench.binding.workloads import GPUS_A_NODE, WARM_UP_PODS, WORKLOADS, Skill, Workload
+from bench.binding.workloads import nodes as like_nodes
+from bench.meters import need_linux
 from bench.options import RESULTS, JsonFile, choose
 from bench.output import Json, save_json, write_json
-from bench.peer_folder import contender_from
-from bench.peers import KAI, PEERS, VOLCANO
-from bench.rounds import take_turns
-from bench.shape import POD_CPU, POD_MEMORY, Shape
-from bench.trial import ARRIVING, FROM_START, Trial, run_trial
-from bench.workloads import GPUS_A_NODE, WARM_UP_PODS, WORKLOADS, Skill, Workload
-from bench.workloads import nodes as like_nodes
+from muster.objects import Objects
+from muster.objects.manifests import GPU
 from muster.sandbox import SandboxError
-from muster.sandbox.api import Objects
-from muster.sandbox.manifests import GPU
 
 _NODES, _LARGE_GANG, _ARRIVALS = 1000, 2000, 300
 _NAMES = {name: name for name in (*CONTENDERS, *PEERS)}
@@ -92,10 +93,9 @@ def bind(
     for each in workloads:
         check_fit(each, shape)
     contenders, absent = _contenders(contender, {VOLCANO.name: volcano, KAI.name: kai}, period)
-    if sys.platform != "linux":
-        raise SandboxError("CPU time is read from /proc, so this needs Linux")
-    for file in filter(None, (json_file, flame)):
-        file.parent.mkdir(parents=True, exist_ok=True)
+    need_linux()
+    if flame:
+        flame.parent.mkdir(parents=True, exist_ok=True)
     if rounds:
         for name in absent:
             typer.echo(f"{name} sits out, since --{name} DIR is not given.")

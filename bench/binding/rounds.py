@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import typer
 
-from bench import results
+from bench.binding import results
+from bench.binding.trial import Trial
 from bench.output import Json
-from bench.trial import Trial
 
 
 def take_turns(

@@ -12,15 +12,17 @@ from pathlib import Path
 from statistics import median
 from typing import TypeAlias
 
-from bench import arrivals, meters, planes
+from bench import meters, planes
+from bench.binding import arrivals
+from bench.binding.contenders import MUSTER, Contender, Running, Start, exempt_from_flow_control
+from bench.binding.workloads import WARM_UP_PODS, Load, Skill, Workload
 from bench.binds import Binds, Ended
-from bench.contenders import MUSTER, Contender, Running, Start, exempt_from_flow_control
-from bench.workloads import WARM_UP_PODS, Load, Skill, Workload
-from muster.sandbox import SandboxError, pods
+from muster.objects import pods
+from muster.objects.manifests import HOLDER
+from muster.sandbox import SandboxError
 from muster.sandbox.audit import audit
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.kubelet import Kubelet
-from muster.sandbox.manifests import HOLDER
 from muster.sandbox.snapshot import Snapshot
 
 BINDING, ADMITTING, FROM_START, ARRIVING = "binding", "admitting", "from_start", "arriving"

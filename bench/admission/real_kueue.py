@@ -7,10 +7,10 @@ from pathlib import Path
 import yaml
 
 from muster.controllers.key_pair import CERTIFICATE_FILE, KEY_FILE, KeyPair
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects
+from muster.objects.manifests import namespace
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.definitions import CRD
-from muster.sandbox.manifests import namespace
 from muster.sandbox.ports import free_ports
 
 _NAMESPACE = "kueue-system"

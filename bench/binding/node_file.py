@@ -8,9 +8,8 @@ from typing import Any
 import typer
 import yaml
 
-from muster.sandbox import manifests, pods
-from muster.sandbox.amounts import amounts
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests, pods
+from muster.objects.amounts import amounts
 
 # The first must be a node's own, and the second would hide the node from KAI.
 _DROPPED_LABELS = (manifests.HOSTNAME, "kai.scheduler/node-pool")

@@ -4,8 +4,8 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.manifests import GROUP, MIN_MEMBER
+from muster.objects import Object, Objects
+from muster.objects.manifests import GROUP, MIN_MEMBER
 
 
 @dataclass(frozen=True)

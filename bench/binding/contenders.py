@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench.dialects import Dialect, muster_marks
-from bench.shape import room_for
-from bench.workloads import Load, Skill
+from bench.binding.dialects import Dialect, muster_marks
+from bench.binding.shape import room_for
+from bench.binding.workloads import Load, Skill
 from muster.sandbox import SandboxError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.processes import Process

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from enum import Flag, auto
 from itertools import accumulate
 
-from bench.dialects import Gang
-from bench.shape import Shape
-from muster.sandbox import device_manifests, manifests, pods
-from muster.sandbox.amounts import quantity
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.manifests import GPU, HOSTNAME, ZONE
+from bench.binding.dialects import Gang
+from bench.binding.shape import Shape
+from muster.objects import Object, Objects, manifests, pods
+from muster.objects.amounts import quantity
+from muster.objects.manifests import GPU, HOSTNAME, ZONE
+from muster.sandbox import device_manifests
 from muster.sandbox.snapshot import Snapshot
 
 GPUS_A_NODE = 8

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.admission.scenarios import COHORTS, DEEP
-from bench.contenders import BARE_CLIENT, BY_LABELS, KUBE_SCHEDULER
-from bench.peers import KUEUE, PEERS
-from bench.trial import ADMITTING, ARRIVING, BINDING, FROM_START, Trial
-from bench.workloads import (
+from bench.binding.contenders import BARE_CLIENT, BY_LABELS, KUBE_SCHEDULER
+from bench.binding.peers import KUEUE, PEERS
+from bench.binding.trial import ADMITTING, ARRIVING, BINDING, FROM_START, Trial
+from bench.binding.workloads import (
     ANTI_AFFINITY,
     CLAIMS,
     GANGS,

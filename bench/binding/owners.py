@@ -1,22 +1,22 @@
 """`python -m bench owners`."""
 
-import sys
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
-from bench import results, workloads
-from bench.binding import check_fit, measure
-from bench.contenders import BY_LABELS, MUSTER, Contender
-from bench.dialects import Dialect, Gang
+from bench.binding import results, workloads
+from bench.binding.command import check_fit, measure
+from bench.binding.contenders import BY_LABELS, MUSTER, Contender
+from bench.binding.dialects import Dialect, Gang
+from bench.binding.shape import Shape
+from bench.binding.workloads import OWNERS
+from bench.meters import need_linux
 from bench.options import RESULTS, JsonFile
 from bench.output import Json, save_json, write_json
-from bench.shape import Shape
-from bench.workloads import OWNERS
-from muster.sandbox import SandboxError, manifests
-from muster.sandbox.api import Object, Objects
+from muster.objects import Object, Objects, manifests
+from muster.sandbox import SandboxError
 from muster.sandbox.control_plane import ControlPlane
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
@@ -33,9 +33,7 @@ def owners(
     """Measure how fast the gangs of Jobs are bound, beside the same gangs given by labels."""
     shape = Shape(workloads.nodes(nodes), jobs * parallelism, 1, parallelism, 0, 0, 0)
     check_fit(OWNERS, shape)
-    if sys.platform != "linux":
-        raise SandboxError("CPU time is read from /proc, so this needs Linux")
-    json_file.parent.mkdir(parents=True, exist_ok=True)
+    need_linux()
     contenders = [_by_jobs(OWNERS.load(shape).gangs), BY_LABELS]
     report: Json = {"nodes": nodes, "jobs": jobs, "parallelism": parallelism}
     for summary in measure(OWNERS, shape, contenders, rounds, time_limit):

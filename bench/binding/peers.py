@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from bench.dialects import Dialect, Gang, with_pod_groups
-from muster.sandbox.amounts import in_words, requested
-from muster.sandbox.api import Object, Objects
+from bench.binding.dialects import Dialect, Gang, with_pod_groups
+from muster.objects import Object, Objects
+from muster.objects.amounts import in_words, requested
 
 # Each pauses between cycles. The first cycle decides a whole backlog, and later ones only take CPU
 # from its binds. In a trickle, a pod waits for the next cycle.

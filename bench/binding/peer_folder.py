@@ -7,10 +7,10 @@ from pathlib import Path
 import typer
 import yaml
 
-from bench.contenders import Contender, Running, Start, add_account
-from bench.peers import BACKLOG_PERIOD_SECONDS, TRICKLE_PERIOD_SECONDS, Peer
-from bench.workloads import Load, Skill
-from muster.sandbox.api import Object
+from bench.binding.contenders import Contender, Running, Start, add_account
+from bench.binding.peers import BACKLOG_PERIOD_SECONDS, TRICKLE_PERIOD_SECONDS, Peer
+from bench.binding.workloads import Load, Skill
+from muster.objects import Object
 from muster.sandbox.control_plane import ControlPlane
 
 
