@@ -63,8 +63,8 @@ def test_every_setting_and_value_that_a_page_names_exists():
     rows = re.findall(r"(?m)^\| `([\w.]+)`", reference.settings() + reference.values())
     known = {name.rsplit(".", cut)[0] for name in rows for cut in range(3)}
     sections = "|".join(name for name in known if "." not in name)
-    pattern = rf"(?:config\.)?((?:{sections})\.[A-Za-z.]+)(?<!\.yaml)(?<!\.json)(?:[:=].*)?"
+    pattern = rf"((?:{sections})\.[A-Za-z.]+)(?<!\.yaml)(?<!\.json)(?:[:=].*)?"
     spans = (span for page in PAGES if page.parent != reference.FOLDER for span in code_spans(page))
     named = {found[1] for span in spans if (found := re.fullmatch(pattern, span))}
     assert named
-    assert named - known == set()
+    assert {name.removeprefix("config.") for name in named} - known == set()
