@@ -11,6 +11,8 @@
 
 mod commit;
 mod evict;
+#[cfg(test)]
+mod layers;
 pub mod model;
 mod place;
 mod share;

@@ -57,7 +57,8 @@ pub fn run_history(seed: u64) -> Sim {
 }
 
 impl Sim {
-    /// A new scheduler knows neither whose deletion was given up, nor on which card a share is gathered.
+    /// A new scheduler knows neither whose deletion was given up, nor on which card a share is
+    /// gathered, nor which of two workloads of one second came first.
     fn has_unstored_memories(&self) -> bool {
         let was_pardoned = |pod: &PodState| {
             pod.runs()
@@ -67,7 +68,18 @@ impl Sim {
                 })
         };
         let mut claims = self.cluster.all(Kind::GangRecord).map(|record| &record["spec"]["claim"]);
-        self.cluster.pods.values().any(was_pardoned)
+        let waiting = || self.cluster.pods.values().filter(|pod| pod.waits());
+        let is_behind_its_equal = |pod: &PodState| {
+            let is_equal = |other: &PodState| {
+                other.workload() != pod.workload()
+                    && other.created / SECOND == pod.created / SECOND
+                    && (&other.spec.queue, other.spec.priority)
+                        == (&pod.spec.queue, pod.spec.priority)
+            };
+            pod.why().is_some_and(|why| why.0 == "WaitingInLine") && waiting().any(is_equal)
+        };
+        waiting().any(is_behind_its_equal)
+            || self.cluster.pods.values().any(was_pardoned)
             || claims.any(|claim| items(&claim["holds"]).any(|hold| hold["gpuCount"].is_number()))
     }
 

@@ -1,189 +1,76 @@
-//! From facts to decisions to writes.
+//! From facts to decisions to writes. Each part is a set of methods of the one [`Engine`].
 //!
-//! Facts only update the state and mark what they touch as stale ([`observe`], [`pods`], [`affiliation`], [`holders`], [`zones`], [`device_claims`]),
-//! so they may come in any order. A [`Engine::step`] then reviews what is stale ([`companies`], [`review`], [`requests`],
-//! [`broken`], [`cards`]) and places what it can ([`schedule`], [`grades`]). A placement becomes a plan, which is
-//! prepared and launched ([`plan`], [`volumes`], [`reserving`]). Work that finds no room looks for some among the running work
-//! ([`contend`]), and either evicts ([`claims`], [`evictions`]) or gathers ([`gathering`]). The writes that all this calls for wait in an outbox until the
-//! caller has room for them, and their outcomes come back ([`writes`]). Work that others will bind takes the same way ([`entry`]).
-//! Some room is kept from new pods ([`aside`]), for [`reservations`] or for its node's [`load`], which may also move pods ([`rebalancing`]).
-//! People's questions are answered by [`report`], [`survey`], the [`meter`] and a [`rehearsal`].
+//! ```text
+//! observe -> review -> schedule -> prepare -> write
+//!                        |  ^
+//!                        v  |
+//!                       contend
+//! ```
+//!
+//! | Part | Does |
+//! | --- | --- |
+//! | [`observe`] | Takes in facts, and marks what they touch as stale. |
+//! | [`review`] | Works out what a stale workload asks for, and puts it in lines. |
+//! | [`schedule`] | Gives each line its turn at the free room. |
+//! | [`contend`] | Looks among the running work for a line that found none, and evicts. |
+//! | [`prepare`] | Gets placed pods their holders, volumes and devices, and launches their binds. |
+//! | [`mod@write`] | Hands out writes, takes in how they ended, and recovers after a restart. |
+//! | [`aside`] | Keeps room from new pods, for reservations and on hot nodes. |
+//! | [`answer`] | Answers questions. |
+//!
+//! [`Engine::step`] runs them in order, and the [`agenda`] has what is left for a later step.
 
-mod affiliation;
+mod agenda;
+mod answer;
 mod aside;
-mod broken;
-mod cards;
-mod churn;
-mod claims;
-mod clocks;
-mod companies;
 mod contend;
-mod credit;
-mod demand;
-mod device_claims;
-mod effort;
-mod entry;
-mod evictions;
-mod futility;
-mod gathering;
-mod grades;
-mod history;
-mod holders;
-mod holds;
-mod lasting;
-mod load;
-mod meter;
-mod needs;
+mod interners;
 mod notice;
 mod observe;
-mod outbox;
-mod owners;
-mod passage;
-mod plan;
-mod pods;
-mod rebalancing;
-mod record;
-mod rehearsal;
-mod report;
-mod requests;
-mod reservations;
-mod reserving;
+mod prepare;
 mod review;
 mod schedule;
-mod siting;
-mod stages;
-mod survey;
-mod volumes;
-mod waking;
-mod writes;
-mod zones;
+mod write;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 
-use self::cards::Cards;
-use self::churn::Churn;
-use self::companies::Companies;
-use self::device_claims::DeviceClaims;
-use self::effort::Effort;
-pub use self::effort::Searches;
-pub use self::entry::Launched;
-use self::entry::Notional;
-use self::evictions::Chronicle;
-pub use self::evictions::Evicted;
-use self::futility::Futility;
-use self::history::Sampling;
-pub use self::lasting::Reopened;
-use self::load::Loads;
-use self::meter::Meter;
-pub use self::meter::{MeterMark, MeterReading, Payer, Spent};
+use self::agenda::{Agenda, Alarm};
+pub use self::answer::census::Census;
+pub use self::answer::lasting::Reopened;
+use self::answer::meter::Meter;
+pub use self::answer::meter::{MeterMark, MeterReading, Payer, Spent};
+pub use self::answer::nodes::{GpuUse, NodeSurvey, SharedCard};
+pub use self::answer::rehearsal::{Curtain, Happening, PodTurn, Rehearsal};
+pub use self::answer::status::{GangPhase, GangStatus, QueueStatus};
+pub use self::answer::survey::WorkloadSurvey;
+use self::aside::load::Loads;
+use self::aside::rebalancing::Moves;
+use self::aside::reservations::Reservations;
+use self::contend::churn::Churn;
+use self::contend::effort::Effort;
+pub use self::contend::effort::Searches;
+use self::contend::evictions::Chronicle;
+pub use self::contend::evictions::Evicted;
+use self::contend::futility::Futility;
+use self::interners::Interners;
 pub use self::notice::{ClockEvent, GangEvent, HolderFault, Notice};
-use self::outbox::Outbox;
-use self::owners::{Estate, OwnerName};
-use self::rebalancing::Moves;
-use self::record::Records;
-pub use self::rehearsal::{Curtain, Happening, PodTurn, Rehearsal};
-pub use self::report::{Census, GangPhase, GangStatus, QueueStatus};
-use self::reservations::Reservations;
-pub use self::reserving::{ClaimChange, NewAllotment};
-pub use self::survey::{GpuUse, NodeSurvey, SharedCard, WorkloadSurvey};
-pub use self::writes::{Errand, Outcome, Write};
+use self::observe::companies::Companies;
+use self::observe::owners::{Estate, OwnerName};
+pub use self::prepare::allotting::{ClaimChange, NewAllotment};
+use self::prepare::cards::Cards;
+use self::prepare::device_claims::DeviceClaims;
+pub use self::schedule::entry::Launched;
+use self::schedule::entry::Notional;
+use self::schedule::history::Sampling;
+use self::write::outbox::Outbox;
+use self::write::records::Records;
+pub use self::write::{Errand, Outcome, Write};
 use crate::evict::Field;
-use crate::model::{
-    ClaimBody, Company, Crowd, Demand, Explanation, Filter, Grade, Interned, Interner, Name, Needs,
-    Owner, PodTerm, Rules, Settings, Shape, Time,
-};
+use crate::model::{Demand, Explanation, Interned, Settings, Time};
 use crate::place::{Placer, holder_requests};
 use crate::share::{Backlog, Lines};
-use crate::state::{
-    Budgets, CardId, Catalog, Charter, ChronicleId, ClaimId, Cursor, Ledger, LineId, NodeId,
-    PlanId, PodId, QueueId, RecordId, Roster, Traits, WorkloadId,
-};
-
-/// Something to look at again when its time has come. One that rings for nothing does no harm.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Alarm {
-    Workload(WorkloadId),
-    Rested(PodId),
-    Card(CardId),
-    Suspect(NodeId),
-    Clock(WorkloadId),
-    Record(RecordId),
-    Plan(PlanId),
-    Zones(NodeId),
-    Claim(ClaimId),
-    Reading(NodeId),
-    Reservations,
-    Stir,
-    Berths,
-    Sample,
-    Detachment,
-}
-
-#[derive(Default)]
-struct Interners {
-    labels: Interner<(Name, Name)>,
-    demands: Interner<Demand>,
-    rules: Interner<Rules>,
-    shapes: Interner<Shape>,
-    traits: Interner<Traits>,
-    terms: Interner<PodTerm>,
-    crowds: Interner<Crowd>,
-    companies: Interner<Company>,
-    owners: Interner<Owner>,
-    bodies: Interner<ClaimBody>,
-    filters: Interner<Filter>,
-    needs: Interner<Needs>,
-}
-
-/// What the next step has to do, besides reviewing stale workloads and cards.
-#[derive(Default)]
-struct Agenda {
-    /// The first step has been taken. Until then, stored records are taken in.
-    begun: bool,
-    queues_changed: bool,
-    /// How far the sleeping lines have been compared with the ledger.
-    eased: Cursor,
-    reshaped: Cursor,
-    touched: Cursor,
-    /// How far what is set aside has followed it.
-    changed: Cursor,
-    version: u64,
-    /// Waiting workloads whose terms depend on the nodes, as a level does, and the state of the nodes then.
-    levelled: BTreeSet<WorkloadId>,
-    levels_as_of: Cursor,
-    /// Those by which waiting work is filed, if there are any to choose among.
-    grades: Option<BTreeMap<Grade, bool>>,
-    /// Nodes with NUMA zones on which there is news of a pod.
-    sighted: BTreeSet<NodeId>,
-    /// Plans that may be able to move on.
-    preparing: Vec<PlanId>,
-    /// Broken gangs whose time is up, unless this step completes them.
-    overdue: BTreeSet<WorkloadId>,
-    alarms: BTreeSet<(Time, Alarm)>,
-    changed_owners: FxHashSet<OwnerName>,
-    /// How many berths all estates have.
-    berths: usize,
-    /// Workloads whose claims have victims to evict, and those whose time is up.
-    claiming: BTreeSet<WorkloadId>,
-    expiring: BTreeSet<WorkloadId>,
-    /// Those of either kind that wait for an owner's record to be stored.
-    awaiting_owners: BTreeSet<WorkloadId>,
-    /// Terminating pods, by when they should be gone.
-    exits: BTreeSet<(Time, PodId)>,
-    /// Counts the changes that the ledger does not show, and how many the last step knew of.
-    stirs: u64,
-    stirs_seen: u64,
-    /// When time alone may change what a search finds.
-    recheck: Option<Time>,
-    /// When to search again.
-    reconsider: Option<Time>,
-    /// The queues that are being drained, and the state of affairs in which they last were.
-    draining: Vec<QueueId>,
-    drained: u64,
-}
+use crate::state::{Budgets, Catalog, Charter, ChronicleId, Ledger, LineId, Roster, WorkloadId};
 
 pub struct Engine {
     now: Time,
@@ -268,7 +155,8 @@ impl Default for Engine {
 
 impl Engine {
     /// Works on what changed. Call it only when the facts of every kind are up to date, and before
-    /// asking for writes or reports. Its work is bounded; [`Engine::next_wakeup`] tells if more is left.
+    /// asking for writes or reports. Its work is bounded; [`Engine::next_wakeup`] tells if more is
+    /// left.
     pub fn step(&mut self, now: Time) {
         self.now = now;
         self.ring_alarms();
@@ -327,21 +215,6 @@ impl Engine {
         self.agenda.stirs_seen = self.agenda.stirs;
     }
 
-    /// When to step again if nothing else happens. Writes that are ready do not count.
-    pub fn next_wakeup(&self) -> Option<Time> {
-        let alarm = self.agenda.alarms.first().map(|&(time, _)| time);
-        [
-            self.has_work().then_some(self.now),
-            alarm,
-            self.outbox.next_due(),
-            self.next_stuck(),
-            self.agenda.reconsider,
-        ]
-        .into_iter()
-        .flatten()
-        .min()
-    }
-
     /// Grows whenever a step finds that something has changed.
     pub fn revision(&self) -> u64 {
         self.revision
@@ -349,28 +222,6 @@ impl Engine {
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)
-    }
-
-    fn has_work(&self) -> bool {
-        self.agenda.queues_changed
-            || self.roster.has_stale()
-            || self.cards.has_work()
-            || self.device_claims.has_work()
-            || self.ledger.devices.inventory.is_outdated()
-            || self.companies.have_changed()
-            || self.lines.any_awake()
-            || self.agenda.version != self.ledger.version()
-            || !self.agenda.preparing.is_empty()
-            || !self.agenda.overdue.is_empty()
-            || !self.agenda.changed_owners.is_empty()
-            || !self.agenda.claiming.is_empty()
-            || !self.agenda.expiring.is_empty()
-            || !self.records.unchecked.is_empty()
-            || self.lines.unblocked
-            || self.reservations.is_urgent
-            || self.moves.has_work()
-            || self.agenda.stirs != self.agenda.stirs_seen
-            || self.agenda.reconsider.is_some_and(|time| time <= self.now)
     }
 
     fn charter(&self, id: WorkloadId) -> Charter {
@@ -387,40 +238,6 @@ impl Engine {
                 self.review(workload);
             } else {
                 return;
-            }
-        }
-    }
-
-    /// Whether `time` has passed. If not, this sets an alarm for it.
-    fn passed_or_alarm(&mut self, time: Time, alarm: Alarm) -> bool {
-        if time > self.now {
-            self.agenda.alarms.insert((time, alarm));
-        }
-        time <= self.now
-    }
-
-    fn ring_alarms(&mut self) {
-        self.give_up_on_stuck_pods();
-        if self.agenda.recheck.take_if(|time| *time <= self.now).is_some() {
-            self.agenda.stirs += 1;
-        }
-        while let Some(&(time, alarm)) = self.agenda.alarms.first()
-            && time <= self.now
-        {
-            self.agenda.alarms.pop_first();
-            match alarm {
-                Alarm::Workload(id) | Alarm::Clock(id) => self.roster.touch(id),
-                Alarm::Record(id) => self.records.unchecked.push(id),
-                Alarm::Plan(id) => self.agenda.preparing.push(id),
-                Alarm::Claim(id) => self.device_claims.touch(id),
-                Alarm::Zones(node) => self.ledger.reconcile_zones(node),
-                Alarm::Berths => self.release_lapsed_berths(),
-                Alarm::Sample | Alarm::Detachment | Alarm::Stir => self.agenda.stirs += 1,
-                Alarm::Reading(node) => self.ledger.note_news_of(node),
-                Alarm::Reservations => self.reservations.is_urgent = true,
-                Alarm::Rested(pod) => self.end_rest(pod),
-                Alarm::Card(card) => self.cards.touch(card),
-                Alarm::Suspect(node) => self.refresh_access(node),
             }
         }
     }

@@ -79,7 +79,8 @@ impl Hunt<'_, '_> {
         Ok(berths)
     }
 
-    /// A workload with topology rules moves as one, near the members that stay. Others move pod by pod.
+    /// A workload with topology rules moves as one, near the members that stay. Others move pod by
+    /// pod.
     fn moves_of<'f>(&self, id: WorkloadId, seats: &[(UnitId, &'f Seat)]) -> Vec<Move<'f>> {
         let Seeker { roster, catalog, .. } = *self.seeker;
         let workload = &roster[id];

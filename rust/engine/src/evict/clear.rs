@@ -18,8 +18,8 @@ impl Field {
         self[id].is_protected || self[measured].is_guaranteed
     }
 
-    /// Takes the least work whose going makes the node clear, or none if no going would. Without `is_clear` it
-    /// takes all that it can. The pods are supposed to be leaving from then on.
+    /// Takes the least work whose going makes the node clear, or none if no going would. Without
+    /// `is_clear` it takes all that it can. The pods are supposed to be leaving from then on.
     pub fn clear(
         &mut self,
         txn: &mut Transaction<'_>,

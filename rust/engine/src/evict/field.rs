@@ -18,8 +18,8 @@ use crate::state::{
 pub type UnitId = usize;
 pub type CostId = usize;
 
-/// Pods that can go together: a whole workload, or within it an optional subgroup or an elastic pod.
-/// Each unit is followed by those within it.
+/// Pods that can go together: a whole workload, or within it an optional subgroup or an elastic
+/// pod. Each unit is followed by those within it.
 pub struct Unit {
     pub workload: WorkloadId,
     pub parent: Option<UnitId>,
@@ -40,8 +40,9 @@ pub struct Unit {
     pub ending: Option<End>,
     pub shield: Option<Strength>,
     pub dues: Vec<Due>,
-    /// It is laid into its queue's guarantee and share as an item of its own. Any of a part's like members may go, but only the newest
-    /// are beyond its minimum. And work that is placed but not bound may yet come to nothing.
+    /// It is laid into its queue's guarantee and share as an item of its own. Any of a part's like
+    /// members may go, but only the newest are beyond its minimum. And work that is placed but not
+    /// bound may yet come to nothing.
     pub is_measured: bool,
     pub is_protected: bool,
     /// It is no victim now, for anyone.
@@ -88,7 +89,8 @@ pub struct Group {
     pub queue: Option<QueueId>,
     pub tenant: Option<Name>,
     pub turn: Option<Turnstile>,
-    /// Of its units that are not vetoed: the lowest priority, and whether any is beyond a guarantee.
+    /// Of its units that are not vetoed: the lowest priority, and whether any is beyond a
+    /// guarantee.
     pub lowest_priority: Option<i32>,
     pub has_surplus: bool,
     pub has_movable: bool,
@@ -113,9 +115,9 @@ pub struct Turnstile {
     pub gauge: GaugeId,
 }
 
-/// Each list has the resource that is furthest over first.
+/// What one queue has beyond its quotas. Each list has the resource that is furthest over first.
 #[derive(Default)]
-pub struct Level {
+pub struct Surplus {
     pub over_guarantee: Vec<Excess>,
     pub over_share: Vec<Excess>,
     pub turn: Option<Turnstile>,
@@ -146,7 +148,7 @@ pub struct Field {
     pub(super) joint: FxHashMap<UnitId, Vec<Joint>>,
     pub(super) groups: Vec<Group>,
     /// By queue, as are the shares.
-    pub(super) levels: Vec<Level>,
+    pub(super) surpluses: Vec<Surplus>,
     pub(super) shares: Vec<Resources>,
     /// Seats, sorted by node, and where each node's begin.
     pub(super) by_node: Vec<usize>,
@@ -154,7 +156,8 @@ pub struct Field {
     /// The most GPUs that one node has free, and what all have free together.
     pub(super) widest_gap: Amount,
     pub(super) free: Resources,
-    /// Of any running work. Ages are taken as of then, so that neither time alone nor a restart moves a hold.
+    /// Of any running work. Ages are taken as of then, so that neither time alone nor a restart
+    /// moves a hold.
     pub(super) last_start: Option<Time>,
     pub(super) gauges: Gauges,
     pub(super) leads: FxHashMap<(LineId, i32), Leads>,

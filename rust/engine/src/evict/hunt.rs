@@ -44,15 +44,16 @@ pub struct Hunt<'h, 'l> {
     pub leads: Leads,
     /// A gauge refused some unit, so that another choice might have gone further.
     pub was_refused: bool,
-    /// Every unit is one pod, and was found to be needed on its node with all that has been taken there.
+    /// Every unit is one pod, and was found to be needed on its node with all that has been taken
+    /// there.
     pub is_tight: bool,
     /// The nodes on which units were taken.
     cleared: FxHashSet<NodeId>,
     pub tab: &'h mut Tab,
     /// The nodes with the units taken so far gone, and the claimant's pods so far in their place.
     pub sketches: FxHashMap<NodeId, Sketch>,
-    /// More than a node's room decides where the claimant's pods may go. A sketch cannot show that, so the
-    /// slower ledger is used in its place.
+    /// More than a node's room decides where the claimant's pods may go. A sketch cannot show that,
+    /// so the slower ledger is used in its place.
     pub is_ruled: bool,
     /// In that case, nodes that the claimant is known to fit.
     pub sites: Vec<NodeId>,
@@ -162,7 +163,8 @@ impl<'h, 'l> Hunt<'h, 'l> {
         let mut heap = self.leads.nodes.remove(shape);
         for seated in 1..=*count {
             let pod = self.newcomer(&shape.demand, company.as_ref());
-            // A node that was closed to an earlier pod may be open to this one, as when a spread has evened out.
+            // A node that was closed to an earlier pod may be open to this one, as when a spread
+            // has evened out.
             let mut may_look_anew = heap.is_none() || company.is_some();
             let heap = heap.get_or_insert_default();
             // A lead's price may be out of date, so each is weighed again when it comes to the top.
@@ -195,7 +197,8 @@ impl<'h, 'l> Hunt<'h, 'l> {
         true
     }
 
-    /// Takes units that were just weighed, and puts a pod in their place. Returns the nodes that changed.
+    /// Takes units that were just weighed, and puts a pod in their place. Returns the nodes that
+    /// changed.
     fn seat(&mut self, node: NodeId, pod: &Newcomer<'_>, units: &Priced) -> SmallVec<[NodeId; 2]> {
         let mut changed: SmallVec<[NodeId; 2]> = smallvec![node];
         self.is_tight &= units.is_empty() || self.cleared.insert(node);
@@ -261,7 +264,8 @@ impl<'h, 'l> Hunt<'h, 'l> {
         self.companies.iter().any(|own| others().any(|other| relation(own, other)))
     }
 
-    /// Has the ledger suppose that the units taken are leaving, and nothing else that it has since `start`.
+    /// Has the ledger suppose that the units taken are leaving, and nothing else that it has since
+    /// `start`.
     fn suppose_gone(&mut self, start: Savepoint) {
         self.sketches.clear();
         self.txn.roll_back(start);

@@ -1,18 +1,19 @@
-//! What each queue can spare: its work is laid into its guarantee and into its share, in order of rank
-//! and passing over what does not fit. What is left over is beyond them.
+//! What each queue can spare: its work is laid into its guarantee and into its share, in order of
+//! rank and passing over what does not fit. What is left over is beyond them.
 
 use std::cmp::Reverse;
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::field::{Excess, Field, Level, Turnstile, Unit, UnitId};
+use super::field::{Excess, Field, Surplus, Turnstile, Unit, UnitId};
 use super::rights::share_bound;
 use crate::model::{Amount, Name, Resource, Resources, Time, earliest};
 use crate::share::Holding;
 use crate::state::{Ledger, QueueId, Roster};
 
-/// The little of a unit that measuring needs. The units themselves are too many to visit out of order.
+/// The little of a unit that measuring needs. The units themselves are too many to visit out of
+/// order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Item {
     priority: Reverse<i32>,
@@ -67,7 +68,7 @@ impl Field {
             own().for_each(|unit| findings[unit].is_within_share = is_within[unit]);
 
             let turn = self.turnstile(ledger, id, None);
-            self.levels.push(Level { over_guarantee, over_share, turn });
+            self.surpluses.push(Surplus { over_guarantee, over_share, turn });
         }
 
         for (unit, finding) in self.units.iter_mut().zip(findings) {
@@ -133,7 +134,8 @@ impl Field {
         for item in items {
             let id = item.unit as UnitId;
             let joint = self.joint.get(&id).map_or(&[][..], Vec::as_slice);
-            // Shared devices are within a quota whole or not at all, since no one pod's end frees them.
+            // Shared devices are within a quota whole or not at all, since no one pod's end frees
+            // them.
             let cost = |resource: &Resource| {
                 let own = self.costs[item.least_cost as usize].get(resource);
                 if joint.is_empty() {

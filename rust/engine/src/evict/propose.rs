@@ -1,4 +1,5 @@
-//! The three questions that can be put to a field: whom to evict, whom to move, and whom to wait for.
+//! The three questions that can be put to a field: whom to evict, whom to move, and whom to wait
+//! for.
 
 use super::field::{Field, UnitId};
 use super::hunt::{Hunt, Tab};
@@ -15,7 +16,8 @@ use crate::state::{
 
 /// How many choices of work to move are tried, each without what had nowhere to go in the last.
 const MOVE_TRIES: usize = 8;
-/// How many shares, and how many guarantees, a claimant tries to get within by preempting in its own queue.
+/// How many shares, and how many guarantees, a claimant tries to get within by preempting in its
+/// own queue.
 const PLEDGES: usize = 3;
 
 /// Waiting work that looks for room.
@@ -84,7 +86,8 @@ enum Method {
     Following,
     ByPrice,
     BySize,
-    /// Everything that may go, for a claimant whose first pods may take the places that the others need.
+    /// Everything that may go, for a claimant whose first pods may take the places that the others
+    /// need.
     Wholesale,
 }
 
@@ -110,8 +113,8 @@ impl<'l> Search<'_, 'l> {
         proposal?.ok()
     }
 
-    /// Its rights go by the least that it can cost. With `may_cost_more`, room that costs more than that is not
-    /// taken, and the error tells its cost.
+    /// Its rights go by the least that it can cost. With `may_cost_more`, room that costs more than
+    /// that is not taken, and the error tells its cost.
     fn evict_at_cost(&mut self, may_cost_more: bool) -> Option<Result<Proposal, Resources>> {
         let terms =
             Terms::new(self.field, self.txn, &self.seeker, Aim::Evict, Entitlement::Surplus);
@@ -143,11 +146,12 @@ impl<'l> Search<'_, 'l> {
 
     pub fn consolidate(&mut self) -> Option<Proposal> {
         let Seeker { account, cost, .. } = self.seeker;
-        // Moving frees nothing. What is free on open cards is not summed, so shares are not judged here.
+        // Moving frees nothing. What is free on open cards is not summed, so shares are not judged
+        // here.
         let has_sharers = self.field.costs.iter().any(|cost| {
             cost.get(&Resource::Gpu).round_up_to(Amount::ONE) != cost.get(&Resource::Gpu)
         });
-        // The census took the room that the claimant has gathered for used.
+        // The field took the room that the claimant has gathered for used.
         let has_gathered = self.seeker.roster[self.seeker.workload].claim.is_some();
         let is_short = |each: Resource| {
             cost.get(&each) > self.field.free.get(&each) && !(each == Resource::Gpu && has_sharers)
@@ -179,7 +183,8 @@ impl<'l> Search<'_, 'l> {
         proposal
     }
 
-    /// The room that will clear first. `only_with_gaps` leaves out a single pod that needs one ending.
+    /// The room that will clear first. `only_with_gaps` leaves out a single pod that needs one
+    /// ending.
     pub fn gather(&mut self, only_with_gaps: bool) -> Option<(Vec<Allocation>, Outlook)> {
         let (holds, outlook, has_gaps) = self.each_method(Aim::Await, None, |hunt, holds| {
             let outlook = hunt.outlook();

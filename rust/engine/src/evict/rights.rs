@@ -62,7 +62,8 @@ impl Rights {
         }
     }
 
-    /// Whether this work has a guarantee to set against `other`, and `other` has none to set against it.
+    /// Whether this work has a guarantee to set against `other`, and `other` has none to set
+    /// against it.
     pub fn prevails_over(&self, other: &Self) -> bool {
         let is_guaranteed = |one: &Self, other: &Self| {
             let mut own = one.rungs.iter().take_while(|rung| other.depth_of(rung.queue).is_none());

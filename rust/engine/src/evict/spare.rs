@@ -42,8 +42,8 @@ impl Hunt<'_, '_> {
         placed
     }
 
-    /// Returns whether the claimant fits. `is_entitled` must hold while other queues' work is taken. With
-    /// `is_wholesale`, units were taken without regard to need.
+    /// Returns whether the claimant fits. `is_entitled` must hold while other queues' work is
+    /// taken. With `is_wholesale`, units were taken without regard to need.
     pub fn spare(&mut self, is_entitled: &impl Fn(&Ledger) -> bool, is_wholesale: bool) -> bool {
         let uniform = match self.seeker.want {
             Want::Pods { need, offers } if !self.is_ruled => {

@@ -10,8 +10,8 @@ use crate::model::{Amount, Ground, Resource, Span, Time, earliest};
 use crate::share::Holding;
 use crate::state::{Entitlement, Ledger, QueueId, Strength};
 
-/// The longer work has run, the longer it is likely to go on. This is added to its age, so that among new
-/// work fewer endings are sooner than more.
+/// The longer work has run, the longer it is likely to go on. This is added to its age, so that
+/// among new work fewer endings are sooner than more.
 const FRESH_RUN: Span = Span::seconds(3600);
 
 /// What is to become of the units in the way.
@@ -114,7 +114,7 @@ impl Terms {
     /// Whether some work is spared only because it has not had its minimum runtime.
     pub fn waits_for_young(&self, field: &Field) -> bool {
         field.groups.iter().zip(&self.accesses).any(|(group, access)| {
-            let is_over = |queue: &QueueId| !field.levels[queue.0].over_share.is_empty();
+            let is_over = |queue: &QueueId| !field.surpluses[queue.0].over_share.is_empty();
             let lowest = group.lowest_young.filter(|_| access.reaches(group.lowest_young));
             lowest.is_some_and(|lowest| match access.is_own {
                 true => lowest < self.strength.1,
@@ -223,7 +223,8 @@ impl Terms {
         })
     }
 
-    /// Takes a unit that has a price, unless a gauge refuses. The gauges are then to be rolled back.
+    /// Takes a unit that has a price, unless a gauge refuses. The gauges are then to be rolled
+    /// back.
     pub fn take(&self, field: &mut Field, ledger: &Ledger, id: UnitId) -> bool {
         if self.aim != Aim::Await {
             // The units within it are paid for as a part of it from now on.
@@ -248,7 +249,7 @@ impl Terms {
     fn settle(&self, field: &mut Field, ledger: &Ledger, id: UnitId, is_refund: bool) -> bool {
         let ground = self.ground(field, id);
         let root = field.chain(id).last().unwrap_or(id);
-        let Field { units, costs, groups, levels, gauges, .. } = field;
+        let Field { units, costs, groups, surpluses, gauges, .. } = field;
         let (unit, access) = (&units[id], &self.accesses[units[id].group]);
         let (cost, least, group) =
             (&costs[unit.cost], &costs[unit.least_cost], &groups[unit.group]);
@@ -276,17 +277,17 @@ impl Terms {
 
         let mut is_beyond = true;
         for queue in group.queue.into_iter().flat_map(|queue| ledger.queues.lineage(queue)) {
-            let (level, is_top) = (&levels[queue.0], access.side.last() == Some(&queue));
+            let (surplus, is_top) = (&surpluses[queue.0], access.side.last() == Some(&queue));
             let is_named =
                 || ledger.queues[queue].spec.guarantee.keys().any(|each| !cost.get(each).is_zero());
             let quotas = [
                 (
-                    &level.over_guarantee,
+                    &surplus.over_guarantee,
                     access.side.contains(&queue) && is_named(),
                     units[root].is_guaranteed,
                 ),
                 (
-                    &level.over_share,
+                    &surplus.over_share,
                     is_top && ground == Some(Ground::FairShare),
                     units[root].is_within_share,
                 ),
@@ -299,7 +300,8 @@ impl Terms {
                     let mut floor = Amount::ZERO;
                     if protects && measure == Some(index) {
                         is_beyond &= Some(queue) != group.queue || unit.priority <= *highest_beyond;
-                        // No victim may fit back in. An elastic pod would need its minimum to fit too.
+                        // No victim may fit back in. An elastic pod would need its minimum to fit
+                        // too.
                         let core = costs[units[root].least_cost].get(resource);
                         let size = least.get(resource).max(if is_root_within {
                             Amount::ZERO
@@ -312,7 +314,8 @@ impl Terms {
                     draw(*gauge, cost.get(resource), floor);
                 }
             }
-            if let Some((gauge, amount, floor)) = level.turn.as_ref().map(|each| turn(each, is_top))
+            if let Some((gauge, amount, floor)) =
+                surplus.turn.as_ref().map(|each| turn(each, is_top))
             {
                 draw(gauge, amount, floor);
             }
@@ -343,11 +346,11 @@ fn other_access(
     seeker: &Seeker<'_>,
     Sides { own, other }: Sides,
 ) -> Access {
-    let level = other.last().map(|top| (top, &field.levels[top.0]));
+    let surplus = other.last().map(|top| (top, &field.surpluses[top.0]));
     let is_equal = |other: QueueId| {
         ledger.queues[other].spec.priority == ledger.queues[own.queue].spec.priority
     };
-    let turn = level.and_then(|(&top, level)| level.turn.as_ref().filter(|_| is_equal(top)));
+    let turn = surplus.and_then(|(&top, surplus)| surplus.turn.as_ref().filter(|_| is_equal(top)));
     let (ground, floor) = match turn {
         _ if own.is_guaranteed => (Some(Ground::Guarantee), Amount::ZERO),
         Some(turn) => {
@@ -355,7 +358,7 @@ fn other_access(
             (Some(Ground::Turn), turn.holding.least_to_stay_above(rival, &ledger.totals().capacity))
         }
         None => {
-            let is_over = level.is_some_and(|(_, level)| !level.over_share.is_empty());
+            let is_over = surplus.is_some_and(|(_, surplus)| !surplus.over_share.is_empty());
             ((own.is_within_share && is_over).then_some(Ground::FairShare), Amount::ZERO)
         }
     };

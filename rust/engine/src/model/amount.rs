@@ -50,8 +50,9 @@ impl Amount {
         Self(self.0.saturating_sub(other.0))
     }
 
+    /// Capped as amounts from outside are, so that products can be summed too.
     pub fn times(self, count: u32) -> Self {
-        Self(self.0 * u128::from(count))
+        Self::from_nanos(self.0.saturating_mul(count.into()))
     }
 
     /// Rounded down, so that the parts of a whole never add up to more than it.
@@ -98,7 +99,8 @@ pub enum Resource {
 }
 
 impl Resource {
-    /// Those by which pods and nodes are told to be larger or smaller, the one that counts most first.
+    /// Those by which pods and nodes are told to be larger or smaller, the one that counts most
+    /// first.
     pub const MAIN: [Self; 3] = [Self::Gpu, Self::Cpu, Self::Memory];
     const COMMON: [Self; 4] = [Self::Gpu, Self::Cpu, Self::Memory, Self::Pods];
 
@@ -121,7 +123,8 @@ impl Resource {
         }
     }
 
-    /// A GPU, or whatever else is named after its maker. Reclaimed CPU and memory are named after the cluster's.
+    /// A GPU, or whatever else is named after its maker. Reclaimed CPU and memory are named after
+    /// the cluster's.
     pub fn is_device(&self) -> bool {
         match self {
             Self::Other(name) => name.contains('/') && !name.starts_with("kubernetes.io/"),
@@ -314,6 +317,12 @@ mod tests {
         (0..1000).for_each(|_| total += &huge);
         (0..1000).for_each(|_| total -= &huge);
         assert_eq!(total, before);
+    }
+
+    #[test]
+    fn the_largest_products_can_be_summed() {
+        let product = Amount::MAX.times(u32::MAX);
+        assert_eq!(product + product - product, Amount::MAX);
     }
 
     #[test]

@@ -1,5 +1,5 @@
-//! What a pod asks of other pods, and they of it. Affinity, spread and the sole use of a volume are all
-//! *ties* to a *crowd* of pods.
+//! What a pod asks of other pods, and they of it. Affinity, spread and the sole use of a volume are
+//! all *ties* to a *crowd* of pods.
 
 use super::rules::all_hold;
 use super::{
@@ -91,8 +91,8 @@ pub struct Tie {
     pub crowd: Interned<Crowd>,
 }
 
-/// All that makes a pod's place depend on other pods, volumes and devices. It names crowds and not labels, so
-/// pods that no tie tells apart have the same.
+/// All that makes a pod's place depend on other pods, volumes and devices. It names crowds and not
+/// labels, so pods that no tie tells apart have the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Company {
     /// Those that it is in, of the crowds that some pod is tied to.

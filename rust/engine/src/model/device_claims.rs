@@ -42,7 +42,8 @@ pub struct DeviceRequest {
     pub alternatives: Vec<Alternative>,
 }
 
-/// The devices of some requests must all have the same value of an attribute, or all different ones.
+/// The devices of some requests must all have the same value of an attribute, or all different
+/// ones.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Constraint {
     /// Requests or alternatives. None means all.
@@ -135,7 +136,8 @@ pub struct Choice {
     pub filter: Interned<Filter>,
     pub count: Option<u32>,
     pub is_admin: bool,
-    /// The attributes that constraints are about, each with the constraint's index and whether it must differ.
+    /// The attributes that constraints are about, each with the constraint's index and whether it
+    /// must differ.
     pub constraints: Vec<(usize, Qualified, bool)>,
 }
 

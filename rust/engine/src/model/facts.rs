@@ -32,7 +32,8 @@ pub struct NodeSpec {
 pub enum Site {
     #[default]
     Here,
-    /// It is another Muster's. Nothing is placed there, but what runs there counts, and has neighbours.
+    /// It is another Muster's. Nothing is placed there, but what runs there counts, and has
+    /// neighbours.
     OtherPool,
     /// An autoscaler will add it.
     ToCome,
@@ -82,11 +83,13 @@ pub struct PodFacts {
     /// For a terminating pod, the end of its grace period.
     pub due_out: Option<Time>,
     pub demand: Demand,
-    /// The greater of its requests and its limits. `None` if it gives way to other pods, and so is no load.
+    /// The greater of its requests and its limits. `None` if it gives way to other pods, and so is
+    /// no load.
     pub peak: Option<Usage>,
     /// When the kubelet admitted it.
     pub admitted: Option<Time>,
-    /// When the last of its containers started. `None` while they are yet to, as when an image is pulled.
+    /// When the last of its containers started. `None` while they are yet to, as when an image is
+    /// pulled.
     pub started: Option<Time>,
     pub labels: Labels,
     pub ties: Vec<PodTerm>,
@@ -285,8 +288,8 @@ impl Policy {
     }
 }
 
-/// Whom a queue's work may evict, of those that it has a ground to. This only ever takes victims away, so it
-/// cannot keep evictions from stopping.
+/// Whom a queue's work may evict, of those that it has a ground to. This only ever takes victims
+/// away, so it cannot keep evictions from stopping.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preemption {
     pub within_queue: Option<Victims>,

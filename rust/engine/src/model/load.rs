@@ -5,7 +5,8 @@ use super::{Name, Resource, Span, Time};
 /// The resources that are measured.
 pub const MEASURED: [Resource; 2] = [Resource::Cpu, Resource::Memory];
 
-/// A figure for each of [`MEASURED`]: cores and bytes, or parts of a node. It guides, and is never charged.
+/// A figure for each of [`MEASURED`]: cores and bytes, or parts of a node. It guides, and is never
+/// charged.
 pub type Usage = [f64; 2];
 
 #[derive(Clone, Copy, Debug, PartialEq)]

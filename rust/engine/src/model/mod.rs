@@ -81,11 +81,18 @@ pub type Text = std::sync::Arc<str>;
 /// The queue of work that names none. It exists without an object.
 pub const DEFAULT_QUEUE: Name = Name::new_static("default");
 
-/// The candidate that `name` is most likely a misspelling of.
+/// That of a label's key, the longest name that Kubernetes has.
+const LONGEST_NAME: usize = 317;
+
+/// The candidate that `name` is most likely a misspelling of. Comparing two takes time and memory
+/// as the product of their lengths.
 pub fn closest<'a>(name: &str, candidates: impl Iterator<Item = &'a Name>) -> Option<Name> {
+    let most = name.len() / 3;
     candidates
+        .take_while(|_| name.len() <= LONGEST_NAME)
+        .filter(|candidate| candidate.len().abs_diff(name.len()) <= most)
         .map(|candidate| (strsim::damerau_levenshtein(name, candidate), candidate))
-        .filter(|&(distance, _)| distance > 0 && distance <= name.len() / 3)
+        .filter(|&(distance, _)| distance > 0 && distance <= most)
         .min()
         .map(|(_, candidate)| candidate.clone())
 }

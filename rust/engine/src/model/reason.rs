@@ -74,8 +74,8 @@ pub enum Reason {
         pods: u32,
         demand: Interned<Demand>,
     },
-    /// There are enough places for each size of pod, but not for all together or not by all their rules,
-    /// even on empty nodes.
+    /// There are enough places for each size of pod, but not for all together or not by all their
+    /// rules, even on empty nodes.
     NeverFits {
         pods: u32,
         provisos: Vec<Proviso>,
@@ -111,7 +111,8 @@ pub enum Reason {
         claim: Name,
         fault: DeviceFault,
     },
-    /// It waits for this reason on one grade, and no other can take it. With `is_only`, it may use no other.
+    /// It waits for this reason on one grade, and no other can take it. With `is_only`, it may use
+    /// no other.
     OnGrade {
         grade: Grade,
         is_only: bool,
@@ -183,7 +184,8 @@ pub enum Figures {
         of: u32,
         scarcity: Option<Scarcity>,
     },
-    /// Of the `of` pods that must share a domain of the level, the roomiest that they may use takes `fit`.
+    /// Of the `of` pods that must share a domain of the level, the roomiest that they may use takes
+    /// `fit`.
     Domain {
         level: Name,
         domain: Option<Name>,
@@ -361,6 +363,9 @@ pub enum Flaw {
     TooManySegments {
         most: usize,
     },
+    TooManyPods {
+        most: u32,
+    },
     UnknownPriorityClass {
         class: Name,
         closest: Option<Name>,
@@ -400,8 +405,14 @@ pub enum QueueFlaw {
         parent: Name,
         closest: Option<Name>,
     },
-    /// The queues of the cycle, each followed by its parent.
-    Cycle(Vec<Name>),
+    /// The first queues of the cycle, each followed by its parent.
+    Cycle {
+        queues: Vec<Name>,
+        is_whole: bool,
+    },
+    TooDeep {
+        most: usize,
+    },
     NotALeaf {
         child: Name,
     },

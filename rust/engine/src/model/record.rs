@@ -103,8 +103,8 @@ pub struct Expiry {
     pub limit: Span,
 }
 
-/// Past use of the surplus. Nothing changes between checkpoints but by decay toward each `share`, so
-/// a quiet cluster needs no new one.
+/// Past use of the surplus. Nothing changes between checkpoints but by decay toward each `share`,
+/// so a quiet cluster needs no new one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checkpoint {
     pub time: Time,

@@ -138,11 +138,12 @@ pub struct Rules {
     pub preferences: Vec<(u32, NodeTerm)>,
     /// The pod asks for a part of a card.
     pub is_share: bool,
-    /// Pods that are yet to be made must join it, so it goes where the most room is, whatever the strategy.
+    /// Pods that are yet to be made must join it, so it goes where the most room is, whatever the
+    /// strategy.
     pub is_vanguard: bool,
     pub grade: Option<Grade>,
-    /// Set for a pod that is only admitted: where its nodes may be. One that may wait for nodes to come takes
-    /// those that are here first.
+    /// Set for a pod that is only admitted: where its nodes may be. One that may wait for nodes to
+    /// come takes those that are here first.
     pub site: Option<Site>,
 }
 
@@ -157,7 +158,8 @@ impl Rules {
         own == node.site || (own, node.site) == (Site::ToCome, Site::Here)
     }
 
-    /// The first rule that keeps the pod off a node that it can reach. Of a notional node only some labels are known.
+    /// The first rule that keeps the pod off a node that it can reach. Of a notional node only some
+    /// labels are known.
     pub(crate) fn obstacle(&self, name: &Name, node: &NodeSpec) -> Option<Obstacle> {
         let is_real = !node.is_notional();
         let holds = |term: &NodeTerm| match is_real {

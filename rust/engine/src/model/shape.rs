@@ -86,7 +86,8 @@ impl Demand {
 pub struct Shape {
     pub demand: Interned<Demand>,
     pub rules: Interned<Rules>,
-    /// If its rules have volumes, the same without them. Each of a thousand pods may have a volume on another node.
+    /// If its rules have volumes, the same without them. Each of a thousand pods may have a volume
+    /// on another node.
     pub base: Option<Interned<Shape>>,
     pub needs: Option<Interned<Needs>>,
 }

@@ -24,16 +24,6 @@ pub struct GroupSpec {
     pub is_entry: bool,
 }
 
-impl GroupSpec {
-    /// The subgroup that a pod with this label is in, and the segments that are stated for it.
-    pub(crate) fn segments_of(&self, label: Option<&Name>) -> (Option<&Name>, Option<&Segments>) {
-        match self.subgroups.iter().find(|each| Some(&each.name) == label) {
-            Some(subgroup) => (Some(&subgroup.name), subgroup.segments.as_ref()),
-            None => (None, self.segments.as_ref()),
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SubgroupSpec {
     pub name: Name,
@@ -42,7 +32,8 @@ pub struct SubgroupSpec {
     pub min_subgroups: Option<u32>,
     pub topology: Topology,
     pub segments: Option<Segments>,
-    /// It is not optional, though the gang may start before it. So it waits as a gang's minimum does.
+    /// It is not optional, though the gang may start before it. So it waits as a gang's minimum
+    /// does.
     pub is_due: bool,
 }
 
@@ -59,6 +50,7 @@ pub struct Part {
     /// Pods for a leaf, children for a parent.
     pub need: u32,
     pub parent: Option<PartId>,
+    /// Sorted.
     pub children: Vec<PartId>,
     pub topology: Option<Arc<Topology>>,
     /// Set if its children are segments.

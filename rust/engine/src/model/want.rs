@@ -48,7 +48,8 @@ impl Offer {
     }
 }
 
-/// With the offers that differ only in their pods' volumes summed into the first of them, and whether any were.
+/// With the offers that differ only in their pods' volumes summed into the first of them, and
+/// whether any were.
 pub fn pooled(offers: &[Offer]) -> impl Iterator<Item = (Offer, bool)> {
     let (mut pools, mut places) = (SmallVec::<[(Offer, bool); 1]>::new(), FxHashMap::default());
     for offer in offers {
@@ -68,7 +69,8 @@ pub fn supply(offers: &[Offer]) -> u32 {
     offers.iter().map(|offer| offer.count).sum()
 }
 
-/// A part's topology rule, as it stands. One that names no level only keeps its parts near each other.
+/// A part's topology rule, as it stands. One that names no level only keeps its parts near each
+/// other.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Confine {
     pub topology: Arc<Topology>,
@@ -195,8 +197,8 @@ impl Want {
         }
     }
 
-    /// The same, in the order in which to find room for it part by part. Where every part is needed,
-    /// those without a topology rule become one, and the hardest go first.
+    /// The same, in the order in which to find room for it part by part. Where every part is
+    /// needed, those without a topology rule become one, and the hardest go first.
     pub fn hardest_first(&self) -> Self {
         match self {
             Self::Within { confine, want } => {

@@ -54,7 +54,8 @@ pub(super) struct Progress<'a, 'l> {
     overrun: Option<Overrun>,
     /// For the ledger as it is now.
     pub guides: Vec<Rc<Guide>>,
-    /// The crowds that the want's own pods are in, each with their first cohort if they are all of one pool.
+    /// The crowds that the want's own pods are in, each with their first cohort if they are all of
+    /// one pool.
     pub brought: FxHashMap<Interned<Crowd>, Option<usize>>,
 }
 
@@ -89,8 +90,8 @@ impl Attempt<'_, '_> {
         progress.fulfil(want, &Scope::Among(nodes.into())).then_some(progress.placed)
     }
 
-    /// As [`Attempt::place`], for a want that is known to have fitted these nodes. Among all nodes the search could miss
-    /// that arrangement.
+    /// As [`Attempt::place`], for a want that is known to have fitted these nodes. Among all nodes
+    /// the search could miss that arrangement.
     pub fn place_knowing(
         self,
         want: &Want,
@@ -189,6 +190,11 @@ impl<'a, 'l> Progress<'a, 'l> {
         self.budget > 0
     }
 
+    /// Spends the whole budget, so that the failure is not taken for a lack of room. Returns false.
+    pub fn give_up(&mut self) -> bool {
+        self.spend(usize::MAX)
+    }
+
     pub fn mark(&self) -> Mark {
         Mark(self.on.txn.savepoint(), self.placed.len())
     }
@@ -260,8 +266,8 @@ impl<'a, 'l> Progress<'a, 'l> {
         pick.is_some_and(|pick| self.put(offer, node, &pick))
     }
 
-    /// Puts each pod on its best node, and leaves `lots` in the order taken: those with the fewest places to go
-    /// first.
+    /// Puts each pod on its best node, and leaves `lots` in the order taken: those with the fewest
+    /// places to go first.
     pub fn greedily(&mut self, lots: &mut [Lot]) -> bool {
         if lots.len() > 1 {
             lots.sort_by_cached_key(|lot| self.slots(&lot.offer.shape, &lot.scope));

@@ -125,7 +125,8 @@ pub(super) fn settled_node(ledger: &Ledger, want: &Want) -> Option<Reason> {
     })
 }
 
-/// A claim whose selectors fail on a device of a node that its pod may use, or that Muster cannot meet.
+/// A claim whose selectors fail on a device of a node that its pod may use, or that Muster cannot
+/// meet.
 pub fn faulty_claim(placer: &mut Placer, ledger: &Ledger, want: &Want) -> Option<Reason> {
     if ledger.devices.inventory.is_empty() {
         return None;

@@ -23,7 +23,8 @@ impl Progress<'_, '_> {
         nodes.iter().fold(0, |sum, &node| sum.saturating_add(ranking.slots_on(node)))
     }
 
-    /// By other pods too, and by its volumes unless it `is_sum` of pods that have others. Past `enough` the count may stop.
+    /// By other pods too, and by its volumes unless it `is_sum` of pods that have others. Past
+    /// `enough` the count may stop.
     fn room(&mut self, offer: &Offer, is_sum: bool, nodes: &[NodeId], enough: u32) -> u32 {
         let Some(guide) = self.guide(offer) else { return self.slots_on(&offer.shape, nodes) };
         let Attempt { placer, txn, tenure, .. } = &mut self.on;

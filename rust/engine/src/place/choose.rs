@@ -9,6 +9,10 @@ use super::attempt::Progress;
 use super::scope::{Lot, Scope};
 use crate::model::{Confine, Offer, Resource, Want, supply};
 
+/// The search goes one call deeper for each choice, which is one for each kind of pod and two for
+/// each part. This many take about a megabyte of stack.
+const MOST_CHOICES: usize = 2200;
+
 /// What remains to be chosen of a [`Want`].
 #[derive(Clone, Copy)]
 enum Rest<'w> {
@@ -49,7 +53,7 @@ impl Progress<'_, '_> {
             return false;
         }
         self.sort_easiest_first(&mut want, scope);
-        self.choose(&mut vec![(Rest::from(&want), scope.clone())], &mut Vec::new())
+        self.choose(&mut vec![(Rest::from(&want), scope.clone())], &mut Vec::new(), 0)
     }
 
     /// `want` without what could not be placed even alone, or `None` if too little is left.
@@ -96,7 +100,15 @@ impl Progress<'_, '_> {
         }
     }
 
-    fn choose<'w>(&mut self, open: &mut Vec<Choice<'w>>, chosen: &mut Vec<Lot>) -> bool {
+    fn choose<'w>(
+        &mut self,
+        open: &mut Vec<Choice<'w>>,
+        chosen: &mut Vec<Lot>,
+        made: usize,
+    ) -> bool {
+        if made > MOST_CHOICES {
+            return self.give_up();
+        }
         let Some((rest, scope)) = open.pop() else { return self.seat_all(chosen) };
         let is_hopeless = matches!(rest, Rest::Within { .. }) && self.is_dead_end(chosen);
         let (depth, taken) = (open.len(), chosen.len());
@@ -104,7 +116,7 @@ impl Progress<'_, '_> {
             open.extend(more.iter().map(|&rest| (rest, scope.clone())));
             let pods = pods.iter().filter(|offer| offer.count > 0);
             chosen.extend(pods.map(|offer| Lot { offer: offer.clone(), scope: scope.clone() }));
-            let found = this.spend(1) && this.choose(open, chosen);
+            let found = this.spend(1) && this.choose(open, chosen, made + 1);
             open.truncate(depth);
             chosen.truncate(taken);
             found

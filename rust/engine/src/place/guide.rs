@@ -70,8 +70,8 @@ pub(super) fn head_counts(
     counts
 }
 
-/// A bind goes by the pods that are there, and a hold by those that will be. As in Kubernetes, a spread
-/// leaves out the terminating and an affinity does not.
+/// A bind goes by the pods that are there, and a hold by those that will be. As in Kubernetes, a
+/// spread leaves out the terminating and an affinity does not.
 pub(super) fn present(heads: Heads, bond: &Bond, tenure: Tenure) -> u32 {
     let is_hold = tenure == Tenure::Held;
     match bond {
@@ -107,7 +107,8 @@ impl Placer {
                     head_counts(&level, whereabouts, |_, heads| present(heads, &term.bond, tenure)),
                     Test::Near { is_first: false },
                 ),
-                // Room that is being gathered must not close a whole zone for as long as that takes.
+                // Room that is being gathered must not close a whole zone for as long as that
+                // takes.
                 _ => (
                     head_counts(&level, whereabouts, |_, heads| {
                         heads.met_by(tenure) + heads.gathered * u32::from(level.is_per_node())
@@ -311,9 +312,8 @@ impl Guide {
         if is_one { slots.min(1) } else { slots }
     }
 
-    /// No more of the pods fit these places than this, unless it is `enough`; without that, volumes are not judged.
-    /// `is_brought` tells the crowds
-    /// that other pods of the same gang would add to.
+    /// No more of the pods fit these places than this, unless it is `enough`; without that, volumes
+    /// are not judged. `is_brought` tells the crowds that other pods of the same gang would add to.
     pub(super) fn room(
         &self,
         ledger: &Ledger,

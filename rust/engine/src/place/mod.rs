@@ -1,13 +1,13 @@
 //! Where pods go.
 //!
-//! A [`Placer`] keeps, for each shape, a ranking of the nodes that follows the ledger node by node ([`score`], [`pack`]).
-//! What
-//! depends on other pods is worked out anew for each pod ([`guide`], [`liking`]).
+//! A [`Placer`] keeps, for each shape, a ranking of the nodes that follows the ledger node by node
+//! ([`score`], [`pack`]). What depends on other pods is worked out anew for each pod ([`guide`],
+//! [`liking`]).
 //!
-//! Pods are put on the best nodes one by one ([`attempt`]). For a gang with a topology rule those are the
-//! first on a [`route`] through the domain that was picked for it ([`arrange`]). If that fails though the
-//! counts say that they might fit ([`bound`]), an exhaustive search takes over ([`choose`], [`search`],
-//! [`weave`]), so that no gang is refused for the order of its members.
+//! Pods are put on the best nodes one by one ([`attempt`]). For a gang with a topology rule those
+//! are the first on a [`route`] through the domain that was picked for it ([`arrange`]). If that
+//! fails though the counts say that they might fit ([`bound`]), an exhaustive search takes over
+//! ([`choose`], [`search`], [`weave`]), so that no gang is refused for the order of its members.
 
 mod arrange;
 mod attempt;

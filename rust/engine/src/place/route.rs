@@ -17,11 +17,13 @@ use crate::state::{Ledger, Level, NodeId};
 /// Levels with their keys, widest first.
 pub(super) type Ladder = [(Name, Arc<Level>)];
 
-/// A want, as so many pods of the kind that most of it is. That only sets the order in which places are tried.
+/// A want, as so many pods of the kind that most of it is. That only sets the order in which places
+/// are tried.
 pub(super) struct Measure {
     offer: Offer,
     pub need: u32,
-    /// If its parts are alike, the level of each and how many pods that is. Less room than that is none.
+    /// If its parts are alike, the level of each and how many pods that is. Less room than that is
+    /// none.
     grain: Option<(Name, Arc<Level>, u32)>,
     /// Pods fit just as they are counted.
     is_exact: bool,
@@ -222,8 +224,8 @@ impl Progress<'_, '_> {
     }
 }
 
-/// Puts places in the order in which ranks take them: domain by domain, as they were first used, and
-/// within the narrowest by the nodes' names.
+/// Puts places in the order in which ranks take them: domain by domain, as they were first used,
+/// and within the narrowest by the nodes' names.
 pub fn sort_for_ranks(ledger: &Ledger, want: &Want, placed: &mut [Placed]) {
     let confines = want.confines();
     let mut ladder = ledger.ladder(confines.iter().flat_map(|each| each.topology.levels()));

@@ -38,7 +38,8 @@ pub(super) struct Lot {
     pub scope: Scope,
 }
 
-/// Lower is better: whether the node is to be avoided, its score, and its place in the order of names.
+/// Lower is better: whether the node is to be avoided, its score, and its place in the order of
+/// names.
 pub(super) type Standing = (bool, u64, u32);
 
 impl Progress<'_, '_> {

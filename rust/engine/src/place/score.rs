@@ -4,8 +4,9 @@ use super::pack::Mix;
 use crate::model::{Amount, Demand, Resource, Resources, Shape, Strategy};
 use crate::state::{DeviceFit, Ledger, NodeId, Pick, Room};
 
-/// What missing all of one kind of preference counts for, and what a soft taint does: as 2 to 3, which is
-/// how kube-scheduler weighs them. Three kinds and the taints stay within the ten bits that they share.
+/// What missing all of one kind of preference counts for, and what a soft taint does: as 2 to 3,
+/// which is how kube-scheduler weighs them. Three kinds and the taints stay within the ten bits
+/// that they share.
 pub const PREFERENCE: u16 = 200;
 const SOFT_TAINT: u16 = 300;
 /// For a node of whose load there is no fresh reading.
@@ -119,7 +120,8 @@ impl Scorer {
     }
 }
 
-/// How many accelerators a node has of the kind that a pod asks for, or of any, and how many it would leave.
+/// How many accelerators a node has of the kind that a pod asks for, or of any, and how many it
+/// would leave.
 fn accelerators(
     ledger: &Ledger,
     id: NodeId,

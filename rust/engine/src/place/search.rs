@@ -15,13 +15,11 @@ use super::scope::Lot;
 use crate::model::{Amount, Offer, Resource};
 use crate::state::{NodeId, Pick};
 
-/// The resources whose totals bound the search.
-const BOUNDED: [Resource; 3] = Resource::MAIN;
 /// The largest table of nodes by shapes that a search will build.
 const LARGEST_TABLE: usize = 1 << 20;
 
 /// The nodes to fill, in order, and what there is on each and all after it.
-struct Field {
+struct Table {
     nodes: Vec<NodeId>,
     /// By shape, then by position.
     slots_from: Vec<Vec<u64>>,
@@ -40,7 +38,7 @@ struct Step {
 impl Progress<'_, '_> {
     /// Places exactly these pods, or leaves the transaction as it was.
     pub(super) fn search(&mut self, lots: &[Lot]) -> bool {
-        let Some(field) = self.survey(lots) else { return false };
+        let Some(table) = self.survey(lots) else { return false };
         let pods = &lots.iter().map(|lot| lot.offer.clone()).collect_vec();
         let mut remaining: Vec<u32> = pods.iter().map(|offer| offer.count).collect();
         let mut visited = FxHashSet::default();
@@ -48,7 +46,7 @@ impl Progress<'_, '_> {
         let mut step = Step::default();
         let start = self.mark();
 
-        let mut alive = field.could_hold(0, pods, &remaining);
+        let mut alive = table.could_hold(0, pods, &remaining);
         while self.spend(1) {
             if !alive {
                 let Some((last, mark)) = trail.pop() else { break };
@@ -56,16 +54,16 @@ impl Progress<'_, '_> {
                 remaining[last.shape] += 1;
                 (step, alive) = (Step { pick: last.pick + 1, ..last }, true);
             }
-            let node = field.nodes[step.position];
+            let node = table.nodes[step.position];
             let Some(offer) = pods.get(step.shape) else {
                 step = Step { position: step.position + 1, ..Step::default() };
                 alive = self.spend(pods.len())
-                    && field.could_hold(step.position, pods, &remaining)
-                    && !self.fits_more(&field, step.position - 1, pods, &remaining)
+                    && table.could_hold(step.position, pods, &remaining)
+                    && !self.fits_more(&table, step.position - 1, pods, &remaining)
                     && visited.insert(FxBuildHasher.hash_one((step.position, &remaining)));
                 continue;
             };
-            let wanted = remaining[step.shape] > 0 && field.had_room(step.shape, step.position);
+            let wanted = remaining[step.shape] > 0 && table.had_room(step.shape, step.position);
             let Some(pick) =
                 wanted.then(|| self.picks(offer, node).into_iter().nth(step.pick)).flatten()
             else {
@@ -88,10 +86,10 @@ impl Progress<'_, '_> {
         false
     }
 
-    fn survey(&mut self, pods: &[Lot]) -> Option<Field> {
+    fn survey(&mut self, pods: &[Lot]) -> Option<Table> {
         let cells = pods.iter().map(|lot| lot.scope.nodes(self.on.txn).count()).sum::<usize>();
-        let table = pods.len() * self.on.txn.span();
-        if !self.spend(if table > LARGEST_TABLE { usize::MAX } else { cells / 64 + table / 1024 }) {
+        let size = pods.len() * self.on.txn.span();
+        if !self.spend(if size > LARGEST_TABLE { usize::MAX } else { cells / 64 + size / 1024 }) {
             return None;
         }
         let (ledger, tenure) = (&**self.on.txn, self.on.tenure);
@@ -116,25 +114,25 @@ impl Progress<'_, '_> {
             (
                 is_troubled,
                 card,
-                BOUNDED.map(|each| room.free(&each)),
+                Resource::MAIN.map(|each| room.free(&each)),
                 ledger.name_order()[id.index()],
             )
         });
 
-        let mut field = Field {
+        let mut table = Table {
             nodes: rooms.iter().map(|(id, _)| *id).collect(),
             slots_from: vec![vec![0; rooms.len() + 1]; pods.len()],
             free_from: vec![[Amount::ZERO; 3]; rooms.len() + 1],
         };
         for (position, (id, room)) in rooms.iter().enumerate().rev() {
-            for (from, slots) in field.slots_from.iter_mut().zip(&slots) {
+            for (from, slots) in table.slots_from.iter_mut().zip(&slots) {
                 from[position] = from[position + 1] + u64::from(slots[id.index()]);
             }
-            let after = field.free_from[position + 1];
-            field.free_from[position] =
-                std::array::from_fn(|each| after[each] + room.free(&BOUNDED[each]));
+            let after = table.free_from[position + 1];
+            table.free_from[position] =
+                std::array::from_fn(|each| after[each] + room.free(&Resource::MAIN[each]));
         }
-        Some(field)
+        Some(table)
     }
 
     fn picks(&mut self, offer: &Offer, node: NodeId) -> Vec<Pick> {
@@ -153,20 +151,20 @@ impl Progress<'_, '_> {
     /// Leaving a node while one more pod fits it is never better than adding that pod.
     fn fits_more(
         &mut self,
-        field: &Field,
+        table: &Table,
         position: usize,
         pods: &[Offer],
         remaining: &[u32],
     ) -> bool {
         (0..pods.len()).any(|shape| {
             remaining[shape] > 0
-                && field.had_room(shape, position)
-                && !self.picks(&pods[shape], field.nodes[position]).is_empty()
+                && table.had_room(shape, position)
+                && !self.picks(&pods[shape], table.nodes[position]).is_empty()
         })
     }
 }
 
-impl Field {
+impl Table {
     fn had_room(&self, shape: usize, position: usize) -> bool {
         self.slots_from[shape][position] > self.slots_from[shape][position + 1]
     }
@@ -179,7 +177,7 @@ impl Field {
             })
         };
         self.slots_from.iter().zip(remaining).all(|(slots, &count)| slots[position] >= count.into())
-            && BOUNDED
+            && Resource::MAIN
                 .iter()
                 .zip(self.free_from[position])
                 .all(|(resource, free)| need(resource) <= free)

@@ -1,4 +1,5 @@
-//! The search for an arrangement of pods that depend on each other, or on the same volumes or devices.
+//! The search for an arrangement of pods that depend on each other, or on the same volumes or
+//! devices.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -31,7 +32,7 @@ impl Progress<'_, '_> {
         } else if self.put_in_one_domain(lots) {
             return true;
         } else if lots.iter().map(|lot| lot.offer.count).sum::<u32>() > MOST_PODS {
-            return self.spend(usize::MAX);
+            return self.give_up();
         }
         let mut ties = lots.iter().flat_map(|lot| lot.offer.ties());
         let mut weaving = Weaving {
@@ -61,7 +62,8 @@ impl Progress<'_, '_> {
         fits
     }
 
-    /// Pods that are drawn to each other most often fail because the first took a domain that is too small.
+    /// Pods that are drawn to each other most often fail because the first took a domain that is
+    /// too small.
     fn put_in_one_domain(&mut self, lots: &[Lot]) -> bool {
         let tie = lots
             .iter()

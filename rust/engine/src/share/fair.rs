@@ -10,8 +10,8 @@ use super::surplus::Split;
 use crate::model::{Amount, Name, Resource, Resources};
 use crate::state::{Ledger, QueueId, Usage};
 
-/// What each queue would have if all demand could be cut to any size. `waiting` is what could start,
-/// in and below each queue. Both are indexed by queue id.
+/// What each queue would have if all demand could be cut to any size. `waiting` is what could
+/// start, in and below each queue. Both are indexed by queue id.
 pub fn fair_shares(ledger: &Ledger, waiting: Vec<Usage>) -> Vec<Resources> {
     let (queues, capacity) = (&ledger.queues, &ledger.totals().capacity);
     let top_down = queues.top_down();
@@ -21,7 +21,8 @@ pub fn fair_shares(ledger: &Ledger, waiting: Vec<Usage>) -> Vec<Resources> {
     for alike in resources.chunk_by(|one, other| one.flavor() == other.flavor()) {
         divide(ledger, &demands, &top_down, alike, &mut shares);
     }
-    // Work that can go on either of two flavors is among the demand for both, and is owed only once.
+    // Work that can go on either of two flavors is among the demand for both, and is owed only
+    // once.
     for (id, share) in queues.ids().zip(&mut shares) {
         for (resource, amount) in
             share.iter().filter(|(resource, _)| resource.flavor().is_some()).collect_vec()
@@ -116,8 +117,8 @@ fn demands(ledger: &Ledger, mut demands: Vec<Usage>, top_down: &[QueueId]) -> Ve
     demands
 }
 
-/// Raises what the queues are given, each at its rate, until each has its most or nothing is left. A
-/// queue begins to take when the level reaches what it `had` in the past. Returns what is left.
+/// Raises what the queues are given, each at its rate, until each has its most or nothing is left.
+/// A queue begins to take when the level reaches what it `had` in the past. Returns what is left.
 fn pour(
     left: f64,
     queues: &[QueueId],

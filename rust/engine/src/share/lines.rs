@@ -40,7 +40,8 @@ pub struct Verdict {
 
     /// It may use room that is being gathered for other work.
     pub passes: bool,
-    /// The state of affairs in which it last looked for room among the running work, if it has need to.
+    /// The state of affairs in which it last looked for room among the running work, if it has need
+    /// to.
     pub searched: Option<u64>,
     /// How many of its pods that search found room for.
     pub reach: u32,
@@ -54,7 +55,8 @@ pub struct Prospect {
     pub as_of: Cursor,
     /// Why not, as far as the nodes go.
     pub impossibility: Option<Reason>,
-    /// For that reason, or because it would pass a ceiling all by itself, or needs a pod that is not there.
+    /// For that reason, or because it would pass a ceiling all by itself, or needs a pod that is
+    /// not there.
     pub is_hopeless: bool,
 }
 
@@ -266,8 +268,8 @@ impl Lines {
         scored.min_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, head)| head)
     }
 
-    /// The order in which [`Lines::head_of`] would give a leaf's work, if each were placed in its turn. Work that could
-    /// never start has none.
+    /// The order in which [`Lines::head_of`] would give a leaf's work, if each were placed in its
+    /// turn. Work that could never start has none.
     pub fn line_up<'a>(&'a self, ledger: &Ledger, id: QueueId) -> Vec<WorkloadId> {
         let lines = self.lines.values().filter(|it| it.queue == id && !it.prospect.is_hopeless);
         let tickets = lines.flat_map(|line| line.tickets.iter().map(move |&it| (it, line)));
@@ -276,7 +278,8 @@ impl Lines {
         let mut given: FxHashMap<&Name, Resources> = FxHashMap::default();
         let mut order = Vec::new();
         for equals in tickets.chunk_by(|one, other| one.0.rank() == other.0.rank()) {
-            // A tenant's score only grows, so taking the lowest each time is sorting by the score at each turn.
+            // A tenant's score only grows, so taking the lowest each time is sorting by the score
+            // at each turn.
             let mut score = |line: &'a Line| {
                 let Some(tenant) = line.ask.account.tenant.as_ref().filter(|_| !is_strict) else {
                     return 0.0;

@@ -1,5 +1,5 @@
-//! Which nodes are together, by each label. A table is made when it is first asked for, and lasts until
-//! some node's labels change.
+//! Which nodes are together, by each label. A table is made when it is first asked for, and lasts
+//! until some node's labels change.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -200,8 +200,8 @@ impl Ledger {
         confine.anchors.iter().filter_map(|name| self.find_node(name)).collect()
     }
 
-    /// The domains of a level that a part may use among some nodes: the one that its members have settled,
-    /// or else all.
+    /// The domains of a level that a part may use among some nodes: the one that its members have
+    /// settled, or else all.
     pub fn domains(
         &self,
         key: &Name,

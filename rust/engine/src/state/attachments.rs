@@ -23,7 +23,8 @@ impl Ledger {
     ) -> Option<&'s Name> {
         let overrun = |tenure| self.attach_overrun_in_one_view(wanted, node, tenure, gone);
         match tenure {
-            // The volume of a terminating pod is no new one now, but it is later, when its place may be promised.
+            // The volume of a terminating pod is no new one now, but it is later, when its place
+            // may be promised.
             Tenure::Staying => overrun(Tenure::Leaving).or_else(|| overrun(Tenure::Held)),
             _ => overrun(tenure),
         }
@@ -83,7 +84,8 @@ impl Ledger {
         }
     }
 
-    /// Stops counting on the detachments that have taken too long, and returns when the next will have.
+    /// Stops counting on the detachments that have taken too long, and returns when the next will
+    /// have.
     pub fn give_up_on_detachments(&mut self, now: Time, timeout: Span) -> Option<Time> {
         let mut overdue = Vec::new();
         self.storage.detaching.retain(|&node, volumes| {

@@ -11,6 +11,9 @@ use crate::model::{
     Reason, Span, Tenancy, Terms, Tree, WorkloadName, closest, earliest,
 };
 
+/// The largest minimum of a gang: as many pods as Kubernetes supports in a whole cluster.
+const MOST_PODS: u32 = 150_000;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Namespace {
     pub labels: Labels,
@@ -110,6 +113,9 @@ impl Catalog {
         let unknown =
             tree.is_none().then(|| Reason::NoMinimum { gang: workload.name.name.clone() });
         let mut tree = tree.unwrap_or_else(|| Tree::flat(1));
+        if tree.fewest_pods(Tree::ROOT) > MOST_PODS {
+            flaw.get_or_insert(Flaw::TooManyPods { most: MOST_PODS });
+        }
         let flaw = flaw.or(confine(&mut tree, workload).err());
         let protected = spec.and_then(|spec| spec.protected);
         let queue = queue.cloned().unwrap_or(DEFAULT_QUEUE);
@@ -173,8 +179,8 @@ fn confine(tree: &mut Tree, workload: &Workload) -> Result<(), Flaw> {
     Ok(())
 }
 
-/// Muster stops a gang whole, so one pod's limit is the gang's. The cluster stops pod by pod, so its
-/// limits tell only if every pod has one.
+/// Muster stops a gang whole, so one pod's limit is the gang's. The cluster stops pod by pod, so
+/// its limits tell only if every pod has one.
 fn limits(workload: &Workload, policy: Policy, queue: &Name) -> (Limits, Option<Cut>) {
     // As with votes, a stray newcomer cannot shorten the time of a gang that runs.
     let stages = if workload.count(Stage::SENT) > 0 { Stage::SENT } else { Stage::LIVE };

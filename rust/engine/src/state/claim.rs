@@ -14,7 +14,8 @@ pub struct Claim {
     pub holds: Vec<AllocationId>,
     /// The line of the placement that it is for. Each review of the workload sets it.
     pub line: Option<LineId>,
-    /// A cohort that it was made for, which tells it from the workload's other placements of the same size.
+    /// A cohort that it was made for, which tells it from the workload's other placements of the
+    /// same size.
     pub made_for: Option<Interned<Traits>>,
     /// They are evicted when the claim has been stored.
     pub doomed: Vec<Victim>,
@@ -23,6 +24,9 @@ pub struct Claim {
     pub outlook: Option<End>,
     /// Pods have ended since, so that it may be too late.
     pub is_outlook_stale: bool,
+    /// The epoch in which it was read from a record. Gathered room does not move within that, since
+    /// a new engine may find another place that is only as good.
+    pub restored_in: Option<u64>,
 }
 
 impl Claim {
@@ -37,6 +41,7 @@ impl Claim {
             stopping: Vec::new(),
             outlook: None,
             is_outlook_stale: false,
+            restored_in: None,
         }
     }
 }
@@ -77,7 +82,7 @@ pub enum Entitlement {
     Guarantee,
 }
 
-/// Work that keeps being evicted, and that a plan has started again, makes way only for a stronger plan
-/// until something changes from outside. That ends any loop.
+/// Work that keeps being evicted, and that a plan has started again, makes way only for a stronger
+/// plan until something changes from outside. That ends any loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Strength(pub Entitlement, pub i32);

@@ -8,7 +8,8 @@ use super::{Allocation, Ledger, NodeId, Room, Tenure};
 use crate::model::{Amount, Grade, Need, Resource, Resources, Shape, Tariff, Want};
 
 impl Ledger {
-    /// For an allocation that is charged. Pods of one queue that share a claim each bear a part of it.
+    /// For an allocation that is charged. Pods of one queue that share a claim each bear a part of
+    /// it.
     pub fn cost_of<'a>(&self, allocation: &'a Allocation) -> Cow<'a, Resources> {
         let mut cost = self[allocation.node].tariff.cost(&allocation.demand);
         for grant in allocation.grants.iter() {
@@ -26,7 +27,8 @@ impl Ledger {
         cost
     }
 
-    /// What a pod would have the use of at no further cost: the devices that its shared claims have already.
+    /// What a pod would have the use of at no further cost: the devices that its shared claims have
+    /// already.
     pub fn paid_for(&self, shape: &Shape, grade: Option<&Grade>) -> Resources {
         let mut worth = Resources::default();
         for grant in

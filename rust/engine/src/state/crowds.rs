@@ -15,8 +15,8 @@ pub struct Heads {
     pub leaving: u32,
     pub held: u32,
     pub gathered: u32,
-    /// Of those that stay, the ones that are terminating all the same; and of those that leave, the ones that
-    /// are not yet.
+    /// Of those that stay, the ones that are terminating all the same; and of those that leave, the
+    /// ones that are not yet.
     pub stuck: u32,
     pub doomed: u32,
 }

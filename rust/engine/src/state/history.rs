@@ -34,8 +34,8 @@ impl History {
         self.strength * self.past(queue, tenant)
     }
 
-    /// Lets time pass at the shares that were last noted, and notes the present ones. Returns whether
-    /// they differ.
+    /// Lets time pass at the shares that were last noted, and notes the present ones. Returns
+    /// whether they differ.
     pub fn advance(
         &mut self,
         now: Time,

@@ -41,7 +41,8 @@ pub struct Ledger {
     pub devices: Devices,
     /// Those that the settings name.
     pub flavors: Vec<Name>,
-    /// It only shows what the nodes could take. The pods and volumes that others need are not in it.
+    /// It only shows what the nodes could take. The pods and volumes that others need are not in
+    /// it.
     pub is_imagined: bool,
     /// Nodes that are cordoned or not ready.
     pub(super) closed: Vec<NodeId>,
@@ -102,7 +103,7 @@ impl Ledger {
     pub fn amend(&mut self, id: AllocationId, change: impl FnOnce(&mut Allocation)) {
         let mut amended = self[id].clone();
         change(&mut amended);
-        debug_assert_eq!(amended.node, self[id].node);
+        assert_eq!(amended.node, self[id].node, "an allocation stays on its node");
         if amended != self[id] {
             self.count(id, Sign::Release);
             self.ease(amended.node);
@@ -404,7 +405,8 @@ impl Ledger {
         }
     }
 
-    /// Notes a lasting change to an allocation, for the work that other pods, their volumes or their devices keep waiting.
+    /// Notes a lasting change to an allocation, for the work that other pods, their volumes or
+    /// their devices keep waiting.
     fn stir(&mut self, id: AllocationId) {
         self.devices.is_stirred |= !self.allocations[id].grants.is_empty();
         let Allocation { company: Some(company), provisions, .. } = &self.allocations[id] else {
@@ -428,10 +430,7 @@ impl Ledger {
         let allocation = self.discard(id);
         self.note_unmounted(&allocation);
         self.ease(allocation.node);
-        self.node_mut(allocation.node)
-            .zones
-            .iter_mut()
-            .for_each(|zones| zones.note_release(&allocation));
+        self.note_zones_left(&allocation);
         allocation
     }
 

@@ -14,42 +14,49 @@ impl Ledger {
         charged: bool,
     ) -> Option<Overrun> {
         let queues = &self.queues;
-        if queues.lenders.is_empty() || tenure == Tenure::Leaving {
+        if queues.lent.is_empty() || tenure == Tenure::Leaving {
             return None;
         }
         let lineage: Vec<QueueId> = queues.lineage(queues.find(&account.queue)?).collect();
-        cost.iter().find_map(|(resource, wanted)| {
-            let extra = if charged { Amount::ZERO } else { wanted };
-            let after = |id: QueueId| queues[id].later().all.get(&resource) + extra;
-            // Queues that keep more than there is must not lock each other out.
-            let is_own =
-                |below: &[QueueId]| below.iter().any(|&id| after(id) <= queues[id].kept(&resource));
-            let (mut unused, mut lender) = (Amount::ZERO, None);
-            for (depth, &id) in lineage.iter().enumerate() {
-                let parent = queues[id].parent;
-                let siblings = parent.map_or(queues.roots(), |parent| &queues[parent].children);
-                for &other in siblings.iter().filter(|&&other| other != id) {
-                    let (amount, keeper) = self.unused(other, &resource);
-                    (unused, lender) = (unused + amount, lender.or(keeper));
-                }
-                let Some(lender) = lender.filter(|_| !is_own(&lineage[..=depth])) else { continue };
-                let is_over = match parent {
-                    Some(parent) => (queues[parent].spec.limit.get(&resource))
-                        .is_some_and(|&limit| after(parent) + unused > limit),
-                    None => self.accounted(&resource) + extra + unused > self.divisible(&resource),
+        cost.iter().filter(|(resource, _)| queues.lent.contains(resource)).find_map(
+            |(resource, wanted)| {
+                let extra = if charged { Amount::ZERO } else { wanted };
+                let after = |id: QueueId| queues[id].later().all.get(&resource) + extra;
+                // Queues that keep more than there is must not lock each other out.
+                let is_own = |below: &[QueueId]| {
+                    below.iter().any(|&id| after(id) <= queues[id].kept(&resource))
                 };
-                if is_over {
-                    return Some(Overrun {
-                        queue: queues[lender].name.clone(),
-                        ceiling: Ceiling::Unlent,
-                        allowed: queues[lender].kept(&resource),
-                        resource,
-                        wanted,
-                    });
+                let (mut unused, mut lender) = (Amount::ZERO, None);
+                for (depth, &id) in lineage.iter().enumerate() {
+                    let parent = queues[id].parent;
+                    let siblings = parent.map_or(queues.roots(), |parent| &queues[parent].children);
+                    for &other in siblings.iter().filter(|&&other| other != id) {
+                        let (amount, keeper) = self.unused(other, &resource);
+                        (unused, lender) = (unused + amount, lender.or(keeper));
+                    }
+                    let Some(lender) = lender.filter(|_| !is_own(&lineage[..=depth])) else {
+                        continue;
+                    };
+                    let is_over = match parent {
+                        Some(parent) => (queues[parent].spec.limit.get(&resource))
+                            .is_some_and(|&limit| after(parent) + unused > limit),
+                        None => {
+                            self.accounted(&resource) + extra + unused > self.divisible(&resource)
+                        }
+                    };
+                    if is_over {
+                        return Some(Overrun {
+                            queue: queues[lender].name.clone(),
+                            ceiling: Ceiling::Unlent,
+                            allowed: queues[lender].kept(&resource),
+                            resource,
+                            wanted,
+                        });
+                    }
                 }
-            }
-            None
-        })
+                None
+            },
+        )
     }
 
     fn accounted(&self, resource: &Resource) -> Amount {

@@ -1,6 +1,15 @@
 //! What the engine knows: the [`Ledger`] of room, and the [`Roster`] of work.
+//!
+//! | Subject | Modules |
+//! | --- | --- |
+//! | Charging and releasing | [`ledger`], [`allocation`], [`transaction`], [`sign`], [`costs`], [`changes`] |
+//! | Nodes and cards | [`node`], [`card`], [`room`], [`sketch`], [`totals`], [`atlas`] |
+//! | Queues | [`queues`], [`lending`], [`conflicts`], [`history`] |
+//! | Pods and gangs | [`roster`], [`workload`], [`catalog`], [`tally`], [`claim`], [`budgets`] |
+//! | Rules between pods | [`crowds`], [`selectors`], [`label_index`] |
+//! | Volumes | [`storage`], [`provision`], [`attachments`] |
+//! | NUMA and DRA | [`zones`], [`kubelet`], [`devices`] |
 
-mod admission;
 mod allocation;
 mod atlas;
 mod attachments;
@@ -14,6 +23,7 @@ mod costs;
 mod crowds;
 mod devices;
 mod history;
+mod kubelet;
 mod label_index;
 mod ledger;
 mod lending;
@@ -55,7 +65,7 @@ pub use tally::{Tally, offer, so_many};
 pub use totals::Totals;
 pub use transaction::{Savepoint, Transaction};
 pub use workload::{
-    Age, Choices, ChronicleId, ClaimId, Cohort, LineId, Plan, PlanId, Provisioning, RecordId,
+    Age, Choices, ChronicleId, Cohort, DeviceClaimId, LineId, Plan, PlanId, Provisioning, RecordId,
     Seniority, Standing, Ticket, Turn, VolumeRequest, Wait, Workload, WorkloadId,
 };
 pub use zones::Sighting;

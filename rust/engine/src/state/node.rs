@@ -3,9 +3,9 @@
 //! *Now* counts every pod that is bound, about to be, or terminating. *Later* leaves out the
 //! terminating and adds holds. A bind must fit both.
 //!
-//! While room is being gathered or otherwise set aside on a node, it has a third view, *eventually*, which adds that room to
-//! the second. It is overfilled until the pods in the way have ended, so it only keeps new pods away,
-//! and is no part of judging one that has its room.
+//! While room is being gathered or otherwise set aside on a node, it has a third view,
+//! *eventually*, which adds that room to the second. It is overfilled until the pods in the way
+//! have ended, so it only keeps new pods away, and is no part of judging one that has its room.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -70,8 +70,8 @@ pub struct Load {
     pub ports: Vec<HostPort>,
     /// Sorted by id.
     pub cards: Vec<(CardId, CardLoad)>,
-    /// Holders come and go with their sharers. So in a view of the future they are not counted as they
-    /// are, and each card that has sharers takes a pod slot for one.
+    /// Holders come and go with their sharers. So in a view of the future they are not counted as
+    /// they are, and each card that has sharers takes a pod slot for one.
     is_future: bool,
 }
 
@@ -194,7 +194,8 @@ impl Node {
         self.spec.as_ref().is_some_and(|spec| spec.site == Site::OtherPool)
     }
 
-    /// Whether it is another pool's, and a spread counts its pods. It adds no domain, since none could be used.
+    /// Whether it is another pool's, and a spread counts its pods. It adds no domain, since none
+    /// could be used.
     pub fn counts_from_afar(&self, spread: &Spread) -> bool {
         let spec = self.spec.as_ref().filter(|_| self.is_in_other_pool());
         spec.is_some_and(|spec| spread.nodes.obstacle(&self.name, spec).is_none())

@@ -57,13 +57,13 @@ impl Promises {
 
 /// A node, as volumes see it.
 #[derive(Clone, Copy)]
-struct Site<'a> {
+struct Host<'a> {
     id: NodeId,
     name: &'a Name,
     labels: &'a Labels,
 }
 
-impl Site<'_> {
+impl Host<'_> {
     fn meets(self, terms: &[NodeTerm]) -> bool {
         terms.iter().any(|term| term.holds(self.name, self.labels))
     }
@@ -86,22 +86,23 @@ fn is_compatible(claim: &VolumeClaimSpec, volume: &VolumeSpec) -> bool {
 }
 
 impl Storage {
-    fn source(&self, name: &WorkloadName, site: Site<'_>, taken: &[Provision]) -> Option<Source> {
+    fn source(&self, name: &WorkloadName, host: Host<'_>, taken: &[Provision]) -> Option<Source> {
         let claim = self.claims.get(name)?;
         match self.promises.by_claim.get(name).and_then(|sources| sources.first()) {
             Some(source @ Source::Existing(volume)) => {
-                site.reaches(self.volumes.get(volume)?).then(|| source.clone())
+                host.reaches(self.volumes.get(volume)?).then(|| source.clone())
             }
             Some(&Source::New { node, .. }) => {
-                // Whether the volume does reach the other nodes is known when it is bound, and judged then.
+                // Whether the volume does reach the other nodes is known when it is bound, and
+                // judged then.
                 let class = self.classes.get(claim.traits.class.as_ref()?)?;
-                let may_reach = claim.is_for_many_nodes && site.is_served_by(class);
-                (node == site.id || may_reach).then_some(Source::New { node, draw: None })
+                let may_reach = claim.is_for_many_nodes && host.is_served_by(class);
+                (node == host.id || may_reach).then_some(Source::New { node, draw: None })
             }
             None => match &claim.node {
-                Some(node) => self.new_volume(claim, site).filter(|_| node == site.name),
-                None => (self.existing(name, claim, site, taken).cloned().map(Source::Existing))
-                    .or_else(|| self.new_volume(claim, site)),
+                Some(node) => self.new_volume(claim, host).filter(|_| node == host.name),
+                None => (self.existing(name, claim, host, taken).cloned().map(Source::Existing))
+                    .or_else(|| self.new_volume(claim, host)),
             },
         }
     }
@@ -110,7 +111,7 @@ impl Storage {
         &self,
         name: &WorkloadName,
         claim: &VolumeClaimSpec,
-        site: Site<'_>,
+        host: Host<'_>,
         taken: &[Provision],
     ) -> Option<&Name> {
         let is_its = |volume: &&Name| {
@@ -119,7 +120,7 @@ impl Storage {
             uid.is_none_or(|uid| *uid == claim.uid) && is_compatible(claim, volume)
         };
         if let Some(own) = self.kept_for.get(name).into_iter().flatten().find(is_its) {
-            return site.reaches(&self.volumes[own]).then_some(own);
+            return host.reaches(&self.volumes[own]).then_some(own);
         }
         let is_taken = |volume: &Name| {
             self.promises.volumes.contains_key(volume)
@@ -127,37 +128,37 @@ impl Storage {
                     .iter()
                     .any(|each| matches!(&each.source, Source::Existing(other) if other == volume))
         };
-        let matching = self.free_volumes.candidates(site.labels).filter_map(|name| {
+        let matching = self.free_volumes.candidates(host.labels).filter_map(|name| {
             let volume = &self.volumes[name];
             let suits = is_compatible(claim, volume)
                 && claim.traits.modes.iter().all(|mode| volume.traits.modes.contains(mode))
                 && all_hold(&claim.selector, &volume.labels)
-                && site.reaches(volume)
+                && host.reaches(volume)
                 && !is_taken(name);
             suits.then_some((volume.traits.size, name))
         });
         matching.min().map(|(_, name)| name)
     }
 
-    fn new_volume(&self, claim: &VolumeClaimSpec, site: Site<'_>) -> Option<Source> {
+    fn new_volume(&self, claim: &VolumeClaimSpec, host: Host<'_>) -> Option<Source> {
         let (class_name, size) = (claim.traits.class.as_ref()?, claim.traits.size);
         let class = self.classes.get(class_name)?;
         let provisioner = class.provisioner.as_ref()?;
-        if !site.is_served_by(class) {
+        if !host.is_served_by(class) {
             return None;
         } else if !self.drivers_with_pools.contains(provisioner) {
-            return Some(Source::New { node: site.id, draw: None });
+            return Some(Source::New { node: host.id, draw: None });
         }
         let suits = |&name: &&WorkloadName| {
             let pool = &self.pools[name];
             let drawn = self.promises.drawn.get(name);
             pool.class == *class_name
-                && all_hold(&pool.nodes, site.labels)
+                && all_hold(&pool.nodes, host.labels)
                 && pool.largest_volume.or(pool.free).is_some_and(|most| size <= most)
                 && drawn.zip(pool.free).is_none_or(|(&drawn, free)| drawn + size <= free)
         };
-        let pool = self.pools_by_node.candidates(site.labels).filter(suits).min()?;
-        Some(Source::New { node: site.id, draw: Some((pool.clone(), size)) })
+        let pool = self.pools_by_node.candidates(host.labels).filter(suits).min()?;
+        Some(Source::New { node: host.id, draw: Some((pool.clone(), size)) })
     }
 }
 
@@ -171,8 +172,8 @@ impl Ledger {
         let mut provisions = Vec::new();
         for claim in claims.iter().filter(|_| !self.is_imagined) {
             let labels = &self[id].spec.as_ref().ok_or(claim)?.labels;
-            let site = Site { id, name: &self[id].name, labels };
-            let source = self.storage.source(claim, site, &provisions).ok_or(claim)?;
+            let host = Host { id, name: &self[id].name, labels };
+            let source = self.storage.source(claim, host, &provisions).ok_or(claim)?;
             provisions.push(Provision { claim: claim.clone(), source });
         }
         Ok(provisions)

@@ -1,8 +1,9 @@
 //! The tree of queues, and each queue's ledger in the same two views as a node's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::node::{LATER, NOW};
@@ -12,6 +13,13 @@ use crate::model::{
     Amount, Ceiling, DEFAULT_QUEUE, Flavor, Labels, Name, Overrun, Policy, QueueFlaw, QueueSpec,
     QueueState, Quota, Reason, Resource, Resources, Toleration, all_hold, closest,
 };
+
+/// Every charge visits each level, and some walks of the tree recurse.
+const MOST_LEVELS: usize = 16;
+/// Each queue of a cycle keeps the names of so many.
+const MOST_NAMED: usize = 16;
+/// For how many missing parents a name is suggested. Each is compared with every queue's.
+const MOST_SUGGESTED_PARENTS: usize = 16;
 
 /// Valid until the tree is built anew. Ids are in the order of the queues' names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,7 +59,7 @@ impl Usage {
 pub struct Queue {
     pub name: Name,
     pub spec: QueueSpec,
-    /// `None` at the top, and for a queue that is orphaned or in a cycle.
+    /// `None` at the top, and for a queue that is orphaned, in a cycle or too deep.
     pub parent: Option<QueueId>,
     pub children: Vec<QueueId>,
     pub flaw: Option<QueueFlaw>,
@@ -136,8 +144,8 @@ impl Queue {
     }
 }
 
-/// What must fit under a ceiling besides what is charged. As on a node, what is being gathered only keeps
-/// new work away.
+/// What must fit under a ceiling besides what is charged. As on a node, what is being gathered only
+/// keeps new work away.
 #[derive(Clone, Copy)]
 pub(super) enum More {
     Nothing,
@@ -150,8 +158,8 @@ pub struct Queues {
     queues: Vec<Queue>,
     by_name: FxHashMap<Name, QueueId>,
     roots: Vec<QueueId>,
-    /// The queues that have a lending limit.
-    pub(super) lenders: Vec<QueueId>,
+    /// The resources that some lending limit names.
+    pub(super) lent: BTreeSet<Resource>,
     /// What is taken, later, by work whose queue does not exist.
     pub(super) strays: Resources,
     /// For names that were not found. Thousands of pods may have the same misspelling.
@@ -172,16 +180,23 @@ impl Index<QueueId> for Queues {
 }
 
 impl Queues {
-    /// A tree with nothing charged. A queue that is orphaned or in a cycle becomes a flawed root,
-    /// so that the work that it runs still counts.
+    /// A tree with nothing charged. A queue that is orphaned, in a cycle or too deep becomes a
+    /// flawed root, so that the work that it runs still counts.
     pub fn new(specs: &BTreeMap<Name, QueueSpec>) -> Self {
         let mut specs = specs.clone();
         specs.entry(DEFAULT_QUEUE).or_default();
         let by_name: FxHashMap<_, _> = specs.keys().cloned().zip((0..).map(QueueId)).collect();
+        let missing = specs
+            .values()
+            .filter_map(|spec| spec.parent.as_ref())
+            .filter(|&parent| !by_name.contains_key(parent));
+        let suggest = |parent: &Name| (parent.clone(), closest(parent, by_name.keys()));
+        let suggestions: FxHashMap<_, _> =
+            missing.unique().take(MOST_SUGGESTED_PARENTS).map(suggest).collect();
         let queues = specs.into_iter().map(|(name, spec)| {
             let parent = spec.parent.as_ref().and_then(|parent| by_name.get(parent).copied());
             let orphaned = spec.parent.clone().filter(|_| parent.is_none()).map(|parent| {
-                QueueFlaw::Orphaned { closest: closest(&parent, by_name.keys()), parent }
+                QueueFlaw::Orphaned { closest: suggestions.get(&parent).cloned().flatten(), parent }
             });
             Queue {
                 name,
@@ -200,23 +215,20 @@ impl Queues {
             queues: queues.collect(),
             by_name,
             roots: Vec::new(),
-            lenders: Vec::new(),
+            lent: BTreeSet::new(),
             strays: Resources::default(),
             suggestions: FxHashMap::default(),
         };
         tree.cut_cycles();
-        for id in tree.ids() {
-            match tree[id].parent {
-                Some(parent) => tree.queues[parent.0].children.push(id),
-                None => tree.roots.push(id),
-            }
-        }
+        tree.link();
+        tree.cut_depths();
         tree.inherit_guarantees();
         for id in tree.top_down() {
             let above = tree[id].parent.map(|parent| tree[parent].policy).unwrap_or_default();
             tree.queues[id.0].policy = tree[id].policy.under(above);
         }
-        tree.lenders = tree.ids().filter(|&id| !tree[id].spec.lending_limit.is_empty()).collect();
+        tree.lent =
+            tree.queues.iter().flat_map(|queue| queue.spec.lending_limit.keys().cloned()).collect();
         tree
     }
 
@@ -231,12 +243,39 @@ impl Queues {
                 next = self[id].parent;
             }
             let Some(entry) = path.iter().position(|&id| Some(id) == next) else { continue };
-            let mut names: Vec<Name> =
-                path[entry..].iter().map(|&id| self[id].name.clone()).collect();
-            for &id in &path[entry..] {
+            let cycle = &path[entry..];
+            for (place, &id) in cycle.iter().enumerate() {
+                let onward = cycle[place..].iter().chain(&cycle[..place]).take(MOST_NAMED);
+                let queues = onward.map(|&id| self[id].name.clone()).collect();
                 self.queues[id.0].parent = None;
-                self.queues[id.0].flaw = Some(QueueFlaw::Cycle(names.clone()));
-                names.rotate_left(1);
+                self.queues[id.0].flaw =
+                    Some(QueueFlaw::Cycle { queues, is_whole: cycle.len() <= MOST_NAMED });
+            }
+        }
+    }
+
+    fn cut_depths(&mut self) {
+        let mut depths = vec![1; self.queues.len()];
+        for id in self.top_down() {
+            let Some(parent) = self[id].parent else { continue };
+            if depths[parent.0] < MOST_LEVELS {
+                depths[id.0] = depths[parent.0] + 1;
+            } else {
+                self.queues[id.0].parent = None;
+                self.queues[id.0].flaw = Some(QueueFlaw::TooDeep { most: MOST_LEVELS });
+            }
+        }
+        self.link();
+    }
+
+    /// Makes the roots and the children agree with the parents.
+    fn link(&mut self) {
+        self.roots.clear();
+        self.queues.iter_mut().for_each(|queue| queue.children.clear());
+        for id in self.ids() {
+            match self[id].parent {
+                Some(parent) => self.queues[parent.0].children.push(id),
+                None => self.roots.push(id),
             }
         }
     }
@@ -330,6 +369,10 @@ impl Queues {
                 || !all_hold(&queue.spec.namespace_selector, labels)
         };
         self.lineage(id).map(|id| &self[id]).find(refuses)
+    }
+
+    pub fn refuses(&self, name: &str, namespace: (&Name, &Labels)) -> bool {
+        self.find(name).is_some_and(|id| self.refuser(id, namespace).is_some())
     }
 
     /// Whether a sound queue would start new work of this namespace.

@@ -10,8 +10,8 @@ use thin_vec::ThinVec;
 use super::workload::Gang;
 use super::{Account, Age, AllocationId, NodeId, Plan, PlanId, Workload, WorkloadId};
 use crate::model::{
-    Company, Eviction, Expiry, Interned, Labels, Limits, Mount, Mounts, Name, Owner, PodRef, Rank,
-    Reason, Shape, Terms, Tie, Time, Usage, WorkloadName,
+    Company, DEFAULT_QUEUE, Eviction, Expiry, Interned, Labels, Limits, Mount, Mounts, Name, Owner,
+    PodRef, Rank, Reason, Shape, Terms, Tie, Time, Usage, WorkloadName,
 };
 
 slotmap::new_key_type! { pub struct PodId; }
@@ -219,9 +219,18 @@ impl Roster {
     /// A member's account. One in a new cohort has none until its workload is reviewed.
     pub fn account(&self, id: PodId) -> Option<Account> {
         let member = self.pods[id].member.as_ref()?;
-        let account = self[member.workload].cohort(&member.traits).account.clone()?;
-        let Some(queue) = member.charged_to.clone() else { return Some(account) };
-        Some(Account { queue, protected: account.protected && member.bound_protected, ..account })
+        let cohort = self[member.workload].cohort(&member.traits);
+        let account = cohort.account.clone()?;
+        Some(match member.charged_to.clone() {
+            Some(queue) => {
+                Account { queue, protected: account.protected && member.bound_protected, ..account }
+            }
+            // Muster did not bind it, so nothing has checked the queue that it names.
+            None if cohort.is_refused => {
+                Account { queue: DEFAULT_QUEUE, protected: false, tenant: None }
+            }
+            None => account,
+        })
     }
 
     pub fn members_at(&self, id: WorkloadId, stages: &[Stage]) -> impl Iterator<Item = PodId> {

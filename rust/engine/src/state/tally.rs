@@ -137,8 +137,8 @@ impl Tally {
         parts
     }
 
-    /// What an unmet part lacks, or `None` if too few pods are waiting. Barred cohorts, those with a
-    /// `wait`, are left out.
+    /// What an unmet part lacks, or `None` if too few pods are waiting. Barred cohorts, those with
+    /// a `wait`, are left out.
     pub fn want(&self, workload: &Workload, part: PartId) -> Option<Want> {
         let placed = |leaf| self.have(workload, leaf, Stage::PLACED);
         let (need, children) = (self.tree.parts[part].need, &self.tree.parts[part].children);

@@ -13,8 +13,8 @@ pub struct Totals {
     /// Of each resource, the most that one node has: as the node counts, and as queues do.
     pub largest: Resources,
     pub largest_cost: Resources,
-    /// The largest card, and the lowest rates. A GPU's own rate is the highest, since work that asks for
-    /// one is priced by grade.
+    /// The largest card, and the lowest rates. A GPU's own rate is the highest, since work that
+    /// asks for one is priced by grade.
     pub cheapest: Tariff,
     /// Each with whether some of its nodes have accelerators.
     pub grades: BTreeMap<Grade, bool>,

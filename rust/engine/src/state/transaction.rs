@@ -65,7 +65,8 @@ impl<'a> Transaction<'a> {
         self.ledger.new_card()
     }
 
-    /// Devices for a pod's claims. `is_thrifty` tries the cheapest alternatives first, not the preferred.
+    /// Devices for a pod's claims. `is_thrifty` tries the cheapest alternatives first, not the
+    /// preferred.
     pub fn allot(
         &mut self,
         needs: &Interned<Needs>,

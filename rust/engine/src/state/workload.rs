@@ -10,7 +10,7 @@ use thin_vec::ThinVec;
 use super::{Account, AllocationId, Claim, Letdowns, NodeId, PodId, Stage, Strength, Traits};
 use crate::model::{
     ClaimKind, Cut, Departed, End, Explanation, Flaw, GroupSpec, Interned, Limits, Name, Rank,
-    Reason, Segments, Shape, Span, Stay, Terms, Time, Tree, WorkloadName,
+    Reason, Segments, Shape, Span, Stay, SubgroupSpec, Terms, Time, Tree, WorkloadName,
 };
 
 slotmap::new_key_type! {
@@ -19,11 +19,12 @@ slotmap::new_key_type! {
     pub struct PlanId;
     pub struct RecordId;
 pub struct ChronicleId;
-    pub struct ClaimId;
+    pub struct DeviceClaimId;
 }
 
-/// A member's place in its workload: by rank, and then by age. Creation time comes in whole seconds, and pods of one second go
-/// by name, so that a gang's pods and its reason are the same after a restart.
+/// A member's place in its workload: by rank, and then by age. Creation time comes in whole
+/// seconds, and pods of one second go by name, so that a gang's pods and its reason are the same
+/// after a restart.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Age {
     pub rank: Option<Rank>,
@@ -31,7 +32,8 @@ pub struct Age {
     pub name: Name,
 }
 
-/// A workload's age. Those of one second go by when they were first seen, which in a list is by name.
+/// A workload's age. Those of one second go by when they were first seen, which in a list is by
+/// name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Seniority {
     pub created: Time,
@@ -56,8 +58,8 @@ pub struct Ticket {
     pub elastic: bool,
     pub seniority: Seniority,
     pub workload: WorkloadId,
-    /// A placement that can be on one of several grades has a ticket for each: with how much its queue
-    /// would rather have another, and its place among them all.
+    /// A placement that can be on one of several grades has a ticket for each: with how much its
+    /// queue would rather have another, and its place among them all.
     pub reluctance: u16,
     pub choice: u16,
 }
@@ -97,6 +99,8 @@ pub struct Cohort {
     /// The members in [`Stage::Waiting`], oldest first.
     waiting: VecDeque<(Age, PodId)>,
     pub account: Option<Account>,
+    /// Some of it runs, and the queue of `account` does not admit its namespace.
+    pub is_refused: bool,
     pub wait: Option<Wait>,
     /// How many of its pods are counted in the backlog of `account`.
     pub in_backlog: u32,
@@ -201,6 +205,14 @@ pub struct Gang {
     pub restoring: bool,
 }
 
+impl Gang {
+    fn subgroup(&self, name: &Name) -> Option<&SubgroupSpec> {
+        let part = self.tree.as_ref()?.as_ref().ok()?.part(Some(name))?;
+        // The root is the first part, and the subgroups follow in their order.
+        self.spec.as_ref()?.subgroups.get(part - 1)
+    }
+}
+
 /// From when a workload's first bind is sent until none of it runs.
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -299,7 +311,10 @@ impl Workload {
     /// The subgroup that a pod with these terms is in, and the segments that it is to be cut into.
     pub fn segments_of<'a>(&'a self, terms: &'a Terms) -> (Option<&'a Name>, Option<&'a Segments>) {
         let (subgroup, stated) =
-            self.spec().map(|spec| spec.segments_of(terms.subgroup.as_ref())).unwrap_or_default();
+            match self.gang.as_ref().and_then(|gang| gang.subgroup(terms.subgroup.as_ref()?)) {
+                Some(own) => (Some(&own.name), own.segments.as_ref()),
+                None => (None, self.spec().and_then(|spec| spec.segments.as_ref())),
+            };
         (subgroup, stated.or(terms.segments.as_deref()))
     }
 
@@ -411,6 +426,7 @@ impl Workload {
                     counts: [0; Stage::COUNT],
                     waiting: VecDeque::new(),
                     account: None,
+                    is_refused: false,
                     wait: None,
                     in_backlog: 0,
                     in_lines: Choices::new(),

@@ -3,12 +3,14 @@
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::admission::{Grid, Machine, Need, Row};
+use super::kubelet::{Grid, Machine, Row, ZoneNeed};
 use super::{Allocation, AllocationId, Ledger, NodeId, Tenure};
 use crate::model::{Alignment, Demand, Time, ZoneReport};
 
 /// No node has more pods than this to give room back at once.
 const MOST_DEPARTED: usize = 256;
+/// Counting takes a step for each pod, and a node may state any number of slots.
+const MOST_PODS: u32 = 4096;
 
 /// How far the news of a pod has come. The order is that in which a report is taken to show pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,32 +29,29 @@ pub struct Zones {
     machine: Machine,
     available: Grid,
     /// Pods that are gone and that the report still counts, oldest first.
-    departed: Vec<Need>,
+    departed: Vec<ZoneNeed>,
+    /// A pod that no report showed may have come and gone. So those that are not reported yet need
+    /// not be in the lowest zones that would do.
+    is_muddled: bool,
 }
 
 /// The zones as they may be when the pods that are pending come up for admission.
 struct Outset {
     states: Vec<Grid>,
-    pending: Vec<(Need, u32)>,
+    pending: Vec<(ZoneNeed, u32)>,
 }
 
 impl Zones {
-    fn need_of(&self, allocation: &Allocation) -> Option<Need> {
+    fn need_of(&self, allocation: &Allocation) -> Option<ZoneNeed> {
         match allocation.is_holder() {
             true => self.machine.holder_need(),
             false => self.machine.need(&allocation.demand),
         }
     }
 
-    pub(super) fn note_release(&mut self, allocation: &Allocation) {
-        if allocation.sighting == Sighting::Reported && self.departed.len() < MOST_DEPARTED {
-            self.departed.extend(self.need_of(allocation));
-        }
-    }
-
     pub(super) fn emptied(&self) -> Self {
         let (machine, available) = (self.machine.clone(), self.machine.allocatable.clone());
-        Self { machine, available, departed: Vec::new() }
+        Self { machine, available, departed: Vec::new(), is_muddled: false }
     }
 
     pub fn is_strict(&self) -> bool {
@@ -63,7 +62,7 @@ impl Zones {
         self.is_strict() && self.machine.need(demand).is_some()
     }
 
-    fn admits(&self, outset: &Outset, more: Option<(&Need, u32)>) -> bool {
+    fn admits(&self, outset: &Outset, more: Option<(&ZoneNeed, u32)>) -> bool {
         let mut pods: SmallVec<[_; 4]> =
             outset.pending.iter().map(|(need, n)| (need, *n)).collect();
         if let Some((need, count)) = more {
@@ -82,12 +81,43 @@ impl Ledger {
         let before = self.node_mut(node).zones.take();
         let after = report.and_then(Machine::new);
         let is_same = before.as_ref().map(|zones| &zones.machine) == after.as_ref().map(|it| &it.0);
-        let departed = before.filter(|_| is_same).map(|zones| zones.departed).unwrap_or_default();
-        self.node_mut(node).zones =
-            after.map(|(machine, available)| Box::new(Zones { machine, available, departed }));
+        // Who was there before the first report is not known either.
+        let (departed, is_muddled) = before
+            .filter(|_| is_same)
+            .map_or((Vec::new(), true), |zones| (zones.departed, zones.is_muddled));
+        self.node_mut(node).zones = after.map(|(machine, available)| {
+            Box::new(Zones { machine, available, departed, is_muddled })
+        });
         if !is_same {
             self.reshape(node);
         }
+        self.reconcile_zones(node);
+    }
+
+    /// For an allocation that has just been released.
+    pub(super) fn note_zones_left(&mut self, allocation: &Allocation) {
+        let node = allocation.node;
+        let Some(mut zones) = self.node_mut(node).zones.take() else { return };
+        match (allocation.sighting, zones.need_of(allocation)) {
+            (Sighting::Unbound, _) | (_, None) => {}
+            (Sighting::Reported, Some(need)) => {
+                zones.departed.extend((zones.departed.len() < MOST_DEPARTED).then_some(need))
+            }
+            _ => zones.is_muddled = self.has_unreported(&zones, node),
+        }
+        self.node_mut(node).zones = Some(zones);
+    }
+
+    fn has_unreported(&self, zones: &Zones, node: NodeId) -> bool {
+        self.on(node).any(|each| {
+            matches!(each.sighting, Sighting::Admitted(_) | Sighting::Bound(_))
+                && zones.need_of(each).is_some()
+        })
+    }
+
+    /// For a new engine, which cannot know who has come and gone since the report.
+    pub fn doubt_zones(&mut self, node: NodeId) {
+        self.node_mut(node).zones.iter_mut().for_each(|zones| zones.is_muddled = true);
         self.reconcile_zones(node);
     }
 
@@ -95,7 +125,7 @@ impl Ledger {
     pub fn reconcile_zones(&mut self, node: NodeId) {
         let Some(mut zones) = self.node_mut(node).zones.take() else { return };
         let mut unexplained = zones.machine.in_use(&zones.available);
-        let mut explains = |need: &Need| {
+        let mut explains = |need: &ZoneNeed| {
             let left = need.lasting().try_fold(unexplained.clone(), |left, row| {
                 left.iter()
                     .zip(row)
@@ -117,6 +147,7 @@ impl Ledger {
         shown.extend(pods[bound..].iter().filter(|(.., need)| explains(need)));
 
         shown.iter().for_each(|&&(_, id, _)| self.allocations[id].sighting = Sighting::Reported);
+        zones.is_muddled &= self.has_unreported(&zones, node);
         self.node_mut(node).zones = Some(zones);
         self.rejudge(node);
     }
@@ -149,7 +180,7 @@ impl Ledger {
         let outsets = self.outsets(zones, node, tenure, gone);
         let admits =
             |count| outsets.iter().all(|outset| zones.admits(outset, Some((&need, count))));
-        let (mut fit, mut most, mut next) = (0, at_most, 1);
+        let (mut fit, mut most, mut next) = (0, at_most.min(MOST_PODS), 1);
         while fit < most {
             if admits(next) {
                 fit = next
@@ -172,12 +203,13 @@ impl Ledger {
         let mut outset = self.outset(zones, node, false, &[]);
         let mut free = outset.states.swap_remove(0);
         for (need, count) in &outset.pending {
-            (0..*count).for_each(|_| take_if_it_fits(machine, &mut free, need));
+            (0..*count).for_each(|_| machine.take_if_it_fits(&mut free, need));
         }
         !machine.admit(&mut free, &need, one)
     }
 
-    /// Whether an allocation, already charged, and all else that is pending on its node will be admitted.
+    /// Whether an allocation, already charged, and all else that is pending on its node will be
+    /// admitted.
     pub(super) fn zones_bear(&self, allocation: &Allocation) -> bool {
         let zones = self[allocation.node].zones.as_deref().filter(|zones| zones.is_strict());
         zones.is_none_or(|zones| {
@@ -209,7 +241,7 @@ impl Ledger {
     fn outset(&self, zones: &Zones, node: NodeId, is_later: bool, gone: &[AllocationId]) -> Outset {
         let machine = &zones.machine;
         let mut leaving = if is_later { zones.departed.clone() } else { Vec::new() };
-        let (mut admitted, mut pending) = (Vec::new(), Vec::<(Need, u32)>::new());
+        let (mut admitted, mut pending) = (Vec::new(), Vec::<(ZoneNeed, u32)>::new());
         for (id, each) in self.counted_on(node) {
             let is_there = !gone.contains(&id)
                 && match each.tenure {
@@ -236,17 +268,18 @@ impl Ledger {
         let start = vec![zones.available.clone()];
         let mut states =
             leaving.iter().fold(start, |states, need| machine.after_leaving(states, need));
+        if !is_later && !admitted.is_empty() && !zones.departed.is_empty() {
+            // Those that came since may have taken the zones of those that have gone.
+            let vacated = zones
+                .departed
+                .iter()
+                .fold(states.clone(), |states, need| machine.after_leaving(states, need));
+            states.extend(vacated);
+        }
         admitted.sort_by_key(|&(time, _)| time);
-        for free in &mut states {
-            admitted.iter().for_each(|(_, need)| take_if_it_fits(machine, free, need));
+        for (_, need) in &admitted {
+            states = machine.after_coming(states, need, zones.is_muddled);
         }
         Outset { states, pending }
-    }
-}
-
-fn take_if_it_fits(machine: &Machine, free: &mut Grid, need: &Need) {
-    let mut after = free.clone();
-    if machine.admit(&mut after, need, machine.alignment) {
-        *free = after;
     }
 }

@@ -50,6 +50,9 @@ pub fn flaw_text(flaw: &Flaw) -> String {
         Flaw::TooManySegments { most } => {
             format!("the gang has more than {most} segments. Make them larger")
         }
+        Flaw::TooManyPods { most } => {
+            format!("the gang needs more than {most} pods at once. Lower its minimum, or divide it")
+        }
         Flaw::UnknownPriorityClass { class, closest } => {
             format!(
                 "the PodGroup's priorityClassName {} not found{} Create it, or correct the name",
@@ -110,10 +113,16 @@ pub fn queue_flaw_text(flaw: &QueueFlaw) -> String {
                 suggest(closest)
             )
         }
-        QueueFlaw::Cycle(queues) => format!(
-            "its parents form a cycle, {}. Change spec.parent of one of them",
-            shortened(&queues.iter().chain(queues.first()).join(" -> "), 300)
-        ),
+        QueueFlaw::Cycle { queues, is_whole } => {
+            let end = queues.first().filter(|_| *is_whole).map_or("...", Name::as_str);
+            format!(
+                "its parents form a cycle, {}. Change spec.parent of one of them",
+                shortened(&format!("{} -> {end}", queues.iter().join(" -> ")), 300)
+            )
+        }
+        QueueFlaw::TooDeep { most } => {
+            format!("it is more than {most} levels deep. Give it a parent nearer the top")
+        }
         QueueFlaw::NotALeaf { child } => format!(
             "it is not a leaf, and only leaves take work. Use a queue below it, such as {child}"
         ),

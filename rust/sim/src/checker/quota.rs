@@ -2,15 +2,27 @@
 
 use super::room::{CARD, gpu_cost};
 use crate::cluster::{Cluster, PodState};
-use crate::objects::{Pod, Queue};
+use crate::objects::{Pod, Queue, items};
 
 pub fn leaf(pod: &Pod) -> &str {
     pod.queue.as_deref().unwrap_or("default")
 }
 
-/// A pod's queue and those above it, as far as they exist and do not repeat.
+/// A pod's queue and those above it. One that was made on a node counts only where it is admitted.
 pub fn lineage<'a>(cluster: &'a Cluster, pod: &Pod) -> impl Iterator<Item = &'a Queue> + use<'a> {
-    let first = cluster.queues.get(leaf(pod));
+    let refuses = |queue: &Queue| {
+        queue
+            .spec
+            .get("namespaces")
+            .is_some_and(|only| items(only).all(|each| *each != pod.namespace))
+    };
+    let is_intruder = pod.node.is_some() && upward(cluster, leaf(pod)).any(refuses);
+    upward(cluster, if is_intruder { "default" } else { leaf(pod) })
+}
+
+/// As far as they exist and do not repeat.
+fn upward<'a>(cluster: &'a Cluster, leaf: &str) -> impl Iterator<Item = &'a Queue> + use<'a> {
+    let first = cluster.queues.get(leaf);
     let queues = std::iter::successors(first, |queue| cluster.queues.get(queue.parent.as_ref()?));
     queues.take(cluster.queues.len())
 }

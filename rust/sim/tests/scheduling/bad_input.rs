@@ -282,3 +282,44 @@ fn a_record_of_absurd_counts_harms_nothing() {
     sim.play([pod("member", 0).group("g"), pod("good", 1)]);
     assert_eq!(sim.node_of("good"), Some("n"));
 }
+
+/// Queues `q0`, `q1`, ... each under the one before it. The first is under `top`, if that is given.
+fn chain(length: usize, top: Option<usize>) -> impl Iterator<Item = Queue> {
+    (0..length).map(move |index| Queue {
+        parent: index.checked_sub(1).or(top).map(|parent| format!("q{parent}")),
+        ..queue(&format!("q{index}"))
+    })
+}
+
+#[test]
+fn a_queue_that_is_too_deep_takes_no_work() {
+    let mut sim = cluster([node("n", 1)]).queues(chain(17, None));
+    sim.play([pod("deep", 1).queue("q15"), pod("deeper", 0).queue("q16")]);
+    assert_eq!(sim.running(""), ["deep"]);
+    sim.assert_waits("deeper", "QueueInvalid", "more than 16 levels deep");
+}
+
+#[test]
+fn a_long_cycle_of_queues_is_named_by_its_start() {
+    let mut sim = cluster([node("n", 1)]).queues(chain(40, Some(39)));
+    sim.play([pod("p", 1).queue("q20")]);
+    sim.assert_waits("p", "QueueInvalid", "cycle, q20 -> q19 ->");
+    sim.assert_waits("p", "QueueInvalid", "-> q5 -> ...");
+}
+
+#[test]
+fn a_minimum_that_no_cluster_could_hold_is_refused() {
+    assert_invalid(member("bad", 0, 150_001), "more than 150000 pods");
+}
+
+#[test]
+fn a_search_among_thousands_of_kinds_of_pod_gives_up_before_the_stack_does() {
+    let mut sim = cluster([node("n", 0).host(3, 100_000)]);
+    sim.change_node("n", |node| node.pods = 1_000_000);
+    let kinds = (0..6000).map(|index| pod(&format!("p{index}"), 0).host(2, 1 + index).gang("g", 2));
+    sim.submit(kinds.chain([pod("good", 0)]));
+    sim.run_until(|sim| {
+        sim.node_of("good").is_some() && sim.cluster.pods.values().any(|pod| pod.why().is_some())
+    });
+    assert_eq!(sim.running(""), ["good"]);
+}

@@ -1,6 +1,6 @@
 //! The search for victims, against trying every set of victims on tiny clusters.
 //!
-//! The rules of `docs/evictions.md` are written out here a second time, for whole GPUs and sibling
+//! The rules of `docs/queues/evictions.md` are written out here a second time, for whole GPUs and sibling
 //! queues. To see the figures, run this test with `--nocapture`.
 
 use std::cmp::Reverse;

@@ -151,6 +151,36 @@ fn pods_count_beside_a_report_that_lags_also_after_a_restart() {
 }
 
 #[test]
+fn a_pod_that_came_and_went_between_two_reports_may_have_kept_another_out_of_its_zone() {
+    for restarts in [false, true] {
+        let mut sim = cluster([zoned("n", SINGLE)]);
+        sim.play([pod("old", 2)]);
+        sim.report_lag = MINUTE;
+        sim.launch([pod("brief", 2)]);
+        sim.launch([pod("pushed", 2)]);
+        sim.finish("brief", Phase::Succeeded);
+        if restarts {
+            sim.restart_after(SECOND);
+        }
+        sim.play([pod("whole", 4)]);
+        assert_eq!(sim.running(""), ["old", "pushed"]);
+    }
+}
+
+#[test]
+fn a_pod_may_have_taken_the_zone_of_one_that_the_report_still_shows() {
+    let mut sim = cluster([zoned("n", SINGLE)]);
+    sim.play([pod("gone", 1).guaranteed(2)]);
+    sim.play([pod("old", 0).guaranteed(1)]);
+    sim.play([pod("other", 0).guaranteed(6)]);
+    sim.report_lag = MINUTE;
+    sim.finish("gone", Phase::Succeeded);
+    sim.launch([pod("heir", 4)]);
+    sim.play([pod("late", 1).guaranteed(4)]);
+    assert_eq!(sim.running(""), ["heir", "old", "other"]);
+}
+
+#[test]
 fn a_pod_is_not_counted_twice_once_a_report_shows_it() {
     let mut sim = cluster([zoned("n", SINGLE)]);
     (0..4).for_each(|index| sim.play([pod(&format!("p{index}"), 2)]));

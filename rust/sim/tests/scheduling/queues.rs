@@ -199,10 +199,10 @@ fn a_parent_can_hold_its_children_and_keep_namespaces_out() {
 fn a_tree_may_be_deep() {
     let mut sim = cluster([node("n", 8)]);
     sim.add_queue(queue("q0").limit(3.0));
-    (1..200).for_each(|depth| {
+    (1..16).for_each(|depth| {
         sim.add_queue(queue(&format!("q{depth}")).under(&format!("q{}", depth - 1)))
     });
-    sim.play(pod("p", 1).queue("q199").times(4));
+    sim.play(pod("p", 1).queue("q15").times(4));
     sim.assert_waits("p-3", "OverLimit", "queue q0");
 }
 
@@ -221,4 +221,22 @@ fn a_running_pod_counts_in_the_queue_that_it_was_bound_in() {
         sim.play([pod("second", 4).queue("a")]);
         sim.assert_waits("second", "OverLimit", "4 in use");
     }
+}
+
+#[test]
+fn a_pod_that_muster_did_not_bind_counts_only_in_a_queue_that_admits_its_namespace() {
+    let theirs = |namespace| {
+        queue("theirs").guarantee(4.0).limit(4.0).with(json!({"namespaces": [namespace]}))
+    };
+    let allocated = |sim: &Sim| sim.status(Kind::Queue, "theirs")["allocated"][GPU].clone();
+    let intruder = pod("intruder", 4).on("n").label("muster.sh/queue", "theirs");
+    let mut sim = cluster([node("n", 4)]).queues([theirs("team")]);
+    sim.play([intruder.label("muster.sh/preemptible", "false")]);
+    assert_eq!(allocated(&sim), "4");
+
+    sim.add_queue(theirs("other"));
+    sim.settle_and_restart();
+    assert_eq!(allocated(&sim), "0");
+    sim.play([pod("own", 4).namespace("other").queue("theirs")]);
+    assert_eq!(sim.running(""), ["own"]);
 }

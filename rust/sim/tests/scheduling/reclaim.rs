@@ -259,13 +259,13 @@ fn reclaim_reaches_across_a_deep_tree() {
     let mut sim = cluster([node("n", 8)]);
     for side in ["a", "b"] {
         sim.add_queue(queue(&format!("{side}0")));
-        (1..60).for_each(|depth| {
+        (1..16).for_each(|depth| {
             sim.add_queue(queue(&format!("{side}{depth}")).under(&format!("{side}{}", depth - 1)))
         });
     }
-    sim.add_queue(queue("b59").under("b58").guarantee(6.0));
-    sim.play(pod("a", 2).queue("a59").recreated().times(4));
-    sim.play([pod("b", 6).queue("b59")]);
+    sim.add_queue(queue("b15").under("b14").guarantee(6.0));
+    sim.play(pod("a", 2).queue("a15").recreated().times(4));
+    sim.play([pod("b", 6).queue("b15")]);
     assert_eq!((sim.running("b").len(), sim.evicted.len()), (1, 3));
 }
 

@@ -215,3 +215,16 @@ fn an_elastic_pod_is_not_moved_out_of_its_gangs_domain() {
     sim.play([pod("large", 8)]);
     assert_eq!(sim.victims(), NONE);
 }
+
+#[test]
+fn a_member_keeps_its_gang_in_its_domain_until_it_is_really_deleted() {
+    let mut sim = racks(&[&[1]]);
+    sim.play(member("g", 1, 1).requires("rack").times(2));
+    sim.add_node(node("b0", 1).label("rack", "b"));
+    sim.refused_writes = vec![("evict", "")];
+    sim.launch([pod("high", 1).priority(10).select("rack", "a")]);
+    assert_eq!(sim.running(""), ["g-0"]);
+    sim.refused_writes.clear();
+    sim.settle_and_restart();
+    assert_eq!((sim.running(""), sim.seats("g", "rack")), (vec!["g-1", "high"], "b".into()));
+}

@@ -1,14 +1,15 @@
-//! What the rest of a shared card is worth. The same goes for a node, of which pods take whole GPUs.
+//! What the rest of a shared card is worth. The same goes for a node, of which pods take whole
+//! GPUs.
 //!
-//! Packing a mix of shares onto the fewest cards is a linear programme. Its dual gives each size of share
-//! a price: the part of a card that one more of them would cost. A share of 0.8 costs a whole card if
-//! nothing fits beside it, and one of 0.1 costs nothing while there are gaps to spare. The rest of a card
-//! is worth the dearest shares that it can hold, so a share that is put where it takes away no more worth
-//! than its price keeps to the best packing.
+//! Packing a mix of shares onto the fewest cards is a linear programme. Its dual gives each size of
+//! share a price: the part of a card that one more of them would cost. A share of 0.8 costs a whole
+//! card if nothing fits beside it, and one of 0.1 costs nothing while there are gaps to spare. The
+//! rest of a card is worth the dearest shares that it can hold, so a share that is put where it
+//! takes away no more worth than its price keeps to the best packing.
 //!
-//! The programme is solved with its maxima softened. Each size then has a weight, each way to fill a card
-//! has the product of its shares' weights, and iterative scaling adjusts the weights until the cards hold
-//! every size as often as it comes.
+//! The programme is solved with its maxima softened. Each size then has a weight, each way to fill
+//! a card has the product of its shares' weights, and iterative scaling adjusts the weights until
+//! the cards hold every size as often as it comes.
 
 /// Fillings whose worth differs by about this part of a card count as equally good.
 const SOFTNESS: f64 = 0.01;

@@ -14,8 +14,8 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// This is reservoir sampling, in which all that came before the last taking count as only so many
-    /// as were kept. So a list of the whole cluster is sampled evenly, whatever its order.
+    /// This is reservoir sampling, in which all that came before the last taking count as only so
+    /// many as were kept. So a list of the whole cluster is sampled evenly, whatever its order.
     pub fn note(&mut self, shape: &Interned<Shape>) {
         if !shape.demand.wants_gpus() {
             return;
@@ -32,8 +32,8 @@ impl Sample {
         }
     }
 
-    /// Whether enough has come to learn from. A larger cluster waits for more, so that scoring all its
-    /// nodes again costs each pod the same.
+    /// Whether enough has come to learn from. A larger cluster waits for more, so that scoring all
+    /// its nodes again costs each pod the same.
     pub fn has_news(&self, nodes: usize) -> bool {
         self.news * SIZE > self.taken * nodes.max(SIZE / 4)
     }

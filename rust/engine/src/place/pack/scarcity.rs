@@ -1,8 +1,8 @@
 //! Which nodes' GPUs are sought after by pods that can use no others.
 //!
-//! Pods with the same rules spread their part of all demand over the GPUs that they may use. A node's
-//! *pressure* is what falls on it from all of them, and is one on average. This needs no notion of a GPU
-//! model: a selector for a zone or a pool makes those nodes scarce in the same way.
+//! Pods with the same rules spread their part of all demand over the GPUs that they may use. A
+//! node's *pressure* is what falls on it from all of them, and is one on average. This needs no
+//! notion of a GPU model: a selector for a zone or a pool makes those nodes scarce in the same way.
 
 use itertools::Itertools;
 
@@ -13,7 +13,7 @@ use crate::state::{Cursor, Ledger, NodeId};
 const MOST_RULES: usize = 32;
 
 #[derive(Default)]
-pub struct Scarcity {
+pub struct Pressures {
     /// What each set of rules adds to the pressure on a node that it allows.
     rules: Vec<(Interned<Rules>, f32)>,
     /// By node.
@@ -23,7 +23,7 @@ pub struct Scarcity {
     cursor: Cursor,
 }
 
-impl Scarcity {
+impl Pressures {
     /// From the GPUs that pods with each set of rules asked for.
     pub fn learn(ledger: &Ledger, mut demand: Vec<(Interned<Rules>, f32)>) -> Self {
         demand.sort_by(|one, other| other.1.total_cmp(&one.1));

@@ -9,20 +9,21 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::fill::Fill;
-use super::scarcity::Scarcity;
+use super::scarcity::Pressures;
 use crate::model::{Amount, Demand, Interned, Portion, Resource, Shape};
 use crate::state::{Ledger, NodeId, Pick, Room};
 
 /// For a GPU that the node's free CPU or memory cannot feed.
 const STARVED: f32 = 0.75;
-/// A GPU counts as fed with this part of what pods ask on average, since some ask less. Pods without GPUs
-/// get no such allowance, or they would take a little of every empty node.
+/// A GPU counts as fed with this part of what pods ask on average, since some ask less. Pods
+/// without GPUs get no such allowance, or they would take a little of every empty node.
 const LEAN: f32 = 0.95;
 /// For a free GPU beside which a pod of the mix would not fit.
 const MISFIT: f32 = 0.7;
 /// For using up a GPU of the scarcest kind, over and above what beginning a node costs.
 const SCARCE: f32 = 0.3;
-/// For each further GPU of an empty node that is begun: always, and besides while few pods have been seen.
+/// For each further GPU of an empty node that is begun: always, and besides while few pods have
+/// been seen.
 const BEGUN: f32 = 0.015;
 const BEGUN_IN_DOUBT: f32 = 0.125;
 
@@ -44,7 +45,7 @@ pub struct Mix {
     fills: Vec<(Option<Amount>, Fill)>,
     /// The GPUs of the largest node, and what some of them are worth.
     node_fill: Option<(f32, Fill)>,
-    scarcity: Scarcity,
+    scarcity: Pressures,
     /// Opening a card while another has room is a bet that the right shares will come. This is the
     /// standard error of the sample, which the bet must promise to beat.
     doubt: f32,
@@ -109,7 +110,7 @@ impl Mix {
             fed_by: (gpus > 0.0).then_some(fed_by),
             fills: fills(&shares, ledger),
             node_fill: node_fill(&sizes, widest.clamp(1.0, WIDEST).floor()),
-            scarcity: Scarcity::learn(ledger, summed(by_rules)),
+            scarcity: Pressures::learn(ledger, summed(by_rules)),
             doubt: shares.iter().map(|(_, count)| count).sum::<f32>().max(1.0).sqrt().recip(),
             begun,
             scarce: SCARCE + begun * widest,
@@ -186,7 +187,8 @@ impl Mix {
 
         let room =
             Size { gpus: gaps.iter().fold(free.gpus, |most, &gap| most.max(gap + 1e-4)), ..*free };
-        // Whether the count of GPUs suits is for the node's fill to judge, unless only a whole node would.
+        // Whether the count of GPUs suits is for the node's fill to judge, unless only a whole node
+        // would.
         let fits = |pod: &Size| match pod.gpus > free.gpus.max(1.0) && pod.gpus < gpus {
             true => pod.with_gpus(free.gpus.max(1.0)).fits(&room),
             false => pod.fits(&room),

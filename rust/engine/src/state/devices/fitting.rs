@@ -15,8 +15,8 @@ use crate::state::{Allocation, AllocationId, Ledger, NodeId, Tenure};
 
 /// The steps of a search on one node, which come to about a millisecond.
 const BUDGET: u32 = 20_000;
-/// Once searches for the same claims have given up so often in one step, the rest get little more than it takes
-/// to succeed at the first try. So thousands of nodes do not take seconds.
+/// Once searches for the same claims have given up so often in one step, the rest get little more
+/// than it takes to succeed at the first try. So thousands of nodes do not take seconds.
 const PATIENCE: u32 = 8;
 const LEAN_BUDGET: u32 = 500;
 
@@ -24,7 +24,8 @@ const LEAN_BUDGET: u32 = 500;
 pub struct DeviceFit {
     /// How many such pods fit, one after the other.
     pub slots: u32,
-    /// For the first: how many alternatives it passes over, and how many devices it begins to share.
+    /// For the first: how many alternatives it passes over, and how many devices it begins to
+    /// share.
     pub fallbacks: u32,
     pub opened: u32,
 }
@@ -65,8 +66,8 @@ impl Devices {
         solved.ok().flatten()
     }
 
-    /// Takes a grant's devices, and returns whether they were free. What the cluster has given stands, even
-    /// if its driver no longer lists it.
+    /// Takes a grant's devices, and returns whether they were free. What the cluster has given
+    /// stands, even if its driver no longer lists it.
     fn retake(&self, stock: &mut Stock<'_>, grant: &Grant) -> bool {
         let is_pinned = self.register.get(grant).is_some_and(|live| live.pin.is_some());
         grant.allotment.takes.iter().all(|take| stock.retake(take).unwrap_or(is_pinned))
@@ -191,7 +192,8 @@ impl Ledger {
         if !terms.all(|terms| terms.iter().any(|term| term.holds(name, labels))) {
             return None;
         }
-        // A restored hold does not know which request each device is for, so only its own pods can write it.
+        // A restored hold does not know which request each device is for, so only its own pods can
+        // write it.
         let is_restored = |grant: &&Grant| {
             grant.choices.len() != grant.allotment.takes.len()
                 && self.devices.register.get(grant).is_some_and(|live| live.views(&[]) & NOW == 0)

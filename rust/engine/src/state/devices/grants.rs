@@ -1,8 +1,8 @@
 //! Who has which devices.
 //!
-//! A grant counts in each view in which some allocation has it. The cluster's own word is a *pin*, since a claim
-//! keeps its devices for a while after its last pod, and may have no pod that Muster knows. Each queue whose pods
-//! have a grant pays for it once.
+//! A grant counts in each view in which some allocation has it. The cluster's own word is a *pin*,
+//! since a claim keeps its devices for a while after its last pod, and may have no pod that Muster
+//! knows. Each queue whose pods have a grant pays for it once.
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
@@ -141,7 +141,8 @@ impl Devices {
         Arc::new(Grant { id: GrantId(self.register.made), claim, allotment, choices })
     }
 
-    /// The devices that a claim has or is promised. Room that is only being gathered does not settle them.
+    /// The devices that a claim has or is promised. Room that is only being gathered does not
+    /// settle them.
     pub fn grant_of(&self, claim: &WorkloadName) -> Option<&Arc<Grant>> {
         let all = self.register.by_claim.get(claim)?.iter().map(|id| &self.register.live[id]);
         let settled = all.filter(|live| live.views(&[]) & (NOW | LATER) != 0);
@@ -237,8 +238,8 @@ impl Ledger {
         self.count_grants(id, Sign::Charge);
     }
 
-    /// The same devices, for a hold that takes an allocation's place. The next pod has claims of its own, unless
-    /// other pods keep one in use.
+    /// The same devices, for a hold that takes an allocation's place. The next pod has claims of
+    /// its own, unless other pods keep one in use.
     pub fn grants_for_successor(&mut self, id: AllocationId) -> Grants {
         let renew = |grant: &Arc<Grant>| {
             let is_kept = self

@@ -1,8 +1,9 @@
 //! Devices that claims are given one by one.
 //!
-//! Slices make up the pools of the [`Inventory`], and a request's filter [`matches`] some of their devices. The
-//! devices of one claim are a [`Grant`], which counts for as long as an allocation has it or the cluster shows it.
-//! To place a pod, the [`stock`] that its node has left is worked out from those, and then [`search`]ed.
+//! Slices make up the pools of the [`Inventory`], and a request's filter [`matches`] some of their
+//! devices. The devices of one claim are a [`Grant`], which counts for as long as an allocation has
+//! it or the cluster shows it. To place a pod, the [`stock`] that its node has left is worked out
+//! from those, and then [`search`]ed.
 
 mod fitting;
 mod grants;

@@ -1,4 +1,5 @@
-//! Finding devices for claims in a stock: request by request, going back on a choice when a later one fails.
+//! Finding devices for claims in a stock: request by request, going back on a choice when a later
+//! one fails.
 
 use std::hash::BuildHasher;
 
@@ -101,7 +102,8 @@ impl<'n> Problem<'n> {
         budget: u32,
     ) -> Result<Option<Vec<Pick<'p>>>, GaveUp> {
         let mut search = Search { problem: self, stock, picks: Vec::new(), budget };
-        // Without this, a last request that cannot be met would be tried after each way to meet the others.
+        // Without this, a last request that cannot be met would be tried after each way to meet the
+        // others.
         let is_possible = |request: &Request<'_>| {
             request.ways.iter().any(|way| search.viable(request, way, 0).count() >= way.count)
         };
@@ -136,7 +138,8 @@ fn way<'n>(
             }
         }
     }
-    // The cheapest, then the tightest, and of a card's partitions the one that is least in the others' way.
+    // The cheapest, then the tightest, and of a card's partitions the one that is least in the
+    // others' way.
     candidates.sort_by_cached_key(|&Candidate { slot, .. }| {
         let entry = stock.slots[slot].entry;
         (entry.worth, !stock.slots[slot].is_open(), (stock.slack(slot) * 1e4) as u32, entry.rivals)

@@ -19,8 +19,8 @@ pub struct Slot<'l> {
     counters: usize,
     pub is_reached: bool,
     is_taken: bool,
-    /// How many shares it has in the view that has the most, and whether it has some in every view. Its counters
-    /// are drawn for the first.
+    /// How many shares it has in the view that has the most, and whether it has some in every view.
+    /// Its counters are drawn for the first.
     shares: u32,
     is_open: bool,
     free: Parts,
@@ -50,7 +50,8 @@ impl Slot<'_> {
 }
 
 impl<'l> Stock<'l> {
-    /// What is free in all of some views, if the `gone` had left, and without the grants that are `left_out`.
+    /// What is free in all of some views, if the `gone` had left, and without the grants that are
+    /// `left_out`.
     pub fn new(
         ledger: &'l Ledger,
         id: NodeId,
@@ -115,7 +116,8 @@ impl<'l> Stock<'l> {
         self
     }
 
-    /// Takes what a claim has already. Returns whether that was free, or `None` if there is no such device.
+    /// Takes what a claim has already. Returns whether that was free, or `None` if there is no such
+    /// device.
     pub fn retake(&mut self, take: &Take) -> Option<bool> {
         let &(pool, first) = self.pools.iter().find(|(pool, _)| pool.name == take.pool)?;
         let slot = first + pool.find(&take.device)?;
@@ -179,7 +181,8 @@ impl<'l> Stock<'l> {
         }
     }
 
-    /// From 0 to 1, how much is left of the device if it is shared, or else of the card that it is cut from.
+    /// From 0 to 1, how much is left of the device if it is shared, or else of the card that it is
+    /// cut from.
     pub fn slack(&self, slot: usize) -> f64 {
         let Slot { pool, entry, counters, free, is_open, .. } = &self.slots[slot];
         let part = |left: Amount, total: Amount| {

@@ -157,6 +157,15 @@ fn maintenance_empties_its_nodes_of_all_that_a_budget_allows() {
 }
 
 #[test]
+fn no_work_starts_whose_time_limit_runs_into_maintenance() {
+    let mut stage = with_queues(&[8]);
+    stage.add([reservation("repair", later(&stage, json!({})))]);
+    stage.add([lasting(pod("short", 1), "10m"), lasting(pod("long", 1), "17m"), pod("endless", 1)]);
+    assert_eq!(["short", "long", "endless"].map(|it| stage.bound(it)), [1, 0, 1]);
+    stage.assert_waits("long", &["reservation repair"]);
+}
+
+#[test]
 fn its_users_are_not_evicted_for_room_that_nobody_else_could_take() {
     let mut stage = with_queues(&[8]);
     stage.add([reservation("r", slots(1, 8)), in_queue(pod("own", 8), "own")]);
