@@ -156,6 +156,8 @@ pub struct Cluster {
     gone: Vec<(i64, PodState)>,
     /// Watch lines that have not been sent on their way yet.
     pub(crate) journal: Vec<(Kind, String)>,
+    /// Every object as its last watch line had it, so that a list need not make it again.
+    texts: BTreeMap<(Kind, String), String>,
     version: u64,
 }
 
@@ -211,13 +213,13 @@ impl Cluster {
             manifest["status"] = status.clone();
         }
         manifest["metadata"]["resourceVersion"] = self.version.to_string().into();
-        self.note(kind, if before.is_some() { "MODIFIED" } else { "ADDED" }, &manifest);
+        self.note_change(kind, &key.1, &manifest);
         self.objects.insert(key, manifest);
     }
 
     pub(crate) fn remove(&mut self, kind: Kind, name: &str) -> bool {
         let removed = self.objects.remove(&(kind, name.to_owned()));
-        removed.inspect(|manifest| self.note(kind, "DELETED", manifest)).is_some()
+        removed.inspect(|_| self.note_removal(kind, name)).is_some()
     }
 
     pub(crate) fn create_pod(&mut self, mut spec: Pod, is_holder: bool) {
@@ -248,7 +250,7 @@ impl Cluster {
             version: self.version,
             spec,
         };
-        self.note(Kind::Pod, "ADDED", &pod.manifest());
+        self.note_change(Kind::Pod, &pod.spec.name, &pod.manifest());
         self.pods.insert(pod.spec.name.clone(), pod);
     }
 
@@ -258,28 +260,42 @@ impl Cluster {
         change(pod);
         pod.version = self.version;
         let manifest = pod.manifest();
-        self.note(Kind::Pod, "MODIFIED", &manifest);
+        self.note_change(Kind::Pod, name, &manifest);
     }
 
     pub(crate) fn remove_pod(&mut self, name: &str) {
         let pod = self.pods.remove(name).unwrap_or_else(|| panic!("there is no pod {name}"));
-        self.note(Kind::Pod, "DELETED", &pod.manifest());
+        self.note_removal(Kind::Pod, name);
         self.gone.push((self.now, pod));
     }
 
     /// The pages of a list, in the order of names.
     pub(crate) fn list(&self, kind: Kind, page_size: usize) -> Vec<String> {
-        let items: Vec<Value> = match kind {
-            Kind::Pod => self.pods.values().map(PodState::manifest).collect(),
-            _ => self.all(kind).cloned().collect(),
-        };
-        let page = |items: &[Value], next: &str| {
-            json!({"metadata": {"resourceVersion": self.version.to_string(), "continue": next}, "items": items}).to_string()
+        let from_first = self.texts.range((kind, String::new())..);
+        let items: Vec<&str> = from_first
+            .take_while(|((other, _), _)| *other == kind)
+            .map(|(_, text)| text.as_str())
+            .collect();
+        let page = |items: &[&str], next: &str| {
+            let metadata = json!({"resourceVersion": self.version.to_string(), "continue": next});
+            format!(r#"{{"items":[{}],"metadata":{metadata}}}"#, items.join(","))
         };
         items.chunks(page_size).map(|items| page(items, "more")).chain([page(&[], "")]).collect()
     }
 
-    fn note(&mut self, kind: Kind, verb: &str, manifest: &Value) {
-        self.journal.push((kind, format!("{{\"type\":\"{verb}\",\"object\":{manifest}}}\n")));
+    fn note_change(&mut self, kind: Kind, name: &str, manifest: &Value) {
+        let (key, text) = ((kind, name.to_owned()), manifest.to_string());
+        let verb = if self.texts.contains_key(&key) { "MODIFIED" } else { "ADDED" };
+        self.journal.push((kind, watch_line(verb, &text)));
+        self.texts.insert(key, text);
     }
+
+    fn note_removal(&mut self, kind: Kind, name: &str) {
+        let text = self.texts.remove(&(kind, name.to_owned())).expect("it was there");
+        self.journal.push((kind, watch_line("DELETED", &text)));
+    }
+}
+
+fn watch_line(verb: &str, object: &str) -> String {
+    format!("{{\"type\":\"{verb}\",\"object\":{object}}}\n")
 }

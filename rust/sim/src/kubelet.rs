@@ -1,5 +1,7 @@
 //! What the kubelet does.
 
+use std::collections::BTreeSet;
+
 use rand::RngExt;
 
 use crate::cluster::Phase;
@@ -17,9 +19,10 @@ impl Sim {
             (pod.node.clone().expect("it is bound"), pod.uid.clone(), pod.spec.gpus as usize);
         let cards = (0..self.cluster.nodes.get(&node).map_or(0, |node| node.gpus))
             .map(|index| format!("GPU-{node}-{index}"));
-        let is_free =
-            |card: &String| self.cluster.pods_on(&node).all(|pod| !pod.devices.contains(card));
-        let devices: Vec<String> = cards.filter(is_free).take(wanted).collect();
+        let others = self.cluster.pods_on(&node).take_while(|_| wanted > 0);
+        let taken: BTreeSet<&String> = others.flat_map(|pod| &pod.devices).collect();
+        let devices: Vec<String> =
+            cards.filter(|card| !taken.contains(card)).take(wanted).collect();
         let is_admitted = devices.len() == wanted;
         let success = pod.spec.duration.map(|duration| (START + duration, Phase::Succeeded));
         let failure = pod.spec.deadline.map(|deadline| (deadline, Phase::Failed));

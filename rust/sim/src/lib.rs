@@ -36,3 +36,9 @@ pub use volumes::Provisioner;
 /// Times and durations are in milliseconds.
 pub const SECOND: i64 = 1000;
 pub const MINUTE: i64 = 60 * SECOND;
+
+/// Reads a range that has seeds in it, such as `0..100`.
+pub fn parse_seeds(range: &str) -> Option<std::ops::Range<u64>> {
+    let (start, end) = range.split_once("..")?;
+    Some(start.parse().ok()?..end.parse().ok()?).filter(|seeds| !seeds.is_empty())
+}

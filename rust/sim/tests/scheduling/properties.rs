@@ -1,9 +1,11 @@
-//! Seeded properties. `MUSTER_SEEDS=1000..50000` runs other histories than the usual hundred or so.
+//! Seeded properties. `MUSTER_SEEDS=1000..2000` runs other seeds than the usual hundred or so. Long
+//! runs of histories and contests are for the program `seeds`.
 
 use std::ops::Range;
-use std::panic::catch_unwind;
+use std::panic::{RefUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 
-use muster_sim::{run_contest, run_history};
+use muster_sim::{parse_seeds, run_contest, run_history};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -11,47 +13,36 @@ use crate::scene::*;
 
 pub fn seeds(usual: u64) -> Range<u64> {
     let Ok(range) = std::env::var("MUSTER_SEEDS") else { return 0..usual };
-    let (start, end) = range.split_once("..").expect("MUSTER_SEEDS is a range such as 0..100");
-    start.parse().unwrap()..end.parse().unwrap()
+    parse_seeds(&range).expect("MUSTER_SEEDS is a range such as 0..100")
 }
 
 #[track_caller]
-pub fn assert_all_pass(seeds: Range<u64>, run: fn(u64) -> Sim) {
+pub fn assert_all_pass(
+    seeds: impl IntoIterator<Item = u64>,
+    run: impl Fn(u64) -> Sim + RefUnwindSafe,
+) {
     let failed: Vec<u64> =
-        seeds.filter(|&seed| catch_unwind(|| run(seed)).is_err()).take(10).collect();
+        seeds.into_iter().filter(|&seed| catch_unwind(|| run(seed)).is_err()).take(10).collect();
     assert_eq!(failed, [0; 0], "these seeds break a promise");
 }
 
-/// Each of `missing` is the purpose of a request or the cause of an eviction.
+/// Plays so many seeds. Between them they must reach each of `missing`, which is the purpose of a
+/// request or the cause of an eviction.
 #[track_caller]
-fn assert_reached(run: fn(u64) -> Sim, mut missing: Vec<&str>) {
-    for seed in 0..60 {
+fn assert_all_pass_and_reach(usual: u64, run: fn(u64) -> Sim, missing: Vec<&str>) {
+    let missing = Mutex::new(missing);
+    assert_all_pass(seeds(usual), |seed| {
         let sim = run(seed);
-        missing.retain(|each| sim.count(each) == 0 && !sim.causes().contains(each));
-        if missing.is_empty() {
-            return;
-        }
+        missing.lock().unwrap().retain(|each| sim.count(each) == 0 && !sim.causes().contains(each));
+        sim
+    });
+    if seeds(usual) == (0..usual) {
+        assert_eq!(missing.into_inner().unwrap(), NONE, "no seed reaches these");
     }
-    panic!("no seed reaches {missing:?}");
 }
 
 #[test]
 fn the_promises_hold_under_lost_replies_late_watches_and_crashes() {
-    assert_all_pass(seeds(80), run_history);
-}
-
-#[test]
-fn contests_come_to_rest_with_guarantees_met_and_no_needless_victim() {
-    assert_all_pass(seeds(100), run_contest);
-}
-
-#[test]
-fn the_contests_reach_every_cause_of_a_claim() {
-    assert_reached(run_contest, vec!["Guarantee", "FairShare", "Priority", "Moved"]);
-}
-
-#[test]
-fn the_histories_reach_every_kind_of_write_and_of_eviction() {
     let binds = ["bind", "dry-run-bind", "verify-bind", "create-holder", "delete-holder"];
     let others =
         ["evict", "mark-disrupted", "eviction-record", "record", "pod-status", "bind-volume"];
@@ -65,7 +56,30 @@ fn the_histories_reach_every_kind_of_write_and_of_eviction() {
         "GangBroken",
         "CardLost",
     ];
-    assert_reached(run_history, [&binds[..], &others, &causes].concat());
+    assert_all_pass_and_reach(80, run_history, [&binds[..], &others, &causes].concat());
+}
+
+#[test]
+fn contests_come_to_rest_with_guarantees_met_and_no_needless_victim() {
+    assert_all_pass_and_reach(
+        100,
+        run_contest,
+        vec!["Guarantee", "FairShare", "Priority", "Moved"],
+    );
+}
+
+/// Each once broke a promise. Other dice would give these seeds other histories.
+#[test]
+fn the_histories_that_have_failed_pass() {
+    let pinned = [
+        698,  // A lone claimant's record was listed before its pod, and then left behind.
+        928,  // A restart moved gathered room to a place that was only as good.
+        1121, // Two workloads of one second changed places in a strict queue.
+        1400, // A write for a volume was repeated after its pod had gone.
+        1595, // A holder came and went between two reports of the zones.
+        2726, // A member was bound in another domain before the last one there was deleted.
+    ];
+    assert_all_pass(pinned, run_history);
 }
 
 #[test]

@@ -34,10 +34,11 @@ fn binds_go_before_reasons() {
 fn a_new_node_or_a_count_that_moves_rewrites_no_waiting_pod() {
     let mut sim = cluster(nodes(2, 8));
     sim.submit(pod("old", 1).times(16));
-    sim.play(pod("waits", 2).times(300));
-    assert_eq!(sim.count("pod-status"), 301, "one each, and one when room is held for the first");
+    sim.play(pod("waits", 2).times(2000));
+    assert_eq!(sim.count("pod-status"), 2001, "one each, and one when room is held for the first");
     assert!(sim.count("event") <= 101);
     let before = sim.requests.len();
+    sim.run_for(MINUTE);
     sim.add_node(node("cpu-only", 0));
     sim.finish("old-0", Phase::Succeeded);
     sim.play([pod("cpu", 0).host(1, 1)]);

@@ -50,13 +50,16 @@ fn an_exact_fit_of_a_guarantee_is_not_refused() {
 
 #[test]
 fn a_burst_of_halves_puts_two_on_each_card_with_one_write_a_pod_and_one_a_card() {
-    let mut sim = cluster([node("n", 8)]);
-    sim.play(pod("p", 0).fraction(500).times(17));
-    assert_eq!(sharers_by_card(&sim), [2; 8]);
-    assert_eq!(
-        ["bind", "create-holder", "pod-status"].map(|purpose| sim.count(purpose)),
-        [16, 8, 1]
-    );
+    for seed in 0..20 {
+        let mut sim = Sim::new(seed);
+        sim.add_node(node("n", 8));
+        sim.play(pod("p", 0).fraction(500).times(17));
+        assert_eq!(sharers_by_card(&sim), [2; 8]);
+        assert_eq!(
+            ["bind", "create-holder", "pod-status"].map(|purpose| sim.count(purpose)),
+            [16, 8, 1]
+        );
+    }
 }
 
 #[test]
@@ -162,11 +165,16 @@ fn a_lost_holder_takes_its_sharers_and_no_card_is_handed_out_until_they_are_gone
 
 #[test]
 fn a_new_scheduler_hands_out_only_what_is_left_of_each_card() {
-    let mut sim = cluster([node("n", 2)]);
-    sim.play(pod("old", 0).fraction(600).times(2));
-    sim.restart_after(SECOND);
-    sim.play([pod("large", 0).fraction(600), pod("small", 0).fraction(400)]);
-    assert_eq!(sim.running(""), ["old-0", "old-1", "small"]);
+    for others in [0, 2000] {
+        let mut sim = cluster([node("n", 2), Node { pods: 2000, ..node("busy", 0) }]);
+        sim.play(pod("old", 0).fraction(600).times(2));
+        sim.restart_after(SECOND);
+        sim.submit(pod("bystander", 0).foreign_on("busy").times(others));
+        sim.submit([pod("large", 0).fraction(600), pod("small", 0).fraction(400)]);
+        sim.settle();
+        let nodes = ["old-0", "old-1", "small", "large"].map(|pod| sim.node_of(pod));
+        assert_eq!((nodes, sim.victims()), ([Some("n"), Some("n"), Some("n"), None], vec![]));
+    }
 }
 
 #[test]
