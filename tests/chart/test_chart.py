@@ -297,17 +297,6 @@ def test_bad_segments_are_refused_when_they_are_applied(plane, spec, said):
         try_out(plane, pod_group("g", **spec))
 
 
-def test_an_upgrade_overwrites_settings_that_were_edited_by_hand(plane, api):
-    def settings():
-        return api.get("ConfigMap", "muster", NAMESPACE)["data"]
-
-    installed = settings()
-    api.patch("ConfigMap", "muster", {"data": {"config.yaml": "takeOver: [kai]"}}, NAMESPACE)
-    assert settings() != installed
-    plane.install_chart()
-    assert settings() == installed
-
-
 def test_a_taken_over_scheduler_name_reaches_the_webhooks_and_the_policy(render):
     def names(config):
         objects = render(json.dumps({"config": config}))

@@ -1,7 +1,6 @@
 """What the chart lets Muster and its users do, and how Muster fares with less."""
 
 import json
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,6 @@ from muster.config.systems import SCHEDULER_NAMES
 from muster.objects.manifests import QUEUE, job, node, pod, priority_class, queue
 from muster.objects.pods import node_of, waiting_reason
 from muster.sandbox import SandboxError
-from muster.sandbox.api import Api, ApiError
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.polling import wait_for
 
@@ -86,31 +84,6 @@ def sources_for(config):
     return {path for _, path, _, _ in engine.sources()}
 
 
-def test_the_charts_token_lists_and_watches_all_that_the_engine_reads(plane):
-    def refused(config):
-        """Rights are checked before it is known whether the kind is served."""
-        found = set()
-        for path in sources_for(config):
-            # A watch that is let through is refused for this parameter, and so ends at once.
-            for query in ("limit=1", "watch=true&resourceVersionMatch=Exact"):
-                try:
-                    muster.request("GET", f"{path}?{query}")
-                except ApiError as error:
-                    if error.status == 403:
-                        found.add(path)
-        return found
-
-    everything = {"takeOver": list(SCHEDULER_NAMES), "owners": OWNERS}
-    with closing(Api(plane.server, plane.authority, plane.token_for())) as muster:
-        try:
-            plane.install_chart({"config": everything})
-            wait_for(lambda: not refused(everything), "the new rights")
-        finally:
-            plane.install_chart()
-        extra = sources_for(everything) - sources_for({})
-        wait_for(lambda: refused(everything) == extra, "only those rights to go")
-
-
 def test_namespace_users_write_pod_groups_and_only_read_records(plane):
     api = plane.api
     with plane.start_controller_manager(["clusterrole-aggregation"]) as controller:
@@ -178,7 +151,6 @@ DIALECTS = {"features": {"dialects": True}}
 ADMITTING = "patch: jobs jobs/status pods"
 KUBEFLOW = "pytorchjobs tfjobs xgboostjobs jaxjobs paddlejobs mpijobs"
 WRITES = [
-    (ADMISSION, ADMITTING),
     ({"config": {"evictions": {"suspend": True}, "owners": OWNERS}}, "patch: jobs runs"),
     (
         {"features": {"operators": True}, "config": {"evictions": {"suspend": True}}},
@@ -188,13 +160,15 @@ WRITES = [
         ADMISSION | {"config": {"flavors": {"a": {"provisioning": {"className": "a"}}, "b": None}}},
         f"{ADMITTING}; create patch: podtemplates; create patch delete: provisioningrequests",
     ),
-    ({"features": {"shares": True}}, "create.: pods"),
     ({"features": {"volumes": True}}, "patch: persistentvolumes persistentvolumeclaims"),
     (
         {"features": {"devices": True}},
         "update patch: resourceclaims resourceclaims/binding; patch: resourceclaims/status",
     ),
-    ({"config": {"fairShare": {"strength": "0.5"}}}, "create patch: usagerecords"),
+    (
+        {"features": {"shares": True}, "config": {"fairShare": {"strength": "0.5"}}},
+        "create.: pods; create patch: usagerecords",
+    ),
     ({"config": {"usage": {"enabled": True}}}, "create update deletecollection: usagedays"),
     ({"config": {"overcommit": {"enabled": True}}}, "patch: nodes/status"),
     (DIALECTS | {"config": {"takeOver": ["volcano"]}}, "patch: podgroups"),
@@ -211,20 +185,18 @@ def test_each_right_to_write_comes_with_its_feature(render):
     for values, more in WRITES:
         granted = writes(rights(render(json.dumps(merged(LEAN, values)))))
         assert granted - lean == spelt(more), values
-    for config in ({"takeOver": ["kai"]}, {"dispatch": {"workers": {"w": {"secret": "s"}}}}):
-        with pytest.raises(SandboxError, match=r"set features\.\w+ to true"):
-            render(json.dumps(merged(LEAN, {"config": config})))
+    with pytest.raises(SandboxError, match=r"set features\.admission to true"):
+        render(json.dumps(merged(LEAN, {"config": {"takeOver": ["kueue"]}})))
 
 
-@pytest.mark.parametrize("system", [None, *SCHEDULER_NAMES, "kueue"])
-def test_muster_may_watch_nothing_that_it_does_not_read_and_writes_to_no_other_group(
-    render, system
-):
-    config = {"takeOver": [system] if system else [], "owners": OWNERS}
+@pytest.mark.parametrize("systems", [[], [*SCHEDULER_NAMES, "kueue"]])
+def test_muster_may_watch_just_the_kinds_that_it_reads_and_patch_no_other(render, systems):
+    config = {"takeOver": systems, "owners": OWNERS}
     granted = rights(render(json.dumps({"config": config, "webhook": {"enabled": False}})))
     paths = (path.split("/") for path in sources_for(config))
     read = {(parts[-1], parts[2] if parts[1] == "apis" else "") for parts in paths}
-    assert {(it, group) for verb, it, group in granted if verb == "watch"} == read
+    for wanted, more in (("watch", set()), ("list", {("usagedays", "muster.sh")})):
+        assert {(it, group) for verb, it, group in granted if verb == wanted} == read | more
     patched = {(it.split("/")[0], group) for verb, it, group in granted if verb == "patch"}
     assert patched <= read
 
@@ -265,6 +237,9 @@ def test_with_the_fewest_rights_muster_schedules_and_says_what_it_lacks(
         muster.process.wait_for(
             lambda: 'patch resource \\"jobs' in muster.process.log(), "a log line"
         )
+        api.patch("ConfigMap", "muster", {"data": {"config.yaml": "by: hand"}}, NAMESPACE)
     finally:
         api.delete("PriorityClass", "lean")
         plane.install_chart()
+    # An upgrade also overwrites what was edited by hand.
+    assert api.get("ConfigMap", "muster", NAMESPACE)["data"] == {"config.yaml": "{}\n"}

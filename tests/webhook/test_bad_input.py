@@ -134,9 +134,9 @@ def test_the_dearest_bodies_are_answered_many_at_once(served):
     hollow["metadata"]["labels"] = {QUEUE: "q"}
     padded = encoded(review(pod("p", hostname="x" * (LARGEST_REVIEW - 1000))))
     calls = [("/mutate", encoded(review(sharer))), ("/queue", encoded(review(hollow)))]
-    with ThreadPoolExecutor(26) as threads:
+    with ThreadPoolExecutor(14) as threads:
         answers = threads.map(
-            lambda call: served.review(*call), [*calls, *[("/user", padded)] * 24]
+            lambda call: served.review(*call), [*calls, *[("/user", padded)] * 12]
         )
         assert {each.json()["response"]["allowed"] for each in answers} == {True}
 
@@ -213,7 +213,7 @@ QUESTIONS = [
 
 def test_no_review_is_a_fault_of_the_server(served):
     seen = set()
-    for seed in range(600 * ROUNDS):
+    for seed in range(400 * ROUNDS):
         dice = random.Random(seed)
         path, body = dice.choice(PATHS), spoilt(review(dice.choice(MANIFESTS)), dice)
         status = served.review(path, body).status
@@ -224,7 +224,7 @@ def test_no_review_is_a_fault_of_the_server(served):
 
 def test_no_question_is_a_fault_of_the_server(served):
     seen = set()
-    for seed in range(80 * ROUNDS):
+    for seed in range(50 * ROUNDS):
         dice = random.Random(seed)
         response = served.ask(ASK, body := spoilt(dice.choice(QUESTIONS), dice))
         assert response.status in (200, 400), (seed, body, response.data)

@@ -12,16 +12,14 @@ from typing import NamedTuple
 
 from muster.config import Shares
 from muster.objects import Object
+from muster.objects.manifests import SHARE_COUNT, SHARE_DEVICES, SHARE_FRACTION, SHARE_MEMORY
 from muster.server.enforcement import Kit, from_annotation, kit_for, literal
 from muster.server.pods import Changes, containers_of, quoted
 
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"
-SHARED_CARDS = from_annotation(VISIBLE, "muster.sh/gpu-devices")
+SHARED_CARDS = from_annotation(VISIBLE, SHARE_DEVICES)
 NO_CARDS = literal(VISIBLE, "void")
-FRACTION_KEY = "muster.sh/gpu-fraction"
-MEMORY_KEY = "muster.sh/gpu-memory"
 CONTAINER_KEY = "muster.sh/gpu-container"
-COUNT_KEY = "muster.sh/gpu-count"
 MOST_CARDS = 1024
 PLUGIN_RESOURCES = re.compile(r"nvidia\.com/(gpu|gpu\.shared|mig-.+)")
 
@@ -55,7 +53,7 @@ def deliver(pod: Object, shares: Shares) -> Changes:
 
 def _sharers(annotations: dict[str, str], containers: dict[str, Object]) -> set[str]:
     """One that has the variable keeps it, as it would with no webhook, and so gets the limits."""
-    if FRACTION_KEY not in annotations and MEMORY_KEY not in annotations:
+    if SHARE_FRACTION not in annotations and SHARE_MEMORY not in annotations:
         return set()
     named = annotations[CONTAINER_KEY].strip() if CONTAINER_KEY in annotations else None
     found = [
@@ -68,7 +66,7 @@ def _sharers(annotations: dict[str, str], containers: dict[str, Object]) -> set[
 
 def _card_count(annotations: dict[str, str]) -> int:
     with suppress(ValueError):
-        return min(max(int(annotations.get(COUNT_KEY, 1)), 1), MOST_CARDS)
+        return min(max(int(annotations.get(SHARE_COUNT, 1)), 1), MOST_CARDS)
     return 1
 
 

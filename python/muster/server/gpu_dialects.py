@@ -5,7 +5,8 @@ The resources exist only where those systems' own node agents run, so a kubelet 
 
 from typing import NamedTuple
 
-GPU = "nvidia.com/gpu"
+from muster.objects.manifests import GPU
+
 MIB = 1 << 20
 LARGEST_CARD = 4 << 40
 """Far more than any card has, and less than a number of MiB that was given a unit by mistake."""

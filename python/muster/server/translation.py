@@ -9,17 +9,14 @@ from typing import NamedTuple
 
 from muster.config import Shares
 from muster.objects import Object
+from muster.objects.manifests import GPU, SHARE_COUNT, SHARE_FRACTION, SHARE_MEMORY
 from muster.objects.quantities import quantity
 from muster.server.delivery import (
     CONTAINER_KEY,
-    COUNT_KEY,
-    FRACTION_KEY,
-    MEMORY_KEY,
     MOST_CARDS,
 )
 from muster.server.gpu_dialects import (
     FOREIGN_RESOURCES,
-    GPU,
     LARGEST_CARD,
     MIB,
     RESOURCES,
@@ -44,10 +41,10 @@ class _KaiKey(NamedTuple):
 
 
 _KAI_KEYS = {
-    "gpu-fraction": _KaiKey(FRACTION_KEY, 1, 'a number above 0 and below 1, such as "0.25"'),
-    "gpu-memory": _KaiKey(MEMORY_KEY, LARGEST_CARD // MIB, "a bare whole number of MiB", "Mi"),
+    "gpu-fraction": _KaiKey(SHARE_FRACTION, 1, 'a number above 0 and below 1, such as "0.25"'),
+    "gpu-memory": _KaiKey(SHARE_MEMORY, LARGEST_CARD // MIB, "a bare whole number of MiB", "Mi"),
     "gpu-fraction-num-devices": _KaiKey(
-        COUNT_KEY, MOST_CARDS + 1, f"a whole number of cards from 1 to {MOST_CARDS}"
+        SHARE_COUNT, MOST_CARDS + 1, f"a whole number of cards from 1 to {MOST_CARDS}"
     ),
     "gpu-fraction-container-name": _KaiKey(CONTAINER_KEY),
 }
@@ -147,21 +144,21 @@ def _state_share(annotations: dict[str, str], request: Request, container: str) 
     origin = f"the resources of container {quoted(container)}"
     if request.memory:
         memory = str(request.memory) if request.memory % MIB else f"{request.memory // MIB}Mi"
-        _state(annotations, MEMORY_KEY, memory, origin)
+        _state(annotations, SHARE_MEMORY, memory, origin)
     else:
-        _state(annotations, FRACTION_KEY, f"0.{request.percent:02}".rstrip("0"), origin)
-    if request.cards > 1 or COUNT_KEY in annotations:
-        _state(annotations, COUNT_KEY, str(request.cards), origin)
+        _state(annotations, SHARE_FRACTION, f"0.{request.percent:02}".rstrip("0"), origin)
+    if request.cards > 1 or SHARE_COUNT in annotations:
+        _state(annotations, SHARE_COUNT, str(request.cards), origin)
     _state(annotations, CONTAINER_KEY, container, origin)
 
 
 def _translate_annotations(annotations: dict[str, str]) -> list[str]:
     given = {key: annotations[key].strip() for key in _KAI_KEYS if key in annotations}
-    portions = [key for key in given if _KAI_KEYS[key].ours in (FRACTION_KEY, MEMORY_KEY)]
+    portions = [key for key in given if _KAI_KEYS[key].ours in (SHARE_FRACTION, SHARE_MEMORY)]
     if len(portions) > 1:
         raise Untranslatable(f"annotations {' and '.join(portions)} are both given; keep one")
     not_honoured = []
-    is_share = bool(portions) or FRACTION_KEY in annotations or MEMORY_KEY in annotations
+    is_share = bool(portions) or SHARE_FRACTION in annotations or SHARE_MEMORY in annotations
     for key, text in given.items():
         ours, below, rule, unit = _KAI_KEYS[key]
         origin = f"annotation {key} {quoted(text)}"
@@ -185,7 +182,7 @@ def _state(annotations: dict[str, str], key: str, value: str, origin: str) -> No
     def meaning(text: str) -> Fraction | str | None:
         return text.strip() if key == CONTAINER_KEY else quantity(text)
 
-    rival = {FRACTION_KEY: MEMORY_KEY, MEMORY_KEY: FRACTION_KEY}.get(key)
+    rival = {SHARE_FRACTION: SHARE_MEMORY, SHARE_MEMORY: SHARE_FRACTION}.get(key)
     differs = meaning(annotations.setdefault(key, value)) != meaning(value)
     if at_odds := rival if rival in annotations else key if differs else None:
         raise Untranslatable(

@@ -19,9 +19,10 @@ from muster.config.qos import Qos
 from muster.config.systems import scheduler_names
 from muster.config.values import LABEL_VALUE_PATTERN
 from muster.objects import Object
+from muster.objects.manifests import HOLDER, QUEUE
 from muster.server.pods import Changes, path_to, quoted
 from muster.server.profiles.batch import has_huge_pages, make_batch
-from muster.server.profiles.profile import QUEUE, Profile
+from muster.server.profiles.profile import Profile
 from muster.server.profiles.strategic_merge import merged
 from muster.server.qos_rules import stated_class
 from muster.server.translation import note_not_honoured
@@ -82,7 +83,7 @@ def _is_exempt(pod: Object, namespace: str, book: Rulebook) -> bool:
         namespace in (book.own_namespace, "kube-system")
         # Other pools' replicas and holders are in namespaces that this Muster does not know.
         or labels.get("app.kubernetes.io/name") == "muster"
-        or "muster.sh/holder" in labels
+        or HOLDER in labels
         # As a mirror pod has. Nothing has checked that this node has batch resources.
         or pod["spec"].get("nodeName")
         or any(each.get("kind") == "DaemonSet" for each in metadata.get("ownerReferences") or ())

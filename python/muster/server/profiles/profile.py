@@ -8,8 +8,6 @@ from muster.config.pool import named_pool
 from muster.config.profiles import BatchProfile, Selector
 from muster.objects import Object
 
-QUEUE = "muster.sh/queue"
-
 
 @dataclass(frozen=True)
 class Edit:
