@@ -296,6 +296,16 @@ def test_an_operator_of_one_namespace_hands_names_down_once_it_is_a_deputy(plane
             wait_for(lambda: not any(refusal(operator, it) for it in handing_down), "the role")
 
 
+def test_kubernetes_own_controllers_are_deputies_and_no_spec_is_too_large_to_check(plane, ada):
+    member = p(labels=BO, annotations=ADMITTED)
+    made = dict.fromkeys(("job", "replicaset", "statefulset", "daemon-set", "replication"), member)
+    made |= {"cronjob": job(member), "deployment": replica_set(member, 1)}
+    for name, manifest in made.items():
+        with closing(Person(plane, f"system:serviceaccount:kube-system:{name}-controller")) as it:
+            assert refusal(it, new(owned(manifest))) == "", name
+    assert refusal(ada, new(job(p(containers=[container(args=["x" * 1_450_000])])))) == ""
+
+
 def test_the_policy_spells_every_name_as_muster_does(plane, api):
     names = ["josé.李@x", "-a__b- @c.", "https://id.example.com/" + "x" * 60 + "#ada", OPERATOR]
     for name in names:
