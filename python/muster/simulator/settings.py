@@ -27,6 +27,8 @@ def assign(document: dict[str, Any], change: str, most_dots: int = -1) -> None:
     place = f"cannot set {quote(change)}"
     *sections, last = key.strip().split(".", most_dots)
     limits.NESTING.check(len(sections), place)
+    if not key.strip().isprintable():
+        raise InputError(f"{place}: its key holds a control character, or is not UTF-8")
     try:
         (value,) = (each.value for each in yaml_documents(text, place, limits.SETTINGS))
     except (YamlError, ValueError):
