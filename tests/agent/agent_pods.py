@@ -2,7 +2,7 @@
 
 import uuid
 
-from muster.sandbox.manifests import container, pod
+from muster.objects.manifests import container, pod
 
 MIB, GIB = 1 << 20, 1 << 30
 QOS = "muster.sh/qos"

@@ -14,8 +14,8 @@ from rig import Rig
 from muster.agent.node import files
 from muster.agent.usage import Usage
 from muster.config import parse_settings
+from muster.objects.manifests import pod
 from muster.sandbox.cgroups import Kind
-from muster.sandbox.manifests import pod
 from muster.sandbox.node_tree import NodeTree
 
 V1, V2 = Kind(1), Kind(2)

@@ -14,7 +14,7 @@ from muster.agent.policy.amounts import Amounts
 from muster.agent.policy.forecast import Forecast
 from muster.config import Settings, SettingsError, parse_settings
 from muster.config.qos import Qos, qos_of, standing_of
-from muster.sandbox.manifests import pod
+from muster.objects.manifests import pod
 
 SETTINGS = Settings()
 HOUR, DAY = 3600, 86400

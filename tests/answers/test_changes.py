@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from muster.answers.changes import applied
 from muster.cli import app
 from muster.config import Settings
-from muster.sandbox.manifests import job, node, pod, queue
+from muster.objects.manifests import job, node, pod, queue
 from muster.simulator.clock import START_MS, Clock
 from muster.simulator.store import Store
 from muster.snapshots import write_objects

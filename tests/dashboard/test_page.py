@@ -7,7 +7,7 @@ import pytest
 from muster.answers import Unanswerable
 from muster.dashboard import feed
 from muster.dashboard.site import serve
-from muster.sandbox.manifests import RACK, ZONE, node, pod, queue
+from muster.objects.manifests import RACK, ZONE, node, pod, queue
 from muster.snapshots import load
 from tests.dashboard.browser import PROGRAM, open_tab
 from tests.views.campus import Campus

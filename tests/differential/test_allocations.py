@@ -2,8 +2,8 @@
 
 import pytest
 
+from muster.objects.manifests import node, pod
 from muster.sandbox import device_manifests as build
-from muster.sandbox.manifests import node, pod
 
 TAINT = {"key": "example.com/faulty", "effect": "NoSchedule"}
 CONFIG = {"opaque": {"driver": build.DRIVER, "parameters": {}}}

@@ -11,7 +11,8 @@ from pathlib import Path
 import yaml
 
 from muster.controllers.dispatch.jobs import ADMISSION, CHECK, WORKER
-from muster.sandbox import SandboxError, definitions, manifests
+from muster.objects import manifests
+from muster.sandbox import SandboxError, definitions
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.kubelet import Kubelet
 from muster.sandbox.polling import wait_for

@@ -13,7 +13,7 @@ pytest.register_assert_rewrite("fleet")
 from fleet import QUEUE, Fleet, example  # noqa: E402
 
 from muster.controllers.dispatch.jobs import PROBLEM, WORKER  # noqa: E402
-from muster.sandbox import manifests  # noqa: E402
+from muster.objects import manifests  # noqa: E402
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from muster.sandbox.manifests import QUEUE, namespace, priority_class
+from muster.objects.manifests import QUEUE, namespace, priority_class
 
 pytest.register_assert_rewrite("scene")
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
+from muster.objects.manifests import pods
 from muster.sandbox.definitions import definition
-from muster.sandbox.manifests import pods
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "dialects"
 

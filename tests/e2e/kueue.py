@@ -2,8 +2,8 @@
 
 from foreign import make
 
+from muster.objects.manifests import GPU
 from muster.sandbox.definitions import definition
-from muster.sandbox.manifests import GPU
 
 KEY = "kueue.x-k8s.io/"
 VERSION = f"{KEY}v1beta2"

@@ -2,7 +2,7 @@
 
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.sandbox.manifests import GPU, node, pod, queue
+from muster.objects.manifests import GPU, node, pod, queue
 
 INVALID = "InvalidRequest"
 

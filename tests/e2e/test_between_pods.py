@@ -4,7 +4,7 @@ from collections import Counter
 
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.sandbox.manifests import GROUP, HOSTNAME, ZONE, gang, node, pod
+from muster.objects.manifests import GROUP, HOSTNAME, ZONE, gang, node, pod
 
 
 def term(group, key):

@@ -11,10 +11,10 @@ import pytest
 import yaml
 from scene import BOUND, UNSCHEDULABLE
 
+from muster.objects.manifests import node, pod, replica_set
 from muster.sandbox import definitions
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.definitions import definition
-from muster.sandbox.manifests import node, pod, replica_set
 from muster.sandbox.reset import remove_all
 
 METRICS = "metrics.k8s.io/v1beta1"

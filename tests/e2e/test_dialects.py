@@ -30,7 +30,7 @@ from scene import BOUND, UNANSWERED, UNSCHEDULABLE
 
 from muster import _native
 from muster.config import Settings
-from muster.sandbox.manifests import GPU, RACK, ZONE, node, pod, pod_group, pods, queue
+from muster.objects.manifests import GPU, RACK, ZONE, node, pod, pod_group, pods, queue
 
 TOO_FEW = "WaitingForMembers"
 INVALID = "InvalidRequest"

@@ -3,7 +3,7 @@
 import pytest
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.sandbox.manifests import GPU, container, node, pod, pods
+from muster.objects.manifests import GPU, container, node, pod, pods
 from muster.sandbox.numa import Numa
 from muster.sandbox.polling import wait_for
 

@@ -2,7 +2,7 @@
 
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.sandbox.manifests import container, node, node_affinity, pod, pods
+from muster.objects.manifests import container, node, node_affinity, pod, pods
 
 
 def test_selectors_and_required_node_affinity_choose_the_node(cluster):

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
+from muster.objects.manifests import GPU, HOLDER, QUEUE, container, job, node, pod, pod_group, queue
+from muster.objects.pods import node_of, shared_cards
 from muster.sandbox.api import Api, ApiError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
-from muster.sandbox.manifests import GPU, HOLDER, QUEUE, container, job, node, pod, pod_group, queue
-from muster.sandbox.pods import node_of, shared_cards
 from muster.sandbox.polling import wait_for
 from muster.sandbox.ports import free_ports
 

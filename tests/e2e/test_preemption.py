@@ -2,8 +2,8 @@
 
 from scene import BOUND, EVICTED, TERMINATING, UNSCHEDULABLE, WAITING_FOR_ROOM, seconds
 
-from muster.sandbox import pods as facts
-from muster.sandbox.manifests import disruption_budget, gang, node, pod, pods, priority_class, queue
+from muster.objects import pods as facts
+from muster.objects.manifests import disruption_budget, gang, node, pod, pods, priority_class, queue
 
 
 def test_a_full_limit_is_preempted_for_even_if_the_victims_never_started(cluster, kubelet, high):

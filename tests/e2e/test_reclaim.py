@@ -2,8 +2,8 @@
 
 from scene import BOUND, EVICTED, TERMINATING, UNSCHEDULABLE, WAITING_FOR_ROOM
 
-from muster.sandbox import pods as facts
-from muster.sandbox.manifests import GPU, gang, node, pod, pods, priority_class, queue, replica_set
+from muster.objects import pods as facts
+from muster.objects.manifests import GPU, gang, node, pod, pods, priority_class, queue, replica_set
 
 
 def test_a_victim_does_not_take_its_place_back_and_can_read_why_it_lost_it(cluster, api):

@@ -2,7 +2,7 @@
 
 from scene import BOUND, EVICTED
 
-from muster.sandbox.manifests import gang, node, pod
+from muster.objects.manifests import gang, node, pod
 
 WORDS = "the change freeze forbids it"
 

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from scene import BOUND, EVICTED, UNSCHEDULABLE
 
+from muster.objects.manifests import GPU, node, pod, queue
 from muster.sandbox.api import ApiError
-from muster.sandbox.manifests import GPU, node, pod, queue
 
 
 def reservation(name, **spec):

@@ -3,8 +3,8 @@
 from scene import BOUND, UNSCHEDULABLE
 from workloads import documents, example, only, room
 
-from muster.sandbox import pods as facts
-from muster.sandbox.manifests import GROUP, MIN_MEMBER, pod
+from muster.objects import pods as facts
+from muster.objects.manifests import GROUP, MIN_MEMBER, pod
 
 MARK = "muster.sh/suspended"
 NO_PODS = {}

@@ -29,11 +29,9 @@ from typer.testing import CliRunner
 
 from muster.cli import app
 from muster.config import parse_settings
-from muster.sandbox import definitions
-from muster.sandbox import pods as facts
-from muster.sandbox.amounts import amounts
-from muster.sandbox.control_plane import NAMESPACE, ControlPlane
-from muster.sandbox.manifests import (
+from muster.objects import pods as facts
+from muster.objects.amounts import amounts
+from muster.objects.manifests import (
     GPU,
     GPU_MODEL,
     RACK,
@@ -44,6 +42,8 @@ from muster.sandbox.manifests import (
     priority_class,
     queue,
 )
+from muster.sandbox import definitions
+from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.ports import free_ports
 from muster.sandbox.reset import remove_all
 

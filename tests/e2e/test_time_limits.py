@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 from scene import BOUND, EVICTED, UNSCHEDULABLE, seconds
 
-from muster.sandbox.manifests import MAX_RUNTIME, gang, job, node, pod, queue
+from muster.objects.manifests import MAX_RUNTIME, gang, job, node, pod, queue
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "preemptible-job.yaml"
 HELD = "Room is held for it"

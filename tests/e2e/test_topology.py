@@ -7,8 +7,8 @@ import pytest
 import yaml
 from scene import BOUND, EVICTED, UNSCHEDULABLE
 
-from muster.sandbox import pods as facts
-from muster.sandbox.manifests import (
+from muster.objects import pods as facts
+from muster.objects.manifests import (
     CLIQUE,
     RACK,
     RANK,

@@ -4,7 +4,7 @@ import pytest
 from scene import BOUND, UNSCHEDULABLE
 from storage import CLAIM, Provisioner, claim, claim_spec, mounting, storage_class, volume
 
-from muster.sandbox.manifests import gang, node, pod
+from muster.objects.manifests import gang, node, pod
 from muster.sandbox.reset import remove_all
 
 WAITING = "WaitingForVolume"

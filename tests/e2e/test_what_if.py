@@ -5,7 +5,7 @@ from scene import BOUND, EVICTED, UNSCHEDULABLE
 from typer.testing import CliRunner
 
 from muster.cli import app
-from muster.sandbox.manifests import job, node, pod, pods, queue
+from muster.objects.manifests import job, node, pod, pods, queue
 
 
 def what_if(cluster, *arguments, manifests=()):

@@ -10,9 +10,8 @@ from operators import EXCLUSIVE, TRAINING, reference_to
 from scene import BOUND, UNSCHEDULABLE
 from workloads import EXAMPLES, documents, example, only, room
 
-from muster.sandbox import definitions
-from muster.sandbox import pods as facts
-from muster.sandbox.manifests import (
+from muster.objects import pods as facts
+from muster.objects.manifests import (
     GPU,
     MAX_RUNTIME,
     MIN_MEMBER,
@@ -23,6 +22,7 @@ from muster.sandbox.manifests import (
     pod,
     queue,
 )
+from muster.sandbox import definitions
 
 INCOMPLETE = "WaitingForMembers"
 INVALID = "InvalidRequest"

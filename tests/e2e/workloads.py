@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from muster.sandbox.manifests import node
+from muster.objects.manifests import node
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "workloads"
 POOL = "example.com/pool"

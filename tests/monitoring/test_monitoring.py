@@ -9,9 +9,9 @@ import urllib3
 import yaml
 
 from muster.controllers.key_pair import KeyPair
+from muster.objects.manifests import GPU, GPU_MODEL, gang, node, pod, queue
 from muster.sandbox import SandboxError, binaries
 from muster.sandbox.control_plane import CHART, NAMESPACE
-from muster.sandbox.manifests import GPU, GPU_MODEL, gang, node, pod, queue
 from muster.sandbox.ports import free_ports
 
 PROMETHEUS = binaries.Bundle("Prometheus", "2.34", ("prometheus=2.34",))

@@ -1,8 +1,6 @@
 """Each check of the audit passes a cluster that is exactly full, and fails one just beyond."""
 
-from muster.sandbox import device_manifests as dra
-from muster.sandbox.audit import audit
-from muster.sandbox.manifests import (
+from muster.objects.manifests import (
     GPU,
     GPU_MODEL,
     HOLDER,
@@ -20,7 +18,9 @@ from muster.sandbox.manifests import (
     pod_group,
     queue,
 )
-from muster.sandbox.pods import title
+from muster.objects.pods import title
+from muster.sandbox import device_manifests as dra
+from muster.sandbox.audit import audit
 from muster.sandbox.snapshot import Snapshot
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from muster.sandbox.manifests import GPU, container, pod
+from muster.objects.manifests import GPU, container, pod
 from muster.sandbox.numa import MISALIGNED, NOT_ALLOCATED, Numa, Rejection
 from muster.sandbox.numa_hints import Hint, merge, subsets
 

@@ -16,8 +16,8 @@ from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialSource
 from muster.cluster.response import Response
 from muster.config import ORDINARY, Settings
-from muster.sandbox import pods
-from muster.sandbox.manifests import GPU, QUEUE, SHARE_FRACTION, USER
+from muster.objects import pods
+from muster.objects.manifests import GPU, QUEUE, SHARE_FRACTION, USER
 from muster.simulator.api_server import PodWatcher
 from muster.simulator.cluster import VirtualCluster
 from muster.usage.answering import prepare

@@ -6,7 +6,7 @@ from pytest import approx  # noqa: PT013
 from structlog.testing import capture_logs
 
 from muster.config import Pool, Settings
-from muster.sandbox.manifests import GPU_MODEL, USER, node, pod, queue
+from muster.objects.manifests import GPU_MODEL, USER, node, pod, queue
 from muster.usage.answering import prepare
 from muster.usage.day import MOST_ROWS
 from muster.usage.times import DAY, HOUR, MINUTE, SECOND, stamp

@@ -1,7 +1,7 @@
 """A cluster with one of everything that a view shows, as the real engine schedules it."""
 
 from muster.config import Settings
-from muster.sandbox.manifests import (
+from muster.objects.manifests import (
     GPU_MODEL,
     RACK,
     TOPOLOGY_REQUIRED,

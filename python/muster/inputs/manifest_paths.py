@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from muster.inputs import InputError, limits
-from muster.inputs.files import origin_of as origin_of
-from muster.inputs.files import read_text
+from muster.inputs.files import origin_of, read_text
 from muster.inputs.manifest_file import NoObjectError, objects_in
 from muster.objects import Object
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from muster.sandbox import numa, pods
-from muster.sandbox.amounts import Amounts, amounts, requested, total
-from muster.sandbox.api import Object
+from muster.objects import Object, pods
+from muster.objects.amounts import Amounts, amounts, requested, total
+from muster.sandbox import numa
 
 UNPREPARED = "FailedPrepareDynamicResources"
 """A real kubelet says this in an Event, and leaves the pod pending for good."""

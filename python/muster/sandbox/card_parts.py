@@ -3,10 +3,10 @@
 import re
 from fractions import Fraction
 
-from muster.sandbox import devices, pods
-from muster.sandbox.amounts import Amounts, amounts, total
-from muster.sandbox.api import Object
-from muster.sandbox.manifests import GPU, GPU_MODEL
+from muster.objects import Object, pods
+from muster.objects.amounts import Amounts, amounts, total
+from muster.objects.manifests import GPU, GPU_MODEL
+from muster.sandbox import devices
 
 _SLICES_A_CARD = {"A30": 4, "RTX.PRO.6000": 4, "RTX.PRO.5000": 2, "": 7}
 """By a pattern in the product's name."""

@@ -4,8 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from muster.sandbox.amounts import amounts, total
-from muster.sandbox.api import Object
+from muster.objects import Object
+from muster.objects.amounts import amounts, total
 
 V1_MOUNTS = {
     **dict.fromkeys(("cpu", "cpuacct"), "cpu,cpuacct"),

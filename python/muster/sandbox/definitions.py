@@ -7,8 +7,9 @@ A group that is built in, such as `scheduling.k8s.io`, takes a definition and ne
 from collections.abc import Iterable
 from functools import partial
 
-from muster.sandbox import pods as facts
-from muster.sandbox.api import Api, ApiError, Object
+from muster.objects import Object
+from muster.objects import pods as facts
+from muster.sandbox.api import Api, ApiError
 from muster.sandbox.polling import wait_for
 
 CRD = "CustomResourceDefinition"

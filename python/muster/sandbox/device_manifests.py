@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from muster.sandbox.api import Object, Objects
-from muster.sandbox.manifests import Quantity
+from muster.objects import Object, Objects
+from muster.objects.manifests import Quantity
 
 DRIVER = "gpu.nvidia.com"
 """Also the name of the class that has all its devices."""

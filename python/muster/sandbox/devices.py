@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from muster.objects import Object, Objects
+from muster.objects.amounts import Amounts, amounts, in_words, total
 from muster.sandbox import admission
-from muster.sandbox.amounts import Amounts, amounts, in_words, total
-from muster.sandbox.api import Object, Objects
 
 
 class DeviceId(NamedTuple):

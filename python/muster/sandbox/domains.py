@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from muster.sandbox import pods
-from muster.sandbox.api import Object
-from muster.sandbox.manifests import (
+from muster.objects import Object, pods
+from muster.objects.manifests import (
     GROUP,
     RANK,
     SEGMENT_REQUIRED,

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from muster.sandbox.api import Object
+from muster.objects import Object
 from muster.sandbox.cgroups import V1_MOUNTS, Cgroups, Kind
 
 GIB = 1 << 30

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal, TypeAlias
 
-from muster.sandbox.amounts import Amounts, amounts, in_words, peak
-from muster.sandbox.api import Object
-from muster.sandbox.manifests import Quantity
+from muster.objects import Object
+from muster.objects.amounts import Amounts, amounts, in_words, peak
+from muster.objects.manifests import Quantity
 from muster.sandbox.numa_hints import Hint, Zones, merge, subsets
 
 Policy: TypeAlias = Literal["none", "best-effort", "restricted", "single-numa-node"]

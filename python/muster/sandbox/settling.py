@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from muster.sandbox import SandboxError, pods
-from muster.sandbox.api import Api, Object
+from muster.objects import Object, pods
+from muster.sandbox import SandboxError
+from muster.sandbox.api import Api
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The demo's own cluster: five teams that together want more GPUs than there are."""
 
-from muster.sandbox.api import Object
-from muster.sandbox.manifests import (
+from muster.objects import Object
+from muster.objects.manifests import (
     CLIQUE,
     GPU_MODEL,
     RACK,

@@ -1,3 +1,0 @@
-"""The former home of `muster.inputs.InputError`."""
-
-from muster.inputs import InputError as InputError
