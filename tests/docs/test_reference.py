@@ -60,7 +60,7 @@ def test_the_source_has_each_reason_of_a_condition(heading):
 
 
 def test_every_setting_and_value_that_a_page_names_exists():
-    rows = re.findall(r"(?m)^\| `([\w.]+)`", reference.settings() + reference.values())
+    rows = re.findall(r"(?m)^\| `([\w.]+)", reference.settings() + reference.values())
     known = {name.rsplit(".", cut)[0] for name in rows for cut in range(3)}
     sections = "|".join(name for name in known if "." not in name)
     pattern = rf"((?:{sections})\.[A-Za-z.]+)(?<!\.yaml)(?<!\.json)(?:[:=].*)?"
