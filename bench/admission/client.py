@@ -8,8 +8,8 @@ from typing import Any
 
 import aiohttp
 
+from muster.cluster.connections import Connections
 from muster.cluster.credentials import Credentials
-from muster.cluster.pool import Pool
 from muster.cluster.response import Response
 from muster.sandbox import SandboxError
 
@@ -26,17 +26,17 @@ class JobClient:
         self._server = access.server
         self._tls = ssl.create_default_context(cafile=access.authority)
         self._headers = {"Authorization": f"Bearer {access.token}"}
-        self._pool = Pool(Credentials(access.server, self._tls), self._headers)
+        self._connections = Connections(Credentials(access.server, self._tls), self._headers)
 
     def close(self) -> None:
-        self._pool.close()
+        self._connections.close()
 
     async def send(
         self, method: str, namespace: str, rest: str, body: bytes, content_type: str
     ) -> Response:
         """`rest` follows the path of the namespace's Jobs."""
         path = f"/apis/batch/v1/namespaces/{namespace}/jobs{rest}"
-        return await self._pool.send(method, path, body, content_type, lambda: True)
+        return await self._connections.send(method, path, body, content_type, lambda: True)
 
     async def changes(
         self, version: str, accept: str = "application/json"

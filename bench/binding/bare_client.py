@@ -1,6 +1,6 @@
 """Posts ready-made Bindings and does nothing else: the most that a scheduler could reach.
 
-It uses Muster's own connection pool. A dearer client would take CPU from the API server, and so
+It uses Muster's own connections. A dearer client would take CPU from the API server, and so
 lower the mark that Muster is held to.
 """
 
@@ -13,8 +13,8 @@ from pathlib import Path
 
 import uvloop
 
+from muster.cluster.connections import Connections
 from muster.cluster.credentials import Credentials
-from muster.cluster.pool import Pool
 
 IN_FLIGHT = 32
 
@@ -23,11 +23,13 @@ async def _bind_all(plan_file: Path) -> None:
     plan = json.loads(await asyncio.to_thread(plan_file.read_text))
     remaining = iter([(path, json.dumps(binding).encode()) for path, binding in plan["bindings"]])
     tls = ssl.create_default_context(cafile=plan["authority"])
-    pool = Pool(Credentials(plan["server"], tls), {"Authorization": f"Bearer {plan['token']}"})
+    connections = Connections(
+        Credentials(plan["server"], tls), {"Authorization": f"Bearer {plan['token']}"}
+    )
 
     async def keep_posting() -> None:
         for path, body in remaining:
-            response = await pool.send("POST", path, body, "application/json", lambda: True)
+            response = await connections.send("POST", path, body, "application/json", lambda: True)
             if not response.ok:
                 raise RuntimeError(f"{path}: {response.message}")
 

@@ -11,8 +11,8 @@ import anyio
 import structlog
 from yarl import URL
 
+from muster.cluster.connections import ANSWER_SECONDS, CONNECT_SECONDS, IDLE_SECONDS, Connections
 from muster.cluster.credentials import Credentials, CredentialsError, Loader
-from muster.cluster.pool import ANSWER_SECONDS, CONNECT_SECONDS, IDLE_SECONDS, Pool
 from muster.cluster.response import NOT_SENT, Response
 from muster.cluster.sockets import Sockets
 
@@ -43,7 +43,7 @@ class Client:
         self._session = session
         self._source = source
         self._credentials = credentials
-        self._pool = Pool(credentials, _headers(credentials))
+        self._connections = Connections(credentials, _headers(credentials))
         self._reloading = anyio.Lock()
         self._reloaded_at = float("-inf")
 
@@ -104,7 +104,7 @@ class Client:
             return NOT_SENT
         if self._credentials.proxy:
             return await self._attempt(method, path, body, content_type, ANSWER_SECONDS)
-        return await self._pool.send(method, path, body, content_type or JSON, may_send)
+        return await self._connections.send(method, path, body, content_type or JSON, may_send)
 
     @asynccontextmanager
     async def stream(self, path: str, seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
@@ -131,7 +131,7 @@ class Client:
                 if fresh.server != self.server:
                     raise CredentialsError(f"they are now for {fresh.server}; restart to use it")
                 self._credentials = fresh
-                self._pool.use(fresh, _headers(fresh))
+                self._connections.use(fresh, _headers(fresh))
             except CredentialsError as error:
                 log.warning("cannot reload credentials", cause=str(error))
             self._reloaded_at = time.monotonic()
@@ -143,7 +143,7 @@ class Client:
             await self.reload_credentials()
 
     def close(self) -> None:
-        self._pool.close()
+        self._connections.close()
 
     async def _attempt(
         self,

@@ -1,10 +1,10 @@
 """Warning Events that every replica may send, with no lease."""
 
 import hashlib
-from datetime import UTC, datetime
-from typing import Any
+import time
 
-Object = dict[str, Any]
+from muster.objects import Object
+from muster.objects.times import timestamp
 
 
 def warning_event(
@@ -15,7 +15,7 @@ def warning_event(
     Every replica makes the same name of an `occasion`, so the API server keeps one Event of all.
     """
     digest = hashlib.sha256(occasion.encode()).hexdigest()[:16]
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = timestamp(time.time())
     return f"/api/v1/namespaces/{about.get('namespace', 'default')}/events", {
         "metadata": {"name": f"muster.{digest}"},
         "involvedObject": about,

@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 import orjson
 
 from muster.cluster.client import ApiError, Client
-from muster.cluster.decoded import Object
 from muster.cluster.response import NO_ANSWER, Response
+from muster.objects import Object
 
 PAGE = 500
 

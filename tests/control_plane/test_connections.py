@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, closing, suppress
 import anyio
 import pytest
 
-from muster.cluster import pool as pooling
+from muster.cluster import connections
+from muster.cluster.connections import Connections
 from muster.cluster.credentials import Credentials
-from muster.cluster.pool import Pool
 from muster.cluster.response import NO_ANSWER, NOT_SENT, Response
 
 pytestmark = pytest.mark.anyio
@@ -40,7 +40,7 @@ class Script:
         self.closed += 1
 
     async def send(self, path="/path", may_send=lambda: True):
-        return await self.pool.send("GET", path, b"", "text/plain", may_send)
+        return await self.connections.send("GET", path, b"", "text/plain", may_send)
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def scripted(until):
         async with await asyncio.start_server(script.play, "127.0.0.1", 0) as server:
             script.host = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
             credentials = Credentials(f"http://{script.host}/prefix", TLS)
-            with closing(Pool(credentials, {"Authorization": "old"})) as script.pool:
+            with closing(Connections(credentials, {"Authorization": "old"})) as script.connections:
                 yield script
             await until(lambda: script.opened == script.closed)
 
@@ -99,7 +99,7 @@ async def test_a_spoilt_connection_does_not_harm_the_next_request(scripted, unti
 
 
 async def test_silence_runs_into_the_time_limit(scripted, monkeypatch):
-    monkeypatch.setattr(pooling, "ANSWER_SECONDS", 0.05)
+    monkeypatch.setattr(connections, "ANSWER_SECONDS", 0.05)
     async with scripted([]) as script:
         assert "timed out" in (await script.send()).message
 
@@ -115,7 +115,7 @@ async def test_a_cancelled_request_hangs_up(scripted, until):
 
 
 async def test_a_connection_left_idle_too_long_is_replaced(scripted, monkeypatch):
-    monkeypatch.setattr(pooling, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 0)
     async with scripted() as script:
         assert [(await script.send()).ok for _ in range(2)] == [True, True]
     assert script.opened == 2
@@ -124,11 +124,13 @@ async def test_a_connection_left_idle_too_long_is_replaced(scripted, monkeypatch
 async def test_a_new_token_keeps_the_connection_and_a_new_certificate_does_not(scripted):
     async with scripted() as script:
         await script.send()
-        for tls, connections in ((TLS, 1), (ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), 2)):
-            script.pool.use(Credentials(f"http://{script.host}", tls), {"Authorization": "new"})
+        for tls, opened in ((TLS, 1), (ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), 2)):
+            script.connections.use(
+                Credentials(f"http://{script.host}", tls), {"Authorization": "new"}
+            )
             await script.send()
             assert b"Authorization: new\r\n" in script.heads[-1]
-            assert script.opened == connections
+            assert script.opened == opened
 
 
 async def test_nothing_is_written_without_leave_or_with_a_broken_path(scripted):

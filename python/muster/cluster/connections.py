@@ -27,7 +27,7 @@ IDLE_SECONDS = 30
 _is_path = re.compile(r"/[!-~]*").fullmatch
 
 
-class Pool:
+class Connections:
     """Opens as many connections as there are requests at once."""
 
     def __init__(self, credentials: Credentials, headers: Mapping[str, str]) -> None:
