@@ -25,8 +25,8 @@ from muster.sandbox.api import Api
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.snapshot import Snapshot
 
-RACE_SECONDS = 5
-"""Muster is not expected to know of another scheduler's bind for this long."""
+RACE_SECONDS = 10
+"""A bind of Muster's may have been on its way this long, and so not know of another's."""
 PARTIAL_SECONDS = 90
 """Time for the longest fault, a new leader, and the timeout of a broken gang."""
 

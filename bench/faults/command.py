@@ -27,7 +27,7 @@ def faults(
     ] = None,
     seed: Annotated[int, typer.Option(help="Of the load, and of the faults and their order.")] = 0,
     lease_duration: Annotated[
-        int, typer.Option(min=2, metavar="SECONDS", help="Work and faults shrink with it.")
+        int, typer.Option(min=2, metavar="SECONDS", help="Faults shrink with it.")
     ] = 15,
     json_file: JsonFile = RESULTS / "faults.json",
 ) -> None:

@@ -197,7 +197,7 @@ def run_kube_scheduler(rig: Rig) -> Strike:
         gpus=1,
         labels={_STRANGER: ""},
         schedulerName="default-scheduler",
-        terminationGracePeriodSeconds=max(1, round(8 * rig.pace)),
+        terminationGracePeriodSeconds=max(1, round(15 * rig.pace)),
     )
     binds, races = "binds by another scheduler", "races with another scheduler"
     with rig.plane.start_kube_scheduler():

@@ -31,7 +31,7 @@ class Replicas:
         self.issue_token()
         with ExitStack() as stack:
             for _ in range(_COUNT):
-                proxy = stack.enter_context(FaultyProxy(self._plane, secure=True))
+                proxy = stack.enter_context(FaultyProxy(self._plane))
                 muster = Muster(
                     self._plane,
                     *("--lease-duration", str(self._lease_seconds)),

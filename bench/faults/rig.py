@@ -1,6 +1,7 @@
 """Everything that runs while faults are injected."""
 
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -20,6 +21,9 @@ from muster.sandbox.processes import Process
 T = TypeVar("T")
 
 _USUAL_LEASE_SECONDS = 15
+_MOST_URGENT = 4
+_SWITCH_SECONDS = 0.0005
+"""The proxies share the interpreter with dozens of threads, and would wait 5 ms at every turn."""
 _PATIENCE_SECONDS = PARTIAL_SECONDS + 30
 
 
@@ -32,7 +36,7 @@ class Rig:
     demand: scene.Demand
     dice: random.Random
     pace: float
-    """What every length of time is multiplied by, so that all shrinks with the lease."""
+    """What the lengths of faults are multiplied by, so that they shrink with the lease."""
     stopped: set[Process] = field(default_factory=set)
     """The replicas that a fault ends. Any other that ends has crashed."""
 
@@ -52,15 +56,16 @@ class Rig:
 
     def provoke(self, probe: Callable[[], T | None], shape: scene.Shape, what: str) -> T:
         """Wait, and should the steady load not bring it about, submit work that will."""
-        pause = max(self.pace, 0.3)
-        due = time.monotonic() + pause
+        submitted: list[str] = []
+        due = time.monotonic() + self.pace
 
         def probe_or_submit() -> T | None:
-            nonlocal due, pause
-            if not (found := probe()) and time.monotonic() > due:
-                self.users.submit(self.demand.urgent(shape))
-                pause *= 1.2
-                due = time.monotonic() + pause
+            nonlocal due
+            unfinished = sum(name in self.users.unfinished for name in submitted)
+            if not (found := probe()) and time.monotonic() > due and unfinished < _MOST_URGENT:
+                self.users.submit(work := self.demand.urgent(shape))
+                submitted.append(work.name)
+                due = time.monotonic() + self.pace
             return found
 
         return self.wait_for(probe_or_submit, what)
@@ -96,6 +101,8 @@ def set_up(plane: ControlPlane, seed: int, lease_seconds: int) -> Iterator[Rig]:
     plane.install_chart({"config": scene.CONFIG})
     plane.api.create_all(scene.cluster())
     with ExitStack() as stack:
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_SECONDS)
         api = stack.enter_context(closing(PatientApi(plane)))
         checker = stack.enter_context(Checker(api))
         users = stack.enter_context(work_on(plane, api, demand))

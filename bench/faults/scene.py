@@ -67,7 +67,7 @@ class Demand:
     """A source of work for `Users`."""
 
     def __init__(self, seed: int, pace: float) -> None:
-        """`pace` multiplies every length of time."""
+        """`pace` multiplies grace periods. Briefer work would only make the load heavier."""
         self._dice = random.Random(seed)
         self._pace = pace
         self._numbers = count()
@@ -96,8 +96,8 @@ class Demand:
     def urgent(self, shape: Shape) -> Work:
         """Brief work that goes first in its queue, to bring about what a fault waits for."""
         terms = {"priorityClassName": "urgent", "terminationGracePeriodSeconds": 1}
-        return self._work(shape, "batch", 4, terms)
+        return self._work(shape, "batch", 4 * self._pace, terms)
 
     def _work(self, shape: Shape, queue: str, seconds: float, terms: dict[str, Any]) -> Work:
         name = f"{shape.form.value}-{next(self._numbers)}"
-        return Work(name, shape.form, queue, shape.size, self._pace * seconds, shape.each | terms)
+        return Work(name, shape.form, queue, shape.size, seconds, shape.each | terms)

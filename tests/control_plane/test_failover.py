@@ -45,7 +45,7 @@ def test_a_new_leader_does_not_hand_out_used_cards(api, kubelet, start_muster, s
         api.delete("Lease", "muster", NAMESPACE)
         muster = start_muster()
     else:
-        # The test of a paused leader waits out a lease of the full length.
+        # The test of a paused leader waits out a whole lease.
         api.patch("Lease", "muster", {"spec": {"leaseDurationSeconds": 1}}, NAMESPACE)
 
     assert wait_for_bind(muster, api, "small") == "gpu"
@@ -57,7 +57,7 @@ def test_a_new_leader_does_not_hand_out_used_cards(api, kubelet, start_muster, s
 
 def test_a_leader_paused_past_its_lease_writes_nothing_more(api, start_muster, proxy, proxied):
     api.create(node("n", 1))
-    paused = start_muster(kubeconfig=proxied).wait_until_ready()
+    paused = start_muster("--lease-duration", "6", kubeconfig=proxied).wait_until_ready()
     standby = start_muster().wait_until_ready()
     os.kill(paused.process.pid, signal.SIGSTOP)
     api.create(pod("waiting", 1))
