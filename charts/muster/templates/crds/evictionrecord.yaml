@@ -43,7 +43,7 @@ spec:
                   description: The cause, in words.
                   type: string
                 claimant:
-                  description: The gang or pod that took their place, if any did.
+                  description: The gang or pod that took their place, if any did. One of another namespace has only its queue.
                   type: object
                   properties:
                     namespace:
