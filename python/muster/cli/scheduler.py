@@ -15,6 +15,7 @@ from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialSource
 from muster.cluster.lease import Timing
 from muster.config import Pool, Settings
+from muster.controllers.heap import keep_heap_trim
 from muster.controllers.replica import Replica
 from muster.controllers.settings import SettingsFollower
 from muster.server.endpoints import endpoints
@@ -73,6 +74,7 @@ async def run_scheduler(
                 stop = anyio.Event()
                 tasks.start_soon(_stop_on_signal, signals, stop)
                 tasks.start_soon(client.keep_credentials_fresh)
+                tasks.start_soon(keep_heap_trim)
                 if webhook:
                     tasks.start_soon(webhook.keep_certificate)
                     tasks.start_soon(webhook.follow_profiles)
