@@ -66,10 +66,13 @@ class History:
     """These three count GPUs in use: on a node, in a leaf queue, by another scheduler's pods."""
 
     def records_of(self, eviction: Eviction) -> Objects:
+        return [spec for _, spec in self._dated_records(eviction)]
+
+    def _dated_records(self, eviction: Eviction) -> list[tuple[float, Object]]:
         """A Job that is evicted before its pods have come is recorded under names like theirs."""
-        own = [spec for pod in eviction.pods for _, spec in self.records[pod["metadata"]["uid"]]]
+        own = [each for pod in eviction.pods for each in self.records[pod["metadata"]["uid"]]]
         since = eviction.at - LOOK_BACK_SECONDS
-        return own or [spec for at, spec in self.records[eviction.work] if since < at < eviction.at]
+        return own or [it for it in self.records[eviction.work] if since < it[0] < eviction.at]
 
     def note_record(self, spec: Object, at: float) -> None:
         for victim in spec["pods"]:
@@ -85,7 +88,9 @@ class History:
     def start_after(self, eviction: Eviction, claimant: Object) -> float | None:
         """Room may open elsewhere while an eviction is under way, so it may be a little before."""
         starts = self.starts[pods.labels(claimant)[WORK]]
-        after = (at for at in starts if 0 <= at - eviction.at <= START_WITHIN_SECONDS)
+        recorded = (at for at, _ in self._dated_records(eviction))
+        decided = min(max(recorded, default=math.inf), eviction.at)
+        after = (at for at in starts if decided <= at <= eviction.at + START_WITHIN_SECONDS)
         before = (at for at in reversed(starts) if 0 < eviction.at - at <= LOOK_BACK_SECONDS)
         return next(after, None) or next(before, None)
 

@@ -37,7 +37,7 @@ class Rogue:
         status = pod_status.running(self.api.create(holder), card)
         self.api.patch("Pod", "holder", {"status": status}, NAMESPACE, "status")
 
-    def evict(self, name, cause=None, claimant=None):
+    def evict(self, name, cause=None, claimant=None, meanwhile=lambda: None):
         victims = [
             {key: pod["metadata"][key] for key in ("name", "uid")}
             for pod in self.api.list("Pod", labelSelector=f"{manifests.GROUP}={name}")
@@ -48,6 +48,7 @@ class Rogue:
             record = {"apiVersion": "muster.sh/v1alpha1", "kind": "EvictionRecord", "spec": spec}
             self.api.create(record | {"metadata": {"name": name}})
             wait_for(lambda: self._has_seen(f"{victims[0]['name']}: "), "the record to be seen")
+        meanwhile()
         for victim in victims:
             self.api.delete("Pod", victim["name"], gracePeriodSeconds=0)
 
@@ -149,6 +150,20 @@ def test_an_eviction_is_needless_if_there_was_room_without_it(rogue, other_node)
         rogue.start("other", "b", gpus=4)
         rogue.evict("other", "Priority", "new")
     rogue.evict("old", "Priority", "new")
+    rogue.start("new", "a", gpus=4, **HIGH)
+    assert (Breach.EVICTION, "old was evicted, but new had room without it") in rogue.findings()
+
+
+def test_a_victim_counts_toward_the_first_start_after_its_record(rogue):
+    rogue.start("full", "b", gpus=4)
+    rogue.start("old", "a", gpus=4)
+
+    def room_opens_elsewhere():
+        rogue.evict("full", "Priority", "new")
+        rogue.start("new", "b", gpus=4, **HIGH)
+
+    rogue.evict("old", "Priority", "new", room_opens_elsewhere)
+    rogue.evict("new")
     rogue.start("new", "a", gpus=4, **HIGH)
     assert (Breach.EVICTION, "old was evicted, but new had room without it") in rogue.findings()
 
