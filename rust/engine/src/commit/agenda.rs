@@ -9,7 +9,7 @@ use super::Engine;
 use super::observe::owners::OwnerName;
 use crate::model::{Grade, Time};
 use crate::state::{
-    CardId, Cursor, DeviceClaimId, NodeId, PlanId, PodId, QueueId, RecordId, WorkloadId,
+    CardId, Cursor, DeviceClaimId, LineId, NodeId, PlanId, PodId, QueueId, RecordId, WorkloadId,
 };
 
 /// Something to look at again when its time has come. One that rings for nothing does no harm.
@@ -22,12 +22,14 @@ pub enum Alarm {
     Clock(WorkloadId),
     Record(RecordId),
     Plan(PlanId),
+    Line(LineId),
     Zones(NodeId),
     DeviceClaim(DeviceClaimId),
     Reading(NodeId),
     Reservations,
     Stir,
     Berths,
+    Budgets,
     Sample,
     Detachment,
 }
@@ -138,9 +140,17 @@ impl Engine {
             match alarm {
                 Alarm::Workload(id) | Alarm::Clock(id) => self.roster.touch(id),
                 Alarm::Record(id) => self.records.unchecked.push(id),
+                Alarm::Line(id) if self.lines.get(id).is_some() => {
+                    self.lines.wake(&self.ledger, id)
+                }
+                Alarm::Line(_) => {}
                 Alarm::Plan(id) => self.agenda.preparing.push(id),
                 Alarm::DeviceClaim(id) => self.device_claims.touch(id),
                 Alarm::Zones(node) => self.ledger.reconcile_zones(node),
+                Alarm::Budgets => {
+                    self.budgets.forgive(self.now);
+                    self.agenda.stirs += 1;
+                }
                 Alarm::Berths => self.release_lapsed_berths(),
                 Alarm::Sample | Alarm::Detachment | Alarm::Stir => self.agenda.stirs += 1,
                 Alarm::Reading(node) => self.ledger.note_news_of(node),

@@ -301,7 +301,7 @@ impl<'a> Builder<'a> {
         for budget in budgets.covering(&pod.name.namespace, &pod.labels) {
             let Going { terminating, doomed } =
                 self.leaving.by_budget.get(&budget.id).copied().unwrap_or_default();
-            let left = budget.spec.allowed.saturating_sub(budget.spent.max(terminating) + doomed);
+            let left = budget.spec.allowed.saturating_sub(budget.owed().max(terminating) + doomed);
             let gauge = self
                 .budgets
                 .entry(budget.id)

@@ -50,6 +50,11 @@ impl<T> Hash for Interned<T> {
     }
 }
 
+/// A dead value in one table keeps values in the next alive, so the slack of the tables multiplies.
+fn next_sweep(survivors: usize) -> usize {
+    survivors + survivors / 4 + 64
+}
+
 pub struct Interner<T> {
     values: FxHashSet<Arc<T>>,
     sweep_at: usize,
@@ -68,7 +73,7 @@ impl<T: Eq + Hash> Interner<T> {
         }
         if self.values.len() >= self.sweep_at {
             self.values.retain(|value| Arc::strong_count(value) > 1);
-            self.sweep_at = 2 * self.values.len() + 64;
+            self.sweep_at = next_sweep(self.values.len());
         }
         let value = Arc::new(value);
         self.values.insert(Arc::clone(&value));
@@ -97,7 +102,7 @@ impl<T, V: Default> Remembered<T, V> {
     pub fn entry(&mut self, key: &Interned<T>) -> &mut V {
         if self.entries.len() >= self.sweep_at {
             self.entries.retain(|_, (key, _)| key.strong_count() > 0);
-            self.sweep_at = 2 * self.entries.len() + 64;
+            self.sweep_at = next_sweep(self.entries.len());
         }
         &mut self
             .entries

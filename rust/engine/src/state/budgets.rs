@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{BudgetSpec, Labels, Name, WorkloadName, all_hold};
+use crate::model::{BudgetSpec, Labels, Name, Time, WorkloadName, all_hold};
 
 /// Never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,7 +14,17 @@ pub struct Budget {
     pub id: BudgetId,
     pub spec: BudgetSpec,
     /// Evictions since the cluster last counted.
-    pub spent: u32,
+    spent: u32,
+    /// Earlier ones that no count has been seen to take in, and until when they are held against
+    /// it. A count may have been made before them, and be seen only after their pods are gone.
+    uncounted: (u32, Time),
+}
+
+impl Budget {
+    /// The evictions that its count may not have taken in.
+    pub fn owed(&self) -> u32 {
+        self.spent + self.uncounted.0
+    }
 }
 
 #[derive(Default)]
@@ -24,20 +34,41 @@ pub struct Budgets {
 }
 
 impl Budgets {
-    pub fn set(&mut self, name: &WorkloadName, spec: Option<BudgetSpec>) {
+    /// Returns whether it has evictions to [forgive](Self::forgive) at `until`.
+    pub fn set(&mut self, name: &WorkloadName, spec: Option<BudgetSpec>, until: Time) -> bool {
+        let mut uncounted = 0;
         let budgets = self.by_namespace.entry(name.namespace.clone()).or_default();
         match spec {
             Some(spec) if budgets.get(&name.name).is_some_and(|known| known.spec == spec) => {}
             Some(spec) => {
                 self.made += 1;
-                budgets
-                    .insert(name.name.clone(), Budget { id: BudgetId(self.made), spec, spent: 0 });
+                if let Some(known) = budgets.get(&name.name) {
+                    uncounted = known
+                        .owed()
+                        .saturating_sub(known.spec.allowed.saturating_sub(spec.allowed));
+                }
+                // Only a new eviction puts the time off, or a budget that is counted often would
+                // never be forgiven.
+                let earlier = budgets
+                    .get(&name.name)
+                    .filter(|known| known.spent == 0)
+                    .map(|known| known.uncounted.1);
+                let (id, uncounted) = (BudgetId(self.made), (uncounted, earlier.unwrap_or(until)));
+                budgets.insert(name.name.clone(), Budget { id, spec, spent: 0, uncounted });
             }
             None => _ = budgets.remove(&name.name),
         }
         if budgets.is_empty() {
             self.by_namespace.remove(&name.namespace);
         }
+        uncounted > 0
+    }
+
+    pub fn forgive(&mut self, now: Time) {
+        let budgets = self.by_namespace.values_mut().flat_map(BTreeMap::values_mut);
+        budgets
+            .filter(|budget| budget.uncounted.1 <= now)
+            .for_each(|budget| budget.uncounted.0 = 0);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -27,6 +27,8 @@ pub struct Claim {
     /// The epoch in which it was read from a record. Gathered room does not move within that, since
     /// a new engine may find another place that is only as good.
     pub restored_in: Option<u64>,
+    /// Since when nothing has been leaving its nodes, while its pods' ties keep them from starting.
+    pub clear_since: Option<Time>,
 }
 
 impl Claim {
@@ -42,6 +44,7 @@ impl Claim {
             outlook: None,
             is_outlook_stale: false,
             restored_in: None,
+            clear_since: None,
         }
     }
 }

@@ -11,14 +11,14 @@ use super::reasons::judge_reason;
 use super::room::CARD;
 use super::{Checker, knows_all};
 use crate::cluster::{Cluster, PodState};
-use crate::objects::{GPU, items, text};
+use crate::objects::{GPU, Pod, items, text};
 
 impl Checker {
     pub fn judge_rest(&self, cluster: &Cluster) {
         self.judge_gangs_at_rest(cluster);
         judge_holders(cluster);
         judge_records(cluster);
-        let knows_all = knows_all(cluster);
+        let (knows_all, mut judged) = (knows_all(cluster), BTreeSet::new());
         let is_gated = |pod: &PodState| pod.spec.extra["spec"].get("schedulingGates").is_some();
         for pod in cluster.pods.values().filter(|pod| pod.waits() && !is_gated(pod)) {
             let name = &pod.spec.name;
@@ -26,7 +26,7 @@ impl Checker {
                 pod.why().unwrap_or_else(|| panic!("{name} waits with no reason"));
             assert_ne!(reason, "WaitingForRoom", "{name} waits for room that never comes");
             assert_eq!(pod.nominated, None, "{name} keeps a nomination");
-            if knows_all {
+            if knows_all && judged.insert(likeness(cluster, pod)) {
                 judge_reason(cluster, pod, reason, message);
                 if reason == "Unschedulable" {
                     judge_wait(cluster, pod);
@@ -38,6 +38,15 @@ impl Checker {
             judge_statuses(cluster);
         }
     }
+}
+
+/// Lone pods that differ only in their names, with no owner or record, are judged as one.
+fn likeness(cluster: &Cluster, pod: &PodState) -> String {
+    let is_plain = pod.spec.gang.is_none()
+        && pod.owner.is_none()
+        && cluster.all(Kind::GangRecord).all(|record| !is_about(record, pod));
+    let name = if is_plain { String::new() } else { pod.spec.name.clone() };
+    format!("{:?} {:?}", Pod { name, ..pod.spec.clone() }, pod.why())
 }
 
 fn judge_holders(cluster: &Cluster) {

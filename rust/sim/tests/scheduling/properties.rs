@@ -78,6 +78,8 @@ fn the_histories_that_have_failed_pass() {
         1400, // A write for a volume was repeated after its pod had gone.
         1595, // A holder came and went between two reports of the zones.
         2726, // A member was bound in another domain before the last one there was deleted.
+        3929, // A count of a budget from before an eviction was seen after its pod had gone.
+        6185, // Two claims each kept to a spread only with the other's holds.
     ];
     assert_all_pass(pinned, run_history);
 }

@@ -111,6 +111,19 @@ fn claimants_that_come_together_or_before_the_status_moves_share_one_allowance()
 }
 
 #[test]
+fn a_count_that_has_not_fallen_is_not_taken_to_show_an_eviction_at_once() {
+    let mut sim = cluster([node("n", 3)]);
+    sim.add_budget(budget("web", 2));
+    sim.play(pod("web", 1).budget("web").times(3));
+    sim.budgets_stall = true;
+    sim.launch([pod("first", 1).priority(10)]);
+    let late = sim.cluster.object(Kind::DisruptionBudget, "web").unwrap().clone();
+    sim.apply(Kind::DisruptionBudget, late);
+    sim.launch([high(1)]);
+    assert_eq!(sim.evicted.len(), 1);
+}
+
+#[test]
 fn a_terminating_pod_counts_against_a_budget_after_a_restart() {
     let mut sim = cluster([node("n", 3)]);
     sim.add_budget(budget("web", 2));

@@ -13,13 +13,16 @@ use itertools::Itertools;
 
 use crate::commit::observe::owners::OwnerName;
 use crate::commit::write::outbox::Intent;
-use crate::commit::{Engine, Notice};
+use crate::commit::{Alarm, Engine, Notice};
 use crate::evict::Proposal;
 use crate::model::{
     ClaimKind, Claimant, Eviction, Ground, Offer, Span, Stopping, StoredClaim, Text, Want,
     WorkloadName,
 };
 use crate::state::{AllocationId, Claim, LineId, PodId, Stage, Tenure, Victim, WorkloadId};
+
+/// How long a claim whose room is free may wait for the pods that others hold room for.
+const DEADLOCK: Span = Span::seconds(600);
 
 impl Engine {
     /// Makes a claim, or adds to the workload's own.
@@ -66,6 +69,29 @@ impl Engine {
             self.lines.wake(&self.ledger, line);
         }
         self.end_claim(id, *claim);
+    }
+
+    /// Two claims can each keep to a spread or an affinity only thanks to the other's holds, so
+    /// that neither can be bound first. Returns whether a claim has waited too long in that way. It
+    /// then counts as let down, so that making it anew has an end.
+    pub(crate) fn note_if_deadlocked(&mut self, line: LineId, id: WorkloadId) -> bool {
+        let Some(claim) = self.roster[id].claim.as_mut() else { return false };
+        let offers = self.lines[line].ask.want.offers();
+        let needs_others =
+            offers.iter().flat_map(|offer| offer.ties()).any(|tie| tie.term.is_eased_by_others());
+        let is_clear = |&hold: &AllocationId| {
+            self.ledger.on(self.ledger[hold].node).all(|each| each.tenure != Tenure::Leaving)
+        };
+        let is_stalled =
+            needs_others && claim.doomed.is_empty() && claim.holds.iter().all(is_clear);
+        drop(offers);
+        claim.clear_since = is_stalled.then(|| claim.clear_since.unwrap_or(self.now));
+        let Some(since) = claim.clear_since else { return false };
+        let is_deadlocked = self.passed_or_alarm(since + DEADLOCK, Alarm::Line(line));
+        if is_deadlocked {
+            self.roster[id].letdowns.get_or_insert_default().count += 1;
+        }
+        is_deadlocked
     }
 
     /// For a claim whose holds have been released.

@@ -110,7 +110,9 @@ impl Engine {
             return Some(self.affairs());
         }
         let holds = workload.holds_for(id, ticket).collect_vec();
-        let has_room = kind != Some(ClaimKind::Gathering) && self.holds_suffice(id, &holds);
+        let has_room = kind != Some(ClaimKind::Gathering)
+            && self.holds_suffice(id, &holds)
+            && !(kind.is_some() && self.note_if_deadlocked(id, ticket.workload));
         if has_room && !(kind.is_some() && self.has_unclaimed_pods(id, ticket)) {
             return None;
         } else if !has_room && kind == Some(ClaimKind::Evicting) {

@@ -1,11 +1,15 @@
 //! Facts about everything but pods. `None` means that the object is gone.
 
-use crate::commit::Engine;
+use crate::commit::{Alarm, Engine};
 use crate::model::{
     Amount, BudgetSpec, GroupSpec, Labels, Name, NodeSpec, PriorityClass, QueueSpec, QueueState,
-    Resource, Settings, Tree, WorkloadName,
+    Resource, Settings, Span, Tree, WorkloadName,
 };
 use crate::state::{Namespace, Stage};
+
+/// By then the count of a disruption budget is taken to show an eviction, even if it has not
+/// fallen: a replacement may have become ready meanwhile.
+const COUNT_LAG: Span = Span::seconds(30);
 
 impl Engine {
     pub fn configure(&mut self, settings: Settings) {
@@ -117,7 +121,10 @@ impl Engine {
     }
 
     pub fn observe_budget(&mut self, name: &WorkloadName, spec: Option<BudgetSpec>) {
-        self.budgets.set(name, spec);
+        let until = self.now + COUNT_LAG;
+        if self.budgets.set(name, spec, until) {
+            self.agenda.alarms.insert((until, Alarm::Budgets));
+        }
         self.agenda.stirs += u64::from(!self.lines.is_empty() || self.is_draining());
     }
 
