@@ -51,22 +51,33 @@ def test_memory_does_not_grow_with_what_pods_carry(api, start_muster):
 
         muster.process.wait_for(probe, f"{wanted} pods to be bound", 600)
 
-    def settled_with(payload):
-        """Half of the pods have finished."""
-        api.delete_all("Pod")
+    def delete():
+        """Deleting them as a collection would outlast the API server's time limit."""
+        for index in range(count):
+            api.delete("Pod", f"p-{index}", gracePeriodSeconds=0)
         expect_bound(0)
+
+    def fill(payload):
+        """Half of the pods have finished."""
         main = container(env=[{"name": "PAYLOAD", "value": "x" * payload}])
         api.create_all(pods("p", count, containers=[main]))
         expect_bound(count)
         for index in range(count // 2):
             api.patch("Pod", f"p-{index}", {"status": {"phase": "Succeeded"}}, subresource="status")
         expect_bound(count // 2)
-        return memory("VmRSS")
+
+    def settled_with(payload):
+        fill(payload)
+        settled = memory("VmRSS")
+        delete()
+        return settled
 
     api.create_all(node(f"n{index}") for index in range(50))
     muster = start()
     with_bare_pods = settled_with(0)
-    loaded = [settled_with(each) for _ in range(rounds)]
+    loaded = [settled_with(each) for _ in range(rounds - 1)]
+    fill(each)
+    loaded.append(memory("VmRSS"))
     print("MiB:", with_bare_pods >> 20, [it >> 20 for it in loaded])
     # Keeping the payloads would cost twice the second bound. The other half is left for buffers.
     assert max(loaded) - with_bare_pods < min(with_bare_pods / 5, count * each / 2)
@@ -77,4 +88,4 @@ def test_memory_does_not_grow_with_what_pods_carry(api, start_muster):
     limits = yaml.safe_load((CHART / "values.yaml").read_text())["resources"]["limits"]
     print("MiB at the peak of a restart:", memory("VmHWM") >> 20)
     assert memory("VmHWM") < quantity(limits["memory"])
-    api.delete_all("Pod")
+    delete()
