@@ -66,6 +66,8 @@ pub mod timestamp {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
 
     #[test]
@@ -83,6 +85,36 @@ mod tests {
         for text in ["", "60", "-5s", "s", "1.5h", "1h 30m", "5x", "99999999999999999999d"] {
             assert_eq!(parse_span(text), None, "{text}");
         }
+    }
+
+    /// Whatever is read reads back, and where Go's form has it too, means what a library takes that to.
+    #[test]
+    fn any_text_that_is_a_duration_has_one_meaning() {
+        let pieces = [
+            "0",
+            "1",
+            "59",
+            "007",
+            "18446744073709551615",
+            "d",
+            "h",
+            "m",
+            "s",
+            "ms",
+            ".",
+            "-",
+            "é",
+        ];
+        let mut compared = 0;
+        for text in std::iter::repeat_n(pieces, 4).multi_cartesian_product().map(|it| it.concat()) {
+            let Some(span) = parse_span(&text) else { continue };
+            assert_eq!(parse_span(&format_span(span)), Some(span), "{text}");
+            if let Ok(length) = text.parse::<jiff::SignedDuration>() {
+                assert_eq!(length.as_millis(), i128::from(span.0), "{text}");
+                compared += 1;
+            }
+        }
+        assert!(compared > 300, "{compared}");
     }
 
     #[test]

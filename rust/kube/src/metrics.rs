@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::admission::{Admissions, Tally};
 use crate::names::resource_name;
-use crate::report::{REASON_NAMES, reason_name};
+use crate::report::{HOLDER_FAULTS, REASON_NAMES, cause_labels, reason_name};
 
 #[derive(Debug, Serialize)]
 pub struct Family {
@@ -72,6 +72,14 @@ pub struct Counters {
     pub holder_faults: BTreeMap<&'static str, f64>,
 }
 
+/// Prometheus sees no increase in a series that was absent before.
+fn from_zero(
+    labels: impl IntoIterator<Item = &'static str>,
+    counts: &BTreeMap<&'static str, f64>,
+) -> BTreeMap<&'static str, f64> {
+    labels.into_iter().map(|label| (label, 0.0)).chain(counts.clone()).collect()
+}
+
 pub fn counters(counters: &Counters, admissions: &Tally) -> Vec<Family> {
     vec![
         Family::single(
@@ -83,7 +91,7 @@ pub fn counters(counters: &Counters, admissions: &Tally) -> Vec<Family> {
             "muster_requeued_total",
             "Jobs and gated pods whose room was taken back, by reason.",
             "reason",
-            admissions.taken_back.clone(),
+            from_zero(Tally::REASONS, &admissions.taken_back),
         ),
         Family::single("muster_binds_total", "Pods bound.", counters.binds),
         Family::single(
@@ -95,7 +103,7 @@ pub fn counters(counters: &Counters, admissions: &Tally) -> Vec<Family> {
             "muster_evictions_total",
             "Pods evicted, by cause.",
             "cause",
-            counters.evictions.clone(),
+            from_zero(cause_labels(), &counters.evictions),
         ),
         Family::single(
             "muster_dry_run_moves_total",
@@ -106,7 +114,7 @@ pub fn counters(counters: &Counters, admissions: &Tally) -> Vec<Family> {
             "muster_holder_faults_total",
             "Holders given up or lost, by fault.",
             "fault",
-            counters.holder_faults.clone(),
+            from_zero(HOLDER_FAULTS, &counters.holder_faults),
         ),
     ]
 }
@@ -183,10 +191,15 @@ pub fn gauges(engine: &Engine, admissions: &Admissions) -> Vec<Family> {
     vec![
         Family::single("muster_nodes", "Nodes.", census.nodes as f64),
         Family::new("muster_capacity", "What the nodes have in all.", capacity),
-        Family::by("muster_pods", "Muster's pods, by state.", "state", pods),
+        Family::by(
+            "muster_pods",
+            "Muster's pods, by state. A job in admission counts as the pods that it will have.",
+            "state",
+            pods,
+        ),
         Family::by(
             "muster_applications",
-            "Jobs and gated pods in admission, by state.",
+            "Unfinished jobs and unbound gated pods in admission, by state.",
             "state",
             admissions.census(),
         ),
@@ -198,12 +211,12 @@ pub fn gauges(engine: &Engine, admissions: &Admissions) -> Vec<Family> {
         ),
         Family::single(
             "muster_holds",
-            "Places held for pods that are not bound yet.",
+            "Places held for pods that are not bound yet: of claimants, blocked and broken gangs, and moved pods.",
             census.holds as f64,
         ),
         Family::single(
             "muster_stuck_pods",
-            "Terminating pods that are past the exit timeout.",
+            "Pods still terminating evictions.exitTimeout after their grace period.",
             census.stuck.into(),
         ),
         Family::by("muster_shared_cards", "Shared cards, by state.", "state", cards),

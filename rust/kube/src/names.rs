@@ -35,6 +35,8 @@ pub const SEGMENT_REQUIRED: &str = "muster.sh/segment-topology-required";
 pub const SEGMENT_PREFERRED: &str = "muster.sh/segment-topology-preferred";
 pub const RANK: &str = "muster.sh/rank";
 pub const MAX_RUNTIME: &str = "muster.sh/max-runtime";
+/// A condition, by which a Job's podFailurePolicy can tell a time limit from other disruptions.
+pub const TIME_LIMIT_EXCEEDED: &str = "muster.sh/TimeLimitExceeded";
 pub const NOT_HONOURED: &str = "muster.sh/not-honoured";
 pub const SUSPENDED: &str = "muster.sh/suspended";
 pub const MIN_PARALLELISM: &str = "muster.sh/min-parallelism";

@@ -131,6 +131,10 @@ fn is_bytes(resource: &Resource) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use rand::rngs::ChaCha8Rng;
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+
     use super::*;
 
     const UNIT: u128 = 1_000_000_000;
@@ -157,6 +161,52 @@ mod tests {
         ];
         for (text, nanos) in cases {
             assert_eq!(parse(text).map(Amount::nanos), Some(nanos), "{text}");
+        }
+    }
+
+    /// By long multiplication and a shift of the decimal point, with no bound on the digits.
+    fn on_paper(whole: &str, fraction: &str, (twos, tens): (u32, i64)) -> Amount {
+        let mut digits: Vec<u8> =
+            whole.bytes().chain(fraction.bytes()).rev().map(|it| it - b'0').collect();
+        for _ in 0..twos {
+            let mut carry = 0;
+            for digit in &mut digits {
+                (*digit, carry) = ((*digit * 2 + carry) % 10, (*digit * 2 + carry) / 10);
+            }
+            digits.push(carry);
+        }
+        let shift = tens + 9 - fraction.len() as i64;
+        let (dropped, kept) = digits.split_at(((-shift).max(0) as usize).min(digits.len()));
+        let padded = kept.iter().rev().copied().chain((0..shift).map(|_| 0));
+        let nanos = padded.fold(0u128, |sum, it| sum.saturating_mul(10).saturating_add(it.into()));
+        Amount::from_nanos(nanos.saturating_add(dropped.iter().any(|&it| it > 0).into()))
+    }
+
+    #[test]
+    fn any_quantity_is_read_as_on_paper_and_written_so_that_it_reads_back() {
+        let mut random = ChaCha8Rng::seed_from_u64(0);
+        for _ in 0..20_000 {
+            let [whole, fraction] = [1, 0].map(|least| {
+                let length = random.random_range(least..*[3, 12, 45].choose(&mut random).unwrap());
+                (0..length)
+                    .map(|_| *b"0000123456789".choose(&mut random).unwrap() as char)
+                    .collect::<String>()
+            });
+            let (suffix, scale) = match random.random_range(0..30) {
+                at @ 0..6 => (BINARY[at].to_owned(), (10 * (at as u32 + 1), 0)),
+                at @ 6..16 => (DECIMAL[at - 6].to_owned(), (0, 3 * (at as i64 - 9))),
+                at => (format!("e{}", 7 * (at as i64 - 23)), (0, 7 * (at as i64 - 23))),
+            };
+            let (text, amount) =
+                (format!("{whole}.{fraction}{suffix}"), on_paper(&whole, &fraction, scale));
+            assert_eq!(parse(&text), Some(amount), "{text}");
+            for written in [
+                format(&Resource::Memory, amount),
+                format(&Resource::Gpu, amount),
+                plain(&Resource::Cpu, amount),
+            ] {
+                assert_eq!(parse(&written), Some(amount), "{text} as {written}");
+            }
         }
     }
 

@@ -2,6 +2,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use muster_selector::{Attribute, Device, Selector};
+use rand::rngs::ChaCha8Rng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 
 const UNIT: i128 = 1_000_000_000;
 const NVIDIA: &str = "gpu.nvidia.com";
@@ -363,4 +366,49 @@ fn the_deepest_and_longest_expressions_fit_a_small_stack() {
         assert_eq!(verdict(&format!("{}true", "false||".repeat(1400))), Ok(true));
     };
     thread::Builder::new().stack_size(2 << 20).spawn(check).unwrap().join().unwrap();
+}
+
+/// Each `#` is for another expression, of any type.
+const FORMS: &str = "(#+#) (#-#) (#*#) (#/#) (#%#) (-#) (!#) (#==#) (#<#) (#\tin\t#) (#&&#) (#||#) (#?#:#) [#,#] [?#] \
+    {#:#} #[#] #[?#] #.?type has(#.type) size(#) int(#) uint(#) double(#) string(#) bool(#) type(#) quantity(#) \
+    semver(#) semver(#,true) #.add(#) #.sub(#) #.compareTo(#) #.asInteger() #.major() #.charAt(#) #.substring(#) \
+    #.substring(#,#) #.indexOf(#) #.indexOf(#,#) #.lastIndexOf(#,#) #.split(#) #.split(#,#) #.replace(#,#,#) \
+    #.matches(#) #.findAll(#,#) #.join(#) #.slice(#,#) #.distinct() #.sum() #.max() #.first() #.orValue(#) #.value() \
+    sets.equivalent(#,#) #.all(x,#) #.exists(k,x,#) #.map(x,#) #.filter(x,#) #.optMap(x,#) cel.bind(x,#,#)";
+const ATOMS: &str = "0 1 2 -1 9223372036854775807 -9223372036854775808 0u 18446744073709551615u 0.0 -1.5 1e308 \
+    true false null x x '' '' 'a' 'aéb' '世' '1' '-1Gi' '01.2' '(a*)*' '\\\\' [] [1,2] ['é',''] GPU GPU.type MEMORY device";
+
+fn any_expression(random: &mut ChaCha8Rng, depth: u32) -> String {
+    let words = if depth == 0 || random.random_ratio(1, 3) { ATOMS } else { FORMS };
+    let words: Vec<_> = words.split(' ').collect();
+    let form = *words.choose(random).unwrap();
+    let fill = |it: char| {
+        if it == '#' { format!("({})", any_expression(random, depth - 1)) } else { it.into() }
+    };
+    form.chars().map(fill).collect()
+}
+
+/// `MUSTER_SEEDS=0..100000` runs more. Meanings are compared with the API server's in `tests/differential`.
+#[test]
+fn any_expression_gives_a_verdict_or_a_short_fault() {
+    let range = std::env::var("MUSTER_SEEDS").unwrap_or("0..150".into());
+    let (start, end) = range.split_once("..").expect("MUSTER_SEEDS is a range such as 0..100");
+    for seed in start.parse().unwrap()..end.parse().unwrap() {
+        let random = &mut ChaCha8Rng::seed_from_u64(seed);
+        // A fault in one does not keep the others from being evaluated.
+        let terms = [(); 4].map(|()| format!("[{}]==[]", any_expression(random, 2)));
+        let mut expression = format!("cel.bind(x,'é',{})", terms.join("||"));
+        if seed % 10 == 0 {
+            let at = random.random_range(0..expression.chars().count());
+            expression =
+                expression.chars().enumerate().filter(|it| it.0 != at).map(|it| it.1).collect();
+        }
+        match verdict(&expression) {
+            Ok(holds) => assert!(!holds || seed % 10 == 0, "{expression}"),
+            Err(fault) => assert!(
+                fault.chars().count() < 200 && fault != "it cannot be parsed",
+                "{expression}: {fault}"
+            ),
+        }
+    }
 }

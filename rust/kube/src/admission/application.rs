@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_engine::model::{Name, PodRef, Time};
+use muster_engine::model::{Name, Time};
 use serde_json::{Value, json};
 
 use super::booking::{Booking, Grant, PAUSED, Verdict};
@@ -178,22 +178,14 @@ impl Application {
         outline: Outline,
         form: Form,
     ) -> Self {
-        let Meta { uid, namespace, name, .. } = meta;
+        let Meta { namespace, name, .. } = meta;
         let check = |(key, value): &(Name, Name)| {
             let name = key.strip_prefix(names::CHECK)?;
             Some((name.into(), Verdict::read(name, value)))
         };
         let root = if api_version == "v1" { "api" } else { "apis" };
         Self {
-            object: Regarding {
-                api_version: api_version.into(),
-                kind: kind.into(),
-                object: PodRef {
-                    uid: uid.clone(),
-                    namespace: namespace.clone(),
-                    name: name.clone(),
-                },
-            },
+            object: meta.regarding(api_version, kind),
             path: format!("/{root}/{api_version}/namespaces/{namespace}/{plural}/{name}"),
             created: meta.created(),
             is_held: false,
@@ -209,6 +201,10 @@ impl Application {
 
     pub fn uid(&self) -> &Name {
         &self.object.object.uid
+    }
+
+    pub fn namespace(&self) -> &Name {
+        &self.object.object.namespace
     }
 
     pub fn job(&self) -> Option<&Job> {

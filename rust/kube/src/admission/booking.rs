@@ -10,12 +10,11 @@ use smol_str::format_smolstr;
 use crate::clock::timestamp;
 use crate::names::{self, quoted, shortened};
 use crate::pool::Pool;
-use crate::read::Meta;
+use crate::read::{MOST_STAND_INS, Meta};
 use crate::settings::Provisioning;
 
 const VERSION: u32 = 1;
-/// The most pods that one job is admitted with.
-pub const MOST_PODS: u32 = 20_000;
+
 /// As the label's value. It is the one that users set themselves.
 pub const PAUSED: &str = "Paused";
 /// The check of a job that runs in another cluster.
@@ -121,9 +120,12 @@ impl Booking {
     pub fn found_on(meta: &Meta) -> Option<Self> {
         let booking: Self = serde_json::from_str(meta.annotations.get(names::BOOKING)?).ok()?;
         let roles = booking.grant.iter().flat_map(|grant| &grant.roles);
+        // The id goes into the path of its ProvisioningRequest.
+        let is_nameable = |grant: &Grant| grant.id.len() <= 200 && names::is_path_safe(&grant.id);
         let is_sound = booking.version == VERSION
+            && booking.grant.iter().all(is_nameable)
             && booking.grant.is_some() == (booking.phase != Phase::Queued)
-            && roles.map(|role| u64::from(role.pods)).sum::<u64>() <= MOST_PODS.into();
+            && roles.map(|role| u64::from(role.pods)).sum::<u64>() <= MOST_STAND_INS;
         is_sound.then_some(booking)
     }
 

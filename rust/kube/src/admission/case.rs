@@ -7,7 +7,7 @@ use muster_engine::model::{Name, Text, Time};
 use super::application::{Application, Job};
 use super::booking::{Allowance, Grant, Phase};
 use super::course::Setback;
-use super::desk::{Desk, Guests};
+use super::desk::{Desk, Guest, Guests};
 use super::house::House;
 use super::offer::Placement;
 use super::party::Party;
@@ -46,6 +46,8 @@ pub struct Case {
     /// How many stand-ins it would have, if its namespace had not too many already.
     pub kept_out: Option<usize>,
     pub is_quiet: bool,
+    /// Its waiting pods are kept from being placed.
+    pub holds_pods: bool,
     /// How many of the templates for its ProvisioningRequest have been made.
     pub supplied: usize,
     pub alarm: Option<Time>,
@@ -68,6 +70,7 @@ impl Case {
             readiness: None,
             kept_out: None,
             is_quiet: true,
+            holds_pods: false,
             supplied: 0,
             alarm: None,
             post: Post::default(),
@@ -132,13 +135,10 @@ impl Case {
 
         let (Desk { guests, .. }, mut none) = (&mut *to.desk, Guests::new());
         let guests = guests.get_mut(application.uid()).unwrap_or(&mut none);
-        let is_its = |namespace: &Name| *namespace == application.object.object.namespace;
+
         self.is_quiet = match job.is_dispatched {
             true => !job.is_abroad,
-            false => {
-                !job.progress.is_active
-                    && !guests.values().any(|it| it.is_live() && is_its(&it.namespace))
-            }
+            false => !job.progress.is_active && !guests.values().any(Guest::is_live),
         };
         let party = self.party.clone();
         let may_ask = self.is_in_line()
@@ -156,6 +156,12 @@ impl Case {
         }
 
         let phase = application.booking.phase;
+        // Its controller is about to delete the pods that it makes meanwhile.
+        let is_ousted =
+            phase == Phase::Evicting || (self.setback.is_some() && self.refusal.is_none());
+        if std::mem::replace(&mut self.holds_pods, is_ousted) != is_ousted {
+            to.grouping.set_paused(application.uid(), is_ousted);
+        }
         let is_done = application.is_over || (phase == Phase::Evicting && self.is_quiet);
         let grant = application
             .booking
@@ -198,7 +204,7 @@ impl Case {
         now: Time,
     ) {
         let application = Arc::clone(&self.application);
-        let namespace = &application.object.object.namespace;
+        let namespace = application.namespace();
         let made =
             to.desk.products.get(application.uid()).filter(|(key, _)| key.namespace == *namespace);
         let made = made.map(|(_, blueprint)| blueprint);

@@ -10,6 +10,7 @@
 use itertools::Itertools;
 use muster_engine::model::Time;
 
+use super::Tally;
 use super::application::{Application, Form};
 use super::booking::{Booking, Grant, PAUSED, Phase, Verdict};
 use super::house::House;
@@ -18,6 +19,11 @@ use crate::clock::{format_second, format_span};
 use crate::names;
 
 pub const EXPIRED: &str = "TimeLimitExceeded";
+
+impl Tally {
+    /// Those with which a grant is taken back.
+    pub const REASONS: [&str; 4] = ["Evicted", "BackingOff", PAUSED, EXPIRED];
+}
 
 /// Why a grant is taken back.
 #[derive(Clone)]

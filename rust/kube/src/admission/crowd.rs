@@ -25,7 +25,7 @@ pub struct Crowds(FxHashMap<Name, Crowd>);
 impl Crowds {
     /// How many stand-ins a job may have, if it has `own` now.
     pub fn space(&self, job: &Application, own: usize) -> usize {
-        let waiting = self.0.get(&job.object.object.namespace).map_or(0, |crowd| crowd.waiting);
+        let waiting = self.0.get(job.namespace()).map_or(0, |crowd| crowd.waiting);
         MOST_WAITING.saturating_sub(waiting - own)
     }
 
@@ -37,7 +37,7 @@ impl Crowds {
         kept_out: Option<usize>,
         desk: &mut Desk,
     ) {
-        let namespace = &job.object.object.namespace;
+        let namespace = job.namespace();
         let (crowd, key) =
             (self.0.entry(namespace.clone()).or_default(), (job.created, job.uid().clone()));
         crowd.waiting = crowd.waiting + after - before;

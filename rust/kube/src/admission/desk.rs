@@ -7,6 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use muster_engine::model::{MemberFacts, Name, PodFacts};
 use rustc_hash::FxHashMap;
+use smol_str::format_smolstr;
 
 use super::application::Application;
 use super::booking::{Grant, Link};
@@ -81,6 +82,30 @@ impl Desk {
         self.applications.remove(uid);
         self.applications.extend(application.map(|it| (uid.clone(), Arc::new(it))));
         self.stir(uid);
+        let guests = self.guests.get(uid).into_iter().flatten();
+        let strangers =
+            guests.filter(|(_, guest)| self.is_stranger(uid, guest)).map(|(pod, _)| pod.clone());
+        for pod in strangers.collect_vec() {
+            let guest = self.take_guest(&pod).expect("it was found among them");
+            self.observe_guest(&pod, guest);
+        }
+    }
+
+    /// Any pod can name any admission, and only a job of its own namespace can be its host.
+    fn is_stranger(&self, job: &Name, guest: &Guest) -> bool {
+        self.applications
+            .get(job)
+            .is_some_and(|it| it.job().is_none() || *it.namespace() != guest.namespace)
+    }
+
+    fn take_guest(&mut self, uid: &Name) -> Option<Guest> {
+        let job = self.hosts.get(uid)?;
+        let guests = self.guests.get_mut(job)?;
+        let guest = guests.remove(uid);
+        if guests.is_empty() {
+            self.guests.remove(job);
+        }
+        guest
     }
 
     /// A pod does not get out of its job's account by dropping the annotation.
@@ -103,18 +128,19 @@ impl Desk {
         self.hosts.contains_key(uid)
     }
 
+    /// A stranger is filed under a host of its own that does not exist, and so only takes its room.
     pub fn observe_guest(&mut self, uid: &Name, guest: Guest) {
-        let job = Grant::leader(&guest.link.grant);
-        let guests = self.guests.entry(job.clone()).or_default();
-        let member = guests.remove(uid).and_then(|known| known.member);
-        guests.insert(uid.clone(), Guest { member, ..guest });
+        let job =
+            Some(Grant::leader(&guest.link.grant)).filter(|job| !self.is_stranger(job, &guest));
+        let job = job.unwrap_or_else(|| format_smolstr!("no host of {uid}"));
+        let member = self.take_guest(uid).and_then(|known| known.member);
+        self.guests.entry(job.clone()).or_default().insert(uid.clone(), Guest { member, ..guest });
         self.stir(&job);
         self.hosts.insert(uid.clone(), job);
     }
 
     pub fn observe_product(&mut self, key: &Key, job: &Name, blueprint: Blueprint) {
-        let is_its =
-            self.applications.get(job).is_none_or(|it| it.object.object.namespace == key.namespace);
+        let is_its = self.applications.get(job).is_none_or(|it| *it.namespace() == key.namespace);
         if is_its
             && self.products.get(job).is_none_or(|(known, it)| known != key || **it != blueprint)
         {
@@ -127,14 +153,12 @@ impl Desk {
     /// For a pod or an owner, whatever it was here.
     pub fn forget(&mut self, uid: &Name) {
         self.observe(uid, None);
+        self.take_guest(uid);
         let Some(job) = self.hosts.remove(uid) else { return };
         if self.products.get(&job).is_some_and(|(product, _)| product.name == *uid) {
             self.products.remove(&job);
         }
-        let guests = self.guests.get_mut(&job);
-        if guests.is_some_and(|guests| guests.remove(uid).is_some() && guests.is_empty()) {
-            self.guests.remove(&job);
-        }
+
         self.stir(&job);
     }
 

@@ -10,7 +10,7 @@ use super::course::{self, Setback};
 use super::offer::Placement;
 use super::writes::patch;
 use crate::read::{Audience, standing_in};
-use crate::report::{clock_event, eviction_message};
+use crate::report::{Sight, clock_event, eviction_message};
 use crate::write::Request;
 
 /// The longest that a victim's deletion waits for its job to be suspended. A controller takes pods that go before
@@ -81,8 +81,7 @@ impl Admissions {
                 return false;
             };
             let grant = case.application.booking.grant.as_ref().or(case.offer.as_ref());
-            guest.namespace == case.application.object.object.namespace
-                && grant.is_some_and(|it| it.id == guest.link.grant)
+            grant.is_some_and(|it| it.id == guest.link.grant)
         };
         to.desk
             .hosts
@@ -216,7 +215,8 @@ impl Admissions {
     pub fn hear_eviction(&mut self, pod: &Name, why: &Eviction, to: &mut Audience<'_>, now: Time) {
         let Some(uid) = self.host_of(pod, to) else { return };
         let case = self.cases.get_mut(&uid).expect("it is there");
-        let message = eviction_message(why).replace("this pod's", "its");
+        let sight = Sight::of(case.application.namespace());
+        let message = eviction_message(why, sight).replace("this pod's", "its");
         let is_placeholder = standing_in(pod).is_some() || uid == *pod;
         let mut running = to
             .desk

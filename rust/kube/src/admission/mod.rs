@@ -136,6 +136,9 @@ impl Admissions {
         if let Some(case) = case.as_ref().filter(|case| case.application.job().is_some()) {
             let waited = case.room.as_ref().map_or(0, Room::waiting_pods);
             self.crowds.update(&case.application, [waited, 0], None, to.desk);
+            if case.holds_pods {
+                to.grouping.set_paused(uid, false);
+            }
         }
         let guests = to.desk.guests.get_mut(uid).unwrap_or(&mut none);
         if let Some(room) = case.and_then(|case| case.room) {

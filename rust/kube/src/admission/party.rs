@@ -8,13 +8,13 @@ use serde_json::Value;
 use smol_str::format_smolstr;
 
 use super::application::Job;
-use super::booking::MOST_PODS;
+
 use super::house::House;
 use crate::dialect::{Note, UNSIZED};
 use crate::grouping::{Layout, MOST_SUBGROUPS, lower_minimums};
 use crate::names::{self, quoted, shortened};
 use crate::owners::{Blueprint, Part, Progress};
-use crate::read::{Audience, StandIn};
+use crate::read::{Audience, StandIn, check_stand_ins};
 
 const WAY_OUT: &str = "give its pods schedulerName muster";
 
@@ -87,12 +87,13 @@ impl Party {
             );
         }
 
-        let pods: u64 = party.asks(&job.progress).iter().map(|ask| u64::from(ask.pods)).sum();
+        let asks = party.asks(&job.progress).into_iter().zip(&party.casts);
+        let size = check_stand_ins(asks.map(|(ask, cast)| (ask.pods, cast.template.len())));
         let replicas =
             party.casts.iter().filter_map(|it| Some(it.sought / it.replicas.as_ref()?.0));
-        if pods > MOST_PODS.into() {
-            party.note_flaw(format!("it has {pods} pods at once, and at most {MOST_PODS} are admitted together. Divide it"));
-        } else if replicas.sum::<u32>() > MOST_SUBGROUPS {
+        if let Err(excess) = size {
+            party.note_flaw(excess);
+        } else if replicas.fold(0, u32::saturating_add) > MOST_SUBGROUPS {
             party.note_flaw(format!(
                 "it has a topology for more than {MOST_SUBGROUPS} replicas. Divide it"
             ));

@@ -11,7 +11,7 @@ use super::case::Case;
 use super::course::EXPIRED;
 use super::crowd::MOST_WAITING;
 use crate::read::Audience;
-use crate::report::{Cause, Ration, Wording};
+use crate::report::{Cause, Ration, Sight, Wording};
 
 /// Work that is admitted within this time is given no reason.
 const SETTLE: Span = Span::seconds(1);
@@ -104,7 +104,10 @@ impl Reasons {
 
 fn reason(case: &Case, to: &mut Audience<'_>) -> Option<Wording> {
     match case.room.as_ref().filter(|_| case.is_in_line()) {
-        Some(room) => Some(to.reporter.word(&to.engine.gang_status(&room.gang)?.explanation?)),
+        Some(room) => {
+            let explanation = to.engine.gang_status(&room.gang)?.explanation?;
+            Some(to.reporter.word(&explanation, Sight::of(&room.gang.namespace)))
+        }
         None => exclusion(case),
     }
 }

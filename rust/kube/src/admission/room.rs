@@ -200,7 +200,6 @@ impl Room {
         // Those that have a node choose first, since theirs is the room that is no longer free.
         for (uid, guest) in stale.sorted_by_key(|(_, it)| it.node.is_none()) {
             match guest.facts {
-                _ if guest.namespace != self.job.namespace => {}
                 None => self.bequeath(&mut seating, uid, guest, engine),
                 Some(_) if guest.takes_room() => self.usher(&mut seating, uid, guest, engine),
                 Some(_) => {}
@@ -384,9 +383,7 @@ pub fn lodge(guests: &mut Guests, party: Option<&Party>, engine: &mut Engine) {
     for (uid, guest) in guests.iter_mut().filter(|(_, guest)| guest.is_stale) {
         let model =
             party.and_then(|party| party.casts.get(guest.link.role)).map(|cast| &cast.model);
-        if let Some(model) =
-            model.filter(|it| guest.member.is_none() && it.0.pod.namespace == guest.namespace)
-        {
+        if let Some(model) = model.filter(|_| guest.member.is_none()) {
             guest.member = Some(Box::new(model.clone().member().clone()));
         }
         if guest.facts.is_some() && !guest.takes_room() {

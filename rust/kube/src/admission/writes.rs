@@ -6,23 +6,21 @@ use muster_engine::Outcome;
 use muster_engine::model::{QueueState, Time};
 use serde_json::{Value, json};
 
-use super::Admissions;
 use super::application::{Application, Form};
-use super::booking::{Grant, PAUSED, Phase, Verdict};
+use super::booking::{Grant, Phase, Verdict};
 use super::case::Case;
-use super::course::{self, EXPIRED, Setback, Standing, Step};
+use super::course::{self, Setback, Standing, Step};
 use super::desk::Desk;
 use super::outline::{Change, place};
 use super::post::{Act, Letter, is_stale, patch_outcome};
 use super::provisioning;
+use super::{Admissions, Tally};
 use crate::clock::format_span;
 use crate::read::Audience;
 use crate::write::{self, JSON_PATCH, MERGE_PATCH, Request, plain_outcome};
 
 /// How many jobs one call may look at without finding a reason to write.
 const LOOKS: usize = 1024;
-/// The reasons with which a grant is taken back.
-const SETBACKS: [&str; 4] = ["Evicted", "BackingOff", PAUSED, EXPIRED];
 
 pub fn patch(application: &Application, change: &Change, dry_run: bool) -> Request {
     let job = application.job().map(|job| (!job.is_dispatched, job.scales_completions));
@@ -165,7 +163,7 @@ impl Admissions {
             (None, Some(outcome)) => return (outcome.clone(), None, false),
             (None, None) => self.batches.verdict(application, grant, desk, now),
         };
-        let key = provisioning::key(&application.object.object.namespace, &grant.id);
+        let key = provisioning::key(application.namespace(), &grant.id);
         let answer = desk.answers.get(&Grant::leader(&grant.id)).and_then(|all| all.get(&key));
         match (answer, application.booking.phase) {
             _ if grant.provisioning.is_none() => (checks, patience, false),
@@ -334,7 +332,7 @@ fn booking_letter(application: &Application, change: &Change) -> Letter {
     let reason =
         change.reason.as_deref().filter(|_| is_taken_back).and_then(|it| it.split_once(": "));
     let news = reason.and_then(|(name, message)| {
-        Some((SETBACKS.into_iter().find(|it| *it == name)?, message.to_owned()))
+        Some((Tally::REASONS.into_iter().find(|it| *it == name)?, message.to_owned()))
     });
     Letter {
         admits: before != after && after == Phase::Admitted,

@@ -52,7 +52,7 @@ impl Scheduler {
     fn explain_job(&mut self, subject: &Subject, asker: &Asker) -> Result<Value, Refusal> {
         let mut shared = Shared::default();
         let mut row = self.row(subject, &mut shared, asker);
-        let (evictions, last_queue) = self.evictions_of(subject, asker);
+        let (evictions, last_queue) = self.evictions_of(subject);
         let is_suspended = subject
             .uid
             .iter()
@@ -201,7 +201,7 @@ impl Scheduler {
     }
 
     /// The newest first, with the queue of that one. A namesake that was deleted before this was made is left out.
-    fn evictions_of(&self, subject: &Subject, asker: &Asker) -> (Vec<Value>, Option<Name>) {
+    fn evictions_of(&self, subject: &Subject) -> (Vec<Value>, Option<Name>) {
         let Subject { title, uid, .. } = subject;
         let below = uid.iter().flat_map(|uid| self.grouping.owners_below(uid));
         let own = below.map(|job| Title::new(job.namespace, &job.kind.kind, &job.facts.name));
@@ -219,7 +219,7 @@ impl Scheduler {
                 .iter()
                 .filter(|it| titles(namespace, it).any(|it| own.contains(&it)));
             let victims = victims.collect_vec();
-            Some((eviction(record, victims.len(), asker), victims.first()?.queue.clone()))
+            Some((eviction(record, victims.len()), victims.first()?.queue.clone()))
         });
         let (evictions, queues): (Vec<_>, Vec<_>) = found.take(EVICTIONS).unzip();
         (
@@ -247,14 +247,13 @@ fn titles(namespace: &Name, victim: &PastVictim) -> impl Iterator<Item = Title> 
     .flatten()
 }
 
-fn eviction(record: &PastEviction, pods: usize, asker: &Asker) -> Value {
-    let by = record.claimant.as_ref();
-    let seen = by.filter(|it| asker.sees(&it.namespace));
+/// A record names only work of its own namespace, which the asker sees.
+fn eviction(record: &PastEviction, pods: usize) -> Value {
     json!({
         "time": format_second(record.time),
         "cause": record.cause,
-        "message": asker.redact(&record.message),
+        "message": record.message,
         "pods": pods,
-        "by": by.map(|by| json!({"namespace": seen.map(|it| &it.namespace), "name": seen.map(|it| &it.name), "queue": by.queue})),
+        "by": record.claimant,
     })
 }

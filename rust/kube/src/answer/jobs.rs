@@ -1,18 +1,19 @@
 //! How one job stands, and the list of them.
 
 use itertools::Itertools;
-use muster_engine::model::{Amount, DEFAULT_QUEUE, Explanation, Figures, Name, Time};
+use muster_engine::model::{Amount, DEFAULT_QUEUE, Explanation, Name, Obstacle, Reason, Time};
 use muster_engine::{Reopened, WorkloadId, WorkloadSurvey};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::labels::NodeLabels;
 use super::subject::{POD, Subject, Title};
 use super::{Asker, Refusal, number};
 use crate::clock::format_second;
 use crate::names;
 use crate::read::is_stand_in;
-use crate::report::{GATED, Outlook, WHEN_WRITTEN};
+use crate::report::{GATED, Outlook, Sight, WHEN_WRITTEN, Wording};
 use crate::scheduler::Scheduler;
 
 pub const CLOSED_NODES: &str = "the nodes that are open could not take it even if they were empty, and it needs some that are cordoned or not ready. It can start when those are back; `muster nodes` shows which they are.";
@@ -69,6 +70,7 @@ pub struct Shared {
     /// By queue, the jobs in the order of their turns, and the position of each.
     queues: FxHashMap<Name, (Vec<Subject>, FxHashMap<Title, usize>)>,
     reopened: Option<Option<Reopened>>,
+    labels: Option<NodeLabels>,
 }
 
 #[derive(Serialize)]
@@ -167,6 +169,12 @@ impl Scheduler {
             wanted_gpus: total(|it| it.wanted_gpus),
             created: times(|it| it.created)
                 .chain(stated.as_ref().map(|it| it.created))
+                .chain(
+                    subject
+                        .uid
+                        .as_ref()
+                        .and_then(|uid| Some(self.grouping.job(uid)?.facts.created)),
+                )
                 .min()
                 .map(format_second),
             started: times(|it| it.started).min().map(format_second),
@@ -193,13 +201,13 @@ impl Scheduler {
             None => first.and_then(|(&id, _)| self.engine.explain_workload(id)),
         };
         if let Some((reason, message)) = stated.as_ref().and_then(|it| it.hindrance.as_ref()) {
-            row.tell(reason, &asker.redact(message));
+            row.tell(reason, message);
             row.outlook = Some(Outlook::of_name(reason));
             row.state = if reason == "Paused" { State::Paused } else { State::Waiting };
             (row.started, row.ends_by) = (None, None);
         } else if let Some(explanation) = explanation {
             let waiter = first.map(|(&id, _)| (id, only));
-            self.tell_cause(&mut row, discreet(explanation, asker), waiter, shared);
+            self.tell_cause(&mut row, &explanation, waiter, shared, asker.sight());
             row.state = match row.state {
                 State::Running => State::Partial,
                 State::Finished => State::Waiting,
@@ -223,12 +231,13 @@ impl Scheduler {
     fn tell_cause(
         &mut self,
         row: &mut Row,
-        explanation: Explanation,
+        explanation: &Explanation,
         waiter: Option<(WorkloadId, Option<&str>)>,
         shared: &mut Shared,
+        sight: Sight<'_>,
     ) {
         let (wording, outlook) =
-            (self.reporter.word(&explanation), Outlook::of(&explanation.reason));
+            (self.word_with_hint(explanation, shared, sight), Outlook::of(&explanation.reason));
         let is_about_nodes = outlook == Outlook::NotYet || wording.reason == "Unschedulable";
         let lasting = waiter.filter(|_| is_about_nodes).and_then(|waiter| {
             let reopened =
@@ -238,7 +247,7 @@ impl Scheduler {
         let is_any_closed = matches!(shared.reopened, Some(Some(_)));
         row.outlook = Some(match lasting {
             Some(Some(lasting)) => {
-                let wording = self.reporter.word(&lasting);
+                let wording = self.word_with_hint(&lasting, shared, sight);
                 row.tell(wording.reason, &wording.message);
                 Outlook::of(&lasting.reason)
             }
@@ -253,6 +262,23 @@ impl Scheduler {
         });
     }
 
+    /// A pod's condition goes without the hint, which would change with any node's labels.
+    fn word_with_hint(
+        &self,
+        explanation: &Explanation,
+        shared: &mut Shared,
+        sight: Sight<'_>,
+    ) -> Wording {
+        let mut wording = self.reporter.word(explanation, sight);
+        if let Reason::NoNodeSuits { rules, obstacle: Obstacle::Selector } = &explanation.reason {
+            let labels = shared.labels.get_or_insert_with(|| NodeLabels::new(&self.engine));
+            wording
+                .message
+                .extend(rules.selector.iter().find_map(|(key, value)| labels.hint(key, value)));
+        }
+        wording
+    }
+
     /// How many of the pods that the engine takes for bound only keep room in this cluster.
     fn unbound_seats(&self, subject: &Subject, only: Option<&str>) -> u32 {
         let pods = subject.workloads.iter().flat_map(|&id| self.engine.members(id));
@@ -260,19 +286,4 @@ impl Scheduler {
         let seats = pods.filter(|pod| is_stand_in(&pod.uid) || self.desk.is_at_gate(&pod.uid));
         seats.filter(|pod| self.engine.is_bound_here(&pod.uid)).count() as u32
     }
-}
-
-/// Without the name of another namespace's work.
-fn discreet(mut explanation: Explanation, asker: &Asker) -> Explanation {
-    let mut figures = &mut explanation.figures;
-    while let Figures::Gathering { figures: inner, .. }
-    | Figures::KeptOut { figures: inner, .. }
-    | Figures::Restrained { figures: inner, .. } = figures
-    {
-        figures = inner;
-    }
-    if matches!(figures, Figures::Ahead(first) if !asker.sees(&first.namespace)) {
-        *figures = Figures::None;
-    }
-    explanation
 }

@@ -7,10 +7,8 @@ use serde_json::{Value, json};
 use super::applying::{Applying, text, title_of};
 use crate::grouping::State;
 use crate::owners::{Blueprint, OwnerKind, Part, Progress};
-use crate::read::Kind;
+use crate::read::{Kind, MOST_STAND_INS};
 
-/// For one question: as many as can be admitted together.
-const MOST_PODS: usize = 20_000;
 const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 fn made_by(owner: &Value, [api_version, kind, name]: [&str; 3], mut object: Value) -> Value {
@@ -115,9 +113,9 @@ impl Applying<'_> {
         };
         let numbers = |part| present.len() as u32..size(part);
         self.pods = parts.iter().map(|it| numbers(it).len()).fold(self.pods, usize::saturating_add);
-        if self.pods > MOST_PODS {
+        if self.pods as u64 > MOST_STAND_INS {
             return Err(format!(
-                "it brings the new pods to more than {MOST_PODS}, which is the most that can be tried at once"
+                "it brings the new pods to more than {MOST_STAND_INS}, which is the most that can be tried at once"
             ));
         }
         let surplus = present.iter().skip(size(&parts[0]) as usize);

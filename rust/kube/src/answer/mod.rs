@@ -8,6 +8,7 @@ mod estimate;
 mod explain;
 mod forecast;
 mod jobs;
+mod labels;
 mod making;
 mod nodes;
 mod queues;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::clock::format_second;
+use crate::report::Sight;
 use crate::scheduler::Scheduler;
 
 /// How many steps the engine may take to give all that waits its reason.
@@ -86,20 +88,12 @@ struct Asker {
 }
 
 impl Asker {
-    fn sees(&self, namespace: &str) -> bool {
-        self.visible.as_ref().is_none_or(|all| all.iter().any(|it| it == namespace))
+    fn sight(&self) -> Sight<'_> {
+        self.visible.as_deref().map_or(Sight::All, Sight::Only)
     }
 
-    /// A message about an eviction, without a claimant that the asker may not see.
-    fn redact(&self, message: &str) -> String {
-        let hidden = [" for pod ", " for gang "].into_iter().find_map(|lead| {
-            let (before, rest) = message.split_once(lead)?;
-            let (claimant, after) = rest.rsplit_once(" of queue ")?;
-            (!self.sees(claimant.split_once('/')?.0)).then_some((before, after))
-        });
-        hidden.map_or(message.to_owned(), |(before, after)| {
-            format!("{before} for another namespace's work in queue {after}")
-        })
+    fn sees(&self, namespace: &str) -> bool {
+        self.sight().sees(namespace)
     }
 
     fn asks_about(&self, namespace: &str) -> bool {

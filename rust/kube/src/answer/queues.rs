@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Refusal, number};
 use crate::names::{quoted, resource_name};
-use crate::report::{WHEN_WRITTEN, consistency, suggest};
+use crate::report::{Sight, WHEN_WRITTEN, consistency, suggest};
 use crate::scheduler::Scheduler;
 
 /// Of all the resources that `counts` picks, together.
@@ -72,7 +72,8 @@ impl Scheduler {
         }
         let resources = by_flavor.remove(&None);
         let flavors = by_flavor.into_iter().filter_map(|(name, it)| Some((name?, it)));
-        let problem = queue.problem.clone().map(|reason| self.reporter.word(&reason.into()));
+        let problem =
+            queue.problem.clone().map(|reason| self.reporter.word(&reason.into(), Sight::NONE));
         let conflict = queue.conflict.as_ref().map(|it| consistency(Some(it)).message);
         json!({
             "name": queue.name,

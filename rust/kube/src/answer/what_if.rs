@@ -144,7 +144,10 @@ impl Scheduler {
         let faults = queues["queues"].as_array().into_iter().flatten().flat_map(|queue| {
             let name = queue["name"].as_str().unwrap_or_default();
             let faults = [&queue["problem"]["message"], &queue["conflict"]].into_iter();
-            faults.filter_map(Value::as_str).map(move |it| format!("Queue {name}: {it}"))
+            let own = format!("queue {name}: ");
+            faults
+                .filter_map(Value::as_str)
+                .map(move |it| format!("Queue {name}: {}", it.strip_prefix(&own).unwrap_or(it)))
         });
         faults.collect()
     }
@@ -182,7 +185,7 @@ impl Scheduler {
 pub fn cause(turn: &PodTurn, asker: &Asker) -> (&'static str, Option<String>) {
     match turn {
         PodTurn::Evicted { why: Some(why), .. } => {
-            (cause_name(why).0, Some(asker.redact(&eviction_message(why))))
+            (cause_name(why).0, Some(eviction_message(why, asker.sight())))
         }
         PodTurn::Evicted { why: None, returns: true } => ("NodeDrain", Some("its node is drained".into())),
         PodTurn::Evicted { why: None, returns: false } => {

@@ -6,13 +6,12 @@ use muster_engine::model::{Amount, Name};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Note;
+use super::{MOST_NOTES, Note};
 use crate::grouping::MOST_SUBGROUPS;
 use crate::names::{quoted, shortened};
 use crate::owners::is_blank;
 use crate::quantity;
 
-const MOST_NOTES: usize = 32;
 const UNKNOWN: &str = "Muster has nothing like it";
 
 pub struct Fields {

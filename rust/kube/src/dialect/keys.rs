@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use muster_engine::model::{Amount, DEFAULT_QUEUE, Name, Resource, Resources, Segments, Topology};
 
-use super::{Note, System, koordinator, kueue, volcano};
+use super::{MOST_NOTES, Note, System, koordinator, kueue, volcano};
 use crate::grouping::Wishes;
 use crate::names::{self, quoted};
 use crate::read::keys::{self, annotation};
@@ -233,7 +233,7 @@ pub fn unread(meta: &Meta, system: System, known: &[&str]) -> Vec<Note> {
         (system_of(key) == Some(system) && !known.contains(&key.as_str()) && is_news)
             .then(|| Note::new(format!("{place} {key}"), why))
     };
-    entries(meta).filter_map(note).collect()
+    entries(meta).filter_map(note).take(MOST_NOTES).collect()
 }
 
 /// The same, for every system but Kueue, on a pod, its owner or its group.

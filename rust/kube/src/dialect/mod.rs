@@ -62,6 +62,9 @@ impl System {
     }
 }
 
+/// For one object.
+const MOST_NOTES: usize = 32;
+
 /// A field that is not honoured, or not quite.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Note {

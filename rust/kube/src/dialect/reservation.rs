@@ -1,12 +1,13 @@
 //! Koordinator's Reservation: the room of one pod, for the pods that it names.
 
 use muster_engine::model::{
-    Name, NodeTerm, Operator, Owner, PodPattern, ReservationSpec, Resource, Span, Users,
+    Name, NodeTerm, Operator, Owner, PodPattern, ReservationSpec, Resource, Span, Terms, Users,
 };
 use serde_json::{Value, json};
 
 use super::{Fields, Meaning, check_resources};
 use crate::clock::parse_time;
+use crate::grouping::Own;
 use crate::read::{Meta, Selector, StandIn, trimmed};
 
 const DEFAULT_TTL: Span = Span::seconds(24 * 3600);
@@ -58,6 +59,9 @@ fn read_template(fields: &mut Fields, spec: &mut ReservationSpec) {
     let template = json!({"metadata": {}, "spec": trimmed(&template["spec"])});
     let mut model = match StandIn::of_template(template, &Name::default(), None, Default::default())
     {
+        Ok((_, Own { terms: Terms { flaw: Some(flaw), .. }, .. })) => {
+            return fields.refuse("template", &format!("cannot be used: {flaw}"));
+        }
         Ok((model, _)) => model,
         Err(cause) => return fields.refuse("template", &format!("cannot be read: {cause}")),
     };
@@ -82,8 +86,8 @@ fn pattern(fields: &mut Fields) -> PodPattern {
     let others = ["apiVersion", "kind", "resourceVersion"].map(|key| format!("object.{key}"));
     ignored.iter().chain(&others).for_each(|path| fields.skip(path));
     let selector: Selector = fields.take("labelSelector").unwrap_or_default();
-    let labels = selector.requirements().unwrap_or_else(|_| {
-        fields.refuse("labelSelector", "is no label selector");
+    let labels = selector.requirements().unwrap_or_else(|problem| {
+        fields.refuse("labelSelector", &problem);
         Vec::new()
     });
     let mut text = |path: &str| fields.take::<Name>(path).unwrap_or_default();

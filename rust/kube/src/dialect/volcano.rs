@@ -74,7 +74,7 @@ fn network(fields: &mut Fields) -> Topology {
 
 fn selector(fields: &mut Fields, path: &str) -> Option<Vec<Requirement>> {
     let requirements = fields.take::<Selector>(path)?.requirements();
-    requirements.inspect_err(|_| fields.refuse(path, "is no label selector")).ok()
+    requirements.inspect_err(|problem| fields.refuse(path, problem)).ok()
 }
 
 fn policy(fields: &mut Fields) -> Role {

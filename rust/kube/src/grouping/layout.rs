@@ -118,6 +118,13 @@ impl Layout {
         self.subgroups.is_empty() && self.roles.len() <= 1 && self.roles.iter().all(is_whole)
     }
 
+    /// How many replicas its roles have that labels tell apart, and so could be subgroups.
+    pub fn replicas(&self) -> u32 {
+        let told = self.roles.iter().map(|role| &role.replicas).filter(|it| !it.labels.is_empty());
+        let counts = told.filter_map(|it| it.count.or(it.each.as_ref().map(|(count, _)| *count)));
+        counts.fold(0, u32::saturating_add)
+    }
+
     /// `subgroup` is the name that the pod gives by a key for that.
     pub fn role_of(
         &self,

@@ -12,7 +12,7 @@ use super::{Filed, Grouping, gang_key, least_pods};
 use crate::owners::{OwnerFacts, OwnerKind};
 
 /// The longest real chain, that of a LeaderWorkerSet's worker, has four. References can form a cycle.
-const MOST_OWNERS: usize = 10;
+pub(super) const MOST_OWNERS: usize = 10;
 
 pub(super) struct Link<'a> {
     pub reference: &'a Owner,
@@ -27,6 +27,8 @@ pub(super) struct Lineage<'a> {
     pub links: Vec<Link<'a>>,
     /// The owner above those, which is not known.
     pub beyond: Option<&'a Owner>,
+    /// It has more owners than are followed.
+    pub is_cut: bool,
     /// How many of the links are parts of the pod's own job. Those above only started it.
     pub within_job: usize,
 }
@@ -64,7 +66,7 @@ impl Grouping {
             lineage.links.push(Link { reference, wishes, facts });
             lineage.beyond = next;
         }
-        lineage.beyond.take_if(|_| lineage.links.len() == MOST_OWNERS);
+        lineage.is_cut = lineage.beyond.take_if(|_| lineage.links.len() == MOST_OWNERS).is_some();
         let is_part = |(index, link): &(usize, &Link)| {
             link.facts.is_some_and(|facts| *index == 0 || !self.kinds[facts.row].makes_jobs)
         };

@@ -12,8 +12,8 @@ use smol_str::format_smolstr;
 
 use super::census::{Seat, Source, State};
 use super::inquiries::Finding;
-use super::layout::{Layout, Role};
-use super::lineage::{Lineage, Link};
+use super::layout::{Layout, MOST_SUBGROUPS, Role};
+use super::lineage::{Lineage, Link, MOST_OWNERS};
 use super::standing::Standing;
 use super::tree::{OTHERS, leaf_name};
 use super::wishes::{Keys, Wishes};
@@ -55,7 +55,7 @@ pub(super) fn with_wishes(terms: Terms, wishes: Wishes, keys: Keys) -> Terms {
         topology: keys.topology,
         segments: keys.segments,
         protected: keys.protected.unwrap_or(false),
-        user: wishes.user,
+        user: wishes.user.filter(|name| !name.is_empty()),
         limits: Limits { max_runtime: wishes.max_runtime, ..terms.limits },
         flaw: wishes.flaw.or(terms.flaw),
         ..terms
@@ -110,7 +110,13 @@ struct Draft<'a> {
 impl Grouping {
     pub(super) fn seating(&self, filed: &Filed, labels: &Labels, engine: &Engine) -> Seating {
         let lineage = self.lineage(filed);
-        let wishes = merged(&filed.own.wishes, &lineage.links);
+        let mut wishes = merged(&filed.own.wishes, &lineage.links);
+        wishes.notes.extend(lineage.is_cut.then(|| {
+            Note::new(
+                "its topmost owner",
+                format!("only the nearest {MOST_OWNERS} owners are followed"),
+            )
+        }));
         let mut draft = Draft { filed, labels, keys: wishes.keys(), wishes, rank: filed.rank };
         let group = draft.keys.group.take();
         let key = group.clone().map(|name| Key { namespace: filed.namespace.clone(), name });
@@ -358,6 +364,12 @@ impl Draft<'_> {
         if !layout.is_flat() {
             let name = role.map_or(OTHERS, Role::subgroup);
             seat.replica = replica.filter(|_| is_apart);
+            if seat.replica.take_if(|_| layout.replicas() > MOST_SUBGROUPS).is_some() {
+                let flaw = format!(
+                    "its gang has more than {MOST_SUBGROUPS} replicas that are subgroups. Divide it"
+                );
+                self.wishes.flaw.get_or_insert(flaw.into());
+            }
             self.keys.subgroup = Some(leaf_name(&name, seat.replica.as_ref()));
             seat.role = Some(name);
         }

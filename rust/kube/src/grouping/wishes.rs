@@ -23,6 +23,7 @@ pub struct Keys {
 pub struct Wishes {
     pub own: Keys,
     pub queue: Option<Name>,
+    /// Empty if a pod and its owners give different names, since one of them is then not its submitter's.
     pub user: Option<Name>,
     pub max_runtime: Option<Span>,
     /// The fewest pods with which a Job may be admitted.
@@ -115,7 +116,10 @@ impl Wishes {
         Self {
             own: self.own.or(&owner.own),
             queue: self.queue.or_else(|| owner.queue.clone()),
-            user: self.user.or_else(|| owner.user.clone()),
+            user: match (self.user, &owner.user) {
+                (Some(own), Some(above)) if own != *above => Some(Name::default()),
+                (own, above) => own.or_else(|| above.clone()),
+            },
             max_runtime: self.max_runtime.into_iter().chain(owner.max_runtime).min(),
             min_parallelism: self.min_parallelism.or(owner.min_parallelism),
             asks_of_kueue,

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::meta::{Key, Meta};
 use super::selector::Selector;
 use super::{Audience, Object};
+use crate::dialect::Note;
 
 #[derive(Deserialize)]
 pub struct DisruptionBudget {
@@ -37,7 +38,12 @@ impl Object for DisruptionBudget {
 
     fn observe(self, to: &mut Audience<'_>) {
         let is_current = self.status.observed_generation >= self.metadata.generation;
-        let pods = self.spec.selector.and_then(|selector| selector.requirements().ok());
+        let pods = self.spec.selector.map(|selector| selector.requirements()).transpose();
+        let pods = pods.unwrap_or_else(|problem| {
+            let note = Note::new("the budget", format!("its selector {problem}"));
+            to.tell(self.metadata.regarding("policy/v1", "PodDisruptionBudget"), note);
+            None
+        });
         let spec = pods.map(|pods| BudgetSpec {
             pods,
             allowed: if is_current { self.status.disruptions_allowed } else { 0 },

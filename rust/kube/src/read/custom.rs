@@ -148,8 +148,8 @@ impl RawQueue {
             }),
             preemption: self.preemption.read(),
         };
-        let namespace_selector = self.namespace_selector.requirements().unwrap_or_else(|_| {
-            flaws.push("spec.namespaceSelector has an operator other than In, NotIn, Exists and DoesNotExist".into());
+        let namespace_selector = self.namespace_selector.requirements().unwrap_or_else(|problem| {
+            flaws.push(format!("spec.namespaceSelector {problem}"));
             Vec::new()
         });
         QueueSpec {

@@ -20,8 +20,8 @@ use super::{Audience, Object};
 use crate::names::{self, quoted};
 use crate::quantity;
 
-/// The search goes deeper for each.
-const MOST_CLAIMS: usize = 32;
+/// For one request. Far more than a node has.
+const MOST_DEVICES: u64 = 1 << 16;
 /// Kubernetes' limit.
 const MOST_USERS: usize = 256;
 const UNSUPPORTED: &str = "which Muster does not support";
@@ -50,15 +50,6 @@ pub fn uses(claims: &[PodClaim], made: &[MadeClaim]) -> Vec<DeviceUse> {
         })
     };
     claims.iter().filter_map(each).collect()
-}
-
-pub fn check_count(claims: &[PodClaim]) -> Result<(), String> {
-    match claims.len() {
-        0..=MOST_CLAIMS => Ok(()),
-        count => Err(format!(
-            "spec.resourceClaims has {count} claims, and Muster supports {MOST_CLAIMS}; put several requests in one claim"
-        )),
-    }
 }
 
 #[derive(Deserialize)]
@@ -164,9 +155,14 @@ impl RawAlternative {
         let toleration = |each: &Value| RawToleration::deserialize(each).ok()?.read();
         Ok(Alternative {
             count: match self.allocation_mode.as_str() {
-                "" | "ExactCount" => {
-                    Some(self.count.unwrap_or(1).try_into().unwrap_or(u32::MAX).clamp(1, 1 << 16))
-                }
+                "" | "ExactCount" => match self.count.unwrap_or(1) {
+                    count @ ..=MOST_DEVICES => Some(count.max(1) as u32),
+                    count => {
+                        return Err(format!(
+                            "request {name} has count {count}, and Muster supports {MOST_DEVICES}"
+                        ));
+                    }
+                },
                 "All" => None,
                 mode => {
                     return Err(format!(

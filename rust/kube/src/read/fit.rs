@@ -47,7 +47,7 @@ pub struct Container {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Port {
+pub struct Port {
     host_port: u16,
     protocol: Option<Name>,
     #[serde(rename = "hostIP")]
@@ -86,6 +86,14 @@ pub struct Termination {
 }
 
 impl Container {
+    pub fn resource_names(&self) -> impl Iterator<Item = &Name> {
+        self.resources.requests.0.keys()
+    }
+
+    pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
+        self.ports.iter().filter(|port| port.host_port != 0)
+    }
+
     /// Only an init container can be one.
     fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
@@ -219,9 +227,8 @@ pub fn check_countable(spec: &PodSpec, total: &Resources) -> Result<(), String> 
 
 pub fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
     let sidecars = spec.init_containers.iter().filter(|container| container.is_sidecar());
-    let ports =
-        sidecars.chain(spec.containers.iter().flatten()).flat_map(|container| &container.ports);
-    let mut ports: Vec<_> = (ports.filter(|port| port.host_port != 0))
+    let ports = sidecars.chain(spec.containers.iter().flatten()).flat_map(Container::host_ports);
+    let mut ports: Vec<_> = ports
         .map(|port| HostPort {
             port: port.host_port,
             protocol: port.protocol.clone().unwrap_or(Name::new_static("TCP")),

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use muster_engine::model::{Labels, Name, Owner, Time, WorkloadName};
+use muster_engine::model::{Labels, Name, Owner, PodRef, Time, WorkloadName};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::keys::Annotations;
 use crate::clock::parse_time;
+use crate::report::Regarding;
 
 /// An object's namespace and name; for a pod or its owner, its namespace and UID.
 pub type Key = WorkloadName;
@@ -50,7 +51,8 @@ impl OwnerReference {
     fn read(&self) -> Owner {
         let Self { api_version, kind, name, uid, .. } = self;
         Owner {
-            replaces_pods: REPLACING.contains(&(api_version, kind)),
+            // No real owner has a longer UID, and no record could be named after it.
+            replaces_pods: REPLACING.contains(&(api_version, kind)) && uid.len() <= 100,
             uid: uid.clone(),
             api_version: api_version.clone(),
             kind: kind.clone(),
@@ -100,6 +102,15 @@ impl Meta {
 
     pub fn first_owner(&self) -> Option<Owner> {
         self.owner_references.first().map(OwnerReference::read)
+    }
+
+    pub fn regarding(&self, api_version: &str, kind: &str) -> Regarding {
+        let Self { uid, namespace, name, .. } = self.identity();
+        Regarding {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            object: PodRef { uid, namespace, name },
+        }
     }
 
     pub fn key_by_uid(&self) -> Key {

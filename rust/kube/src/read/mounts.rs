@@ -52,6 +52,12 @@ pub fn driver_of(provisioner: &Name) -> Name {
 }
 
 impl Source {
+    /// How many claims, disks and attachments it comes to.
+    pub fn storage_count(&self) -> usize {
+        let is_claim = self.persistent_volume_claim.is_some() || self.ephemeral.is_some();
+        self.disks().len().max(usize::from(is_claim || self.attachment().is_some()))
+    }
+
     /// A CSI volume that a pod names itself has no handle, and is not attached.
     pub fn attachment(&self) -> Option<Attachment> {
         let in_tree = [

@@ -16,7 +16,7 @@ use super::meta::{Key, Meta};
 use super::mounts::{Source, mounts};
 use super::rules::{self, Affinity, RawToleration};
 use super::ties::{Constraint, ties};
-use super::{Audience, BadInput, Object, keys, shares, unless_empty};
+use super::{Audience, BadInput, Object, keys, shares, size, unless_empty};
 use crate::admission::Guest;
 use crate::clock::parse_time;
 use crate::dialect::{self, GroupReference, System};
@@ -33,7 +33,7 @@ const EARLY_REASONS: [&str; 2] = [GATED, "InvalidRequest"];
 #[derive(Deserialize)]
 pub struct Pod {
     pub(super) metadata: Meta,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "size::within_limits")]
     pub(super) spec: PodSpec,
     #[serde(default)]
     pub(super) status: PodStatus,
@@ -72,10 +72,13 @@ pub struct PodSpec {
     pub affinity: Affinity,
     pub tolerations: Vec<RawToleration>,
     pub topology_spread_constraints: Vec<Constraint>,
-    volumes: Vec<Source>,
+    pub(super) volumes: Vec<Source>,
     pub(super) resource_claims: Vec<PodClaim>,
     #[serde(alias = "workloadRef")]
     scheduling_group: Option<Box<GroupReference>>,
+    /// The limit that it was past, and has been cut down to.
+    #[serde(skip)]
+    pub(super) excess: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -326,7 +329,7 @@ impl Pod {
     /// Reads all that can be read, and keeps the first flaw. A pod that runs counts even if flawed.
     pub(super) fn member(&self, demand: &mut Demand, binder: Binder) -> (MemberFacts, Applicant) {
         let (meta, spec) = (&self.metadata, &self.spec);
-        let mut flaw = None;
+        let mut flaw = spec.excess.clone();
         let (addressee, devices, share) = match binder {
             Binder::Muster(addressee) | Binder::MusterLater(addressee) => (
                 addressee,
@@ -349,7 +352,7 @@ impl Pod {
         if binder != Binder::Other {
             or_note(dialect::check_resources(&demand.requests), &mut flaw);
         }
-        or_note(device_claims::check_count(&spec.resource_claims), &mut flaw);
+
         or_note(fit::check_countable(spec, &demand.requests), &mut flaw);
         if let Binder::Muster(_) = binder {
             or_note(shares::check_delivery(meta, spec, demand.share.is_some()), &mut flaw);

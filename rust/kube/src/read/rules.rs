@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::pod::PodSpec;
 use super::selector::{NodeSelector, Selector};
-use super::ties::{self, PodAffinity};
+use super::ties::{self, PodAffinity, Term};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -38,6 +38,26 @@ pub struct RawToleration {
     operator: Name,
     value: Name,
     effect: Name,
+}
+
+impl Affinity {
+    pub fn pod_terms(&self) -> impl Iterator<Item = &Term> {
+        let halves = [&self.pod_affinity, &self.pod_anti_affinity].into_iter();
+        halves.flat_map(|it| {
+            it.required.iter().chain(it.preferred.iter().map(|it| &it.pod_affinity_term))
+        })
+    }
+
+    /// The keys and values of its node affinity.
+    pub fn node_entries(&self) -> usize {
+        let Halves { required, preferred } = &self.node_affinity;
+        let required = required.iter().flat_map(NodeSelector::selectors);
+        // An empty term takes memory too.
+        required
+            .chain(preferred.iter().map(|it| &it.preference))
+            .map(|it| it.entries().max(1))
+            .sum()
+    }
 }
 
 pub fn taint_effect(effect: &str) -> Option<TaintEffect> {

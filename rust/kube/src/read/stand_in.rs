@@ -17,6 +17,10 @@ use crate::names;
 /// How the UID of a stand-in begins. The rest is its job's, a slash and a number.
 const PREFIX: &str = "stand-in/";
 
+/// For one job.
+pub const MOST_STAND_INS: u64 = 20_000;
+/// For one job, with its template written out for each.
+const MOST_MEBIBYTES: u64 = 128;
 /// The fields that bear on where a pod fits.
 const SPEC: [&str; 14] = [
     "schedulerName",
@@ -49,6 +53,23 @@ pub fn standing_in(uid: &str) -> Option<(Name, usize)> {
 
 pub fn is_stand_in(uid: &str) -> bool {
     uid.starts_with(PREFIX)
+}
+
+/// For a job with so many pods of each role, and the length of that role's template. A job is one small object
+/// however many pods it stands for.
+pub fn check_stand_ins(roles: impl Iterator<Item = (u32, usize)>) -> Result<(), String> {
+    let add = |(pods, bytes), (more, each): (u32, usize)| {
+        (pods + u64::from(more), bytes + u64::from(more) * each as u64)
+    };
+    match roles.fold((0, 0), add) {
+        (pods, _) if pods > MOST_STAND_INS => Err(format!(
+            "it has {pods} pods at once, and at most {MOST_STAND_INS} are admitted together. Divide it"
+        )),
+        (pods, bytes) if bytes > MOST_MEBIBYTES << 20 => Err(format!(
+            "the labels, resources and rules of its {pods} pods come to more than {MOST_MEBIBYTES} MiB. Divide it, or shorten its template"
+        )),
+        _ => Ok(()),
+    }
 }
 
 pub fn only(object: &Value, keys: &[&str]) -> Map<String, Value> {

@@ -27,7 +27,7 @@ pub struct Term {
 #[serde(default, rename_all = "camelCase")]
 pub struct WeightedTerm {
     weight: i32,
-    pod_affinity_term: Term,
+    pub pod_affinity_term: Term,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,6 +44,12 @@ pub struct Constraint {
 }
 
 impl Term {
+    /// Its keys and values.
+    pub fn entries(&self) -> usize {
+        let selectors = self.label_selector.iter().chain(&self.namespace_selector);
+        selectors.map(Selector::entries).sum::<usize>() + self.namespaces.len()
+    }
+
     /// `None` if it selects no pod.
     fn selector(&self, namespace: &Name) -> Option<PodSelector> {
         let own = self.namespaces.is_empty() && self.namespace_selector.is_none();
@@ -67,6 +73,11 @@ impl Term {
 }
 
 impl Constraint {
+    /// Its keys and values.
+    pub fn entries(&self) -> usize {
+        self.label_selector.as_ref().map_or(0, Selector::entries) + self.match_label_keys.len()
+    }
+
     fn is_hard(&self) -> bool {
         self.when_unsatisfiable != "ScheduleAnyway"
     }

@@ -11,6 +11,7 @@ use super::meta::{Key, Meta};
 use super::mounts::Source;
 use super::selector::{NodeSelector, Selector, is_in};
 use super::{Audience, Object, unless_empty};
+use crate::dialect::Note;
 use crate::{names, quantity};
 
 /// The labels by which a volume tells where it is, each with the node label that may stand in for it.
@@ -132,6 +133,11 @@ impl Object for VolumeClaim {
 
     fn observe(self, to: &mut Audience<'_>) {
         let (meta, spec) = (&self.metadata, self.spec);
+        let selector = spec.selector.requirements().unwrap_or_else(|problem| {
+            let note = Note::new("spec.selector", format!("it {problem}, and selects no volume"));
+            to.tell(meta.regarding("v1", "PersistentVolumeClaim"), note);
+            vec![is_in("", [""; 0])]
+        });
         let claim = VolumeClaimSpec {
             uid: meta.uid.clone(),
             version: meta.resource_version.clone(),
@@ -139,7 +145,7 @@ impl Object for VolumeClaim {
             is_for_one_pod: spec.traits.access_modes.iter().any(|mode| mode == "ReadWriteOncePod"),
             is_for_many_nodes: spec.traits.access_modes.iter().any(|mode| mode.ends_with("Many")),
             traits: spec.traits.read(meta, &spec.resources.requests),
-            selector: spec.selector.requirements().unwrap_or_default(),
+            selector,
             volume: unless_empty(spec.volume_name),
             is_bound: meta.annotations.get(names::BIND_COMPLETED).is_some(),
             is_lost: self.status.phase == "Lost",

@@ -99,7 +99,7 @@ impl<'a> Books<'a> {
         let Some(own) = self.queues.get(&group.queue) else {
             return Some(format!("queue {} not found.", quoted(&group.queue)));
         };
-        let problem = own.problem.clone().map(|reason| Wording::new(&reason.into()).message);
+        let problem = own.problem.as_ref().map(|reason| Wording::of(reason).message);
         let shortage =
             |queue| group.asks.iter().find_map(|(it, _)| self.shortage(group, queue, &it));
         problem.or_else(|| self.lineage(&group.queue).find_map(shortage))

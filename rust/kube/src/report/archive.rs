@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use muster_engine::model::{Name, Span, Time, WorkloadName};
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::names::API_VERSION;
 use crate::write::Request;
@@ -20,12 +20,13 @@ pub struct PastEviction {
     pub victims: Vec<PastVictim>,
 }
 
-#[derive(Default, Deserialize)]
+/// One of another namespace has only its queue.
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct PastClaimant {
-    pub namespace: Name,
-    pub name: Name,
-    pub queue: Name,
+    namespace: Option<Name>,
+    name: Option<Name>,
+    queue: Name,
 }
 
 /// `gang` and `owner` are empty if it had none.

@@ -2,7 +2,7 @@
 
 use muster_engine::model::{DeviceFault, Explanation, Name, Reason, Shortfall};
 
-use super::{Reporter, Wording, words};
+use super::{Reporter, Sight, Wording, words};
 use crate::names::{BATCH, resource_name};
 use crate::read::Kind;
 
@@ -26,8 +26,8 @@ impl Reporter {
         self.extended_resources.extend(extended_resource.map(|resource| (class.clone(), resource)));
     }
 
-    pub fn word(&self, explanation: &Explanation) -> Wording {
-        let mut wording = Wording::new(explanation);
+    pub fn word(&self, explanation: &Explanation, sight: Sight<'_>) -> Wording {
+        let mut wording = Wording::new(explanation, sight);
         if let Some(message) = self.elsewhere.explain(&explanation.reason) {
             wording.message = message;
         }

@@ -59,5 +59,5 @@ pub fn consistency(conflict: Option<&Conflict>) -> Wording {
             ),
         ),
     };
-    Wording { reason, message }
+    Wording { reason, message: format!("{}.", message.trim_end_matches('.')) }
 }

@@ -5,15 +5,16 @@ use muster_engine::model::{
     Ceiling, Demand, Figures, Overrun, Reason, Resource, Restraint, Scarcity, Shortfall,
 };
 
+use super::Sight;
 use super::rules::proviso_text;
 use super::words::{amount_text, demand_text};
 use crate::clock::format_second;
 use crate::names::{self, quoted, resource_name};
 use crate::quantity::plain;
 
-pub fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
+pub fn figures_text(reason: &Reason, figures: &Figures, sight: Sight<'_>) -> Option<String> {
     Some(match (figures, reason) {
-        (_, Reason::OnGrade { reason, .. }) => figures_text(reason, figures)?,
+        (_, Reason::OnGrade { reason, .. }) => figures_text(reason, figures, sight)?,
         (Figures::Members { present, gated, invalid }, Reason::TooFewMembers { minimum, .. }) => {
             let others = [(gated, "gated"), (invalid, "with InvalidRequest")]
                 .into_iter()
@@ -38,7 +39,7 @@ pub fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
             let start = start.map(|start| {
                 format!("its expected start was {} at the latest", format_second(start))
             });
-            Some(start.into_iter().chain(figures_text(reason, figures)).join("; "))
+            Some(start.into_iter().chain(figures_text(reason, figures, sight)).join("; "))
                 .filter(|text| !text.is_empty())?
         }
         (Figures::Nodes(nodes), _) => format!("0 of {nodes} nodes were suitable"),
@@ -80,17 +81,18 @@ pub fn figures_text(reason: &Reason, figures: &Figures) -> Option<String> {
                 }
                 Restraint::Budget => "work that it might evict was under a PodDisruptionBudget",
             };
-            figures_text(reason, figures).into_iter().chain([by.to_owned()]).join("; ")
+            figures_text(reason, figures, sight).into_iter().chain([by.to_owned()]).join("; ")
         }
         (Figures::KeptOut { figures, reservation, nodes }, _) => {
             let kept = format!(
                 "that leaves out the room of reservation {reservation} on {nodes} of the nodes, which it may neither use nor evict from"
             );
-            figures_text(reason, figures).into_iter().chain([kept]).join("; ")
+            figures_text(reason, figures, sight).into_iter().chain([kept]).join("; ")
         }
-        (Figures::Ahead(first), _) => {
+        (Figures::Ahead(first), _) if sight.sees(&first.namespace) => {
             format!("{}/{} was first in line", first.namespace, first.name)
         }
+        (Figures::Ahead(_), _) => "another namespace's work was first in line".to_owned(),
         (Figures::Domain { level, domain: Some(domain), fit, of }, _) => format!(
             "the roomiest {level} that it may use, {}, could take {fit} of the {of} members that must share one",
             quoted(domain)

@@ -11,7 +11,8 @@ use serde_json::{Map, Value, json};
 use super::admission::{Applicant, Phase, admit};
 use super::kueue::{self, Workloads};
 use super::reservations;
-use super::status::Shown;
+use super::sight::Sight;
+use super::status::{MOST_RESOURCES, Shown};
 use super::words::{WHEN_WRITTEN, Wording};
 use crate::clock::format_second;
 use crate::dialect::{DIALECTS, StatusForm, reservation_name};
@@ -103,7 +104,8 @@ impl ForeignStatuses {
             let shown = &object.shown.status;
             let mut why = || {
                 let explanation = engine.gang_status(&names::gang(name))?.explanation?;
-                (grouping.members_of(name).waiting > 0).then(|| Wording::new(&explanation))
+                (grouping.members_of(name).waiting > 0)
+                    .then(|| Wording::new(&explanation, Sight::of(&name.namespace)))
             };
             let status = match DIALECTS[*dialect].status.expect("only those are kept") {
                 form if !object.is_ours && form != StatusForm::LocalQueue => continue,
@@ -233,8 +235,11 @@ fn with_counts(mut status: Value, pods: Counts) -> Value {
 /// As a merge patch, which names what has gone.
 fn amounts(resources: Option<&Resources>, shown: &Value) -> Map<String, Value> {
     let gone = shown.as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Value::Null));
-    let amounts =
-        resources.into_iter().flat_map(Resources::iter).filter(|(it, _)| it.flavor().is_none());
+    let amounts = resources
+        .into_iter()
+        .flat_map(Resources::iter)
+        .filter(|(it, _)| it.flavor().is_none())
+        .take(MOST_RESOURCES);
     gone.chain(amounts.map(|(resource, amount)| {
         let text = quantity::format(&resource, amount.round_up_to(Amount::MILLI));
         (names::resource_name(&resource).to_owned(), text.into())

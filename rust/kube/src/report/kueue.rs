@@ -91,7 +91,7 @@ pub fn of_local_queue(
 }
 
 fn worded(reason: &'static str, problem: &Reason) -> Wording {
-    Wording { reason, ..Wording::new(&problem.clone().into()) }
+    Wording { reason, ..Wording::of(problem) }
 }
 
 fn status(

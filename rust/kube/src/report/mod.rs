@@ -20,6 +20,7 @@ mod outlook;
 mod ration;
 mod reservations;
 mod rules;
+mod sight;
 mod status;
 mod stops;
 mod timetable;
@@ -43,14 +44,15 @@ pub use self::ignored::{Ignored, Telling};
 pub use self::outlook::Outlook;
 pub use self::ration::Ration;
 pub use self::reservations::ShownReservation;
+pub use self::sight::Sight;
 pub use self::status::Shown;
 pub use self::stops::{
-    REBALANCED, cause_name, clock_event, eviction_message, ground_name, ground_named,
+    REBALANCED, cause_labels, cause_name, clock_event, eviction_message, ground_name, ground_named,
 };
 use self::timetable::{Subject, Timetable};
 pub use self::words::{
-    BIND_REFUSED, Cause, REASON_NAMES, WHEN_WRITTEN, Wording, holder_fault, pods, reason_name,
-    suggest,
+    BIND_REFUSED, Cause, HOLDER_FAULTS, REASON_NAMES, WHEN_WRITTEN, Wording, holder_fault, pods,
+    reason_name, suggest,
 };
 use crate::clock::format_second;
 use crate::grouping::Grouping;
@@ -338,7 +340,7 @@ impl Reporter {
     fn news_of(&self, uid: &Name, engine: &mut Engine) -> Option<(PodRef, Wording, Option<Name>)> {
         let shown = self.pods.get(uid)?;
         let (pod, explanation) = engine.explain(uid)?;
-        let mut wording = self.word(&explanation);
+        let mut wording = self.word(&explanation, Sight::of(&pod.namespace));
         if shown.is_gated {
             let message = format!("{}: {}", wording.reason, wording.message);
             wording = Wording { reason: GATED, message };
@@ -374,7 +376,7 @@ impl Reporter {
     fn report_queue(&self, name: &Name, now: Time) -> Option<(Request, Report)> {
         let shown = self.queues.get(name)?;
         let queue = self.queue_statuses.get(name)?;
-        let problem = queue.problem.clone().map(|reason| self.word(&reason.into()));
+        let problem = queue.problem.clone().map(|reason| self.word(&reason.into(), Sight::NONE));
         let status = status::of_queue(queue, problem, shown, now);
         let request = replace_status("queue-status", &format!("queues/{name}"), shown, &status)?;
         Some((request, Report::Queue(name.clone(), status)))
@@ -403,7 +405,7 @@ impl Reporter {
         let (shown, gang) = (self.groups.get(name)?, engine.gang_status(name)?);
         let status = status::of_group(
             &gang,
-            gang.explanation.as_ref().map(|each| self.word(each)),
+            gang.explanation.as_ref().map(|each| self.word(each, Sight::of(&name.namespace))),
             shown,
             now,
         );

@@ -11,6 +11,9 @@ use crate::clock::format_second;
 use crate::pool::Pool;
 use crate::{names, quantity};
 
+/// In one list of a queue's status, besides those that its spec names. Pods can ask for resources of any names.
+pub const MOST_RESOURCES: usize = 64;
+
 /// An object as the cluster last showed it, or as it was last written.
 #[derive(PartialEq)]
 pub struct Shown {
@@ -24,9 +27,10 @@ pub fn of_queue(queue: &QueueStatus, problem: Option<Wording>, shown: &Shown, no
     let named =
         || queue.spec.guarantee.keys().chain(queue.spec.limit.keys()).chain([&Resource::Gpu]);
     let amounts = |resources: &Resources, flavor: Option<&Name>| -> Map<String, Value> {
+        let is_here = |resource: &Resource| resource.flavor() == flavor;
+        let named = named().filter(|it| is_here(it)).map(|it| (it.clone(), resources.get(it)));
         let amounts =
-            named().map(|resource| (resource.clone(), Amount::ZERO)).chain(resources.iter());
-        let amounts = amounts.filter(|(resource, _)| resource.flavor() == flavor);
+            named.chain(resources.iter().filter(|(it, _)| is_here(it)).take(MOST_RESOURCES));
         let entry = |(resource, amount): (Resource, Amount)| {
             let text = quantity::format(&resource, amount.round_up_to(Amount::MILLI));
             (names::resource_name(&resource).to_owned(), text.into())

@@ -3,6 +3,7 @@
 use muster_engine::ClockEvent;
 use muster_engine::model::{Claimant, Cut, Eviction, Ground, Span};
 
+use super::Sight;
 use crate::clock::{format_second, format_span};
 use crate::names::{MAX_RUNTIME, quoted};
 
@@ -25,6 +26,11 @@ pub fn ground_named(name: &str) -> Option<Ground> {
     GROUNDS.iter().find(|each| each.1 == name).map(|each| each.0)
 }
 
+pub fn cause_labels() -> impl Iterator<Item = &'static str> {
+    let others = ["gang-broken", "card-lost", "time-limit", "drain", "reservation", "rebalanced"];
+    GROUNDS.iter().map(|each| each.2).chain(others)
+}
+
 /// The name in records, and the metric label.
 pub fn cause_name(why: &Eviction) -> (&'static str, &'static str) {
     match *why {
@@ -38,7 +44,7 @@ pub fn cause_name(why: &Eviction) -> (&'static str, &'static str) {
     }
 }
 
-pub fn eviction_message(why: &Eviction) -> String {
+pub fn eviction_message(why: &Eviction, sight: Sight<'_>) -> String {
     match why {
         Eviction::GangBroken { gang, timeout } => {
             format!(
@@ -62,6 +68,10 @@ pub fn eviction_message(why: &Eviction) -> String {
         }
         Eviction::Displaced { ground, by: Claimant { name, is_gang, queue } } => {
             let kind = if *is_gang { "gang" } else { "pod" };
+            let claimant = match sight.sees(&name.namespace) {
+                true => format!("{kind} {}/{} of queue {queue}", name.namespace, name.name),
+                false => format!("another namespace's work in queue {queue}"),
+            };
             let (verb, because) = match ground {
                 Ground::Guarantee => (
                     "evicted",
@@ -81,10 +91,7 @@ pub fn eviction_message(why: &Eviction) -> String {
                     "which needs the room in one piece. Room is held elsewhere for this pod's replacement",
                 ),
             };
-            format!(
-                "{verb} for {kind} {}/{} of queue {queue}, {because}",
-                name.namespace, name.name
-            )
+            format!("{verb} for {claimant}, {because}")
         }
     }
 }

@@ -14,6 +14,7 @@ use muster_engine::model::{
 };
 use rustc_hash::FxBuildHasher;
 
+use super::Sight;
 use super::devices::{fault_name, fault_text, grade_text};
 use super::figures::figures_text;
 use super::flaws::{flaw_text, queue_flaw_text};
@@ -44,12 +45,18 @@ pub struct Wording {
 }
 
 impl Wording {
-    pub fn new(Explanation { reason, figures }: &Explanation) -> Self {
-        let figures = figures_text(reason, figures).map(|text| format!("{WHEN_WRITTEN}{text}."));
+    pub fn new(Explanation { reason, figures }: &Explanation, sight: Sight<'_>) -> Self {
+        let figures =
+            figures_text(reason, figures, sight).map(|text| format!("{WHEN_WRITTEN}{text}."));
         Self {
             reason: reason_name(reason),
             message: format!("{}.{}", cause_text(reason), figures.unwrap_or_default()),
         }
+    }
+
+    /// Without figures.
+    pub fn of(reason: &Reason) -> Self {
+        Self::new(&reason.clone().into(), Sight::NONE)
     }
 
     pub fn cause(&self) -> Cause {
@@ -172,12 +179,13 @@ fn cause_text(reason: &Reason) -> String {
         ),
         Reason::NoNodeSuits { rules, obstacle } => obstacle_text(rules, obstacle),
         Reason::NoNodeLargeEnough { demand, short } => format!(
-            "no node is large enough for a pod that asks for {}: {}. It can never start on these nodes; ask for less, or add a larger node",
+            "no node is large enough for a pod that asks for {}{}. It can never start on these nodes; ask for less, or add a larger node",
             demand_text(demand),
             match short {
-                Some(Shortfall::Resource(resource)) => format!("no suitable node has that much {}", resource_name(resource)),
-                Some(Shortfall::CardMemory) => format!("no suitable node's label {} shows a card that large", names::CARD_MEMORY),
-                None => "no one suitable node has all of that".to_owned(),
+                Some(Shortfall::Resource(resource)) if demand_text(demand) == amount_text(resource, demand.requests.get(resource)) => String::new(),
+                Some(Shortfall::Resource(resource)) => format!(": no suitable node has that much {}", resource_name(resource)),
+                Some(Shortfall::CardMemory) => format!(": no suitable node's label {} shows a card that large", names::CARD_MEMORY),
+                None => ": no one suitable node has all of that".to_owned(),
             }
         ),
         Reason::GangTooLarge { pods: count, demand } => format!(
@@ -296,6 +304,8 @@ fn overrun_text(overrun: &Overrun) -> String {
         )
     }
 }
+
+pub const HOLDER_FAULTS: [&str; 5] = ["refused", "timed-out", "lost", "card-changed", "card-taken"];
 
 /// A metric label, and a sentence.
 pub fn holder_fault(fault: &HolderFault) -> (&'static str, &str) {

@@ -313,6 +313,7 @@ impl Scheduler {
         }
         let (admissions, mut to) = self.admissions();
         admissions.catch_up(&mut to, now);
+        self.grouping.catch_up(&mut self.engine);
     }
 
     /// At most `room` requests with their ids, the most urgent first. Call after [`Scheduler::decide`].

@@ -5,7 +5,7 @@ use muster_engine::{GangEvent, Notice};
 
 use super::{Level, Scheduler};
 use crate::read::is_stand_in;
-use crate::report::{Regarding, cause_name, eviction_message, holder_fault};
+use crate::report::{Regarding, Sight, cause_name, eviction_message, holder_fault};
 
 impl Scheduler {
     pub(super) fn hear_notices(&mut self, now: Time) {
@@ -65,7 +65,7 @@ impl Scheduler {
                 Notice::Evicting { pod, why } => {
                     let (suspensions, mut to) = self.suspensions();
                     suspensions.hear_eviction(&pod.uid, &why, &mut to, now);
-                    let message = eviction_message(&why);
+
                     // The other causes have one Event for the whole workload.
                     let reason = match *why {
                         Eviction::CardLost { .. } => Some("CardLost"),
@@ -79,7 +79,7 @@ impl Scheduler {
                         self.reporter.rationed_event(
                             Regarding::pod(pod.clone()),
                             reason,
-                            message.clone(),
+                            eviction_message(&why, Sight::of(&pod.namespace)),
                             now,
                         );
                     }
@@ -90,7 +90,7 @@ impl Scheduler {
                         [
                             ("namespace", pod.namespace.into()),
                             ("pod", pod.name.into()),
-                            ("why", message),
+                            ("why", eviction_message(&why, Sight::All)),
                         ],
                     );
                 }

@@ -12,15 +12,11 @@ use crate::dialect::{EXCLUSIVE, KAI_SHARE};
 use crate::grouping::least_pods;
 use crate::names;
 use crate::pool::Pool;
-use crate::read::{StandIn, only, trimmed};
+use crate::read::{StandIn, check_stand_ins, only, trimmed};
 
 const VERSION: u32 = 1;
 /// An object's annotations may have 256 KiB together.
 const LARGEST: usize = 96 << 10;
-/// Without the admission policy, anyone who can edit the job can edit its memo.
-const MOST_PODS: u64 = 20_000;
-/// Of all stand-ins together, written out.
-const MOST_BYTES: u64 = 32 << 20;
 const MOST_PARTS: usize = 2048;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -172,15 +168,15 @@ impl Memo {
             .filter(Self::is_sound)
     }
 
+    /// Without the admission policy, anyone who can edit the job can edit its memo.
     fn is_sound(&self) -> bool {
         let members = || self.parts.iter().filter_map(|part| part.members);
-        let sizes: Vec<_> = self.pods.iter().map(|pod| pod.to_string().len() as u64).collect();
+        let sizes: Vec<_> = self.pods.iter().map(|pod| pod.to_string().len()).collect();
         self.version == VERSION
             && self.parts.len() <= MOST_PARTS
             && members().all(|(_, sample)| sample < self.pods.len())
-            && (1..=MOST_PODS).contains(&members().map(|(pods, _)| u64::from(pods)).sum())
-            && members().map(|(pods, sample)| u64::from(pods) * sizes[sample]).sum::<u64>()
-                <= MOST_BYTES
+            && members().any(|(pods, _)| pods > 0)
+            && check_stand_ins(members().map(|(pods, sample)| (pods, sizes[sample]))).is_ok()
     }
 
     pub fn since(&self) -> Time {

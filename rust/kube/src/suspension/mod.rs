@@ -25,7 +25,7 @@ use self::pause::Pause;
 use crate::grouping::{Grouping, Job, State};
 use crate::names;
 use crate::read::{Audience, standing_in};
-use crate::report::{Cause, Regarding};
+use crate::report::{Cause, Regarding, Sight};
 use crate::write::{MERGE_PATCH, Request};
 
 /// How long room is kept for a job that has been resumed, after the last of its pods came.
@@ -214,7 +214,7 @@ impl Suspensions {
         }
         let explanation = to.engine.gang_status(&wait.gang).and_then(|status| status.explanation);
         let (Some(explanation), Some(job)) = (explanation, to.grouping.job(uid)) else { return };
-        let wording = to.reporter.word(&explanation);
+        let wording = to.reporter.word(&explanation, Sight::of(job.namespace));
         let told = std::mem::replace(&mut wait.told, Told::This(wording.cause()));
         if ["InvalidRequest", "WaitingForMembers"].contains(&wording.reason) {
             // The fault may be only the copies'. If not, its own pods will tell.

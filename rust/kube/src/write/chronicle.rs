@@ -10,12 +10,13 @@ use serde_json::{Value, json};
 use crate::clock::format_second;
 use crate::names;
 use crate::pool::Pool;
-use crate::report::{cause_name, eviction_message};
+use crate::report::{Sight, cause_name, eviction_message};
 
-/// `pods` is not empty. The name follows from the content, so that a repeat makes no second record.
+/// `pods` is not empty, and of one namespace. The name follows from the content, so that a repeat makes no second record.
 pub fn record(pods: &[Evicted], why: &Eviction, pool: &Pool, now: Time) -> Value {
+    let sight = Sight::of(&pods[0].pod.namespace);
     let (uids, message) =
-        (pods.iter().map(|each| &each.pod.uid).collect::<Vec<_>>(), eviction_message(why));
+        (pods.iter().map(|each| &each.pod.uid).collect::<Vec<_>>(), eviction_message(why, sight));
     let name = format!(
         "{}.{:08x}",
         names::stem(&pods[0].pod.name),
@@ -39,8 +40,12 @@ pub fn record(pods: &[Evicted], why: &Eviction, pool: &Pool, now: Time) -> Value
         "pods": pods.iter().map(entry).collect::<Value>(),
     });
     if let Eviction::Displaced { by, .. } = why {
-        spec["claimant"] =
-            json!({"namespace": by.name.namespace, "name": by.name.name, "queue": by.queue});
+        spec["claimant"] = match sight.sees(&by.name.namespace) {
+            true => {
+                json!({"namespace": by.name.namespace, "name": by.name.name, "queue": by.queue})
+            }
+            false => json!({"queue": by.queue}),
+        };
     }
     json!({"apiVersion": names::API_VERSION, "kind": "EvictionRecord", "metadata": pool.metadata(&name), "spec": spec})
 }

@@ -18,7 +18,7 @@ use crate::clock::{format_second, format_time};
 use crate::names;
 use crate::pool::Pool;
 use crate::read::{StoredRecord, StoredUsage, record_name};
-use crate::report::eviction_message;
+use crate::report::{Sight, eviction_message};
 use crate::settings::{Holders, Shares};
 
 pub const JSON: &str = "application/json";
@@ -126,21 +126,7 @@ pub fn request(
             Request::new("eviction-record", "POST", path)
                 .with(JSON, &chronicle::record(pods, why, pool, now))
         }
-        Write::MarkDisrupted { pod, why } => {
-            let is_preempted = matches!(**why, Eviction::Displaced { .. });
-            let condition = json!({
-                "type": "DisruptionTarget",
-                "status": "True",
-                "reason": if is_preempted { "PreemptionByScheduler" } else { "TerminationByScheduler" },
-                "message": eviction_message(why),
-                "lastTransitionTime": format_second(now),
-            });
-            // A UID cannot be changed, so naming it keeps the patch off a namesake.
-            let patch =
-                json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});
-            Request::new("mark-disrupted", "PATCH", pod_path(pod, "/status"))
-                .with(STRATEGIC_PATCH, &patch)
-        }
+        Write::MarkDisrupted { pod, why } => disruption(pod, why, now),
         Write::Delete { pod, grace } => deletion(pod, *grace),
         Write::ReserveVolume { volume, version, claim, uid, was_free } => {
             let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name, "uid": uid});
@@ -198,6 +184,20 @@ pub fn request(
             )
         }
     }
+}
+
+fn disruption(pod: &PodRef, why: &Eviction, now: Time) -> Request {
+    let (message, time) = (eviction_message(why, Sight::of(&pod.namespace)), format_second(now));
+    let condition = |kind: &str, reason: &str| json!({"type": kind, "status": "True", "reason": reason, "message": message, "lastTransitionTime": time});
+    let is_preempted = matches!(why, Eviction::Displaced { .. });
+    let reason = if is_preempted { "PreemptionByScheduler" } else { "TerminationByScheduler" };
+    let mut conditions = vec![condition("DisruptionTarget", reason)];
+    if let Eviction::TimeLimit { .. } = why {
+        conditions.push(condition(names::TIME_LIMIT_EXCEEDED, "TimeLimitExceeded"));
+    }
+    // A UID cannot be changed, so naming it keeps the patch off a namesake.
+    let patch = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": conditions}});
+    Request::new("mark-disrupted", "PATCH", pod_path(pod, "/status")).with(STRATEGIC_PATCH, &patch)
 }
 
 /// `grace` is given if the pod is to have less than its own.

@@ -100,11 +100,9 @@ pub fn outcome(write: &Write, status: u16, body: &[u8]) -> Outcome {
         {
             Outcome::Absent
         }
-        // The next try is made from the newer version, if it is still needed.
-        (
-            409,
-            Write::ReserveVolume { .. } | Write::SelectNode { .. } | Write::DeviceClaim { .. },
-        ) if says(&["the object has been modified"]) => Outcome::Unknown,
+        // A conflict of versions is to be tried again: a claim's from its newer version, and a new pod's because its
+        // ResourceQuota was counting another at that moment.
+        (409, _) if says(&["the object has been modified"]) => Outcome::Unknown,
         // These say nothing about the object, so they are tried again as they are.
         (401 | 408 | 429, _) => Outcome::Unknown,
         (400..500, _) => Outcome::Refused(message.into()),
@@ -159,6 +157,15 @@ mod tests {
         for status in [0, 401, 404, 429, 500, 502, 503, 504] {
             assert_eq!(bind_outcome(status, "etcdserver: request timed out"), Outcome::Unknown);
         }
+    }
+
+    #[test]
+    fn a_conflict_on_the_namespaces_quota_does_not_fail_a_holder() {
+        let holder = Write::CreateHolder { name: "h".into(), node: "n1".into() };
+        let message =
+            "Operation cannot be fulfilled on resourcequotas \"q\": the object has been modified";
+        let body = json!({"reason": "Conflict", "message": message}).to_string();
+        assert_eq!(outcome(&holder, 409, body.as_bytes()), Outcome::Unknown);
     }
 
     #[test]

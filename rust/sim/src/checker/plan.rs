@@ -16,6 +16,7 @@ use crate::objects::{Pod, items, text};
 pub struct Plan {
     /// The claimant's namespace and name.
     made_for: (String, String),
+    queue: String,
     stored_at: i64,
     /// One of the claimant's pods, unless all had gone.
     pub claimant: Option<PodState>,
@@ -49,6 +50,7 @@ impl Checker {
                     text(&record["metadata"]["namespace"]).to_owned(),
                     text(name).to_owned(),
                 ),
+                queue: text(&spec["claim"]["queue"]).to_owned(),
                 stored_at: cluster.now,
                 claimant: cluster.pods.values().find(|pod| is_about(record, pod)).cloned(),
                 holds: items(&spec["claim"]["holds"]).map(held).collect(),
@@ -61,14 +63,21 @@ impl Checker {
     /// Adds the victims of an EvictionRecord to their claimant's plan, and judges that.
     pub(super) fn judge_plan(&mut self, cluster: &Cluster, spec: &Value) {
         let claimant = &spec["claimant"];
-        let is_its = |plan: &Plan| {
-            claimant["namespace"] == plan.made_for.0 && claimant["name"] == plan.made_for.1
+        let is_listed = |pod: &&PodState| items(&spec["pods"]).any(|it| it["uid"] == pod.uid);
+        let home = cluster.pods.values().find(is_listed).map(|pod| &pod.spec.namespace);
+        let is_its = |plan: &Plan| match claimant["name"].as_str() {
+            Some(name) => {
+                claimant["namespace"] == plan.made_for.0
+                    && name == plan.made_for.1
+                    && home.is_none_or(|home| *home == plan.made_for.0)
+            }
+            // One of another namespace must not be named.
+            None => claimant["queue"] == plan.queue && home != Some(&plan.made_for.0),
         };
         let index = self.plans.iter().rposition(is_its);
         let index = index.unwrap_or_else(|| panic!("no hold is stored for {claimant}"));
         let is_new = |pod: &&PodState| {
-            items(&spec["pods"]).any(|listed| listed["uid"] == pod.uid)
-                && !self.plans.iter().any(|plan| is_its(plan) && plan.takes(pod))
+            is_listed(pod) && !self.plans.iter().any(|plan| is_its(plan) && plan.takes(pod))
         };
         let victims =
             cluster.pods.values().filter(|pod| pod.deleted_at.is_none() && !pod.has_ended());

@@ -5,6 +5,7 @@ mod admission;
 mod answers;
 mod colocation;
 mod dialects;
+mod hostile;
 mod kueue;
 mod migration;
 mod owners;

@@ -22,7 +22,9 @@ pub struct Stage {
     pub served: BTreeMap<String, Value>,
     /// How long each request takes, in milliseconds.
     pub latency: i64,
-    settings: Value,
+    /// The next requests get these, the last first, and do nothing.
+    pub wrong_answers: Vec<(u16, Value)>,
+    pub settings: Value,
     /// Each of these has a Muster after a restart. The ordinary one has no name.
     pub pools: Vec<&'static str>,
     schedulers: Vec<Scheduler>,
@@ -117,7 +119,7 @@ fn patched(object: &Value, operations: Value) -> Option<Value> {
     let (mut object, changes) =
         (tests.iter().all(holds).then(|| object.clone())?, Value::from(changes));
     json_patch::patch(&mut object, &serde_json::from_value::<json_patch::Patch>(changes).unwrap())
-        .unwrap();
+        .ok()?;
     Some(object)
 }
 
@@ -144,6 +146,7 @@ impl Stage {
             unlistable: None,
             served: BTreeMap::new(),
             latency: 0,
+            wrong_answers: Vec::new(),
             settings: with(defaults, settings),
             pools: vec![""],
             schedulers: Vec::new(),
@@ -257,6 +260,10 @@ impl Stage {
         self.run(2);
     }
 
+    pub fn everything(&self) -> impl Iterator<Item = &Value> {
+        self.objects.values()
+    }
+
     pub fn all(&self, kind: &str) -> Vec<&Value> {
         self.objects.iter().filter(|(key, _)| key.0 == kind).map(|(_, it)| it).collect()
     }
@@ -335,7 +342,8 @@ impl Stage {
             }
             for (sender, (id, request)) in requests {
                 self.now += self.latency;
-                let (status, body) = self.answer(&request);
+                let (status, body) =
+                    self.wrong_answers.pop().unwrap_or_else(|| self.answer(&request));
                 self.schedulers[sender].settle(self.now, id, status, body.to_string().as_bytes());
                 self.requests.push(request);
             }
@@ -343,7 +351,7 @@ impl Stage {
         panic!("it never goes quiet; last: {:?}", self.requests.last().map(|it| &it.path));
     }
 
-    fn kind(&self, object: &Value) -> Option<Kind> {
+    pub fn kind(&self, object: &Value) -> Option<Kind> {
         let path = collection(object);
         self.schedulers[0].sources().find(|source| source.path == path).map(|source| source.kind)
     }
@@ -377,8 +385,10 @@ impl Stage {
         let path = request.path.split('?').next().unwrap();
         let (path, is_status) = path.strip_suffix("/status").map_or((path, false), |it| (it, true));
         let path = path.trim_end_matches("/binding").replace("/namespaces/team", "");
-        let is_it =
-            |it: &&Value| format!("{}/{}", collection(it), text(&it["metadata"]["name"])) == path;
+        let is_it = |it: &&Value| {
+            let name = text(&it["metadata"]["name"]);
+            path.ends_with(name) && format!("{}/{name}", collection(it)) == path
+        };
         let absent = (404, json!({"reason": "NotFound", "message": "not found"}));
         let (verb, object) = match (
             request.purpose,
@@ -405,7 +415,9 @@ impl Stage {
             (.., Some(it)) if is_status && it["kind"] == "PodGroup" && path.contains("volcano") => {
                 return absent;
             }
-            ("find-owner" | "dry-run-bind", _, Some(object)) => return (200, object),
+            ("find-owner" | "dry-run-bind" | "verify-bind", _, Some(object)) => {
+                return (200, object);
+            }
             (_, "DELETE", Some(object)) => ("DELETED", object),
             ("bind", _, Some(pod)) => {
                 let meta = json!({"annotations": body["metadata"]["annotations"]});

@@ -301,7 +301,7 @@ fn a_claimant_whose_holder_is_always_refused_stops_evicting() {
 }
 
 #[test]
-fn a_record_in_the_victims_namespace_tells_who_took_their_place_and_why() {
+fn a_record_in_the_victims_namespace_tells_which_queue_took_their_place_and_why() {
     let mut sim = cluster([node("n", 2)]).queues([queue("a"), queue("b").guarantee(2.0)]);
     sim.play(
         [
@@ -319,7 +319,7 @@ fn a_record_in_the_victims_namespace_tells_who_took_their_place_and_why() {
     );
     let spec = &records[1]["spec"];
     assert_eq!((&spec["cause"], &spec["count"]), (&json!("Guarantee"), &json!(1)));
-    assert_eq!(spec["claimant"], json!({"namespace": "team", "name": "claimant", "queue": "b"}));
+    assert_eq!(spec["claimant"], json!({"queue": "b"}));
     assert_eq!(
         spec["pods"],
         json!([{"name": "x", "uid": uid, "node": "n", "queue": "a", "gang": "g", "owner": "StatefulSet/trainer"}])

@@ -77,10 +77,11 @@ pub fn cluster_queue(meta: &Meta, fields: &mut Fields) -> Meaning {
     };
     let order = fields.choice("queueingStrategy", &["BestEffortFIFO", "StrictFIFO"]);
     let selector: Option<Value> = fields.take("namespaceSelector");
-    let is_sound = |it: &Value| Selector::deserialize(it).is_ok_and(|it| it.requirements().is_ok());
-    if selector.as_ref().is_some_and(|it| !is_sound(it)) {
-        fields.refuse("namespaceSelector", "is no label selector");
-    }
+    let problem = selector.as_ref().and_then(|it| match Selector::deserialize(it) {
+        Ok(selector) => selector.requirements().err(),
+        Err(_) => Some("is no label selector".into()),
+    });
+    problem.iter().for_each(|problem| fields.refuse("namespaceSelector", problem));
     let modes = ["NoAdmissionFairSharing", "UsageBasedAdmissionFairSharing"];
     let takes_turns = fields.choice("admissionScope.admissionMode", &modes) == Some(modes[1]);
     if takes_turns {
@@ -100,7 +101,7 @@ pub fn cluster_queue(meta: &Meta, fields: &mut Fields) -> Meaning {
         "state": state,
         "order": order.filter(|&order| order == "StrictFIFO"),
         "shareBetween": takes_turns.then_some("Namespaces"),
-        "namespaceSelector": selector.as_ref().filter(|it| is_sound(it)),
+        "namespaceSelector": selector.as_ref().filter(|_| problem.is_none()),
         "preemption": preemption(fields),
         "admissionChecks": checks(fields),
         "weight": weight(fields),

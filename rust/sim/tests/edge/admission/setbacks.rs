@@ -254,3 +254,18 @@ fn a_drained_queue_suspends_its_jobs() {
     stage.assert_told("j", &["QueueClosed"]);
     assert_eq!(stage.usage("q"), "0");
 }
+
+#[test]
+fn the_pods_that_come_for_a_job_that_has_just_lost_its_room_are_not_bound() {
+    let mut stage = Stage::new(&[4], json!({}));
+    stage.add([priority_class("high", 10), native(job("low", "default", 2, 2))]);
+    let low = stage.get("Job", "low").clone();
+    stage.lagging = Some("Job");
+    stage.add([with(pod("urgent", 2), json!({"spec": {"priority": 10}}))]);
+    assert_eq!(stage.states(["low"]), ["Evicting"]);
+    stage.add([node("n1", 4, json!({}))]);
+    stage.add(
+        ["low-0", "low-1"].map(|name| owned(made(&low["spec"]["template"], name, None), &low)),
+    );
+    assert_eq!(stage.bound("low-"), 0);
+}

@@ -186,21 +186,6 @@ fn an_admitted_job_that_muster_places_runs_like_any_other() {
 }
 
 #[test]
-fn a_job_that_is_suspended_for_another_namespace_is_not_told_for_what() {
-    let mut stage = Stage::new(&[4], json!({}));
-    stage.add([limited("q", 4), guaranteed("sure", 4), queued_job("a", "q", 1, 4)]);
-    stage.start("a", &["n0"]);
-    stage.add([elsewhere(in_queue(pod("hush", 4), "sure"))]);
-    let question = json!({"ask": "explain", "name": "a"});
-    assert!(stage.answers(&question)[0].to_string().contains("secret/hush"));
-    let own = json!(stage.answers(&with(question, json!({"visible": ["team"]})))).to_string();
-    assert!(
-        own.contains("another namespace's work in queue sure") && !own.contains("hush"),
-        "{own}"
-    );
-}
-
-#[test]
 fn evicted_work_is_told_who_took_its_place() {
     let mut stage = Stage::new(&[3], json!({}));
     stage.add([guaranteed("serving", 3), pod("bare", 1)]);
@@ -209,12 +194,27 @@ fn evicted_work_is_told_who_took_its_place() {
     stage.run(15);
     let by = json!({"cause": "Guarantee", "by": {"namespace": "team", "name": "server", "queue": "serving"}});
     let (job, gone) = (stage.explain("job/j"), stage.explain("pod/bare"));
-    assert_has(&job, json!({"state": "Waiting", "waitingPods": 2}));
+    let created = &stage.get("Job", "j")["metadata"]["creationTimestamp"];
+    assert_has(&job, json!({"state": "Waiting", "waitingPods": 2, "created": created}));
     assert_has(
         &gone,
         json!({"state": "Finished", "reason": "Evicted", "message": "for pod team/server"}),
     );
     [job, gone].iter().for_each(|answer| assert_has(&answer["evictions"][0], by.clone()));
+}
+
+#[test]
+fn a_selector_that_matches_nothing_is_told_what_nodes_have() {
+    let mut stage = Stage::new(&[], json!({}));
+    stage.add(["a", "b"].map(|rack| node(rack, 1, json!({"example.com/rack": rack}))));
+    let selecting =
+        |name, selector| with(pod(name, 1), json!({"spec": {"nodeSelector": selector}}));
+    stage.add([
+        selecting("key", json!({"example.com/rakc": "a"})),
+        selecting("value", json!({"example.com/rack": "c"})),
+    ]);
+    assert_has(&stage.explain("key"), json!({"message": r#"did you mean "example.com/rack"?"#}));
+    assert_has(&stage.explain("value"), json!({"message": r#"nodes have "a", "b"."#}));
 }
 
 #[test]
@@ -241,9 +241,9 @@ fn no_answer_names_work_that_the_asker_may_not_see() {
     let strict = queue("strict", json!({"order": "StrictFIFO"}));
     let running =
         |pod| with(elsewhere(in_queue(pod, "serving")), json!({"spec": {"nodeName": "n0"}}));
-    let record = json!({"cause": "Guarantee", "message": "evicted for pod secret/hush-a of queue serving, which is within its guarantee", "pods": [{"name": "victim"}], "claimant": {"namespace": "secret", "name": "hush-a", "queue": "serving"}});
+
     stage.add([strict, guaranteed("serving", 2), running(pod("hush-a", 2)), pod("mine", 1)]);
-    stage.add([object("muster.sh/v1alpha1", "EvictionRecord", "r", record)]);
+
     let first = labelled(
         elsewhere(in_queue(pod("hush-b", 4), "strict")),
         json!({"muster.sh/user": "hush"}),
@@ -253,7 +253,6 @@ fn no_answer_names_work_that_the_asker_may_not_see() {
         json!({"ask": "overview"}),
         json!({"ask": "jobs"}),
         json!({"ask": "explain", "name": "behind"}),
-        json!({"ask": "explain", "name": "victim"}),
         json!({"ask": "explain", "name": "strict"}),
         json!({"ask": "explain", "name": "hsh-b"}),
         json!({"ask": "what-if", "drain": ["n0"]}),

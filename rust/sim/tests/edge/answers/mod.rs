@@ -4,6 +4,7 @@ mod explain;
 mod foresight;
 mod lists;
 mod meter;
+mod privacy;
 mod what_if;
 
 use serde_json::{Value, json};
