@@ -4,7 +4,7 @@
 //! taken up again.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::admission::{Application, Booking, ORIGIN};
 use crate::colocation::publication;
@@ -14,7 +14,8 @@ use crate::owners::{self, OwnerKind};
 use crate::pool::Pool;
 use crate::read::{BadInput, Loose, Meta};
 use crate::settings::Settings;
-use crate::write::{MERGE_PATCH, Request};
+use crate::suspension::switch_request;
+use crate::write::Request;
 
 /// How an object stands in the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,11 +79,8 @@ impl Leaving {
             let application = Application::of_job(job, &facts, &self.0, false)?;
             return application.parting(meta.label(ORIGIN).is_some());
         }
-        let mut patch = kind.suspend.as_ref()?.patch(false.into());
-        patch["metadata"] = json!({"uid": meta.uid, "annotations": {names::SUSPENDED: null}});
-        let (version, plural) = (&kind.api_version, &kind.plural);
-        let path = format!("/apis/{version}/namespaces/{}/{plural}/{}", meta.namespace, meta.name);
-        let next = vec![Request::new("resume", "PATCH", path).with(MERGE_PATCH, &patch)];
+        let job = meta.regarding(&kind.api_version, &kind.kind).object;
+        let next = vec![switch_request(kind, &job, None)?];
         Some(Parting { fate: if facts.is_suspended { Fate::Freed } else { Fate::Running }, next })
     }
 

@@ -133,6 +133,11 @@ pub fn quoted(text: &str) -> String {
     format!("{:?}", shortened(text, 100))
 }
 
+/// Someone else's sentence, such as a server's answer, for use within one of Muster's.
+pub fn one_line(text: &str, chars: usize) -> String {
+    shortened(text, chars).replace(char::is_control, " ")
+}
+
 pub fn shortened(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}...", &text[..end]),

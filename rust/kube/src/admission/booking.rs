@@ -8,7 +8,7 @@ use serde_json::Value;
 use smol_str::format_smolstr;
 
 use crate::clock::timestamp;
-use crate::names::{self, quoted, shortened};
+use crate::names::{self, one_line, quoted};
 use crate::pool::Pool;
 use crate::read::{MOST_STAND_INS, Meta};
 use crate::settings::Provisioning;
@@ -195,7 +195,7 @@ impl Verdict {
         let told = |what: &str| match why.trim() {
             "" => format!("check {} {what}", quoted(check)),
             why => {
-                let why = shortened(why, 500).replace(char::is_control, " ");
+                let why = one_line(why, 500);
                 format!("check {} {what}: {}", quoted(check), why.trim_end_matches('.'))
             }
         };

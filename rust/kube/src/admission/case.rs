@@ -13,8 +13,8 @@ use super::offer::Placement;
 use super::party::Party;
 use super::post::Post;
 use super::readiness::Readiness;
-use super::reasons::Telling;
-use super::room::{self, Outlook, Room};
+use super::reasons::Pace;
+use super::room::{self, Keeping, Room};
 use crate::grouping::Wishes;
 use crate::owners::Blueprint;
 use crate::read::Audience;
@@ -52,7 +52,7 @@ pub struct Case {
     pub supplied: usize,
     pub alarm: Option<Time>,
     pub post: Post,
-    pub telling: Telling,
+    pub pace: Pace,
 }
 
 impl Case {
@@ -74,7 +74,7 @@ impl Case {
             supplied: 0,
             alarm: None,
             post: Post::default(),
-            telling: Telling::default(),
+            pace: Pace::default(),
         }
     }
 
@@ -176,15 +176,15 @@ impl Case {
         }
         if let Some(party) = party.as_ref().filter(|_| grant.is_some() || asks.is_some()) {
             let room = self.room.get_or_insert_with(|| Room::new(&application, party));
-            let outlook = match phase {
-                _ if self.setback.is_some() => Outlook::Ousted,
-                Phase::Evicting => Outlook::Ousted,
-                Phase::Admitted if !job.is_linked => Outlook::Unlinked,
-                _ => Outlook::Open,
+            let keeping = match phase {
+                _ if self.setback.is_some() => Keeping::Ousted,
+                Phase::Evicting => Keeping::Ousted,
+                Phase::Admitted if !job.is_linked => Keeping::Unlinked,
+                _ => Keeping::Open,
             };
             match grant {
                 Some(grant) => {
-                    room.seat((party, grant), guests, (&job.progress, outlook), to.engine)
+                    room.seat((party, grant), guests, (&job.progress, keeping), to.engine)
                 }
                 None => room.wait(party, asks.unwrap_or_default(), to.engine),
             }
@@ -237,7 +237,7 @@ impl Case {
             }
         }
         (self.basis, self.party, self.unproven) = (basis, party.map(Arc::new), None);
-        self.telling.hasten();
+        self.pace.hasten();
     }
 
     /// Its grant, less the room that it has given back by shrinking.

@@ -48,7 +48,7 @@ pub enum Step {
     Wait(Option<Time>),
 }
 
-pub struct Standing<'a> {
+pub struct Situation<'a> {
     pub application: &'a Application,
     pub house: &'a House,
     pub offer: Option<&'a Grant>,
@@ -66,7 +66,7 @@ pub struct Standing<'a> {
     pub now: Time,
 }
 
-impl Standing<'_> {
+impl Situation<'_> {
     pub fn step(&self) -> Step {
         let application = self.application;
         match (&application.form, application.booking.phase) {

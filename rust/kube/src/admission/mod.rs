@@ -11,10 +11,10 @@ mod batches;
 mod booking;
 mod case;
 mod course;
-mod crowd;
 mod desk;
 mod door;
 mod errands;
+mod headcount;
 mod house;
 mod offer;
 mod outline;
@@ -40,11 +40,11 @@ pub use self::application::{Application, is_our_gate};
 use self::batches::Batches;
 pub use self::booking::{Booking, Link, PAUSED};
 use self::case::Case;
-use self::crowd::Crowds;
 use self::desk::Guests;
 pub use self::desk::{Desk, Guest};
 pub use self::door::{Door, ORIGIN};
 pub use self::errands::Handling;
+use self::headcount::Headcounts;
 pub use self::house::House;
 pub use self::outline::slot;
 pub use self::party::UNCOUNTED_CLAIMS;
@@ -71,7 +71,7 @@ pub struct Admissions {
     cases: FxHashMap<Name, Case>,
     by_gang: BTreeMap<WorkloadName, Name>,
     batches: Batches,
-    crowds: Crowds,
+    headcounts: Headcounts,
     alarms: BTreeSet<(Time, Name)>,
     /// Those that may have something to write.
     due: VecDeque<Name>,
@@ -121,8 +121,13 @@ impl Admissions {
         let waiting = |case: &Case| case.room.as_ref().map_or(0, Room::waiting_pods);
         let gang = |case: &Case| case.room.as_ref().map(|room| room.gang.clone());
         let (waited, was_in) = (waiting(case), gang(case));
-        case.follow((&self.house, self.epoch), self.crowds.space(&application, waited), to, now);
-        self.crowds.update(&application, [waited, waiting(case)], case.kept_out, to.desk);
+        case.follow(
+            (&self.house, self.epoch),
+            self.headcounts.space(&application, waited),
+            to,
+            now,
+        );
+        self.headcounts.update(&application, [waited, waiting(case)], case.kept_out, to.desk);
         if was_in != gang(case) {
             was_in.map(|gang| self.by_gang.remove(&gang));
             self.by_gang.extend(gang(case).map(|gang| (gang, uid.clone())));
@@ -135,7 +140,7 @@ impl Admissions {
         let (case, mut none) = (self.cases.remove(uid), Guests::new());
         if let Some(case) = case.as_ref().filter(|case| case.application.job().is_some()) {
             let waited = case.room.as_ref().map_or(0, Room::waiting_pods);
-            self.crowds.update(&case.application, [waited, 0], None, to.desk);
+            self.headcounts.update(&case.application, [waited, 0], None, to.desk);
             if case.holds_pods {
                 to.grouping.set_paused(uid, false);
             }

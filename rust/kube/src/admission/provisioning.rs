@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use smol_str::format_smolstr;
 
 use super::booking::{Grant, Verdict};
-use crate::names::shortened;
+use crate::names::one_line;
 use crate::report::Regarding;
 use crate::write::{Request, apply};
 
@@ -30,8 +30,8 @@ impl Answer {
         let told = |kind: &str, what: &str| {
             let mut conditions = status["conditions"].as_array()?.iter();
             let found = conditions.find(|it| it["type"] == kind && it["status"] == "True")?;
-            let why = shortened(found["message"].as_str().unwrap_or_default().trim(), 500);
-            Some(match why.replace(char::is_control, " ").trim_end_matches('.') {
+            let why = one_line(found["message"].as_str().unwrap_or_default().trim(), 500);
+            Some(match why.trim_end_matches('.') {
                 "" => format!("its ProvisioningRequest {what}"),
                 why => format!("its ProvisioningRequest {what}: {why}"),
             })

@@ -9,7 +9,7 @@ use muster_engine::model::{Name, Span, Time};
 
 use super::case::Case;
 use super::course::EXPIRED;
-use super::crowd::MOST_WAITING;
+use super::headcount::MOST_WAITING;
 use crate::read::Audience;
 use crate::report::{Cause, Ration, Sight, Wording};
 
@@ -26,14 +26,15 @@ const FAULTS: [&str; 6] = [
     EXPIRED,
 ];
 
+/// How soon a job is told again.
 #[derive(Default)]
-pub struct Telling {
+pub struct Pace {
     is_listed: bool,
     told: u32,
     not_before: Time,
 }
 
-impl Telling {
+impl Pace {
     /// For a job that has changed.
     pub fn hasten(&mut self) {
         (self.told, self.not_before) = (0, Time::default());
@@ -57,12 +58,10 @@ impl Reasons {
     pub fn look_at(&mut self, case: &mut Case, now: Time) {
         if case.is_in_line()
             && case.application.job().is_some()
-            && !std::mem::replace(&mut case.telling.is_listed, true)
+            && !std::mem::replace(&mut case.pace.is_listed, true)
         {
-            self.looks.insert((
-                case.telling.not_before.max(now + SETTLE),
-                case.application.uid().clone(),
-            ));
+            self.looks
+                .insert((case.pace.not_before.max(now + SETTLE), case.application.uid().clone()));
         }
     }
 
@@ -87,12 +86,12 @@ impl Reasons {
         to: &mut Audience<'_>,
         now: Time,
     ) -> Option<(Wording, bool)> {
-        case.telling.is_listed = false;
+        case.pace.is_listed = false;
         let shown = case.application.reason().map(|(name, message)| Cause::new(name, message));
         let wording = reason(case, to).filter(|it| Some(it.cause()) != shown)?;
         let is_fault = FAULTS.contains(&wording.reason);
         if !is_fault && !has_ration {
-            case.telling.is_listed = true;
+            case.pace.is_listed = true;
             self.rationed.push(case.application.uid().clone());
             return None;
         } else if !is_fault {

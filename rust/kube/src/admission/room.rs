@@ -68,7 +68,7 @@ struct Seating {
 
 /// How much longer a role's stand-ins are wanted.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outlook {
+pub enum Keeping {
     Open,
     /// Its pods will not say whose they are, so Muster's own could never take their seats.
     Unlinked,
@@ -171,7 +171,7 @@ impl Room {
         &mut self,
         (party, grant): (&Arc<Party>, &Grant),
         guests: &mut Guests,
-        (progress, outlook): (&Progress, Outlook),
+        (progress, keeping): (&Progress, Keeping),
         engine: &mut Engine,
     ) {
         let mut is_fresh =
@@ -207,17 +207,17 @@ impl Room {
         }
         for role in 0..grant.roles.len() {
             let cast = party.find(&grant.roles[role].name);
-            let left = cast.map_or(0, |cast| match outlook {
-                Outlook::Unlinked if cast.is_native => 0,
+            let left = cast.map_or(0, |cast| match keeping {
+                Keeping::Unlinked if cast.is_native => 0,
                 _ => cast.left(progress, succeeded(guests, role)),
             });
-            self.fill(&mut seating, (role, cast), (left, outlook, is_fresh), engine);
+            self.fill(&mut seating, (role, cast), (left, keeping, is_fresh), engine);
         }
 
         // It is evicted whole, and is never short of members.
         let members =
             seating.seats.iter().filter(|it| matches!(it.taker, Taker::StandIn | Taker::Guest));
-        let minimum = if outlook == Outlook::Ousted { 1 } else { members.count().max(1) as u32 };
+        let minimum = if keeping == Keeping::Ousted { 1 } else { members.count().max(1) as u32 };
         if std::mem::replace(&mut seating.minimum, minimum) != minimum {
             let gang =
                 GroupSpec { min_member: Some(minimum), is_entry: true, ..GroupSpec::default() };
@@ -287,7 +287,7 @@ impl Room {
         &self,
         seating: &mut Seating,
         (role, cast): (usize, Option<&Cast>),
-        (left, outlook, is_fresh): (u32, Outlook, bool),
+        (left, keeping, is_fresh): (u32, Keeping, bool),
         engine: &mut Engine,
     ) {
         let with = |taker| {
@@ -301,7 +301,7 @@ impl Room {
         let free: Vec<_> = with(Taker::StandIn).chain(with(Taker::Vacant)).collect();
         for (place, number) in free.into_iter().enumerate() {
             let is_there = seating.seats[number].taker == Taker::StandIn;
-            let may_stay = place < wanted && (is_there || is_fresh || outlook != Outlook::Ousted);
+            let may_stay = place < wanted && (is_there || is_fresh || keeping != Keeping::Ousted);
             match cast.filter(|_| may_stay) {
                 Some(_) if is_there && !is_fresh => {}
                 Some(cast) => self.keep(seating, cast, number, engine),

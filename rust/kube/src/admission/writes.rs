@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::application::{Application, Form};
 use super::booking::{Grant, Phase, Verdict};
 use super::case::Case;
-use super::course::{self, Setback, Standing, Step};
+use super::course::{self, Setback, Situation, Step};
 use super::desk::Desk;
 use super::outline::{Change, place};
 use super::post::{Act, Letter, is_stale, patch_outcome};
@@ -86,13 +86,13 @@ impl Admissions {
     ) -> Result<(Request, Letter), Option<Time>> {
         let (application, desk) = (&*case.application, &*to.desk);
         let (verdict, patience, lacks_nodes) = self.verdict(application, desk, now);
-        let mut standing = self.standing(case, now);
-        standing.verdict = verdict;
+        let mut situation = self.situation(case, now);
+        situation.verdict = verdict;
         // The pods of a group go by what was decided for all of them.
         let grant = application.booking.grant.iter().filter(|grant| grant.fellows == 0);
         let mut queues = grant.flat_map(|grant| to.engine.lineage(&grant.queue));
-        standing.is_closed = queues.any(|queue| queue.state != QueueState::Open);
-        let (request, act) = match standing.step() {
+        situation.is_closed = queues.any(|queue| queue.state != QueueState::Open);
+        let (request, act) = match situation.step() {
             Step::Book(change) => {
                 return Ok((
                     patch(application, &change, false),
@@ -125,8 +125,8 @@ impl Admissions {
         Ok((request, letter(application, act)))
     }
 
-    fn standing<'a>(&'a self, case: &'a Case, now: Time) -> Standing<'a> {
-        Standing {
+    fn situation<'a>(&'a self, case: &'a Case, now: Time) -> Situation<'a> {
+        Situation {
             application: &case.application,
             house: &self.house,
             // The engine itself sends a pod's.
@@ -239,10 +239,10 @@ impl Admissions {
                 self.reasons.look_at(case, now);
                 continue;
             }
-            case.telling.note_told(now);
+            case.pace.note_told(now);
             let application = Arc::clone(&case.application);
             let reason = Some(format!("{}: {}", wording.reason, wording.message));
-            let change = Change { reason, ..self.standing(&self.cases[&uid], now).unchanged() };
+            let change = Change { reason, ..self.situation(&self.cases[&uid], now).unchanged() };
             let request = Request { purpose: "job-reason", ..patch(&application, &change, false) };
             let news = is_fault.then_some((wording.reason, wording.message));
             return Some((request, Letter { news, ..letter(&application, Act::Tell) }));

@@ -10,7 +10,7 @@ use muster_engine::model::{Name, Segments, Topology};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Seat {
     pub gang: Name,
-    pub source: Source,
+    pub source: Describer,
     pub role: Option<Name>,
     /// Set if the replicas of its role are subgroups.
     pub replica: Option<Name>,
@@ -26,7 +26,7 @@ pub struct Seat {
 
 /// What describes a gang.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Source {
+pub enum Describer {
     /// The group of this name, if there is one.
     Group(Name),
     /// Those of these names, as one.

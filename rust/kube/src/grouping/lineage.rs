@@ -4,7 +4,7 @@ use itertools::Itertools;
 use muster_engine::model::{GroupSpec, Name, Owner, Time};
 use rustc_hash::FxHashMap;
 
-use super::census::{Counts, Seat, Source, State};
+use super::census::{Counts, Describer, Seat, State};
 use super::layout::FIRST;
 use super::tree::leaf_name;
 use super::wishes::Wishes;
@@ -93,7 +93,7 @@ impl Grouping {
         let is_alone =
             || self.pods_below(job.uid).iter().all(|&(uid, it)| uid == pod || it != State::Bound);
         let is_whole = match filed.seat.as_deref() {
-            Some(seat) => matches!(seat.source, Source::Owner(_)),
+            Some(seat) => matches!(seat.source, Describer::Owner(_)),
             None => lineage.links.first()?.facts?.layout.is_single && is_alone(),
         };
         is_whole.then_some(job)
@@ -155,7 +155,7 @@ impl Grouping {
         let Some(filed) = self.pods.get(pod) else { return (None, false) };
         let Some(seat) = &filed.seat else { return (None, false) };
         let is_direct =
-            filed.maker.as_ref().is_some_and(|it| seat.source == Source::Owner(it.uid.clone()));
+            filed.maker.as_ref().is_some_and(|it| seat.source == Describer::Owner(it.uid.clone()));
         (seat.role.clone(), seat.role.is_some() && !is_direct)
     }
 

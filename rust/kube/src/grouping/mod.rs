@@ -29,7 +29,7 @@ use muster_engine::model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::census::{Census, Seat, Source};
+use self::census::{Census, Describer, Seat};
 pub use self::census::{Counts, State};
 pub use self::inquiries::Inquiries;
 pub use self::kueue::{Kueue, inlet_name, is_inlet};
@@ -410,7 +410,7 @@ impl Grouping {
         let running: Counts = gang.census.seats().map(|(_, pods)| *pods).sum();
         let as_it_runs = GroupSpec { min_member: Some(running.bound), ..GroupSpec::default() };
         let spec = spec.or(seat
-            .filter(|it| it.source == Source::Unknown && running.bound > 0)
+            .filter(|it| it.source == Describer::Unknown && running.bound > 0)
             .map(|_| as_it_runs));
         if let Some(Description { object, notes, .. }) =
             self.description(key).filter(|_| gang.spec.is_none())
@@ -447,8 +447,7 @@ impl Grouping {
     fn touch_group(&mut self, key: &Key) {
         let replicas = format!("{}/", key.name);
         let is_in = |gang: &&Gang| {
-            let has =
-                |seat: &Seat| matches!(&seat.source, Source::Union(all) if all.contains(&key.name));
+            let has = |seat: &Seat| matches!(&seat.source, Describer::Union(all) if all.contains(&key.name));
             gang.census.seats().any(|(seat, _)| has(seat))
         };
         let unions = self.gangs_from(&key.namespace, seating::UNION).filter(is_in);

@@ -10,7 +10,7 @@ use muster_engine::model::{
 };
 use smol_str::format_smolstr;
 
-use super::census::{Seat, Source, State};
+use super::census::{Describer, Seat, State};
 use super::inquiries::Finding;
 use super::layout::{Layout, MOST_SUBGROUPS, Role};
 use super::lineage::{Lineage, Link, MOST_OWNERS};
@@ -89,7 +89,7 @@ fn merged<'a>(own: &Wishes, links: impl IntoIterator<Item = &'a Link<'a>>) -> Wi
     })
 }
 
-fn seat(gang: Name, source: Source) -> Seat {
+fn seat(gang: Name, source: Describer) -> Seat {
     let (role, replica, topology, minimum, total, segments) = Default::default();
     Seat { gang, source, role, replica, topology, minimum, total, segments, is_loose: false }
 }
@@ -130,7 +130,7 @@ impl Grouping {
             (None, Some((row, gang))) => {
                 let mut seat = Seat {
                     total: draft.keys.min_member.take(),
-                    ..seat(gang, Source::Framework(row))
+                    ..seat(gang, Describer::Framework(row))
                 };
                 draft.take_role(&mut seat, frameworks::layout(row));
                 Some(seat)
@@ -139,7 +139,7 @@ impl Grouping {
         };
         // The engine forgets a pod that has ended unless it is in a gang, and this one's may yet be known.
         if seat.is_none() && filed.was_late {
-            seat = unknown.map(|owner| self::seat(gang_of(owner), Source::Unknown));
+            seat = unknown.map(|owner| self::seat(gang_of(owner), Describer::Unknown));
         }
 
         // A running gang must not be taken for so many lone pods, of which any could be evicted.
@@ -152,10 +152,10 @@ impl Grouping {
         };
         let is_named = seat
             .as_ref()
-            .is_some_and(|it| matches!(it.source, Source::Group(_) | Source::Union(_)));
+            .is_some_and(|it| matches!(it.source, Describer::Group(_) | Describer::Union(_)));
         if let Some(owner) = unknown.filter(|owner| !is_named && is_hidden(owner)) {
             (seat, draft.keys) = (
-                Some(self::seat(gang_of(owner), Source::Unknown)),
+                Some(self::seat(gang_of(owner), Describer::Unknown)),
                 Keys { protected: draft.keys.protected, ..Keys::default() },
             );
         }
@@ -208,18 +208,18 @@ impl Grouping {
     }
 
     /// `None` for a gang that is left to its pods' terms, or to Muster's own PodGroup.
-    pub(super) fn layout(&self, namespace: &Name, source: &Source) -> Option<Cow<'_, Layout>> {
+    pub(super) fn layout(&self, namespace: &Name, source: &Describer) -> Option<Cow<'_, Layout>> {
         let described = |name: &Name| {
             let key = Key { namespace: namespace.clone(), name: name.clone() };
             self.description(&key).map(|it| &it.layout)
         };
         match source {
-            Source::Group(name) => described(name).map(Cow::Borrowed),
-            Source::Owner(uid) => Some(Cow::Borrowed(&*self.owners.get(uid)?.facts.layout)),
-            Source::Framework(row) => Some(Cow::Borrowed(frameworks::layout(*row))),
-            Source::Request => Some(Cow::Owned(Layout::default())),
-            Source::Unknown => None,
-            Source::Union(names) => {
+            Describer::Group(name) => described(name).map(Cow::Borrowed),
+            Describer::Owner(uid) => Some(Cow::Borrowed(&*self.owners.get(uid)?.facts.layout)),
+            Describer::Framework(row) => Some(Cow::Borrowed(frameworks::layout(*row))),
+            Describer::Request => Some(Cow::Owned(Layout::default())),
+            Describer::Unknown => None,
+            Describer::Union(names) => {
                 let role = |name: &Name| Role {
                     name: name.clone(),
                     minimum: described(name).and_then(|layout| layout.total).unwrap_or(1),
@@ -242,11 +242,11 @@ impl Grouping {
         if peers.len() > 1 && draft.wishes.own.group.is_none() {
             let gang = format_smolstr!("{UNION}{}", peers.iter().join("+"));
             let minimum = draft.keys.min_member.take().filter(|_| described.is_none());
-            let source = Source::Union(peers.clone());
+            let source = Describer::Union(peers.clone());
             draft.keys.subgroup = Some(group.clone());
             return Seat { role: Some(group), minimum, ..seat(gang, source) };
         }
-        let mut seat = seat(replica_of(&group, &draft.wishes), Source::Group(group));
+        let mut seat = seat(replica_of(&group, &draft.wishes), Describer::Group(group));
         match described {
             Some(layout) => {
                 (seat.is_loose, draft.keys.min_member) = (layout.is_single, None);
@@ -295,13 +295,13 @@ impl Grouping {
             };
             draft.keys.subgroup = None;
             let total = draft.keys.min_member.take();
-            return is_asked.then(|| Seat { total, ..seat(gang_of(owner), Source::Request) });
+            return is_asked.then(|| Seat { total, ..seat(gang_of(owner), Describer::Request) });
         };
         if facts.layout.is_single {
             return None;
         }
 
-        let mut seat = seat(gang, Source::Owner(lineage.links[index].reference.uid.clone()));
+        let mut seat = seat(gang, Describer::Owner(lineage.links[index].reference.uid.clone()));
         let (own, (below, above)) = (&draft.filed.own.wishes, lineage.links.split_at(index));
         // The workers of a LeaderWorkerSet have two StatefulSets between, with copies of its keys.
         if !facts.layout.is_flat() && self.kinds[facts.row].gang_label.is_none() {

@@ -14,9 +14,9 @@ use smol_str::format_smolstr;
 
 use super::expression::RawSelector;
 use super::meta::{Key, Meta};
-use super::rules::taint_effect;
+
 use super::selector::NodeSelector;
-use super::{Audience, Object, rates, unless_empty};
+use super::{Audience, Object, RawTaint, rates, unless_empty};
 use crate::{names, quantity};
 
 #[derive(Deserialize)]
@@ -102,21 +102,9 @@ struct Range {
     step: Option<Name>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawTaint {
-    key: Name,
-    value: Name,
-    effect: Name,
-}
-
-impl RawTaint {
-    /// Kubernetes says to pass over an effect that one does not know.
-    fn read(self) -> Option<Taint> {
-        let effect =
-            taint_effect(&self.effect).filter(|&effect| effect != TaintEffect::PreferNoSchedule)?;
-        Some(Taint { key: self.key, value: self.value, effect })
-    }
+/// Kubernetes says to pass over an effect that one does not know, and devices have no soft one.
+fn device_taint(taint: &RawTaint) -> Option<Taint> {
+    taint.read().filter(|it| it.effect != TaintEffect::PreferNoSchedule)
 }
 
 /// A name without a domain is in its driver's.
@@ -197,7 +185,7 @@ impl RawDevice {
             capacities: self.capacity.into_iter().map(capacity).collect(),
             is_shareable: self.allow_multiple_allocations,
             draws: counters(self.consumes_counters),
-            taints: self.taints.into_iter().filter_map(RawTaint::read).collect(),
+            taints: self.taints.iter().filter_map(device_taint).collect(),
             access: of_slice
                 .cloned()
                 .or_else(|| access(self.node_name, self.node_selector, self.all_nodes))
@@ -318,17 +306,19 @@ impl<const IS_BETA: bool> Object for Rule<IS_BETA> {
 
     fn observe(self, to: &mut Audience<'_>) {
         // Without a selector it taints nothing, and with an empty one everything.
-        let rule = self.spec.device_selector.zip(self.spec.taint.read()).map(|(targets, taint)| {
-            let Targets { device_class_name: class, driver, pool, device, selectors } = targets;
-            TaintRule {
-                class,
-                driver,
-                pool,
-                device,
-                taint,
-                selectors: selectors.into_iter().map(|each| each.read(String::new())).collect(),
-            }
-        });
+        let rule = self.spec.device_selector.zip(device_taint(&self.spec.taint)).map(
+            |(targets, taint)| {
+                let Targets { device_class_name: class, driver, pool, device, selectors } = targets;
+                TaintRule {
+                    class,
+                    driver,
+                    pool,
+                    device,
+                    taint,
+                    selectors: selectors.into_iter().map(|each| each.read(String::new())).collect(),
+                }
+            },
+        );
         to.engine.observe_devices(DeviceFact::TaintRule(Self::key(&self.metadata).name, rule));
     }
 

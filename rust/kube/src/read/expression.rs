@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use muster_engine::model::{Attribute, Device, Name, Selector};
 use serde::Deserialize;
 
-use crate::names::{quoted, shortened};
+use crate::names::{one_line, quoted};
 use crate::quantity;
 
 #[derive(Deserialize)]
@@ -34,7 +34,7 @@ impl RawSelector {
                 format!(
                     "{owner} has the selector {}, which cannot be used: {}",
                     quoted(source),
-                    shortened(cause, 200).replace(char::is_control, " ")
+                    one_line(cause, 200)
                 )
             };
             let program = program

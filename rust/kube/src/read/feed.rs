@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 
 use super::meta::{Key, Meta, Scalar};
 use super::{
-    Audience, BadInput, Kind, Object, Source, budget, cluster, custom, device_claims, devices,
-    foreign, node_usage, owner, pod, provision, record, reservation, storage, usage, volumes,
-    zones,
+    Audience, BadInput, Kind, Object, Source, budget, cluster, device_claims, devices, eviction,
+    foreign, group, node_usage, owner, pod, provision, queue, record, reservation, storage, usage,
+    volumes, zones,
 };
 use crate::dialect::Note;
 use crate::names::shortened;
@@ -60,12 +60,12 @@ macro_rules! for_kind {
             Kind::DeviceTaintRule => $feed.$method::<devices::Rule<false>>($($argument),*),
             Kind::BetaDeviceTaintRule => $feed.$method::<devices::Rule<true>>($($argument),*),
             Kind::ProvisioningRequest => $feed.$method::<provision::ProvisioningRequest>($($argument),*),
-            Kind::Queue => $feed.$method::<custom::Queue>($($argument),*),
-            Kind::PodGroup => $feed.$method::<custom::PodGroup>($($argument),*),
+            Kind::Queue => $feed.$method::<queue::Queue>($($argument),*),
+            Kind::PodGroup => $feed.$method::<group::PodGroup>($($argument),*),
             Kind::Reservation => $feed.$method::<reservation::Reservation>($($argument),*),
             Kind::NodeUsage => $feed.$method::<node_usage::NodeUsage>($($argument),*),
             Kind::GangRecord => $feed.$method::<record::GangRecord>($($argument),*),
-            Kind::EvictionRecord => $feed.$method::<custom::EvictionRecord>($($argument),*),
+            Kind::EvictionRecord => $feed.$method::<eviction::EvictionRecord>($($argument),*),
             Kind::UsageRecord => $feed.$method::<usage::UsageRecord>($($argument),*),
         }
     };

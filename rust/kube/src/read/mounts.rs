@@ -15,7 +15,7 @@ const PORTWORX: [&str; 2] = ["kubernetes.io/portworx-volume", "pxd.portworx.com"
 /// One of a pod's volumes, or the source of a PersistentVolume.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Source {
+pub struct VolumeSource {
     name: Name,
     persistent_volume_claim: Option<Box<Details>>,
     ephemeral: Option<IgnoredAny>,
@@ -51,7 +51,7 @@ pub fn driver_of(provisioner: &Name) -> Name {
     moved.map_or_else(|| provisioner.clone(), |[_, driver]| driver.into())
 }
 
-impl Source {
+impl VolumeSource {
     /// How many claims, disks and attachments it comes to.
     pub fn storage_count(&self) -> usize {
         let is_claim = self.persistent_volume_claim.is_some() || self.ephemeral.is_some();
@@ -100,7 +100,11 @@ impl Source {
 }
 
 /// `None` if no volume or device bears on where the pod may go.
-pub fn mounts(pod: &Name, volumes: &[Source], devices: Vec<DeviceUse>) -> Option<Box<Mounts>> {
+pub fn mounts(
+    pod: &Name,
+    volumes: &[VolumeSource],
+    devices: Vec<DeviceUse>,
+) -> Option<Box<Mounts>> {
     let mut mounts = Mounts { devices, ..Mounts::default() };
     for volume in volumes {
         let named = volume.persistent_volume_claim.as_ref().map(|claim| claim.id.clone());

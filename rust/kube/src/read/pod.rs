@@ -13,7 +13,7 @@ use super::device_claims::{self, MadeClaim, PodClaim};
 use super::entrant::Passage;
 use super::fit::{self, Container, ContainerStatus, Requirements, ResourceList};
 use super::meta::{Key, Meta};
-use super::mounts::{Source, mounts};
+use super::mounts::{VolumeSource, mounts};
 use super::rules::{self, Affinity, RawToleration};
 use super::ties::{Constraint, ties};
 use super::{Audience, BadInput, Object, keys, shares, size, unless_empty};
@@ -72,7 +72,7 @@ pub struct PodSpec {
     pub affinity: Affinity,
     pub tolerations: Vec<RawToleration>,
     pub topology_spread_constraints: Vec<Constraint>,
-    pub(super) volumes: Vec<Source>,
+    pub(super) volumes: Vec<VolumeSource>,
     pub(super) resource_claims: Vec<PodClaim>,
     #[serde(alias = "workloadRef")]
     scheduling_group: Option<Box<GroupReference>>,

@@ -60,7 +60,7 @@ impl Affinity {
     }
 }
 
-pub fn taint_effect(effect: &str) -> Option<TaintEffect> {
+pub(super) fn taint_effect(effect: &str) -> Option<TaintEffect> {
     match effect {
         "NoSchedule" => Some(TaintEffect::NoSchedule),
         "NoExecute" => Some(TaintEffect::NoExecute),

@@ -19,12 +19,12 @@ pub const MOST_CARDS: u32 = 1024;
 #[serde(default, rename_all = "camelCase")]
 pub struct Variable {
     name: Name,
-    value_from: Option<Box<Source>>,
+    value_from: Option<Box<ValueSource>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Source {
+struct ValueSource {
     field_ref: Field,
 }
 

@@ -8,7 +8,7 @@ use muster_engine::model::{
 use serde::Deserialize;
 
 use super::meta::{Key, Meta};
-use super::mounts::Source;
+use super::mounts::VolumeSource;
 use super::selector::{NodeSelector, Selector, is_in};
 use super::{Audience, Object, unless_empty};
 use crate::dialect::Note;
@@ -77,7 +77,7 @@ struct Spec {
     #[serde(flatten)]
     traits: Traits,
     #[serde(flatten)]
-    source: Source,
+    source: VolumeSource,
     capacity: BTreeMap<Name, Name>,
     claim_ref: Option<ClaimRef>,
     node_affinity: NodeAffinity,

@@ -8,11 +8,11 @@ use muster_engine::{Engine, QueueStatus};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Map, Value, json};
 
-use super::admission::{Applicant, Phase, admit};
 use super::kueue::{self, Workloads};
 use super::reservations;
 use super::sight::Sight;
 use super::status::{MOST_RESOURCES, Shown};
+use super::volcano::{Group, Phase, admit};
 use super::words::{WHEN_WRITTEN, Wording};
 use crate::clock::format_second;
 use crate::dialect::{DIALECTS, StatusForm, reservation_name};
@@ -82,8 +82,8 @@ impl ForeignStatuses {
         let of_form = |form| {
             self.objects.iter().filter(move |((it, _), _)| DIALECTS[*it].status == Some(form))
         };
-        let applicants = of_form(StatusForm::VolcanoGroup).filter_map(|((_, key), object)| {
-            Some(Applicant::new(
+        let groups = of_form(StatusForm::VolcanoGroup).filter_map(|((_, key), object)| {
+            Some(Group::new(
                 key,
                 object,
                 object.layout.as_ref().filter(|_| object.is_ours)?,
@@ -91,7 +91,7 @@ impl ForeignStatuses {
                 engine,
             ))
         });
-        let phases = admit(applicants.collect(), &queues, &engine.capacity());
+        let phases = admit(groups.collect(), &queues, &engine.capacity());
         let has_kueues = of_form(StatusForm::ClusterQueue)
             .chain(of_form(StatusForm::LocalQueue))
             .next()

@@ -4,7 +4,6 @@
 //! the engine is asked for the truth, and a write is made if that differs from what the cluster
 //! shows. So reports coalesce, are never stale, and cost nothing after a restart.
 
-mod admission;
 mod announce;
 mod archive;
 mod circumstances;
@@ -24,6 +23,7 @@ mod sight;
 mod status;
 mod stops;
 mod timetable;
+mod volcano;
 mod words;
 
 use std::collections::BTreeMap;

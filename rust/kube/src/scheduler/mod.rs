@@ -17,7 +17,7 @@ use crate::pool::Pool;
 use crate::read::{Audience, BadInput, Feed, Kind, Page, Source, WatchProgress};
 use crate::report::{Ignored, Report, Reporter};
 use crate::settings::{Admission, Flavors, Holders, Settings, Shares};
-use crate::suspension::Suspensions;
+use crate::suspension::{Flip, Suspensions};
 use crate::write::{self, Request, message_of};
 
 /// Reports take no more of the requests in flight than this, so that a bind finds room at once.
@@ -57,9 +57,20 @@ enum Sent {
     Letter(Letter),
     Report(Report),
     Chore(Chore),
-    /// Each with the UID of the owner that it is about.
+    /// With the UID of the owner that it is about.
     Inquiry(Name),
-    Switch(Name),
+    Flip(Flip),
+}
+
+impl Sent {
+    /// Whether it counts toward [`REPORTS_IN_FLIGHT`].
+    fn is_report(&self) -> bool {
+        match self {
+            Self::Report(_) | Self::Chore(_) | Self::Inquiry(_) => true,
+            Self::Letter(letter) => letter.is_report(),
+            Self::Errand(_) | Self::Gate(_) | Self::Flip(_) => false,
+        }
+    }
 }
 
 /// A request that has not been answered.
@@ -218,6 +229,7 @@ impl Scheduler {
     /// Takes the answer to a request. `status` is 0 if none came.
     pub fn settle(&mut self, now: i64, id: u64, status: u16, body: &[u8]) {
         let Some(InFlight { sent, purpose, path }) = self.in_flight.remove(&id) else { return };
+        self.reports_in_flight -= usize::from(sent.is_report());
         let failed = match sent {
             Sent::Errand(errand) => {
                 let outcome = write::outcome(&errand.write, status, body);
@@ -240,29 +252,25 @@ impl Scheduler {
                 failed
             }
             Sent::Letter(letter) => {
-                self.reports_in_flight -= usize::from(letter.is_report());
                 let (admissions, mut to) = self.admissions();
                 admissions.settle(letter, status, body, &mut to, Time(now))
             }
             Sent::Report(report) => {
-                self.reports_in_flight -= 1;
                 self.reporter.settle(report, status, Time(now));
                 // An object that has changed or gone meanwhile is nothing unusual.
                 !matches!(status, 200..300 | 404 | 409)
             }
             Sent::Chore(chore) => {
-                self.reports_in_flight -= 1;
                 self.colocation.settle(chore, (status, body), &mut self.engine, Time(now))
             }
             Sent::Inquiry(owner) => {
-                self.reports_in_flight -= 1;
                 self.grouping.inquiries.settle(owner, status, body, Time(now));
                 !matches!(status, 200 | 404)
             }
-            Sent::Switch(job) => {
+            Sent::Flip(flip) => {
                 let (outcome, (suspensions, mut to)) =
                     (write::plain_outcome(status, body), self.suspensions());
-                suspensions.settle(&job, purpose == "resume", outcome, &mut to, Time(now));
+                suspensions.settle(&flip, outcome, &mut to, Time(now));
                 !matches!(status, 200..300 | 404)
             }
         };
@@ -331,6 +339,7 @@ impl Scheduler {
             && let Some((request, sent)) = self.next_request(now)
         {
             self.requests_made += 1;
+            self.reports_in_flight += usize::from(sent.is_report());
             self.in_flight.insert(
                 self.requests_made,
                 InFlight { sent, purpose: request.purpose, path: request.path.clone() },
@@ -344,14 +353,13 @@ impl Scheduler {
     fn next_request(&mut self, now: Time) -> Option<(Request, Sent)> {
         let may_report = self.reports_in_flight < REPORTS_IN_FLIGHT;
         if may_report && let Some((request, owner)) = self.grouping.inquiries.next(now) {
-            self.reports_in_flight += 1;
             return Some((request, Sent::Inquiry(owner)));
         } else if may_report && let Some((request, chore)) = self.colocation.next(now) {
             chore.foretell(&mut self.engine);
-            self.reports_in_flight += 1;
+
             return Some((request, Sent::Chore(chore)));
-        } else if let Some((request, job)) = self.suspensions.next(&self.grouping, now) {
-            return Some((request, Sent::Switch(job)));
+        } else if let Some((request, flip)) = self.suspensions.next(&self.grouping, now) {
+            return Some((request, Sent::Flip(flip)));
         }
         loop {
             let (admissions, mut to) = self.admissions();
@@ -375,9 +383,7 @@ impl Scheduler {
             };
             self.engine.settle(errand, outcome, now);
         }
-        let report = may_report.then(|| self.next_report(now))??;
-        self.reports_in_flight += 1;
-        Some(report)
+        may_report.then(|| self.next_report(now))?
     }
 
     fn next_report(&mut self, now: Time) -> Option<(Request, Sent)> {

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_engine::model::{Name, PodRef, Span, Time, WorkloadName};
 use muster_engine::{Outcome, Write};
-use serde_json::{Value, json};
+use serde_json::json;
 use smol_str::format_smolstr;
 
 use self::memo::Memo;
@@ -24,6 +24,7 @@ pub use self::memo::author_of;
 use self::pause::Pause;
 use crate::grouping::{Grouping, Job, State};
 use crate::names;
+use crate::owners::OwnerKind;
 use crate::read::{Audience, standing_in};
 use crate::report::{Cause, Regarding, Sight};
 use crate::write::{MERGE_PATCH, Request};
@@ -64,6 +65,12 @@ struct Switch {
     due: Option<Time>,
 }
 
+/// A switch on its way.
+pub struct Flip {
+    job: Name,
+    is_resume: bool,
+}
+
 /// All maps are by the job's UID.
 #[derive(Default)]
 pub struct Suspensions {
@@ -83,6 +90,17 @@ fn regarding(job: &Job<'_>) -> Regarding {
         name: job.facts.name.clone(),
     };
     Regarding { api_version: job.kind.api_version.clone(), kind: job.kind.kind.clone(), object }
+}
+
+/// Suspends a job and leaves this memo on it, or without one, resumes it.
+pub fn switch_request(kind: &OwnerKind, job: &PodRef, memo: Option<&str>) -> Option<Request> {
+    let (PodRef { uid, namespace, name }, OwnerKind { api_version, plural, .. }) = (job, kind);
+    let mut patch = kind.suspend.as_ref()?.patch(memo.is_some().into());
+    // A UID cannot be changed, so naming it keeps the patch off a namesake.
+    patch["metadata"] = json!({"uid": uid, "annotations": {names::SUSPENDED: memo}});
+    let path = format!("/apis/{api_version}/namespaces/{namespace}/{plural}/{name}");
+    let purpose = if memo.is_some() { "suspend" } else { "resume" };
+    Some(Request::new(purpose, "PATCH", path).with(MERGE_PATCH, &patch))
 }
 
 impl Suspensions {
@@ -269,27 +287,20 @@ impl Suspensions {
         switches.chain(self.alarms.first().map(|&(time, _)| time)).min()
     }
 
-    pub fn next(&mut self, grouping: &Grouping, now: Time) -> Option<(Request, Name)> {
+    pub fn next(&mut self, grouping: &Grouping, now: Time) -> Option<(Request, Flip)> {
         self.switches
             .retain(|uid, _| grouping.job(uid).is_some_and(|it| it.kind.suspend.is_some()));
         let is_due = |switch: &Switch| switch.due.is_some_and(|due| due <= now);
         let (uid, switch) = self.switches.iter_mut().find(|(_, switch)| is_due(switch))?;
         let job = grouping.job(uid)?;
         switch.due = None;
-        let mut patch = job.kind.suspend.as_ref()?.patch(switch.memo.is_some().into());
-        // A UID cannot be changed, so naming it keeps the patch off a namesake.
-        patch["metadata"] = json!({"uid": uid, "annotations": {names::SUSPENDED: Value::from(switch.memo.clone())}});
-        let (version, plural) = (&job.kind.api_version, &job.kind.plural);
-        let path =
-            format!("/apis/{version}/namespaces/{}/{plural}/{}", job.namespace, job.facts.name);
-        let purpose = if switch.memo.is_some() { "suspend" } else { "resume" };
-        Some((Request::new(purpose, "PATCH", path).with(MERGE_PATCH, &patch), uid.clone()))
+        let request = switch_request(job.kind, &regarding(&job).object, switch.memo.as_deref())?;
+        Some((request, Flip { job: uid.clone(), is_resume: switch.memo.is_none() }))
     }
 
     pub fn settle(
         &mut self,
-        uid: &Name,
-        is_resume: bool,
+        &Flip { job: ref uid, is_resume }: &Flip,
         outcome: Outcome,
         to: &mut Audience<'_>,
         now: Time,

@@ -3,7 +3,7 @@
 use muster_engine::{Outcome, Write};
 use serde::Deserialize;
 
-use crate::names::shortened;
+use crate::names::one_line;
 
 /// The API server's own answers of 409 to a Binding that has become moot. A webhook may answer 409
 /// as well, and that is a refusal.
@@ -13,7 +13,7 @@ const NOT_ADMITTED: [&str; 2] = ["failed calling webhook", "denied the request"]
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Answer {
+struct Body {
     message: String,
     reason: String,
     metadata: Identity,
@@ -34,12 +34,12 @@ struct Placement {
 
 /// What the API server, or whatever stands in front of it, said about a failure.
 pub fn message_of(status: u16, body: &[u8]) -> String {
-    let message = serde_json::from_slice::<Answer>(body)
+    let message = serde_json::from_slice::<Body>(body)
         .map_or_else(|_| String::from_utf8_lossy(body).into_owned(), |answer| answer.message);
     match message.trim() {
         "" if status == 0 => "no answer".to_owned(),
         "" => format!("HTTP status {status}"),
-        message => shortened(message, 500).replace(char::is_control, " "),
+        message => one_line(message, 500),
     }
 }
 
@@ -60,7 +60,7 @@ pub fn plain_outcome(status: u16, body: &[u8]) -> Outcome {
 pub fn outcome(write: &Write, status: u16, body: &[u8]) -> Outcome {
     if (200..300).contains(&status) {
         let Write::Verify { pod } = write else { return Outcome::Accepted };
-        return match serde_json::from_slice::<Answer>(body) {
+        return match serde_json::from_slice::<Body>(body) {
             Err(_) => Outcome::Unknown,
             Ok(found) if found.metadata.uid != pod.uid => Outcome::Absent,
             Ok(found) if found.spec.node_name.is_empty() => {
@@ -83,7 +83,7 @@ pub fn outcome(write: &Write, status: u16, body: &[u8]) -> Outcome {
             Outcome::Refused(message.into())
         }
         // A 404 from something in front of the API server says nothing about the object.
-        (404, _) if !creates => match serde_json::from_slice::<Answer>(body) {
+        (404, _) if !creates => match serde_json::from_slice::<Body>(body) {
             Ok(answer) if answer.reason == "NotFound" => Outcome::Absent,
             _ => Outcome::Unknown,
         },

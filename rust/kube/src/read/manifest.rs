@@ -5,7 +5,7 @@ use muster_engine::model::Amount;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Kind, Loose, custom, pod, reservation};
+use super::{Kind, Loose, group, pod, queue, reservation};
 use crate::names::{quoted, resource, shortened};
 use crate::quantity;
 
@@ -21,8 +21,8 @@ pub fn check_fields(kind: Kind, object: &Value) -> Result<(), String> {
     let text = &object.to_string();
     match kind {
         Kind::Pod => check_types::<pod::Pod>(text),
-        Kind::Queue => check_own::<custom::Queue>(text).and_then(|()| check_queue(&object["spec"])),
-        Kind::PodGroup => check_own::<custom::PodGroup>(text),
+        Kind::Queue => check_own::<queue::Queue>(text).and_then(|()| check_queue(&object["spec"])),
+        Kind::PodGroup => check_own::<group::PodGroup>(text),
         Kind::Reservation => {
             check_own::<reservation::Reservation>(text).and_then(|()| reservation::check(text))
         }
@@ -64,7 +64,7 @@ fn check_queue(spec: &Value) -> Result<(), String> {
             ));
         }
     }
-    let flaw = spec.is_object().then(|| custom::queue_spec(spec).flaw).flatten();
+    let flaw = spec.is_object().then(|| queue::queue_spec(spec).flaw).flatten();
     flaw.map_or(Ok(()), |flaw| Err(flaw.to_string()))
 }
 

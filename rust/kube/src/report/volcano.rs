@@ -19,7 +19,7 @@ const ADMITTED: &str = "Inqueue";
 const RUNNING: &str = "Running";
 const COMPLETED: &str = "Completed";
 
-pub struct Applicant<'a> {
+pub struct Group<'a> {
     key: &'a Key,
     queue: Name,
     priority: i32,
@@ -29,7 +29,7 @@ pub struct Applicant<'a> {
     phase: &'static str,
 }
 
-impl<'a> Applicant<'a> {
+impl<'a> Group<'a> {
     pub fn new(
         key: &'a Key,
         object: &ForeignObject,
@@ -89,13 +89,13 @@ impl<'a> Books<'a> {
         std::iter::successors(queues.get(name), parent).take(queues.len())
     }
 
-    fn promise(&mut self, group: &Applicant<'_>) {
+    fn promise(&mut self, group: &Group<'_>) {
         for queue in self.lineage(&group.queue) {
             *self.promised.entry((queue.name.clone(), group.priority)).or_default() += group.asks;
         }
     }
 
-    fn refusal(&self, group: &Applicant<'_>) -> Option<String> {
+    fn refusal(&self, group: &Group<'_>) -> Option<String> {
         let Some(own) = self.queues.get(&group.queue) else {
             return Some(format!("queue {} not found.", quoted(&group.queue)));
         };
@@ -108,7 +108,7 @@ impl<'a> Books<'a> {
     /// Work of a lower priority is not in the way, since the group's pods could preempt it.
     fn shortage(
         &self,
-        group: &Applicant<'_>,
+        group: &Group<'_>,
         queue: &QueueStatus,
         resource: &Resource,
     ) -> Option<String> {
@@ -150,7 +150,7 @@ impl Phase {
 }
 
 pub fn admit(
-    mut groups: Vec<Applicant<'_>>,
+    mut groups: Vec<Group<'_>>,
     queues: &FxHashMap<Name, QueueStatus>,
     capacity: &Resources,
 ) -> FxHashMap<Key, Phase> {
@@ -163,7 +163,7 @@ pub fn admit(
         }
     }
     groups.sort_by_key(|group| (Reverse(group.priority), group.created, group.key));
-    let judge = |group: &Applicant<'_>| {
+    let judge = |group: &Group<'_>| {
         let mut phase = Phase { name: group.phase, refusal: None };
         if phase.name == PENDING {
             phase.refusal = books.refusal(group);

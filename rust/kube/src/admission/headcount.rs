@@ -13,19 +13,19 @@ use super::desk::Desk;
 pub const MOST_WAITING: usize = 200_000;
 
 #[derive(Default)]
-struct Crowd {
+struct Headcount {
     waiting: usize,
     /// The jobs that are kept out, oldest first, with how many pods each has.
     outside: BTreeMap<(Time, Name), usize>,
 }
 
 #[derive(Default)]
-pub struct Crowds(FxHashMap<Name, Crowd>);
+pub struct Headcounts(FxHashMap<Name, Headcount>);
 
-impl Crowds {
+impl Headcounts {
     /// How many stand-ins a job may have, if it has `own` now.
     pub fn space(&self, job: &Application, own: usize) -> usize {
-        let waiting = self.0.get(job.namespace()).map_or(0, |crowd| crowd.waiting);
+        let waiting = self.0.get(job.namespace()).map_or(0, |headcount| headcount.waiting);
         MOST_WAITING.saturating_sub(waiting - own)
     }
 
@@ -38,14 +38,14 @@ impl Crowds {
         desk: &mut Desk,
     ) {
         let namespace = job.namespace();
-        let (crowd, key) =
+        let (headcount, key) =
             (self.0.entry(namespace.clone()).or_default(), (job.created, job.uid().clone()));
-        crowd.waiting = crowd.waiting + after - before;
-        crowd.outside.remove(&key);
-        crowd.outside.extend(kept_out.map(|pods| (key, pods)));
-        match crowd.outside.first_key_value() {
-            Some(((_, next), pods)) if crowd.waiting + pods <= MOST_WAITING => desk.stir(next),
-            None if crowd.waiting == 0 => _ = self.0.remove(namespace),
+        headcount.waiting = headcount.waiting + after - before;
+        headcount.outside.remove(&key);
+        headcount.outside.extend(kept_out.map(|pods| (key, pods)));
+        match headcount.outside.first_key_value() {
+            Some(((_, next), pods)) if headcount.waiting + pods <= MOST_WAITING => desk.stir(next),
+            None if headcount.waiting == 0 => _ = self.0.remove(namespace),
             _ => {}
         }
     }

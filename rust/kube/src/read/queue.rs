@@ -1,11 +1,9 @@
-//! Queues, PodGroups and EvictionRecords.
+//! Muster's own Queues.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
 
 use muster_engine::model::{
-    Departure, GroupSpec, Name, Policy, Preemption, QueueSpec, QueueState, Quota, Resource,
-    Segments, Span, SubgroupSpec, Tenancy, Topology, Victims,
+    Name, Policy, Preemption, QueueSpec, QueueState, Quota, Resource, Span, Tenancy, Victims,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,7 +13,7 @@ use super::{Audience, Object, Selector, unless_empty};
 use crate::clock::parse_span;
 use crate::names::{self, quoted};
 use crate::quantity;
-use crate::report::{PastClaimant, PastEviction, PastVictim, REBALANCED, Shown};
+use crate::report::Shown;
 
 type RawQuota = BTreeMap<Name, Scalar>;
 
@@ -208,155 +206,5 @@ impl Object for Queue {
         observe_queue(&key.name, None, to);
         to.reporter.saw_queue(&key.name, None);
         to.note_queue_elsewhere(key, None);
-    }
-}
-
-#[derive(Deserialize)]
-pub struct PodGroup {
-    metadata: Meta,
-    #[serde(default)]
-    spec: RawGroup,
-    #[serde(default)]
-    status: Value,
-}
-
-/// A PodGroup's spec, or one of its subgroups.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RawGroup {
-    name: Name,
-    parent: Name,
-    queue: Name,
-    priority_class_name: Name,
-    preemptible: Option<bool>,
-    min_member: Option<u32>,
-    min_sub_groups: Option<u32>,
-    topology: RawTopology,
-    segments: Option<RawSegments>,
-    sub_groups: Vec<RawGroup>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawTopology {
-    required: Name,
-    preferred: Name,
-}
-
-#[derive(Deserialize)]
-struct RawSegments {
-    size: NonZeroU32,
-    #[serde(default)]
-    topology: RawTopology,
-}
-
-impl RawTopology {
-    fn read(&self) -> Topology {
-        Topology {
-            required: unless_empty(self.required.trim().into()),
-            preferred: unless_empty(self.preferred.trim().into()),
-        }
-    }
-}
-
-impl RawSegments {
-    fn read(&self) -> Segments {
-        Segments { size: self.size.get(), topology: self.topology.read() }
-    }
-}
-
-impl Object for PodGroup {
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
-
-    fn observe(self, to: &mut Audience<'_>) {
-        let (key, meta, raw) = (Self::key(&self.metadata), self.metadata, self.spec);
-        let given = |name: &Name| unless_empty(name.clone());
-        let subgroups = raw.sub_groups.iter().map(|each| SubgroupSpec {
-            name: each.name.clone(),
-            parent: given(&each.parent),
-            min_member: each.min_member,
-            min_subgroups: each.min_sub_groups,
-            topology: each.topology.read(),
-            segments: each.segments.as_ref().map(RawSegments::read),
-            is_due: false,
-        });
-        let spec = GroupSpec {
-            queue: given(&raw.queue).or_else(|| meta.label(names::QUEUE).cloned()),
-            priority_class: given(&raw.priority_class_name),
-            protected: raw.preemptible.map(|preemptible| !preemptible),
-            min_member: raw.min_member,
-            min_subgroups: raw.min_sub_groups,
-            subgroups: subgroups.collect(),
-            topology: raw.topology.read(),
-            segments: raw.segments.as_ref().map(RawSegments::read),
-            is_entry: false,
-        };
-        to.grouping.observe_pod_group(&key, Some(spec), to.engine);
-        to.reporter.saw_group(
-            &key,
-            Some(Shown { uid: meta.uid, generation: meta.generation, status: self.status }),
-        );
-    }
-
-    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
-        to.grouping.observe_pod_group(key, None, to.engine);
-        to.reporter.saw_group(key, None);
-    }
-}
-
-#[derive(Deserialize)]
-pub struct EvictionRecord {
-    metadata: Meta,
-    #[serde(default)]
-    spec: RawEviction,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawEviction {
-    cause: Name,
-    message: Name,
-    claimant: Option<PastClaimant>,
-    pods: Vec<RawVictim>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawVictim {
-    uid: Name,
-    name: Name,
-    node: Name,
-    queue: Name,
-    gang: Name,
-    owner: Name,
-}
-
-impl Object for EvictionRecord {
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
-
-    fn observe(self, to: &mut Audience<'_>) {
-        let made = to.other_pool(&self.metadata).is_none().then(|| self.metadata.created());
-        let RawEviction { cause, message, claimant, pods } = self.spec;
-        let victim = |RawVictim { name, queue, gang, owner, .. }: &RawVictim| {
-            let [name, queue, gang, owner] = [name, queue, gang, owner].map(Name::clone);
-            PastVictim { name, queue, gang, owner }
-        };
-        let (is_move, victims) = (cause == REBALANCED, pods.iter().map(victim).collect());
-        let record = made.map(|time| PastEviction { time, cause, message, claimant, victims });
-        to.reporter.archive.saw(&Self::key(&self.metadata), record);
-        let Some(time) = made.filter(|_| is_move) else { return };
-        for RawVictim { uid, node, owner, .. } in pods {
-            let (kind, name) = owner.split_once('/').unwrap_or_default();
-            let (namespace, owner) = (self.metadata.namespace.clone(), [kind.into(), name.into()]);
-            to.engine.observe_departure(&uid, Departure { time, node, namespace, owner });
-        }
-    }
-
-    fn forget(key: &Key, _: bool, to: &mut Audience<'_>) {
-        to.reporter.archive.saw(key, None);
     }
 }
