@@ -11,9 +11,9 @@ import pytest
 
 from muster import _native
 from muster.config import Settings
+from muster.objects.manifests import node, pod
 from muster.sandbox import device_manifests as build
 from muster.sandbox.api import ApiError
-from muster.sandbox.manifests import node, pod
 from muster.sandbox.polling import wait_for
 
 AT_ONCE = 300

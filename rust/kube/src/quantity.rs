@@ -187,7 +187,8 @@ mod tests {
         let mut random = ChaCha8Rng::seed_from_u64(0);
         for _ in 0..20_000 {
             let [whole, fraction] = [1, 0].map(|least| {
-                let length = random.random_range(least..*[3, 12, 45].choose(&mut random).unwrap());
+                let most = *[3, 12, 45].choose(&mut random).unwrap();
+                let length = random.random_range(least..most);
                 (0..length)
                     .map(|_| *b"0000123456789".choose(&mut random).unwrap() as char)
                     .collect::<String>()

@@ -10,8 +10,9 @@ use muster_engine::model::{Name, Span, Time};
 use super::case::Case;
 use super::course::EXPIRED;
 use super::headcount::MOST_WAITING;
+use crate::names::shortened;
 use crate::read::Audience;
-use crate::report::{Cause, Ration, Sight, Wording};
+use crate::report::{Cause, LONGEST_PART, Ration, Sight, Wording};
 
 /// Work that is admitted within this time is given no reason.
 const SETTLE: Span = Span::seconds(1);
@@ -121,7 +122,7 @@ pub fn exclusion(case: &Case) -> Option<Wording> {
             format!("the API server refused to let it start: {answer}. Remove what refuses it; Muster keeps trying"),
         ),
         (_, None, _) => ("WaitingForTemplate", "its controller has not made the object that describes its pods. That controller's Events or log tell why".to_owned()),
-        (_, Some(party), _) if party.flaw.is_some() => ("InvalidRequest", party.flaw.as_ref()?.to_string()),
+        (_, Some(party), _) if party.flaw.is_some() => ("InvalidRequest", shortened(party.flaw.as_ref()?, LONGEST_PART)),
         _ if case.kept_out.is_some() => (
             "WaitingInLine",
             format!("the jobs that wait in its namespace have {MOST_WAITING} pods between them, and no more are considered. It has its turn when some have started"),

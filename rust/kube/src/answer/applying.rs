@@ -6,7 +6,7 @@ use itertools::Itertools;
 use muster_engine::model::{Name, Time, closest};
 use serde_json::{Value, json};
 
-use super::subject::{GANG, POD, Title};
+use super::subject::{GANG, Title};
 use super::{Asker, Refusal};
 use crate::admission::{Door, slot};
 use crate::clock::format_second;
@@ -244,7 +244,7 @@ impl Applying<'_> {
         };
         let gang = engine.gang_name(id).map(|it| &it.name);
         let title = self.scheduler.pod_title(name, gang);
-        debug_assert!(title.kind != POD || title == own);
+
         self.new.extend(
             gang.map(|it| Title::new(&own.namespace, &GANG, it)).into_iter().chain([title]),
         );

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Asker;
 use super::jobs::{CLOSED_NODES, Row, State};
-use super::subject::{POD, Subject};
+use super::subject::Subject;
 use crate::clock::{format_second, format_span};
 use crate::report::Outlook;
 use crate::scheduler::Scheduler;
@@ -42,8 +42,8 @@ impl Scheduler {
             jobs.iter().enumerate().filter(|(_, (_, row))| is_foreseeable(row))
         {
             let pods = subject.workloads.iter().flat_map(|&id| self.engine.members(id));
-            let pods = pods
-                .filter(|pod| subject.title.kind != POD || subject.uid.as_ref() == Some(&pod.uid));
+            let only = self.lone_pod(subject);
+            let pods = pods.filter(|pod| only.is_none_or(|uid| *uid == pod.uid));
             let pods = pods.filter(|pod| self.engine.node_of(&pod.uid).is_none());
             awaited.extend(pods.map(|pod| (pod.uid.clone(), index)));
         }

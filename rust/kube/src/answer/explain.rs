@@ -89,7 +89,7 @@ impl Scheduler {
             _ => {}
         }
 
-        let only = subject.uid.as_ref().filter(|_| subject.title.kind == POD);
+        let only = self.lone_pod(subject);
         let own = only.and_then(|uid| self.engine.node_of(uid));
         let all = subject.workloads.iter().flat_map(|&id| self.engine.nodes_of(id));
         let nodes = own.map_or_else(

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::labels::NodeLabels;
-use super::subject::{POD, Subject, Title};
+use super::subject::{Subject, Title};
 use super::{Asker, Refusal, number};
 use crate::clock::format_second;
 use crate::names;
@@ -141,7 +141,7 @@ impl Scheduler {
     }
 
     pub(super) fn row(&mut self, subject: &Subject, shared: &mut Shared, asker: &Asker) -> Row {
-        let only = subject.uid.as_deref().filter(|_| subject.title.kind == POD);
+        let only = self.lone_pod(subject).map(Name::as_str);
         let surveys =
             subject.workloads.iter().map(|&id| self.engine.survey(id, only)).collect_vec();
         let count = |of: fn(&WorkloadSurvey) -> u32| surveys.iter().map(of).sum::<u32>();

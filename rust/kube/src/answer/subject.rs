@@ -131,6 +131,12 @@ impl Scheduler {
         all.map(|it| if only_waiting { self.completed(it) } else { it }).collect()
     }
 
+    /// The UID of a subject that is one pod. A pod that owns others, as Spark's driver does, stands for them too.
+    pub(super) fn lone_pod<'a>(&self, subject: &'a Subject) -> Option<&'a Name> {
+        let uid = subject.uid.as_ref().filter(|_| subject.title.kind == POD)?;
+        subject.workloads.iter().all(|&id| self.engine.workload_of(uid) == Some(id)).then_some(uid)
+    }
+
     /// With all the workloads that it has now.
     pub(super) fn completed(&self, Subject { title, uid, mut workloads }: Subject) -> Subject {
         let gang = |name: &Name| {

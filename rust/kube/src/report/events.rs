@@ -6,6 +6,7 @@ use muster_engine::model::{Name, PodRef, Time};
 use serde_json::json;
 
 use super::Ration;
+use super::words::LONGEST_PART;
 use crate::clock::format_second;
 use crate::names;
 use crate::write::{JSON, Request};
@@ -80,7 +81,7 @@ impl Events {
             "involvedObject": {"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
             "type": if is_warning { "Warning" } else { "Normal" },
             "reason": reason,
-            "message": message,
+            "message": names::shortened(&message, 2 * LONGEST_PART),
             "count": 1,
             "firstTimestamp": format_second(time),
             "lastTimestamp": format_second(time),

@@ -51,8 +51,8 @@ pub use self::stops::{
 };
 use self::timetable::{Subject, Timetable};
 pub use self::words::{
-    BIND_REFUSED, Cause, HOLDER_FAULTS, REASON_NAMES, WHEN_WRITTEN, Wording, holder_fault, pods,
-    reason_name, suggest,
+    BIND_REFUSED, Cause, HOLDER_FAULTS, LONGEST_PART, REASON_NAMES, WHEN_WRITTEN, Wording,
+    holder_fault, pods, reason_name, suggest,
 };
 use crate::clock::format_second;
 use crate::grouping::Grouping;

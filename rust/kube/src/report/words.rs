@@ -25,6 +25,8 @@ use crate::names::{self, quoted, resource_name, shortened};
 use crate::quantity::plain;
 
 pub const WHEN_WRITTEN: &str = " When written: ";
+/// Of a message, in characters. The names in it may come from annotations, of any length.
+pub const LONGEST_PART: usize = 2000;
 pub const BIND_REFUSED: &str = "BindRefused";
 
 /// A digest of a reason and of the part of its message that does not move.
@@ -46,11 +48,12 @@ pub struct Wording {
 
 impl Wording {
     pub fn new(Explanation { reason, figures }: &Explanation, sight: Sight<'_>) -> Self {
-        let figures =
-            figures_text(reason, figures, sight).map(|text| format!("{WHEN_WRITTEN}{text}."));
+        let cut = |text: String| shortened(&text, LONGEST_PART);
+        let figures = figures_text(reason, figures, sight)
+            .map(|text| format!("{WHEN_WRITTEN}{}.", cut(text)));
         Self {
             reason: reason_name(reason),
-            message: format!("{}.{}", cause_text(reason), figures.unwrap_or_default()),
+            message: format!("{}.{}", cut(cause_text(reason)), figures.unwrap_or_default()),
         }
     }
 
@@ -244,7 +247,7 @@ fn cause_text(reason: &Reason) -> String {
         ),
         Reason::Load => "the nodes that have room for it are too busy: their measured use, with its own estimate, is above the setting load.thresholds. It starts when their load falls, or when nodes are added".to_owned(),
         Reason::Reserved { reservation } => format!(
-            "the room that it would fit is kept by reservation {reservation}. A reservation is for its users alone, except that before its start work may use the room if its time limit ends first or it can be evicted. It starts when other room is free, or the reservation ends"
+            "the room that it would fit is kept by reservation {reservation}. A reservation is for its users alone, except that before its start work may use the room if its time limit ends first, or it can be evicted then and (for maintenance) has no time limit. It starts when other room is free, or the reservation ends"
         ),
         Reason::TooIntricate { pods: count, provisos } => format!(
             "the gang needs {} of different sizes or rules at once, and the search for a way to fit them{} ended without finding one. {WAIT}",

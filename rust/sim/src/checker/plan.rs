@@ -153,6 +153,9 @@ impl Checker {
     /// Pods that show no reason to wait may have been placed already, and so count as running.
     fn judge_guarantees(&self, cluster: &Cluster, plan: &Plan, victim: &PodState, cause: &str) {
         let Some(claimant) = plan.claimant.as_ref().filter(|_| are_plain(cluster)) else { return };
+        if side(cluster, &victim.spec, &claimant.spec).is_empty() {
+            return;
+        }
         let departed =
             self.departed_since(plan.stored_at - self.patience()).map(|departure| &departure.pod);
         let is_placed = |pod: &PodState| {

@@ -218,6 +218,16 @@ fn a_selector_that_matches_nothing_is_told_what_nodes_have() {
 }
 
 #[test]
+fn a_pod_that_owns_another_is_listed_for_both() {
+    let (mut stage, driver) = (Stage::new(&[1], json!({})), pod("driver", 2));
+    stage.add([driver.clone(), owned(pod("made", 3), &driver)]);
+    assert_has(
+        &stage.ask(json!({"ask": "jobs"}))["jobs"][0],
+        json!({"name": "driver", "waitingPods": 2}),
+    );
+}
+
+#[test]
 fn a_queue_tells_what_keeps_its_first_job() {
     let mut stage = Stage::new(&[8], json!({}));
     stage.add([limited("q", 2), queue("orphan", json!({"parent": "nobody"}))]);

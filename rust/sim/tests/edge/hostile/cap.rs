@@ -45,7 +45,11 @@ pub fn capped_seeds(usual: u64, test: impl Fn(u64)) {
     let (start, end) = range.split_once("..").expect("MUSTER_SEEDS is a range such as 0..100");
     let (mut next, end): (u64, u64) = (start.parse().unwrap(), end.parse().unwrap());
     if is_capped() {
-        return (next..end).inspect(|seed| eprintln!("\nseed {seed}")).for_each(test);
+        for seed in next..end {
+            eprintln!("\nseed {seed}");
+            test(seed);
+        }
+        return;
     }
     let mut failed = Vec::new();
     while next < end {

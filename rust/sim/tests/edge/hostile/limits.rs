@@ -212,6 +212,9 @@ fn a_long_name_gets_no_suggestion_and_stays_short_in_the_message() {
             object("scheduling.run.ai/v2alpha2", "PodGroup", "g", json!({"subGroups": subgroups}));
         show(&mut stage, [group, labelled(pod("p", 1), json!({"pod-group-name": "g"}))]);
         stage.assert_waits("p", &["InvalidRequest", "aaa...\" not found. Correct"]);
+        let keys = json!({"gang.scheduling.koordinator.sh/name": "0", "gang.scheduling.koordinator.sh/groups": json!([format!("team/a/{name:.60000}")]).to_string()});
+        show(&mut stage, [annotated(pod("peer", 1), keys)]);
+        assert!((2000..2200).contains(&stage.why("peer").len()), "{:.300}", stage.why("peer"));
         assert_unharmed(&mut stage);
     });
 }
