@@ -22,6 +22,14 @@ pub fn parse(text: &str) -> Option<Amount> {
         return None;
     }
     let (twos, tens) = scale(suffix)?;
+    // With fewer digits, the product fits the mantissa below.
+    if twos > 0 && whole.len() + fraction.len() > 18 {
+        return parse(&format!(
+            "{}e-{}",
+            doubled(&[whole, fraction].concat(), twos),
+            fraction.len()
+        ));
+    }
 
     // The value is mantissa * 10^exponent billionths. Digits past the 38th only round it up.
     let (mut mantissa, mut exponent, mut inexact) =
@@ -35,9 +43,7 @@ pub fn parse(text: &str) -> Option<Amount> {
         }
     }
     mantissa += u128::from(inexact);
-    while mantissa.checked_mul(1 << twos).is_none() {
-        (mantissa, exponent) = (mantissa.div_ceil(10), exponent + 1);
-    }
+
     mantissa <<= twos;
 
     let power = 10u128.saturating_pow(exponent.unsigned_abs().min(99) as u32);
@@ -46,6 +52,17 @@ pub fn parse(text: &str) -> Option<Amount> {
     } else {
         mantissa.saturating_mul(power)
     }))
+}
+
+/// A whole number of any length, doubled so many times.
+fn doubled(digits: &str, times: u32) -> String {
+    let (mut carry, mut last) = (0u128, Vec::new());
+    for digit in digits.bytes().rev() {
+        carry += u128::from(digit - b'0') << times;
+        last.push(char::from(b'0' + (carry % 10) as u8));
+        carry /= 10;
+    }
+    format!("{carry}{}", last.iter().rev().collect::<String>())
 }
 
 /// A suffix as a power of two and a power of ten.
