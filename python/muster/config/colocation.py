@@ -31,7 +31,8 @@ class Overcommit(Section):
     """A prediction starts from the services' peak over this long. Must be above zero."""
 
     cpu_horizon: Duration = "30m"
-    """How far ahead the services' daily rise in CPU is allowed for."""
+    """How far ahead the services' daily rise in CPU is allowed for. Make it as long as most batch
+    pods run."""
 
     memory_horizon: Duration = "6h"
     """The same, for memory, which can be taken back only by evicting."""

@@ -17,7 +17,8 @@ class Dispatch(Section):
     """The clusters to which jobs are sent, by name."""
 
     queues: list[ScopedName] = []
-    """The queue labels whose jobs the webhook marks for dispatch: `name` or `namespace/name`."""
+    """The queues whose jobs are dispatched, as their queue label names them, which for Kueue's
+    label is the LocalQueue. `namespace/name` means that namespace only."""
 
     lost_timeout: PositiveDuration = "15m"
     """How long a worker may be unreachable before its jobs are requeued. Must be above zero."""

@@ -101,7 +101,9 @@ class OwnerKind(Section):
     """The name of its resource."""
 
     gang: Literal["always", "whenAddressed", "onRequest"] | None = None
-    """When its pods are a gang. By default `always` if it has roles, and otherwise `onRequest`."""
+    """When its pods are a gang: `always`, the default if it has roles; `onRequest`, only if a
+    minimum or topology is stated; `whenAddressed`, always but for pods that name a scheduler that
+    was taken over."""
 
     roles: list[Role] = []
     """The sets of like pods that it makes."""
@@ -134,7 +136,8 @@ class OwnerKind(Section):
     """It may be suspended only if all of these hold."""
 
     finished_if: list[Condition] = []
-    """It has ended if one of these holds. By default its status conditions tell."""
+    """It has ended if one of these holds. By default, if its status has a true condition
+    Complete, Completed, Succeeded or Failed."""
 
     managed_by: Condition | None = None
     """`PATH=VALUE`: what keeps its own controller away while it runs in another cluster."""

@@ -48,7 +48,7 @@ class Selector(Section):
 
 class BatchProfile(Section):
     namespaces: list[ObjectName] = []
-    """The namespaces whose pods it is for."""
+    """The namespaces whose pods it is for. This or `namespaceSelector` is needed."""
 
     namespace_selector: Selector | None = None
     """Further namespaces, by their labels. `{}` means all."""

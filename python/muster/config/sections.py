@@ -211,7 +211,8 @@ class Settings(Section):
     """Claims that wait for their first consumer."""
 
     take_over: Annotated[list[System], DISTINCT] = []
-    """Other systems to stand in for: Muster answers to their names and reads their queues."""
+    """Other systems to stand in for. Muster reads their queues, writes their objects' status, and
+    answers to their schedulers' names or admits Kueue's jobs."""
 
     owners: list[OwnerKind] = []
     """Kinds that own pods, beside those that Muster knows, and how to read a gang from each."""
