@@ -2,6 +2,7 @@
 
 import os
 
+import hypothesis
 import pytest
 
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
@@ -12,6 +13,9 @@ from muster.sandbox.scheduler import Muster
 # Kubernetes' programs inherit these. Collecting garbage less often saves a sixth of the CPU time.
 os.environ.setdefault("GOGC", "400")
 os.environ.setdefault("GOMEMLIMIT", "1GiB")
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

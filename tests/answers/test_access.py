@@ -23,9 +23,9 @@ from muster.cluster.kinds import UnknownKind, read_kinds
 from muster.cluster.signpost import Signpost
 from muster.config import Settings
 from muster.controllers.key_pair import KeyPair
+from muster.objects.manifests import job, namespace, node, pod, queue
+from muster.objects.pods import node_of, waiting_reason
 from muster.sandbox.control_plane import NAMESPACE
-from muster.sandbox.manifests import job, namespace, node, pod, queue
-from muster.sandbox.pods import node_of, waiting_reason
 from muster.sandbox.polling import wait_for
 from muster.sandbox.ports import free_ports
 from muster.sandbox.reset import remove_nodes, remove_workloads

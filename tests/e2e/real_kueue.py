@@ -7,9 +7,9 @@ import kueue
 import yaml
 
 from bench.admission.real_kueue import set_up
+from muster.objects.manifests import pod
 from muster.sandbox import definitions
 from muster.sandbox.api import ApiError
-from muster.sandbox.manifests import pod
 from muster.sandbox.polling import wait_for
 
 

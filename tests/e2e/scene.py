@@ -19,13 +19,13 @@ from functools import partial
 
 import yaml
 
+from muster.objects import pods as facts
+from muster.objects.amounts import amounts
+from muster.objects.manifests import HOLDER
 from muster.sandbox import SandboxError, definitions, devices
-from muster.sandbox import pods as facts
-from muster.sandbox.amounts import amounts
 from muster.sandbox.api import ApiError
 from muster.sandbox.audit import audit
 from muster.sandbox.control_plane import NAMESPACE
-from muster.sandbox.manifests import HOLDER
 from muster.sandbox.polling import wait_for
 from muster.sandbox.snapshot import Snapshot
 

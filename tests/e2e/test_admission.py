@@ -8,10 +8,10 @@ import yaml
 from scene import BOUND
 from workloads import documents
 
-from muster.sandbox import pods as facts
+from muster.objects import pods as facts
+from muster.objects.manifests import GPU, QUEUE, gang, job, node, pod, queue
 from muster.sandbox.api import Api, ApiError
 from muster.sandbox.definitions import definition
-from muster.sandbox.manifests import GPU, QUEUE, gang, job, node, pod, queue
 from muster.sandbox.polling import wait_for
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "admission"

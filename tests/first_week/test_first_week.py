@@ -318,6 +318,7 @@ def start_a_whole_rack_amid_small_jobs(week):
 
     (overrun,) = week.until(stopped, "the overrunning job to be stopped")
     assert facts.node_of(overrun.pod) in held
+    bob.kubectl("wait job/overrun --for condition=Failed --timeout 60s")
     week.expected_victims += 1
 
     def events():

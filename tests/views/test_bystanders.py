@@ -1,6 +1,6 @@
 """`muster explain` for what exists on a real API server, but is none of Muster's business."""
 
-from muster.sandbox.manifests import job, pod
+from muster.objects.manifests import job, pod
 
 
 def test_it_tells_the_truth_about_what_the_engine_does_not_schedule(

@@ -6,16 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
 from urllib.parse import urlencode
 
 import urllib3
 
+from muster.objects import Object, Objects
 from muster.sandbox import SandboxError
 from muster.sandbox.polling import wait_for
-
-Object: TypeAlias = dict[str, Any]
-Objects: TypeAlias = list[Object]
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"

@@ -1,3 +1,0 @@
-"""The former name of `muster.objects.manifests`."""
-
-from muster.objects.manifests import *  # noqa: F403
