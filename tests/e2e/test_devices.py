@@ -57,7 +57,7 @@ def test_huge_counts_of_devices_do_not_wrap_round(cluster):
     halves = [request(name, count=5 * 10**18) for name in ("a", "b")]
     cluster.add(device_class(), machine("n1", 8), queue("q", limit={GPU: 2, "cpu": "1E"}))
     cluster.add(claimant("huge", *halves, queue="q"), claimants("small", 3, queue="q"))
-    cluster.expect(small={BOUND: 2, "OverLimit": 1}, huge="OverLimit")
+    cluster.expect(small={BOUND: 2, "OverLimit": 1}, huge="InvalidRequest")
     cluster.expect_usage("q", GPU, 2)
 
 

@@ -81,8 +81,9 @@ def test_elastic_pods_go_first_and_then_a_whole_gang_across_a_tree(cluster, othe
     cluster.expect(fair=BOUND, elastic={BOUND: 2, EVICTED: 2}, rigid=BOUND)
     cluster.add(pod("owed", 4, queue="z"))
     cluster.expect(owed=BOUND, fair=BOUND, elastic=BOUND, rigid=EVICTED)
-    assert cluster.evictions() == {("FairShare", "fair"): 2, ("Guarantee", "owed"): 4}
+    assert cluster.evictions() == {("FairShare", "fair"): 2, ("Guarantee", None): 4}
     (record,) = cluster.api.list("EvictionRecord", other_namespace)
+    assert record["spec"]["claimant"] == {"queue": "z"}
     assert {victim["gang"] for victim in record["spec"]["pods"]} == {"rigid"}
 
 

@@ -69,6 +69,7 @@ def test_every_field_that_the_engine_decodes_is_named():
     rust = "".join((root / f"rust/kube/src/read/{name}.rs").read_text() for name in files)
     rust += (root / "rust/kube/src/owners/job.rs").read_text()
     structs = "".join(re.findall(r"Deserialize\)\][^{;]*struct \w+ \{(.*?)\n\}", rust, re.DOTALL))
+    structs = re.sub(r"#\[serde\(skip\)\]\n.*", "", structs)
     decoded = {it.replace("_", "") for it in re.findall(r"^ +(?:pub\S* )?(\w+):", structs, re.M)}
     python = "".join(it.read_text() for it in (root / "python/muster/snapshots").glob("*.py"))
     flattened, within_whole = {"traits"}, {"matchlabelexpressions", "required"}

@@ -78,7 +78,8 @@ def test_explain_gives_cause_position_start_and_who_took_the_place(muster):
     assert "Gang/video" in muster("explain", "queue/vision").partition("First in line")[2]
     assert muster("explain", "queue/orphan").startswith("Queue/orphan: Invalid. Starts: NEVER")
     evicted = muster("explain", "sweep-3", "-n", "nlp")
-    assert "default/tuner, of queue vision, took its place." in evicted
+    assert "Another namespace's job, of queue vision, took its place." in evicted
+    assert "tuner" not in evicted
 
 
 @pytest.mark.parametrize(
