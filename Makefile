@@ -6,7 +6,7 @@ BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 
-.PHONY: demo test lint test-rust test-python bench build generate lock clean
+.PHONY: demo test lint test-rust test-python test-bench bench build generate lock clean
 
 demo: build
 	$(BIN)/muster demo
@@ -28,7 +28,11 @@ test-rust:
 
 # Each worker has a control plane of its own, and spends much of its time waiting on it.
 test-python: build
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
+
+# Tries each benchmark at a tiny size.
+test-bench: build
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m long
 
 # With bytecode, as an installed Muster has, since its start is timed.
 bench: build

@@ -144,6 +144,7 @@ def test_a_tiny_benchmark_measures_every_contender_and_judges_every_target(
 
 
 @needs_linux
+@pytest.mark.long
 def test_workloads_with_a_rule_are_bound_by_it_and_not_given_to_the_bare_client(bench_on_plane):
     _, report = bench_on_plane(
         *("bind", "--nodes", 10, "--pods", 30, "--rounds", 1),
@@ -155,6 +156,7 @@ def test_workloads_with_a_rule_are_bound_by_it_and_not_given_to_the_bare_client(
 
 
 @needs_linux
+@pytest.mark.long
 def test_claims_are_timed_beside_kube_scheduler_and_halves_keep_to_their_writes(bench_on_plane):
     printed, report = bench_on_plane(
         *("--nodes", 3, "--pods", 20, "--rounds", 1),
@@ -171,6 +173,7 @@ def test_claims_are_timed_beside_kube_scheduler_and_halves_keep_to_their_writes(
 
 
 @needs_linux
+@pytest.mark.long
 def test_the_gangs_of_jobs_are_timed_beside_the_same_gangs_given_by_labels(bench_on_plane):
     printed, report = bench_on_plane(
         *("owners", "--nodes", 2, "--jobs", 3, "--parallelism", 4, "--rounds", 1)
@@ -184,6 +187,7 @@ def test_the_gangs_of_jobs_are_timed_beside_the_same_gangs_given_by_labels(bench
 
 
 @needs_linux
+@pytest.mark.long
 def test_a_tiny_admission_keeps_to_its_quota_and_counts_only_the_contenders_writes(tmp_path):
     printed, report = bench(
         tmp_path, "admission", "--scale", "0.005", "--scenario", "cohorts", "--contender", "muster"
@@ -238,6 +242,7 @@ def test_one_write_beyond_the_allowance_misses_the_target_and_events_do_not_coun
 
 
 @needs_linux
+@pytest.mark.long
 def test_gangs_are_bound_on_the_uneven_nodes_of_a_file(bench_on_plane, tmp_path):
     nodes = [manifests.node(f"has-{gpus}", gpus, unschedulable=True) for gpus in (0, 2, 5, 8)]
     file = tmp_path / "nodes.yaml"
@@ -251,6 +256,7 @@ def test_gangs_are_bound_on_the_uneven_nodes_of_a_file(bench_on_plane, tmp_path)
 
 
 @needs_linux
+@pytest.mark.long
 def test_a_trickle_times_every_pod_that_follows_the_warm_up(bench_on_plane):
     _, report = bench_on_plane(
         *("--nodes", 4, "--arrivals", 10, "--arrival-rate", 200, "--rounds", 1),
@@ -267,6 +273,7 @@ def test_a_trickle_times_every_pod_that_follows_the_warm_up(bench_on_plane):
 
 
 @needs_linux
+@pytest.mark.long
 def test_a_peer_that_gives_up_is_reported_and_finds_the_same_cluster_in_the_next_round(tmp_path):
     script = f"""
         kubectl="{binaries.fetch()}/kubectl --cache-dir $DEBUG_SOCKET_DIR/cache"
@@ -288,6 +295,7 @@ def test_a_peer_that_gives_up_is_reported_and_finds_the_same_cluster_in_the_next
 
 
 @needs_linux
+@pytest.mark.long
 def test_muster_out_of_time_is_a_wrong_outcome_and_earlier_trials_are_kept(
     bench_on_plane, tmp_path, monkeypatch
 ):
@@ -391,6 +399,7 @@ def test_a_tiny_reclaim_is_measured_in_the_engine_for_every_case_and_size(tmp_pa
     assert "Targets" in printed
 
 
+@pytest.mark.long
 def test_small_pods_are_timed_before_and_during_a_tiny_live_reclaim(bench_on_plane):
     _, report = bench_on_plane(
         "reclaim-live", "--nodes", 4, "--case", "half", "--seconds", 0.3, "--rounds", 1
@@ -412,6 +421,7 @@ def test_a_small_gang_is_measured_with_its_topology_and_without(tmp_path):
     assert "Targets" in printed
 
 
+@pytest.mark.long
 def test_growth_is_judged_by_the_ratio_of_the_large_size_to_the_small(tmp_path):
     printed, report = bench(tmp_path, "growth", "--nodes", "10", "--waiting", "20")
     for name, sizes in (("nodes", ["10", "100"]), ("mixed", ["20", "2000"])):
@@ -423,6 +433,7 @@ def test_growth_is_judged_by_the_ratio_of_the_large_size_to_the_small(tmp_path):
 
 
 @needs_linux
+@pytest.mark.long
 def test_memory_is_read_at_each_size_of_a_tiny_cluster(bench_on_plane, monkeypatch):
     monkeypatch.setattr("bench.growth.memory_trial._SETTLING_SECONDS", 0.5)
     _, report = bench_on_plane("memory", "--nodes", 10, "--relists", 0)
@@ -432,6 +443,7 @@ def test_memory_is_read_at_each_size_of_a_tiny_cluster(bench_on_plane, monkeypat
 
 
 @needs_linux
+@pytest.mark.long
 def test_questions_are_put_to_a_tiny_clusters_scheduler_and_judged_by_its_cold_start(
     bench_on_plane, monkeypatch
 ):
@@ -447,6 +459,7 @@ def test_questions_are_put_to_a_tiny_clusters_scheduler_and_judged_by_its_cold_s
     assert all(row["met"] == (row["ratio"] < 0.1) for row in report["questions"].values())
 
 
+@pytest.mark.long
 def test_chosen_probes_of_the_differential_test_are_asked_alone(bench_on_plane):
     printed, report = bench_on_plane(
         "differential", "--seed", 2, "--probe", 0, "--probe", 3, "--suite", "pods"
