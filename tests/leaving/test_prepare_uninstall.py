@@ -4,6 +4,7 @@ What follows `helm uninstall` is the last step of tests/first_week.
 """
 
 import json
+from contextlib import ExitStack
 from itertools import count
 
 import pytest
@@ -53,6 +54,7 @@ class Site:
     def __init__(self, plane, start_muster):
         self.plane, self.api, self._start_muster = plane, plane.api, start_muster
         (self._port,) = free_ports(1)
+        self.stall = ExitStack()
 
     def install(self):
         webhook = {"url": f"https://127.0.0.1:{self._port}", "failurePolicy": "Fail"}
@@ -108,7 +110,7 @@ def site(plane, api, kubelet, start_muster):
     site = Site(plane, start_muster)
     definitions.install(api, TORCH)
     api.create(priority_class("urgent", 100))
-    with plane.start_controller_manager(["job", CLAIM_CONTROLLER]):
+    with plane.start_controller_manager(["job", CLAIM_CONTROLLER]) as site.controllers, site.stall:
         yield site
     api.delete("PriorityClass", "urgent")
     definitions.remove(api, TORCH)
@@ -128,7 +130,6 @@ def fill(site, kubelet):
     api.create(job(pod("evicted", 1, queue="open", **on_small)))
     site.running("evicted")
     kubelet.freeze(site.running("evicting"))
-    api.create(pod("urgent", 2, queue="open", priorityClassName="urgent", **on_small))
 
     on_large = {"nodeSelector": {"kubernetes.io/hostname": "large"}}
     shrinkable = ON_HOLD | {"muster.sh/min-parallelism": "2"}
@@ -154,13 +155,19 @@ def fill(site, kubelet):
             },
         ]
     )
-    site.expect(evicting="Evicting", admitted="Admitted", stopped="Admitted")
+    site.expect(admitted="Admitted", stopped="Admitted")
     site.expect(reserved="Reserved", copy="Reserved", waiting="Queued")
-    wait_for(lambda: "evicted" in site.suspended(), "the evicted Job to be suspended")
     wait_for(lambda: site.pods("stopped") and site.pods("admitted"), "the admitted Jobs' pods")
     for name in ("sharer", "former"):
         wait_for(lambda name=name: facts.node_of(api.get("Pod", name)), f"{name} to be bound")
     assert api.get("Job", "reserved")["spec"]["parallelism"] == 2
+
+    # A job is Evicting only until its controller has seen the suspension.
+    wait_for(lambda: api.get("Job", "evicting")["status"].get("active"), "a pod to be counted")
+    site.stall.enter_context(site.controllers.frozen())
+    api.create(pod("urgent", 2, queue="open", priorityClassName="urgent", **on_small))
+    site.expect(evicting="Evicting")
+    wait_for(lambda: "evicted" in site.suspended(), "the evicted Job to be suspended")
 
 
 def test_all_that_only_waits_is_freed_however_often_it_is_interrupted(site, kubelet, monkeypatch):
@@ -189,6 +196,8 @@ def test_all_that_only_waits_is_freed_however_often_it_is_interrupted(site, kube
     assert (site.held(), site.replicas()) == (before, 0)
 
     site.muster.process.kill()
+    site.stall.close()
+    assert site.state("evicting") == "Evicting"
     api.patch("Lease", "muster", {"spec": {"leaseDurationSeconds": 1}}, NAMESPACE)
     kubelet.finish("former")
     api.patch("Job", "stopped", {"spec": {"suspend": True}})
