@@ -1,6 +1,5 @@
 """`muster prepare-uninstall`."""
 
-import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from muster.cli.exits import BAD_INPUT, FAILURE, fail, print_json, tell
 from muster.cli.options import Format, Installation, Output, grouped
-from muster.cli.values import read_pool
+from muster.cli.values import is_duration, read_pool
 from muster.objects import Object
 
 if TYPE_CHECKING:
@@ -46,7 +45,7 @@ def prepare_uninstall(
     from muster.views.leaving import render
     from muster.views.screen import show
 
-    if not re.fullmatch(r"([0-9]{1,6}[dhms])+", timeout) or not seconds(timeout):
+    if not is_duration(timeout) or not seconds(timeout):
         fail(BAD_INPUT, f"--timeout {quote(timeout)}: write a duration above zero, as in 90s or 5m")
     named = None if pool is None else read_pool(pool)
     release = muster.run(lambda client: Release.find(client, muster.muster_namespace, named))

@@ -1,6 +1,5 @@
 """`muster usage`: reads a period and a grouping, and asks for their GPU-hours."""
 
-import re
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 from muster.answers import Oracle
 from muster.cli.exits import BAD_INPUT, fail, print_json, tell
 from muster.cli.options import LiveSource, checked_namespace, grouped
+from muster.cli.values import is_duration
 from muster.objects import Object
 
 
@@ -110,7 +110,7 @@ def _moment(option: str, text: str, now: datetime) -> str:
     from muster.config.values import quote, seconds
 
     try:
-        if re.fullmatch(r"([0-9]{1,6}[dhms])+", text):
+        if is_duration(text):
             moment = now - timedelta(seconds=min(seconds(text), now.timestamp()))
         else:
             moment = datetime.fromisoformat(text.upper())

@@ -16,6 +16,10 @@ def check_namespace(namespace: str, option: str = "--namespace") -> None:
         fail(BAD_INPUT, f"{option} {namespace!r}: use lower-case letters, digits and '-'")
 
 
+def is_duration(text: str) -> bool:
+    return bool(re.fullmatch(r"([0-9]{1,6}[dhms])+", text))
+
+
 def read_address(option: str, listen: str) -> tuple[str, int]:
     parts = re.fullmatch(r"(\[[^\[\]]+\]|[^:\[\]]*):([0-9]{1,5})", listen)
     if not parts or int(parts[2]) > 65535:
