@@ -199,13 +199,13 @@ class Users:
 
 
 @contextmanager
-def work_on(plane: ControlPlane, api: Api, source: Source) -> Iterator[Users]:
+def work_on(plane: ControlPlane, api: Api, source: Source) -> Iterator[tuple[Users, Kubelet]]:
     """With the kubelet's stand-in and Kubernetes' own Job controller, which the work needs."""
     with plane.start_controller_manager() as controllers, Kubelet(api) as kubelet:
         kubelet.use_grace_periods()
         kubelet.backdate_failures(_JOB_BACK_OFF_SECONDS)
         with Users(api, source, (controllers.check, kubelet.check)) as users:
-            yield users
+            yield users, kubelet
 
 
 @contextmanager

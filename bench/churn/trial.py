@@ -83,7 +83,7 @@ def run(plane: ControlPlane, seconds: float, seed: int) -> tuple[list[Sample], d
     with (
         Muster(plane, "--lease-duration", str(_LEASE_SECONDS)).wait_until_answering() as muster,
         closing(PatientApi(plane)) as api,
-        work_on(plane, api, novelty) as users,
+        work_on(plane, api, novelty) as (users, _),
     ):
 
         def total(metric: str) -> int:

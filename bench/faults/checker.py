@@ -14,19 +14,18 @@ from enum import Enum
 from fractions import Fraction
 from typing import NamedTuple, Self
 
+from bench.faults.delays import Delays
 from bench.faults.evictions import Eviction, History, needless
 from bench.following import Change, Follower
 from bench.users import SIZE, WORK
 from muster.objects import Object, pods
-from muster.objects.amounts import allocated
+from muster.objects.amounts import allocated, requested
 from muster.objects.manifests import GPU
-from muster.sandbox import audit
+from muster.sandbox import admission, audit
 from muster.sandbox.api import Api
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.snapshot import Snapshot
 
-RACE_SECONDS = 10
-"""A bind of Muster's may have been on its way this long, and so not know of another's."""
 PARTIAL_SECONDS = 90
 """Time for the longest fault, a new leader, and the timeout of a broken gang."""
 
@@ -37,6 +36,8 @@ class Breach(Enum):
     LIMIT = "exceeded limits"
     GANG = "gangs left partial"
     EVICTION = "needless evictions"
+    STALE_WRITE = "writes after the lease had lapsed"
+    KUBELET = "other faults that the kubelet met"
 
 
 class Finding(NamedTuple):
@@ -74,12 +75,16 @@ class Checker:
         self.counts: Counter[str] = Counter()
         self.journal: list[tuple[float, str]] = []
         """What became of each pod, for whoever has a finding to explain."""
+        self.overfillers: set[str] = set()
+        """The titles of the pods that did not fit their node, in a race or not."""
+        self.delays = Delays()
         self._cluster = replace(Snapshot.read(api), pods={})
-        self._history = History(self._cluster)
+        self._history = History(self._cluster, delays=self.delays)
         self._findings: list[Finding] = []
         self._gangs: dict[str, _Gang] = {}
         self._residents: defaultdict[str, dict[str, Object]] = defaultdict(dict)
         """By node and UID, the pods that take room."""
+        self._created_at: dict[str, float] = {}
         self._strangers_came_at: dict[str, float] = {}
         self._lock = threading.Lock()
         own_lease = f"metadata.namespace={NAMESPACE},metadata.name=muster"
@@ -169,6 +174,7 @@ class Checker:
         pod, history = after or before, self._history
         assert pod
         uid, node = pod["metadata"]["uid"], pods.node_of(pod)
+        self._created_at.setdefault(uid, now)
         self._residents[node].pop(uid, None)
         if _takes_room(after):
             self._residents[node][uid] = pod
@@ -181,21 +187,20 @@ class Checker:
                 now, sign * self._cluster.charge(pod)[GPU]
             )
         elif not pods.is_holder(pod):
-            history.strangers.add(now, gpus)
             self._strangers_came_at.setdefault(uid, now)
+            if gpus > 0:
+                history.intrusions.append(now)
 
     def _judge_arrival(self, pod: Object, now: float) -> None:
         node, is_own = pods.node_of(pod), pods.is_for_muster(pod) or pods.is_holder(pod)
-        residents = self._residents[node]
-        known = [
-            each
-            for uid, each in residents.items()
-            if self._strangers_came_at.get(uid, 0) < now - RACE_SECONDS
-        ]
-        overfills = list(audit.overfilled_nodes(self._view(known))) if is_own else []
-        self._note(Breach.NODE, overfills, now)
-        if not overfills and any(audit.overfilled_nodes(self._view(residents.values()))):
-            self.counts["races with another scheduler"] += 1
+        residents = self._residents[node].values()
+        if not self._fits(pod, residents):
+            self.overfillers.add(pods.title(pod))
+            known = [each for each in residents if not self._may_have_missed(each, pod, now)]
+            if is_own and not self._fits(pod, known):
+                self._note(Breach.NODE, audit.overfilled_nodes(self._view(known)), now)
+            else:
+                self.counts["races with another scheduler"] += 1
         if not is_own:
             self.counts["binds by another scheduler"] += 1
         elif pods.is_holder(pod):
@@ -204,6 +209,19 @@ class Checker:
             self.binds.append(now)
             self._judge_cards(node, now)
             self._judge_limits(pod, now)
+
+    def _fits(self, newcomer: Object, residents: Iterable[Object]) -> bool:
+        node, uid = self._cluster.nodes[pods.node_of(newcomer)], newcomer["metadata"]["uid"]
+        used = [allocated(each) for each in residents if each["metadata"]["uid"] != uid]
+        return not admission.shortage(requested(newcomer), node, used)
+
+    def _may_have_missed(self, resident: Object, newcomer: Object, now: float) -> bool:
+        """Muster has one watch of pods too, so it knows of every bind before a pod's creation."""
+        came_at = self._strangers_came_at.get(resident["metadata"]["uid"])
+        if came_at is None or not self.delays.excuse(came_at, now):
+            return False
+        # A holder is decided on before it is created.
+        return pods.is_holder(newcomer) or self._created_at[newcomer["metadata"]["uid"]] <= came_at
 
     def _judge_cards(self, node: str, now: float) -> None:
         view = self._view(self._residents[node].values())

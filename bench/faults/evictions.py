@@ -10,7 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import chain
 
+from bench.faults.delays import Delays
 from bench.users import SIZE, WORK
 from muster.objects import Object, Objects, pods
 from muster.objects.amounts import amounts, requested
@@ -62,8 +64,10 @@ class History:
     """When each work had all its pods bound."""
     nodes: defaultdict[str, Level] = field(default_factory=lambda: defaultdict(Level))
     queues: defaultdict[str, Level] = field(default_factory=lambda: defaultdict(Level))
-    strangers: Level = field(default_factory=Level)
-    """These three count GPUs in use: on a node, in a leaf queue, by another scheduler's pods."""
+    """These two count GPUs in use: on a node, whoever put them there, and in a leaf queue."""
+    intrusions: list[float] = field(default_factory=list)
+    """When another scheduler took GPUs. It does not see held room, and so can spoil a plan."""
+    delays: Delays = field(default_factory=Delays)
 
     def records_of(self, eviction: Eviction) -> Objects:
         return [spec for _, spec in self._dated_records(eviction)]
@@ -86,13 +90,19 @@ class History:
         return self.samples.get(name.rpartition("/")[2].partition(" ")[0])
 
     def start_after(self, eviction: Eviction, claimant: Object) -> float | None:
-        """Room may open elsewhere while an eviction is under way, so it may be a little before."""
+        """Room may open elsewhere while the eviction's writes are on their way."""
         starts = self.starts[pods.labels(claimant)[WORK]]
         recorded = (at for at, _ in self._dated_records(eviction))
         decided = min(max(recorded, default=math.inf), eviction.at)
         after = (at for at in starts if decided <= at <= eviction.at + START_WITHIN_SECONDS)
-        before = (at for at in reversed(starts) if 0 < eviction.at - at <= LOOK_BACK_SECONDS)
-        return next(after, None) or next(before, None)
+        before = (at for at in reversed(starts) if at < eviction.at)
+        excused = (at for at in chain(after, before) if self.delays.excuse(at, eviction.at))
+        return next(excused, None)
+
+    def may_be_of_two_plans(self, one: Eviction, other: Eviction) -> bool:
+        """Another scheduler took GPUs after the first was decided, and before the second."""
+        first, second = sorted((one.at, other.at))
+        return any(at < second and self.delays.excuse(at, first) for at in self.intrusions)
 
 
 def needless(history: History) -> Iterator[tuple[Eviction, str]]:
@@ -109,7 +119,7 @@ def needless(history: History) -> Iterator[tuple[Eviction, str]]:
             return f"nothing here is a cause for {record['cause']}"
         claimant = history.claimant_in(record)
         if not claimant or not (start := history.start_after(eviction, claimant)):
-            return f"{record['claimant']['name']} did not start"
+            return f"{record['claimant']['name']} did not start after that"
         work = pods.labels(claimant)[WORK]
         others = [each for each in by_start[work, start] if each is not eviction]
         if _had_room(history, claimant, start, eviction, others):
@@ -138,15 +148,13 @@ def _protection(history: History, eviction: Eviction, claimant: Object, cause: s
 def _had_room(
     history: History, claimant: Object, start: float, eviction: Eviction, others: list[Eviction]
 ) -> bool:
-    """In the GPUs that its other victims left, and those that lay idle all the while."""
+    """In the GPUs that the plan's other victims left, and those that lay idle all the while."""
     cluster, size = history.cluster, int(pods.annotations(claimant)[SIZE])
     since = min(each.at for each in (eviction, *others)) - LOOK_BACK_SECONDS
     until = max(start, eviction.at)
-    # Another scheduler does not see held room, and may take it.
-    if history.strangers.peak(since, until):
-        return False
     each_needs = requested(claimant).get(GPU, 1)
-    queue, gone = cluster.queue_of(claimant), [pod for each in others for pod in each.pods]
+    fellows = (each for each in others if not history.may_be_of_two_plans(eviction, each))
+    queue, gone = cluster.queue_of(claimant), [pod for each in fellows for pod in each.pods]
     lineage = cluster.lineage(queue)
     room = Counter[str]()
     if set(lineage).isdisjoint(cluster.lineage(cluster.queue_of(eviction.pods[0]))) or not (
@@ -154,7 +162,7 @@ def _had_room(
     ):
         for name, node in cluster.nodes.items():
             gpus = amounts(node["status"]["allocatable"])[GPU]
-            room[name] = int(gpus - history.nodes[name].peak(since, until))
+            room[name] = max(int(gpus - history.nodes[name].peak(since, until)), 0)
     else:
         # It may have gone for the quota that it shared with the claimant, and not for its node.
         gone = [pod for pod in gone if cluster.queue_of(pod) == queue]

@@ -13,10 +13,11 @@ from functools import partial
 from typing import TypeAlias
 
 from bench.faults import scene
+from bench.faults.checker import Breach, Finding
 from bench.faults.replicas import Replica
 from bench.faults.rig import Rig
 from bench.users import Form
-from muster.objects import manifests
+from muster.objects import Object, manifests, pods
 from muster.sandbox import SandboxError
 from muster.sandbox.api import Api, ApiError
 from muster.sandbox.control_plane import NAMESPACE
@@ -24,14 +25,15 @@ from muster.sandbox.faulty_proxy import Fault, Forward, Reply, Request, answer, 
 from muster.sandbox.processes import Process
 
 _BINDS = "^POST .*/binding$"
-_WRITES = "^(POST|PATCH|DELETE) "
+_WRITES = "^(POST|PUT|PATCH|DELETE) (?!.*/leases/muster$)"
+"""But for those to the Lease itself, which name the version that they replace."""
 _STEPS_OF_A_PREEMPTION = {
     "the hold": ("^PATCH .*/gangrecords/", b"Evicting"),
     "the record": ("^POST .*/evictionrecords$", b"claimant"),
     "a victim's mark": ("^PATCH .*/pods/.*/status", b"PreemptionByScheduler"),
     "a victim's deletion": ("^DELETE /api/v1/namespaces/default/pods/", b""),
 }
-_STRANGER = "example.com/stranger"
+STRANGER = "example.com/stranger"
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,10 @@ def kill_in_holder_start(rig: Rig) -> Strike:
 
 
 def pause_leader(rig: Rig) -> Strike:
-    """It wakes with a bind's reply waiting, and a view from before its successor's binds."""
+    """It wakes with a bind's reply waiting, and a view from before its successor's binds.
+
+    What it had sent before the pause is through by then, so any further write is a new one.
+    """
     moment = partial(_once_stored, b"")
     replica, _, at = _signal(rig, signal.SIGSTOP, _BINDS, moment, scene.SMALL_POD)
     try:
@@ -88,8 +93,10 @@ def pause_leader(rig: Rig) -> Strike:
         os.kill(replica.muster.process.pid, signal.SIGCONT)
     seconds = time.time() - at
     rig.wait_for(lambda: "standing by" in replica.muster.get("/readyz")[1], "it to stand by")
-    writes = len(replica.proxy.seen(_WRITES))
-    return Strike(f"paused for {seconds:.1f} s and replaced; it then sent {writes} writes", at)
+    for write in replica.proxy.seen(_WRITES):
+        text = f"a leader that had been replaced woke and sent {write}"
+        rig.stale_writes.append(Finding(at + seconds, Breach.STALE_WRITE, text))
+    return Strike(f"paused for {seconds:.1f} s and replaced; it then stood by", at)
 
 
 def restart_api_server(rig: Rig) -> Strike:
@@ -181,32 +188,41 @@ def rotate_token(rig: Rig) -> Strike:
     def has_changed(replica: Replica) -> bool:
         return any(request.authorization == bearer for request in replica.proxy.seen(""))
 
-    rig.wait_for(is_refused, "the old token to be refused")
-    rig.wait_for(lambda: all(map(has_changed, rig.replicas.each)), "the new token to be used")
+    with rig.checker.delays.spell():
+        rig.wait_for(is_refused, "the old token to be refused")
+        rig.wait_for(lambda: all(map(has_changed, rig.replicas.each)), "the new token to be used")
     refused = sum(request.status == 401 for request in rig.replicas.seen(""))
     return Strike(f"the old token is refused, {refused} requests drew 401, and both use the new")
 
 
 def run_kube_scheduler(rig: Rig) -> Strike:
-    """Its pods want the same GPUs, and stay for a while after it has gone."""
+    """Its pods want the same GPUs, and stay until Muster has been offered the room of one."""
     api, counts = rig.plane.api, rig.checker.counts
     before = counts.copy()
     strangers = manifests.pods(
         f"stranger-{rig.dice.getrandbits(32):x}",
         8,
         gpus=1,
-        labels={_STRANGER: ""},
+        cpu=1,
+        labels={STRANGER: ""},
         schedulerName="default-scheduler",
         terminationGracePeriodSeconds=max(1, round(15 * rig.pace)),
     )
     binds, races = "binds by another scheduler", "races with another scheduler"
+
+    def running() -> list[Object]:
+        found = api.list("Pod", labelSelector=STRANGER, fieldSelector="status.phase=Running")
+        return [each for each in found if not pods.is_terminating(each)]
+
     with rig.plane.start_kube_scheduler():
         api.create_all(strangers)
-        rig.wait_for(lambda: counts[binds] > before[binds], "kube-scheduler to bind a pod")
+        stranger, *_ = rig.wait_for(running, "a pod of kube-scheduler's to run")
         rig.pass_time(2, 6)
-    api.request("DELETE", f"{api.path('Pod')}?labelSelector={_STRANGER}")
+    outcome = _offer_the_room_of(rig, stranger)
+    api.request("DELETE", f"{api.path('Pod')}?labelSelector={STRANGER}")
     more = counts - before
-    return Strike(f"it bound {more[binds]} pods; {more[races]} binds were in a race for one place")
+    raced = f"{more[races]} binds were in a race for one place"
+    return Strike(f"it bound {more[binds]} pods; {raced}; a pod for the room of one was {outcome}")
 
 
 def upgrade(rig: Rig) -> Strike:
@@ -223,21 +239,34 @@ def roll_back(rig: Rig) -> Strike:
 
 
 def uninstall(rig: Rig) -> Strike:
-    """With no preparation. The replicas lose their rights before they are stopped."""
+    """As the manual says. The replicas are stopped once their Deployment asks for none."""
+    plane = rig.plane
+    command = ["prepare-uninstall", "--yes", "--kubeconfig", str(plane.kubeconfig)]
+    with plane.processes.fork_muster(command) as preparation:
+        preparation.wait_for(
+            lambda: not plane.api.get("Deployment", "muster", NAMESPACE)["spec"]["replicas"],
+            "the Deployment to be scaled down",
+        )
+        _stop_replicas(rig)
+        rig.wait_for(lambda: preparation.returncode is not None, "prepare-uninstall to end")
+        if preparation.returncode:
+            preparation.check()
+    plane.helm("uninstall", "muster", "--namespace", NAMESPACE)
+    _install_anew(rig)
+    return Strike("prepare-uninstall ended well, and the chart was removed and installed anew")
+
+
+def uninstall_unprepared(rig: Rig) -> Strike:
+    """The replicas lose their rights before they are stopped."""
     rig.plane.helm("uninstall", "muster", "--namespace", NAMESPACE)
     rig.wait_for(
         lambda: any(request.status in (401, 403) for request in rig.replicas.seen("")),
         "a request to be refused",
     )
     rig.pass_time(0, 2)
-    processes = [each.muster.process for each in rig.replicas.each]
-    for process in processes:
-        _stop(process)
+    _stop_replicas(rig)
     refused = sum(request.status in (401, 403) for request in rig.replicas.seen(""))
-    rig.plane.install_chart({"config": scene.CONFIG})
-    rig.replicas.issue_token()
-    for process in processes:
-        process.restart()
+    _install_anew(rig)
     return Strike(f"{refused} requests were refused, and the chart was installed anew")
 
 
@@ -247,7 +276,7 @@ KINDS: dict[str, Callable[[Rig], Strike]] = {
         *(kill_in_gang, kill_in_preemption, kill_in_holder_start, pause_leader),
         *(restart_api_server, restart_etcd, expire_watches),
         *(throttle, delay_replies, drop_replies, rotate_token, run_kube_scheduler),
-        *(upgrade, roll_back, uninstall),
+        *(upgrade, roll_back, uninstall, uninstall_unprepared),
     )
 }
 
@@ -312,14 +341,30 @@ def _spoil_some(rig: Rig, fault: Fault, how: str) -> Strike:
     return Strike(f"{len(spoilt)} requests, {binds()} of them binds, were {how}")
 
 
+def _offer_the_room_of(rig: Rig, stranger: Object) -> str:
+    """To a pod that would fit but for the stranger's CPU, and is too new for any race."""
+    api, node, name = rig.plane.api, pods.node_of(stranger), f"{stranger['metadata']['name']}-bait"
+    place = {manifests.HOSTNAME: node}
+    api.create(manifests.pod(name, cpu=scene.CPUS_A_NODE - 0.5, queue="batch", nodeSelector=place))
+
+    def outcome() -> str | None:
+        bait = api.get("Pod", name)
+        return "bound" if pods.node_of(bait) else pods.waiting_reason(bait) and "told to wait"
+
+    said = rig.wait_for(outcome, f"{name} to be bound or given a reason")
+    api.delete("Pod", name, gracePeriodSeconds=0)
+    return said
+
+
 def _restart(rig: Rig, server: Process) -> str:
     killed_at = time.monotonic()
-    server.kill()
-    if rig.plane.api_is_ready():
-        raise SandboxError(f"the API server is still ready without {server.name}")
-    rig.pass_time(0, 4)
-    server.restart()
-    rig.plane.wait_until_ready()
+    with rig.checker.delays.spell():
+        server.kill()
+        if rig.plane.api_is_ready():
+            raise SandboxError(f"the API server is still ready without {server.name}")
+        rig.pass_time(0, 4)
+        server.restart()
+        rig.plane.wait_until_ready()
     return f"killed, and the API server was ready again after {time.monotonic() - killed_at:.1f} s"
 
 
@@ -334,6 +379,20 @@ def _roll_out(rig: Rig, change: Callable[[], object]) -> Strike:
         replica.muster.wait_until_ready()
     rig.wait_for(lambda: rig.checker.takeovers[-1] > since, "the lease to be handed over")
     return Strike(f"revision {_revision(rig)} has other settings, and both replicas were replaced")
+
+
+def _stop_replicas(rig: Rig) -> None:
+    rig.stopped = {each.muster.process for each in rig.replicas.each}
+    for each in rig.replicas.each:
+        _stop(each.muster.process)
+
+
+def _install_anew(rig: Rig) -> None:
+    rig.plane.install_chart({"config": scene.CONFIG})
+    rig.replicas.issue_token()
+    for each in rig.replicas.each:
+        each.muster.process.restart()
+    rig.stopped = set()
 
 
 def _stop(process: Process) -> None:

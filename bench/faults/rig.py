@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from bench.faults import scene
-from bench.faults.checker import PARTIAL_SECONDS, Checker
+from bench.faults.checker import PARTIAL_SECONDS, Breach, Checker, Finding
 from bench.faults.replicas import Replicas
 from bench.following import PatientApi
 from bench.users import Users, work_on
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.faulty_proxy import Fault
+from muster.sandbox.kubelet import Kubelet
 from muster.sandbox.polling import wait_for
 from muster.sandbox.processes import Process
 
@@ -33,12 +34,21 @@ class Rig:
     replicas: Replicas
     checker: Checker
     users: Users
+    kubelet: Kubelet
     demand: scene.Demand
     dice: random.Random
     pace: float
     """What the lengths of faults are multiplied by, so that they shrink with the lease."""
     stopped: set[Process] = field(default_factory=set)
     """The replicas that a fault ends. Any other that ends has crashed."""
+    stale_writes: list[Finding] = field(default_factory=list)
+
+    def findings(self) -> list[Finding]:
+        """The checker's, and those that only a proxy or the kubelet can make."""
+        judged = [f" refused pod {title}: OutOf" for title in self.checker.overfillers]
+        faults = (it for it in self.kubelet.faults if not any(words in it for words in judged))
+        on_nodes = (Finding(time.time(), Breach.KUBELET, fault) for fault in faults)
+        return [*self.checker.findings(), *self.stale_writes, *on_nodes]
 
     def wait_for(self, probe: Callable[[], T | None], what: str) -> T:
         def probe_while_sound() -> T | None:
@@ -76,7 +86,8 @@ class Rig:
         for each in self.replicas.each:
             each.proxy.on(pattern, fault)
         try:
-            yield
+            with self.checker.delays.spell():
+                yield
         finally:
             for each in self.replicas.each:
                 each.proxy.heal(fault)
@@ -105,6 +116,6 @@ def set_up(plane: ControlPlane, seed: int, lease_seconds: int) -> Iterator[Rig]:
         sys.setswitchinterval(_SWITCH_SECONDS)
         api = stack.enter_context(closing(PatientApi(plane)))
         checker = stack.enter_context(Checker(api))
-        users = stack.enter_context(work_on(plane, api, demand))
+        users, kubelet = stack.enter_context(work_on(plane, api, demand))
         replicas = stack.enter_context(Replicas(plane, lease_seconds))
-        yield Rig(plane, replicas, checker, users, demand, random.Random(seed), pace)
+        yield Rig(plane, replicas, checker, users, kubelet, demand, random.Random(seed), pace)

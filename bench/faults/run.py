@@ -49,7 +49,7 @@ def run(rig: Rig, kinds: Sequence[str], count: int) -> Outcome:
         _wind_up(rig)
     except SandboxError as error:
         failure = str(error)
-    return Outcome(faults, rig.checker.findings(), failure)
+    return Outcome(faults, rig.findings(), failure)
 
 
 def journal(rig: Rig) -> str:

@@ -11,7 +11,7 @@ from muster.objects import Objects, manifests
 
 CONFIG = {"gangs": {"brokenTimeout": "20s"}}
 
-_NODES, _GPUS_A_NODE = 8, 8
+_NODES, _GPUS_A_NODE, CPUS_A_NODE = 8, 8, 64
 _WITHIN_GUARANTEE, _BORROWER = "serving", "scavenge"
 _DEMANDS = {
     "vision": (4, 20, 40),
@@ -51,7 +51,10 @@ _SHAPES = (
 
 def cluster() -> Objects:
     return [
-        *(manifests.node(f"node-{index}", _GPUS_A_NODE) for index in range(_NODES)),
+        *(
+            manifests.node(f"node-{index}", _GPUS_A_NODE, cpu=CPUS_A_NODE)
+            for index in range(_NODES)
+        ),
         manifests.queue("research", limit=40),
         manifests.queue("vision", parent="research", guarantee=16, limit=32),
         manifests.queue("speech", parent="research", guarantee=16),

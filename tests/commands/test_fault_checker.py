@@ -2,11 +2,12 @@
 
 import itertools
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
 from bench.faults import checker as checking
+from bench.faults import delays
 from bench.faults.checker import Breach, Checker
 from bench.users import Form, Work
 from muster.objects import manifests
@@ -30,6 +31,10 @@ class Rogue:
             pod = work.pod(f"{name}-{next(self._numbers)}")
             pod["spec"]["nodeName"] = place
             self.api.create(pod)
+
+    def intrude(self, place, gpus):
+        name = f"stranger-{next(self._numbers)}"
+        self.api.create(manifests.pod(name, gpus, nodeName=place, schedulerName="other"))
 
     def hold(self, place, card):
         holder = manifests.pod("holder", 1, namespace=NAMESPACE, labels={HOLDER: ""})
@@ -81,15 +86,20 @@ def test_a_node_and_a_limit_are_overfilled_though_it_heals_at_once(rogue):
     ]
 
 
-def test_another_schedulers_pod_excuses_only_a_race(rogue, monkeypatch):
-    monkeypatch.setattr(checking, "RACE_SECONDS", 600)
-    rogue.api.create(manifests.pod("stranger", 3, nodeName="a", schedulerName="other"))
-    rogue.start("x", "a", gpus=2)
-    assert rogue.findings() == []
-    assert rogue.checker.counts["races with another scheduler"] == 1
-    monkeypatch.setattr(checking, "RACE_SECONDS", 0)
-    rogue.start("y", "a", gpus=1)
-    assert [breach for breach, _ in rogue.findings()] == [Breach.NODE]
+@pytest.mark.parametrize(
+    ("is_older", "in_flight", "is_race"), [(True, 600, True), (True, 0, False), (False, 600, False)]
+)
+def test_another_schedulers_pod_excuses_only_a_race(
+    rogue, monkeypatch, is_older, in_flight, is_race
+):
+    monkeypatch.setattr(delays, "IN_FLIGHT_SECONDS", in_flight)
+    steps = [lambda: rogue.intrude("a", 3), lambda: rogue.api.create(manifests.pod("x", 2))]
+    for step in reversed(steps) if is_older else steps:
+        step()
+    binding = {"metadata": {"name": "x"}, "target": {"name": "a"}}
+    rogue.api.request("POST", rogue.api.path("Pod", "x") + "/binding", binding)
+    assert [breach for breach, _ in rogue.findings()] == [Breach.NODE] * (not is_race)
+    assert rogue.checker.counts["races with another scheduler"] == is_race
 
 
 def test_a_card_is_overfilled_and_loses_its_holder(plane, rogue):
@@ -126,7 +136,7 @@ HIGH = {"priorityClassName": "rogue"}
     [
         ({}, ("Priority", "new"), HIGH, None),
         ({}, (), HIGH, "no EvictionRecord says why"),
-        ({}, ("Priority", "absent"), HIGH, "absent did not start"),
+        ({}, ("Priority", "absent"), HIGH, "absent did not start after that"),
         ({}, ("GangBroken",), HIGH, "its gang was not partial"),
         ({}, ("CardLost",), HIGH, "nothing here is a cause for CardLost"),
         ({}, ("Priority", "new"), {}, "its priority is no lower"),
@@ -154,7 +164,43 @@ def test_an_eviction_is_needless_if_there_was_room_without_it(rogue, other_node)
     assert (Breach.EVICTION, "old was evicted, but new had room without it") in rogue.findings()
 
 
-def test_a_victim_counts_toward_the_first_start_after_its_record(rogue):
+@pytest.mark.parametrize("taken", [2, 3])
+def test_another_schedulers_pods_count_only_for_the_room_that_they_take(rogue, taken):
+    rogue.intrude("b", taken)
+    rogue.start("old", "a", gpus=4)
+    rogue.evict("old", "Priority", "new")
+    rogue.start("new", "a", gpus=2, **HIGH)
+    needless = (Breach.EVICTION, "old was evicted, but new had room without it")
+    assert rogue.findings() == ([needless] if taken == 2 else [])
+
+
+def test_a_plan_that_another_scheduler_spoils_may_be_made_again(rogue):
+    rogue.start("old", "a", gpus=4)
+    rogue.start("other", "b", gpus=4)
+    rogue.evict("old", "Priority", "new")
+    rogue.intrude("a", 1)
+    rogue.evict("other", "Priority", "new")
+    rogue.start("new", "b", gpus=4, **HIGH)
+    assert rogue.findings() == []
+
+
+@pytest.mark.parametrize("is_held_back", [False, True])
+def test_a_claimant_may_have_started_only_while_the_eviction_was_on_its_way(
+    rogue, monkeypatch, is_held_back
+):
+    monkeypatch.setattr(delays, "IN_FLIGHT_SECONDS", 0)
+    rogue.start("old", "a", gpus=4)
+    with rogue.checker.delays.spell() if is_held_back else nullcontext():
+        rogue.start("new", "b", gpus=4, **HIGH)
+        rogue.findings()
+        rogue.evict("old", "Priority", "new")
+        found = rogue.findings()
+    late = (Breach.EVICTION, "old was evicted, but new did not start after that")
+    assert found == ([] if is_held_back else [late])
+
+
+def test_a_victim_counts_toward_the_first_start_after_its_record(rogue, monkeypatch):
+    monkeypatch.setattr(delays, "IN_FLIGHT_SECONDS", 600)
     rogue.start("full", "b", gpus=4)
     rogue.start("old", "a", gpus=4)
 
