@@ -30,6 +30,7 @@ from muster.sandbox.polling import wait_for
 ADA, OWN, BO = "ada@example.com", {USER: "ada_example.com"}, {USER: "bo"}
 OPERATOR = "system:serviceaccount:default:operator"
 ADMITTED = {"muster.sh/admitted": "0a.1/0"}
+HOLLOW = dict.fromkeys(ADMITTED, "")
 OTHER = {"schedulerName": "default-scheduler"}
 GATED = OTHER | {"schedulingGates": [{"name": "muster.sh/admission"}, {"name": "a.io/own"}]}
 EVERY_CARD = {"containers": [container(env=[{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}])]}
@@ -196,6 +197,21 @@ GUARDS = {
         new(replica_set(p(annotations=ADMITTED, **OTHER), 1)),
         "only Muster may put",
     ),
+    "the same with no value": (
+        new(replica_set(p(annotations={"a": ""}, **OTHER), 1)),
+        new(replica_set(p(annotations=HOLLOW, **OTHER), 1)),
+        "only Muster may put",
+    ),
+    "the same with a null, which an operator reads as empty": (
+        new(spark(p(labels=OWN)) | {"spec": {"driver": {"annotations": {"a": None}}}}),
+        new(spark(p(labels=OWN)) | {"spec": {"driver": {"annotations": dict.fromkeys(ADMITTED)}}}),
+        "only Muster may put",
+    ),
+    "the same for an operator to hand down": (
+        edit("ReplicaSet/other", annotations={"a": ""}),
+        edit("ReplicaSet/other", annotations=HOLLOW),
+        "only Muster may put",
+    ),
     "leaving a job's account": (
         edit("Pod/admitted", annotations={"a": "b"}),
         edit("Pod/admitted", annotations=dict.fromkeys(ADMITTED)),
@@ -219,6 +235,16 @@ STRICT_GUARDS = {
         NO_QUEUE,
     ),
     "any pod's variable": (new(p(**OTHER)), new(p(**EVERY_CARD, **OTHER)), "not its own"),
+    "any pod's CDI annotation, later": (
+        edit("Pod/other", annotations={"cdi.k8s.io/net": "a.io/nic=0"}),
+        edit("Pod/other", annotations=CDI),
+        "not its own",
+    ),
+    "an exponent that Kubernetes cuts to 32 bits": (
+        new(p(resources={GPU: "0e4294967296"}, **OTHER)),
+        new(p(resources={GPU: "8e-4294967296"}, **OTHER)),
+        NO_QUEUE,
+    ),
     "coming from a pool that is not there": (
         edit("Pod/kais", labels={"a": "b"}),
         edit("Pod/kais", labels={"muster.sh/pool": None}),
@@ -278,11 +304,16 @@ def test_each_honest_use_passes_and_its_forgery_is_refused(plane, api, ada):
 
 def test_with_require_queue_no_pod_has_devices_without_one(plane, api, ada):
     api.create(pod("kais", schedulerName="kai-scheduler", labels={"muster.sh/pool": "x"}))
+    api.create(pod("other", **OTHER))
+    controller = Person(plane, "system:serviceaccount:kube-system:replicaset-controller")
     try:
         plane.install_chart(STRICT)
         wait_for(lambda: not faults(ada, STRICT_GUARDS), "each guard to hold")
         assert refusal(api, new(p(1, **OTHER))) == ""
+        assert refusal(controller, new(p(1, annotations=ADMITTED, **OTHER))) == ""
+        assert NO_QUEUE in refusal(controller, new(p(1, annotations=HOLLOW, **OTHER)))
     finally:
+        controller.close()
         plane.install_chart()
         wait_for(lambda: not refusal(ada, new(p(1, **OTHER))), "the guard to go")
 
@@ -308,8 +339,11 @@ def test_kubernetes_own_controllers_are_deputies_and_no_spec_is_too_large_to_che
 
 def test_the_policy_spells_every_name_as_muster_does(plane, api):
     names = ["josé.李@x", "-a__b- @c.", "https://id.example.com/" + "x" * 60 + "#ada", OPERATOR]
+    names += [f"system:serviceaccount:{'n' * size}:{'a-' * 17}z" for size in (15, 51, 52)]
     for name in names:
         with tenant(plane, name) as user:
+            told = refusal(user, new(p(labels=BO)))
+            assert f'your own, "{user_label(name)}"' in told, name
             assert refusal(user, new(p(labels={USER: user_label(name)}))) == "", name
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 
 import pytest
 from typer.testing import CliRunner
@@ -106,6 +107,18 @@ def test_a_bad_option_is_named(arguments):
     result = dry_run(*arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert result.stderr.startswith(f"muster: {arguments[0]}")
+
+
+def test_no_service_account_has_the_label_of_one_in_another_namespace():
+    homes = {}
+    for size, last, length in product(range(63), "ab", (1, 20, 35, 60, 253)):
+        namespace = "n" * size + last
+        label = user_label(f"system:serviceaccount:{namespace}:{'x' * length}")
+        assert len(label) <= 63
+        assert homes.setdefault(label, namespace) == namespace if len(namespace) < 52 else not label
+    runner = "training-pipeline-runner-production"
+    label = user_label(f"system:serviceaccount:research-speech:{runner}")
+    assert label == f"system_sa_research-speech_{runner}"
 
 
 def test_any_user_has_a_label_of_their_own():

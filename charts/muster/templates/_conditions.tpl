@@ -42,6 +42,11 @@ object.spec.?schedulerName.orValue('').matches('^muster(-.+)?$')
 object.spec.?schedulingGates.orValue([]).exists(gate, gate.?name.orValue('') in {{ include "muster.gates" . }})
 {{- end }}
 
+{{/* It is a pod of an admitted job. An empty annotation ties it to none. */}}
+{{- define "muster.isAdmitted" -}}
+(object.metadata.?annotations[?'muster.sh/admitted'].orValue('') != '')
+{{- end }}
+
 {{/* The labels that make a job or pod Muster's to admit, as a list. */}}
 {{- define "muster.queueLabels" -}}
 ['muster.sh/queue'{{ if has "kueue" (.Values.config).takeOver }}, 'kueue.x-k8s.io/queue-name'{{ end }}]

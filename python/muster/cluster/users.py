@@ -6,11 +6,21 @@ The chart's policies work it out in the same way, in CEL, and refuse any other v
 import re
 
 _WORDS = re.compile("[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?|[^ -~]+")
+_KEPT = re.compile("system_sa_[^_]+_|.{31}")
+"""The start of a long name. Tenants name their ServiceAccounts, so for those it has the namespace."""
+_LONGEST = 63
 
 
 def user_label(username: str) -> str:
-    """`ada@example.com` is `ada_example.com`. It is empty for a name that is all punctuation."""
+    """`ada@example.com` is `ada_example.com`.
+
+    It is empty for a name that is all punctuation, or where the namespace leaves no room.
+    """
     words = _WORDS.findall(username)
     label = "_".join(word if " " <= word[0] <= "~" else word.encode().hex() for word in words)
-    # The start stays, so that no ServiceAccount can be given a name that passes for a person's.
-    return label if len(label) <= 63 else label[:31] + label[-32:]
+    if len(label) > _LONGEST:
+        label = re.sub("^system_serviceaccount_", "system_sa_", label)
+    if len(label) > _LONGEST and (start := _KEPT.match(label)):
+        room = _LONGEST - start.end()
+        return start[0] + label[-room:] if room > 0 else ""
+    return label

@@ -13,7 +13,19 @@ server a conversion of the whole object. Variables are worked out only when a ru
 ({{ include "muster.cardKeys" . }} + ['muster.sh/charged-to', 'muster.sh/protected', 'muster.sh/gang-start'])
 {{- end }}
 
+{{/* Devices are had only through a queue in the request's namespace. */}}
+{{- define "muster.isFenced" -}}
+{{- $required := .Values.admissionPolicy.requireQueue }}
+{{- if $required.enabled -}}
+!(request.namespace in {{ append $required.exemptNamespaces .Release.Namespace | toJson }})
+{{- else -}}
+false
+{{- end }}
+{{- end }}
+
 {{- define "muster.policyVariables" -}}
+- name: isFenced
+  expression: {{ include "muster.isFenced" . | quote }}
 - name: before
   expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
 - name: after
@@ -26,15 +38,23 @@ server a conversion of the whole object. Variables are worked out only when a ru
   expression: >-
     object.metadata.?ownerReferences.orValue([]).exists(owner, oldObject == null ||
     !oldObject.metadata.?ownerReferences.orValue([]).exists(old, old.uid == owner.uid))
-# These two make the writer's name a label's value, as `user_label` does in Python.
+# These make the writer's name a label's value, as `user_label` does in Python.
 - name: words
   expression: >-
     request.userInfo.username.findAll('[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?|[^ -~]+')
     .map(word, word.matches('^[ -~]') ? word : '%x'.format([word])).join('_')
+- name: long
+  expression: >-
+    variables.words.startsWith('system_serviceaccount_')
+    ? variables.words.replace('serviceaccount', 'sa', 1) : variables.words
+- name: start
+  expression: variables.long.find('^system_sa_[^_]+_|^.{31}')
 - name: writer
   expression: >-
     size(variables.words) <= 63 ? variables.words :
-    variables.words.substring(0, 31) + variables.words.substring(size(variables.words) - 32)
+    size(variables.long) <= 63 ? variables.long :
+    size(variables.start) >= 63 ? '' :
+    variables.start + variables.long.substring(size(variables.long) + size(variables.start) - 63)
 - name: isDeputy
   expression: {{ include "muster.isDeputy" . }}
 - name: mayBind

@@ -1,9 +1,5 @@
 {{- if .Values.admissionPolicy.enabled }}
 {{- $required := .Values.admissionPolicy.requireQueue }}
-{{- $isFenced := "false" }}
-{{- if $required.enabled }}
-{{- $isFenced = printf "!(request.namespace in %s)" (append $required.exemptNamespaces .Release.Namespace | toJson) }}
-{{- end }}
 # What a pod may say as it is created, and an ephemeral container as it is added.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -19,7 +15,7 @@ spec:
   matchConditions:
     - name: concerns-muster
       expression: >-
-        {{ include "muster.isForMuster" . }} || {{ $isFenced }} || {{ include "muster.isGated" . }} ||
+        {{ include "muster.isForMuster" . }} || {{ include "muster.isFenced" . }} || {{ include "muster.isGated" . }} ||
         object.metadata.?annotations.orValue({}).exists(key, key.startsWith('muster.sh/'))
   variables:
     {{- include "muster.policyVariables" . | nindent 4 }}
@@ -29,8 +25,6 @@ spec:
       expression: {{ include "muster.isForMuster" . }}
     - name: isGated
       expression: {{ include "muster.isGated" . }}
-    - name: isFenced
-      expression: {{ $isFenced | quote }}
     # Muster reads the user of no other pod.
     - name: hasUser
       expression: variables.isNew && (variables.isForMuster || variables.isGated)
@@ -83,7 +77,7 @@ spec:
     {{- if $required.enabled }}
     # An extended resource always has a limit, and the API server has made a zero read "0".
     - expression: >-
-        !(variables.isNew && variables.isFenced) || variables.isGated || 'muster.sh/admitted' in variables.after ||
+        !(variables.isNew && variables.isFenced) || variables.isGated || {{ include "muster.isAdmitted" . }} ||
         (!has(object.spec.nodeName) && ({{ include "muster.namesAMuster" . }} || variables.isForMuster)) ||
         !(has(object.spec.resourceClaims) || variables.containers.exists(each,
         each.?resources.?limits.orValue({}).exists(name, each.resources.limits[name] != '0' &&

@@ -41,7 +41,7 @@ spec:
   validations:
     {{- include "muster.writtenRule" . | nindent 4 }}
     - expression: >-
-        !variables.isForMuster || !{{ include "muster.namesDevices" . }}
+        !(variables.isForMuster || variables.isFenced) || !{{ include "muster.namesDevices" . }}
       {{- include "muster.devicesRefusal" . | nindent 6 }}
     # Going to another pool, it would leave its queue. Coming from one, it has met no webhook or policy of this one's.
     - expression: >-

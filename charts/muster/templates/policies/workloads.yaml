@@ -31,11 +31,12 @@ spec:
       expression: >-
         oldObject == null ? '' : {{ include "muster.specText" . | replace "object" "oldObject" }}
     # The entries of these two keys that the write adds, each as KEY":"VALUE". A search is dear, so most
-    # specs are spared it.
+    # specs are spared it. An empty name is nobody's, but `admitted` counts with any value, or one that is no text.
     - name: added
       expression: >-
         !(variables.spec.contains('muster.sh/user":') || variables.spec.contains('muster.sh/admitted":')) ? [] :
-        variables.spec.findAll('muster[.]sh/(user|admitted)":"[^"]+"').filter(entry, !variables.specBefore.contains(entry))
+        variables.spec.findAll('muster[.]sh/(user":"[^"]+"|admitted":("[^"]*"|.))')
+        .filter(entry, !variables.specBefore.contains(entry))
   validations:
     # A suspended job waits, and evicts, as the pods in this annotation would. No admission or quota has
     # seen pods that someone else writes there.
@@ -45,9 +46,13 @@ spec:
       reason: Forbidden
       message: only Muster may set or change the annotation muster.sh/suspended; leave it out, or remove it
     {{- include "muster.bookingRules" . | nindent 4 }}
-    - expression: "!variables.added.exists(entry, entry.startsWith('muster.sh/admitted')) || variables.isDeputy"
+    # Some operators hand a job's own annotations down to its pods.
+    - expression: >-
+        (!variables.added.exists(entry, entry.startsWith('muster.sh/admitted')) &&
+        (!('muster.sh/admitted' in variables.after) ||
+        variables.before[?'muster.sh/admitted'] == variables.after[?'muster.sh/admitted'])) || variables.isDeputy
       reason: Forbidden
-      message: only Muster may put the annotation muster.sh/admitted in a pod template; leave it out
+      message: only Muster may put the annotation muster.sh/admitted on a workload or in its pod template; leave it out
     - expression: >-
         ((variables.user == variables.userBefore || variables.user in ['', variables.writer]) &&
         variables.added.all(entry, !entry.startsWith('muster.sh/user') ||

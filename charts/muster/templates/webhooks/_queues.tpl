@@ -19,7 +19,7 @@
       expression: {{ include "muster.labelledPool" . }} == '{{ .Values.pool }}'
     {{- end }}
     - name: not-of-an-admitted-job
-      expression: "!object.metadata.?annotations[?'muster.sh/admitted'].hasValue()"
+      expression: "!{{ include "muster.isAdmitted" . }}"
 - name: queue.jobs.muster.sh
   {{- include "muster.webhookCall" (list . "queue") | nindent 2 }}
   rules:

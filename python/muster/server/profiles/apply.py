@@ -95,7 +95,7 @@ def _pool_of(pod: Object) -> str | None:
     """None if any may take it. A pool gives the jobs that it admits a selector of its nodes."""
     if (named := named_pool(pod)) is not None:
         return named
-    is_admitted = _ADMITTED in (pod["metadata"].get("annotations") or {})
+    is_admitted = (pod["metadata"].get("annotations") or {}).get(_ADMITTED)
     selector: dict[str, str] = pod["spec"].get("nodeSelector") or {}
     return selector.get(POOL, "" if is_admitted else None)
 
@@ -129,7 +129,7 @@ def _choose(
 def _has_queue(pod: Object) -> bool:
     """The pod of an admitted job is in the queue that has booked its room."""
     labels, annotations = (pod["metadata"].get(key) or {} for key in ("labels", "annotations"))
-    return QUEUE in labels or _ADMITTED in annotations
+    return QUEUE in labels or bool(annotations.get(_ADMITTED))
 
 
 def _changed(pod: Object, profile: Profile, book: Rulebook, has_queue: bool) -> Object:
