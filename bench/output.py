@@ -10,19 +10,14 @@ from statistics import median
 from typing import Any, TypeAlias
 
 import typer
-from rich import box
-from rich.table import Table
 
 from muster.sandbox.binaries import KUBERNETES_VERSION
+from muster.terminal import table as table
 
 Json: TypeAlias = dict[str, Any]
 
 VERDICTS = {True: " met", False: " MISSED", None: ""}
 """What follows a figure, by whether it meets its target."""
-
-
-def table(title: str, *columns: str) -> Table:
-    return Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
 
 
 def figure(value: float | None) -> str:

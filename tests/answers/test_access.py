@@ -13,12 +13,13 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from muster.answers import BadQuestion, NotFound, Target, Unanswerable, opening, remote
+from muster.answers import NotFound, Target, opening, remote
 from muster.answers.opening import open_oracle
 from muster.answers.remote import LARGEST_QUESTION, TOKEN, post_directly
 from muster.cli import app
 from muster.cluster.client import Client, connect
 from muster.cluster.credentials import CredentialSource
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.cluster.kinds import UnknownKind, read_kinds
 from muster.cluster.signpost import Signpost
 from muster.config import Settings

@@ -9,9 +9,10 @@ import anyio
 import pytest
 from prometheus_client import REGISTRY
 
-from muster.answers import Unanswerable, turns
+from muster.answers import turns
 from muster.answers.copying import Crashed, Outgrown, in_copy
 from muster.answers.turns import Busy, Turns
+from muster.cluster.failures import Unanswerable
 
 pytestmark = pytest.mark.anyio
 

@@ -286,3 +286,10 @@ assert "V1Pod" not in [each.__name__ for each in object.__subclasses__()]
 from kubernetes_asyncio.client import V1Pod
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+async def test_a_vast_kubeconfig_is_refused_unread(tmp_path):
+    (file := tmp_path / "vast").touch()
+    os.truncate(file, 17 << 20)
+    with pytest.raises(CredentialsError, match="vast: over the limit of 16 MiB"):
+        await CredentialSource(f"{tmp_path / 'absent'}{os.pathsep}{file}").load()

@@ -4,7 +4,7 @@ import anyio
 import orjson
 import pytest
 
-from muster.answers import Unanswerable
+from muster.cluster.failures import Unanswerable
 from muster.dashboard import feed
 from muster.dashboard.site import serve
 from muster.objects.manifests import RACK, ZONE, node, pod, queue

@@ -47,6 +47,15 @@ def copied(own, theirs):
     return status.copied(job, Copy.read(JOB, manifest(job, "o") | {"status": theirs}))
 
 
+def test_a_job_that_is_too_deep_for_admission_is_not_dispatched():
+    def read(levels):
+        deep = json.loads("[" * levels + "]" * levels)
+        return Job.read(JOB, stored({"managedBy": "muster.sh/dispatch", "a": deep}))
+
+    assert read(124)
+    assert read(125) is None
+
+
 def test_a_job_is_dispatched_by_the_pool_that_booked_it_which_its_copy_does_not_name():
     state = stored({"managedBy": "muster.sh/dispatch"})
     assert Job.read(JOB, state, Pool("a")) is None

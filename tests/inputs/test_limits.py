@@ -144,6 +144,16 @@ def test_a_pipe_that_never_ends_is_refused(muster, command, limit):
     assert_refused(muster(command, endless="a: b\n"), "standard input", limit)
 
 
+def test_a_large_table_takes_no_memory_for_the_columns_that_are_not_read(muster):
+    """Its 27 million cells, each by itself, would take more than the cap."""
+    unread = ",ab" * 5000
+    header = JOBS.strip() + "".join(f",c{n}" for n in range(5000))
+    table = packed(f"{header}\na,q,0,60,1{unread}\n", f"b,q,0,0,1{unread}\n".encode(), 80)
+    status, said = muster(REPLAY, table)
+    assert status == 0, said
+    assert "5,520" in said
+
+
 def test_a_vast_snapshot_is_refused(muster, tmp_path):
     (file := tmp_path / "sparse").write_text(HEADER)
     os.truncate(file, limits.SNAPSHOT.most + 1)

@@ -7,18 +7,34 @@ import json
 from contextlib import ExitStack
 from itertools import count
 
+import anyio
 import pytest
 from typer.testing import CliRunner
 
-from muster.answers import Unanswerable
 from muster.cli import app
+from muster.cluster.failures import Unanswerable
+from muster.config import Pool
+from muster.leaving.census import Census
 from muster.leaving.freeing import Freeing
+from muster.leaving.holders import remove_idle
+from muster.leaving.release import Release
 from muster.objects import pods as facts
-from muster.objects.manifests import GPU, QUEUE, job, node, pod, priority_class, queue
+from muster.objects.manifests import (
+    GPU,
+    HOLDER,
+    QUEUE,
+    job,
+    namespace,
+    node,
+    pod,
+    priority_class,
+    queue,
+)
 from muster.sandbox import definitions
 from muster.sandbox import device_manifests as dra
 from muster.sandbox.api import ApiError
 from muster.sandbox.control_plane import CLAIM_CONTROLLER, NAMESPACE
+from muster.sandbox.faulty_proxy import FaultyProxy, answer
 from muster.sandbox.polling import wait_for
 from muster.sandbox.ports import free_ports
 
@@ -278,6 +294,67 @@ def test_all_that_only_waits_is_freed_however_often_it_is_interrupted(site, kube
     site.expect(later="Admitted", admitted="Admitted", stopped="Paused")
     assert (site.suspended(), site.replicas()) == (staying, 2)
     assert api.list("Pod", NAMESPACE) == [holder]
+
+
+def test_what_cannot_be_read_has_failed_and_holds_up_nothing_else(plane, api):
+    """Of a pool that is not installed, so that the chart stays as it is."""
+
+    def failures(report):
+        return {(it["kind"], it["name"]): it["message"] for it in report["failed"]}
+
+    if not api.find("Namespace", "muster-gone"):
+        api.create(namespace("muster-gone"))
+    api.create(
+        pod("idle", namespace="muster-gone", labels={HOLDER: "true"}, nodeName="n", **ELSEWHERE)
+    )
+    gates = [{"name": ADMISSION}]
+    api.create(pod("gated", queue="q", labels={POOL: "gone"}, schedulingGates=gates, **ELSEWHERE))
+    deep = json.loads("[" * 130 + "]" * 130)
+    torch = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "deep"}}
+    options = ("--pool", "gone", "--muster-namespace", "muster-gone")
+    definitions.install(api, TORCH)
+    try:
+        api.create(torch | {"spec": {"a": deep}})
+        with FaultyProxy(plane) as proxy:
+            admin = plane.write_kubeconfig("leaving", {"token": plane.token}, proxy.url)
+
+            proxy.on(r"GET /api/v1/pods\?", answer(500), times=2)
+            told = prepare(admin, *options, status=1).stdout
+            assert "Pod *: cannot list pods: injected" in told
+            assert "PyTorchJob default/deep: " in told
+
+            proxy.on(r"GET /apis/batch/v1/jobs\?", answer(500))
+            report = prepare(admin, *options, "-o", "json", status=1)
+    finally:
+        definitions.remove(api, TORCH)
+    assert (names(report, "freed"), names(report, "removedHolders")) == (["gated"], ["idle"])
+    assert not api.get("Pod", "gated")["spec"].get("schedulingGates")
+    assert failures(report).keys() == {("Job", "*"), ("PyTorchJob", "deep")}
+    assert "recursion limit" in failures(report)["PyTorchJob", "deep"]
+
+
+def test_no_holder_is_idle_while_some_pods_were_not_seen():
+    census = Census(Release(Pool(), "default"))
+    census.count(
+        pod("holder", labels={HOLDER: "true"}) | {"status": {"phase": "Running"}}, is_ours=False
+    )
+    assert anyio.run(remove_idle, None, census, True).removed
+    census.has_every_pod = False
+    assert not anyio.run(remove_idle, None, census, True).removed
+
+
+def test_a_tenants_config_map_does_not_pass_for_a_muster(plane, api):
+    labels = {"app.kubernetes.io/name": "muster", POOL: "gone"}
+    api.create({"kind": "ConfigMap", "metadata": {"name": "muster", "labels": labels}})
+    try:
+        report = prepare(plane.kubeconfig, "--pool", "gone", "--dry-run", "-o", "json")
+        words = ["queues", "--local", "--muster-namespace", "defaul"]
+        mistaken = CliRunner().invoke(app, [*words, "--kubeconfig", str(plane.kubeconfig)])
+    finally:
+        api.delete("ConfigMap", "muster")
+    assert (report["pool"], report["namespace"]) == ("gone", None)
+    assert NAMESPACE in mistaken.stderr
+    assert "default" not in mistaken.stderr
 
 
 @pytest.mark.parametrize("options", ["--timeout 0s", "--timeout soon", "--pool A"])

@@ -49,7 +49,8 @@ def test_an_exponent_is_cut_to_32_bits_as_the_api_server_does(api):
     for power, value in ((2**32, 8), (2**32 + 1, 80), (-(2**63), 8), ("0" * 20 + "1", 80)):
         stored = api.create(pod(f"p{power}", cpu=f"8e{power}"))["spec"]["containers"][0]
         assert quantity(f"8e{power}") == quantity(stored["resources"]["requests"]["cpu"]) == value
-    assert quantity(f"8e{2**63}") is None
+    with pytest.raises(ValueError, match="not a quantity"):
+        quantity(f"8e{2**63}")
 
 
 def test_a_pods_request_is_its_largest_stage_plus_overhead():

@@ -244,3 +244,24 @@ async def test_too_many_names_are_folded_and_the_total_stays_exact(history, api)
     assert list(hours.values()) == approx([each] * 950, abs=1e-3)
     unseen = await history.ask(by=["namespace"], visible=["team-1199"])
     assert (unseen["rows"], "folded" in unseen["notes"][0]) == ([], True)
+
+
+@played
+async def test_days_from_a_clock_that_was_ahead_do_not_stop_the_counting(history, api):
+    history.begin([node("n", 1)])
+    await history.spend(SECOND)
+    history.add(pod("p", 1))
+    await history.spend(SECOND)
+    await history.spend(2 * DAY)
+    assert len(stored(api)) == 3
+
+    history.crash(outage=-2 * DAY + HOUR)
+    with capture_logs() as logs:
+        await history.spend(SECOND)
+    assert "yet to come" in logs[0]["event"]
+    history.finish("p")
+    await history.spend(SECOND)
+    await history.spend(HOUR)
+    history.add(pod("later", 1))
+    await history.spend(HOUR)
+    assert await history.reported() == approx(history.watched(), abs=EXACT)

@@ -10,7 +10,7 @@ import sys
 import anyio
 import pytest
 
-from muster.answers import Unanswerable
+from muster.cluster.failures import Unanswerable
 from muster.views import jobs, watching
 
 

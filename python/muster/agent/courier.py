@@ -9,10 +9,10 @@ import structlog
 from muster.agent.node.relief import Eviction
 from muster.agent.pods import Pod
 from muster.cluster.client import JSON, JSON_PATCH, MERGE_PATCH, Client
-from muster.cluster.decoded import Object
 from muster.cluster.events import warning_event
 from muster.cluster.response import NO_ANSWER, Response
 from muster.cluster.tally import count_request
+from muster.objects import Object
 from muster.objects.times import timestamp
 
 log = structlog.get_logger()

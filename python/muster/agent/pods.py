@@ -10,8 +10,8 @@ from typing import Annotated
 from pydantic import Field
 
 from muster.agent.policy.amounts import Amounts
-from muster.cluster.decoded import Object
 from muster.config.qos import BATCH_CPU, BATCH_MEMORY, Qos, qos_of, standing_of
+from muster.objects import Object
 from muster.objects.quantities import quantity
 
 UNLIMITED = 1 << 62

@@ -17,10 +17,10 @@ from muster.agent.node.store import Store
 from muster.agent.usage import Usage
 from muster.agent.view import View
 from muster.cluster.client import Client
-from muster.cluster.decoded import Object
 from muster.config import Settings
 from muster.config.values import seconds
 from muster.logs import set_log_level
+from muster.objects import Object
 
 log = structlog.get_logger()
 

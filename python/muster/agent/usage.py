@@ -11,9 +11,9 @@ from muster.agent.node.guard import Condition, Guard, Survey
 from muster.agent.policy import lending
 from muster.agent.policy.amounts import Amounts
 from muster.agent.policy.forecast import Forecast
-from muster.cluster.decoded import Object
 from muster.config import Settings
 from muster.config.values import seconds
+from muster.objects import Object
 from muster.objects.times import timestamp
 
 log = structlog.get_logger()

@@ -7,8 +7,9 @@ import structlog
 
 from muster.agent.pods import Pod, read_amounts, read_pod
 from muster.cluster.client import Client
-from muster.cluster.decoded import Mirror, NamedObject, Object
+from muster.cluster.decoded import Mirror, NamedObject
 from muster.cluster.watch import Source, Watch
+from muster.objects import Object
 
 log = structlog.get_logger()
 

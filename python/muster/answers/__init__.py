@@ -4,19 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from muster.objects import Object as Object
-
-
-class Unanswerable(Exception):
-    """No answer can be had. The message is written for the user."""
-
-
-class BadQuestion(Exception):
-    """The message is written for the user. `document` indexes the objects of a what-if."""
-
-    def __init__(self, message: str, document: int | None = None) -> None:
-        super().__init__(message)
-        self.document = document
+from muster.cluster.failures import BadQuestion
+from muster.objects import Object
 
 
 class NotFound(BadQuestion):

@@ -9,11 +9,13 @@ import orjson
 from pydantic import ValidationError
 
 from muster import _native
-from muster.answers import BadQuestion, NotFound, Object, Unanswerable
+from muster.answers import NotFound
 from muster.answers.copying import in_copy
 from muster.cluster.client import Client
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.config import Pool, Settings, SettingsError
 from muster.config.parsing import problem_of
+from muster.objects import Object
 from muster.usage.answering import prepare
 from muster.usage.recorder import Recorder
 

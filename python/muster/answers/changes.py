@@ -10,10 +10,12 @@ from typing import Any
 
 import anyio
 
-from muster.answers import BadQuestion, Object, Oracle, Target
+from muster.answers import Oracle, Target
+from muster.cluster.failures import BadQuestion
 from muster.config import Settings, SettingsError, parse_settings
 from muster.inputs.files import origin_of
 from muster.inputs.manifest_paths import objects_at, without_nulls
+from muster.objects import Object
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _CLUSTER_SCOPED = {
@@ -201,7 +203,7 @@ def _edited(stored: Object, given: object) -> Object:
 
 def _last_applied(existing: Object, offline: bool) -> object:
     """A snapshot does not keep it, and there a custom resource's spec is taken to be all of it."""
-    with suppress(KeyError, TypeError, ValueError):
+    with suppress(KeyError, TypeError, ValueError, RecursionError):
         return json.loads(existing["metadata"]["annotations"][_LAST_APPLIED])
     is_custom = "." in existing["apiVersion"].rpartition("/")[0]
     return {"spec": existing.get("spec")} if offline and is_custom else None

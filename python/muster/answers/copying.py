@@ -19,7 +19,7 @@ from typing import NoReturn
 import anyio
 from prometheus_client import Counter
 
-from muster.answers import Unanswerable
+from muster.cluster.failures import Unanswerable
 
 CPU = Counter(
     "muster_query_cpu_seconds_total",

@@ -16,16 +16,17 @@ import structlog
 from aiohttp import web
 from prometheus_client import Counter
 
-from muster.answers import BadQuestion, Object, Unanswerable
 from muster.answers.access import Access, Forbidden, User
 from muster.answers.answerer import Answerer, failure
 from muster.answers.copying import Crashed, Outgrown
 from muster.answers.remote import ASK, LARGEST_QUESTION, PING, TOKEN, post_directly
 from muster.answers.turns import Busy, Turns
 from muster.cluster.client import JSON, ApiError, Client
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.cluster.response import NO_ANSWER
 from muster.cluster.signpost import SERVER_NAME, Signpost, keep_signpost, read_signpost
 from muster.controllers.replica import Replica
+from muster.objects import Object
 from muster.server.bodies import Bodies, TooLarge, TooSlow
 
 log = structlog.get_logger()

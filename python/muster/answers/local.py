@@ -1,20 +1,23 @@
 """An engine on this machine, fed with the user's credentials. It never steps or writes."""
 
 import asyncio
+from contextlib import suppress
 from typing import NamedTuple
 
 import anyio
 
 from muster import _native
-from muster.answers import BadQuestion, Object, Unanswerable
 from muster.answers.answerer import Answerer
 from muster.cluster.client import Client
+from muster.cluster.failures import BadQuestion, Unanswerable
+from muster.cluster.releases import installed_pools
 from muster.cluster.response import Response
 from muster.config import Pool, Settings
 from muster.config.pool import LABEL as POOL
 from muster.config.values import hint
 from muster.controllers.feed import Feed, configured, what_chooses_kinds
 from muster.controllers.settings import NAME, SettingsFollower
+from muster.objects import Object
 
 _ANSWER_SECONDS = 8
 _IDENTITY = "local"
@@ -80,25 +83,23 @@ class LocalEngine:
 
     async def _read_pool(self) -> Pool:
         """By the request that follows the settings, so that a refusal of that shows here."""
-        response = await self._list_settings(f"/namespaces/{self._namespace}")
+        path = f"/api/v1/namespaces/{self._namespace}/configmaps?fieldSelector=metadata.name%3D"
+        response = await self._client.request("GET", path + NAME, seconds=_ANSWER_SECONDS)
         if not response.ok:
             raise Unanswerable(response.message)
         found = _metadata_in(response)
         self.has_settings = bool(found)
         if found:
             return Pool(found[0].get("labels", {}).get(POOL, ""))
-        everywhere = await self._list_settings("")
-        releases = _metadata_in(everywhere) if everywhere.ok else []
-        if others := [each["namespace"] for each in releases if POOL in each.get("labels", {})]:
+        others: list[str] = []
+        with anyio.move_on_after(_ANSWER_SECONDS), suppress(BadQuestion, Unanswerable):
+            others = list(await installed_pools(self._client))
+        if others and self._namespace not in others:
             raise BadQuestion(
                 f'--muster-namespace: Muster is not installed in "{self._namespace}"; '
                 f"{hint(self._namespace, others)}"
             )
         return Pool()
-
-    async def _list_settings(self, scope: str) -> Response:
-        path = f"/api/v1{scope}/configmaps?fieldSelector=metadata.name%3D{NAME}"
-        return await self._client.request("GET", path, seconds=_ANSWER_SECONDS)
 
     async def _follow(self) -> None:
         async with anyio.create_task_group() as tasks:

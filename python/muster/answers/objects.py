@@ -4,11 +4,12 @@ import json
 import re
 from urllib.parse import quote
 
-from muster.answers import BadQuestion, Object, Unanswerable
 from muster.cluster.client import JSON, ApiError, Client
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.cluster.kinds import Kind, Kinds, UnknownKind, read_kinds
 from muster.cluster.response import NO_ANSWER, Response
 from muster.config.values import hint
+from muster.objects import Object
 
 _DRY_RUN = "?dryRun=All&fieldValidation=Strict"
 _APPLY = "application/apply-patch+yaml"

@@ -9,15 +9,17 @@ from pathlib import Path
 import anyio
 import orjson
 
-from muster.answers import Object, Oracle, Target, Unanswerable
+from muster.answers import Oracle, Target
 from muster.answers.answerer import Answerer, checked
 from muster.answers.local import LocalEngine
 from muster.answers.objects import Objects
 from muster.answers.remote import OutOfReach, ask_scheduler
 from muster.cluster.client import Client, connect
 from muster.cluster.credentials import CredentialSource
+from muster.cluster.failures import Unanswerable
 from muster.config import Pool
 from muster.logs import silenced
+from muster.objects import Object
 
 RETRY_SECONDS = 30
 """How long answers are computed locally before the scheduler is tried again."""

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 import anyio
 import orjson
 
-from muster.answers import BadQuestion, Object, Unanswerable
 from muster.cluster.client import ApiError, Client, connect
 from muster.cluster.credentials import CredentialsError
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.cluster.response import NO_ANSWER, Response
 from muster.cluster.signpost import NAME, Signpost, read_signpost
+from muster.objects import Object
 
 ASK = "/v1/ask"
 PING = "/v1/ping"

@@ -162,7 +162,7 @@ def _names(options: Mapping[str, str], kind: str) -> list[str]:
     """None, if the cluster does not tell them at once."""
     import anyio
 
-    from muster.answers.calls import listed
+    from muster.cluster.calls import listed
     from muster.cluster.client import connect
     from muster.cluster.credentials import CredentialSource
     from muster.cluster.kinds import read_kinds

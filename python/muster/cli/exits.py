@@ -8,7 +8,7 @@ from typing import NoReturn, TypeVar
 
 import typer
 
-from muster.answers import BadQuestion, Unanswerable
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.inputs import InputError
 from muster.objects import Object
 from muster.terminal import printable

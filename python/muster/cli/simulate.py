@@ -67,7 +67,7 @@ def pack(
     from muster.simulator.outputs import check_output
     from muster.simulator.parallel import run_all
     from muster.simulator.settings import altered
-    from muster.simulator.sheet import listed
+    from muster.terminal import some
 
     with _exit_status("pack"):
         settings = altered(read_settings(config) if config else Settings(), changes or ())
@@ -75,7 +75,7 @@ def pack(
         if placements:
             check_output("--placements", placements, (nodes, pods, config, kubeconfig))
         if absent := packing.absent_models(cluster, offered):
-            tell(f"Pods name models that no node has: {listed(absent)}.")
+            tell(f"Pods name models that no node has: {some(absent)}.")
         (placed,) = run_all([partial(packing.pack, cluster, offered, settings)], len(offered), 1)
         if placements:
             placements.write_text(pack_report.as_csv(placed), encoding="utf-8")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from muster.answers import Unanswerable
 from muster.cli.exits import BAD_INPUT, fail, print_json, tell
 from muster.cli.options import Format, Installation, grouped
+from muster.cluster.failures import Unanswerable
 from muster.inputs import InputError
 from muster.terminal import printable
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from muster.answers import BadQuestion
 from muster.cli.exits import BAD_INPUT, fail, print_json, tell
 from muster.cli.options import USUAL_NAMESPACE, Installation, Namespace, grouped
 from muster.cli.values import read_pool
+from muster.cluster.failures import BadQuestion
 from muster.objects import Object
 from muster.terminal import printable
 

@@ -27,6 +27,8 @@ from muster.cluster.kube_library import (
     load_incluster_config,
 )
 from muster.cluster.plugin import Entry, PluginError, run_plugin
+from muster.inputs import limits
+from muster.inputs.files import check_size
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 RELOAD_SECONDS = 60.0
@@ -73,7 +75,7 @@ class CredentialSource:
             raise CredentialsError(" ".join(f"{origin}: {_cause(error)}".split())) from error
 
     async def _from_kubeconfig(self) -> Credentials:
-        merger = KubeConfigMerger(self._paths)
+        merger = _merged(self._paths)
         if merger.config is None:
             raise CredentialsError("no such file; name one with --kubeconfig or $KUBECONFIG")
         # Fixed at the first load, so that `kubectl config use-context` cannot move us.
@@ -87,6 +89,12 @@ class CredentialSource:
         await loader.load_and_set(configuration)
         namespace = str(context.get("namespace") or "default")
         return replace(_credentials(configuration, reload_after), namespace=namespace)
+
+
+def _merged(paths: str) -> KubeConfigMerger:
+    for each in paths.split(os.pathsep):
+        check_size(Path(each).expanduser(), limits.SMALL_FILE)
+    return KubeConfigMerger(paths)
 
 
 async def _settle_user(user: Entry, cluster: Entry) -> float:

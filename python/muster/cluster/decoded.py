@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
-import orjson
+from muster.cluster import nesting
+from muster.objects import Object
 
-Object: TypeAlias = dict[str, Any]
 Name: TypeAlias = tuple[str, str]
 """A namespace, which is empty for a cluster-scoped object, and a name."""
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 class _Decoder(ABC):
     def sync(self, kind: str, page: bytes | None) -> tuple[str, str]:
-        match orjson.loads(page) if page is not None else {"items": [], "metadata": {}}:
+        match nesting.loads(page) if page is not None else {"items": [], "metadata": {}}:
             case {"items": list(items), "metadata": dict(metadata)}:
                 self._take_page(items)
             case _:
@@ -27,7 +27,7 @@ class _Decoder(ABC):
     def ingest(self, kind: str, lines: bytes) -> tuple[str | None, tuple[int, str] | None]:
         version = None
         for line in filter(bytes.strip, lines.split(b"\n")):
-            match orjson.loads(line):
+            match nesting.loads(line):
                 case {"type": "ERROR", "object": dict(status)}:
                     return version, (status.get("code", 0), status.get("message", ""))
                 case {

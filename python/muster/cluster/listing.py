@@ -3,8 +3,6 @@
 from collections.abc import AsyncIterator
 from urllib.parse import urlencode
 
-import orjson
-
 from muster.cluster.client import ApiError, Client
 from muster.cluster.response import NO_ANSWER, Response
 from muster.objects import Object
@@ -18,7 +16,7 @@ async def read(client: Client, path: str, expected: str) -> Object:
     if not response.ok:
         raise ApiError(response)
     try:
-        answer: Object = orjson.loads(response.body)
+        answer: Object = response.json()
         answer[expected]
     except (ValueError, KeyError, TypeError):
         cause = f"{client.server} does not answer as a Kubernetes API server does"

@@ -1,10 +1,11 @@
 """What came of a request, including that nothing did."""
 
-import json
 import ssl
 from typing import Any, NamedTuple, Self
 
 import aiohttp
+
+from muster.cluster import nesting
 
 NO_ANSWER = 0
 """The status of a request that timed out or lost its connection. It may have been carried out."""
@@ -45,7 +46,7 @@ class Response(NamedTuple):
         return 200 <= self.status < 300
 
     def json(self) -> Any:
-        return json.loads(self.body)
+        return nesting.loads(self.body)
 
     @property
     def message(self) -> str:

@@ -7,7 +7,7 @@ import re
 
 _WORDS = re.compile("[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?|[^ -~]+")
 _KEPT = re.compile("system_sa_[^_]+_|.{31}")
-"""The start of a long name. Tenants name their ServiceAccounts, so for those it has the namespace."""
+"""The start of a long name. Tenants name ServiceAccounts, so theirs keep the namespace."""
 _LONGEST = 63
 
 

@@ -1,4 +1,4 @@
-"""Which of a cluster's Musters this is. The chart's `_pool.tpl` gives the same names.
+"""Which of a cluster's Musters this is. The chart's `_names.tpl` gives the same names.
 
 It is an option and no setting: a replica that fell back to the default settings would take the
 ordinary Muster's nodes.

@@ -15,7 +15,6 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 
 import anyio
 import structlog
@@ -27,10 +26,10 @@ from muster.cluster.tally import count_request
 from muster.cluster.watch import Source, Watch
 from muster.config import ORDINARY, Pool
 from muster.controllers.key_pair import CERTIFICATE_FILE, KEY_FILE, KeyPair, Serve, certificates_in
+from muster.objects import Object
 
 log = structlog.get_logger()
 
-Object = dict[str, Any]
 
 SECRET = "muster-webhook"
 ADMISSION = "admissionregistration.k8s.io/v1"

@@ -6,7 +6,9 @@ from time import monotonic
 import anyio
 import orjson
 
-from muster.answers import BadQuestion, Object, Oracle, Unanswerable
+from muster.answers import Oracle
+from muster.cluster.failures import BadQuestion, Unanswerable
+from muster.objects import Object
 
 LEAST_PAUSE_SECONDS = 2.0
 MOST_WAITING_JOBS = 1000

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from aiohttp import web
 
-from muster.answers import Unanswerable
+from muster.cluster.failures import Unanswerable
 from muster.dashboard.feed import Feed
 from muster.server.listening import ListenError, listen
 

@@ -9,11 +9,13 @@ from functools import cache
 from pathlib import Path
 
 from muster.inputs import InputError, limits
-from muster.inputs.files import read_text
+from muster.inputs.files import read_pieces
 from muster.inputs.limits import Limit
 
 _DELIMITERS = ",;\t|"
 _OR = " or "
+_BETWEEN = "\r"
+"""No cell has one: every line break is read as a line feed."""
 _HEADER_WITHIN = 1000
 _COMMENT = re.compile(r'[ \t]*(?P<quote>"?)#(?P<word>[^\s#])?')
 _NUMBERS = {
@@ -60,7 +62,9 @@ class Table:
             if self._header.count(_folded(name)) > 1:
                 place = f"{file}, line {self.header_line}"
                 raise InputError(f"{place}: two columns are named {name}; remove one")
-        self.rows = list(self._rows(lines, delimiter, max(map(self.index, known)) + 1))
+        self.places = {name: place for place, name in enumerate(known)}
+        """Of the layout's columns among a row's cells. No other column is kept."""
+        self.rows = list(self._rows(lines, delimiter, list(map(self.index, known))))
         if not self.rows:
             raise InputError(f"{file}: there are no rows below the header")
 
@@ -91,8 +95,8 @@ class Table:
             )
         return True
 
-    def _rows(self, lines: Sequence[str], delimiter: str, needed: int) -> Iterator["Row"]:
-        start, width = self.header_line, len(self._header)
+    def _rows(self, lines: Sequence[str], delimiter: str, kept: list[int]) -> Iterator["Row"]:
+        start, width, needed = self.header_line, len(self._header), max(kept) + 1
         # Programs that separate with bars quote nothing, so a quotation mark there is only text.
         is_bare = delimiter == "|" and '"' not in lines[start - 1]
         reader = csv.reader(
@@ -105,15 +109,15 @@ class Table:
         line = start + 1
         try:
             for cells in reader:
-                cells = list(map(str.strip, cells))
+                is_blank = not any(map(str.strip, cells))
                 # Exports that were joined end to end repeat the header.
-                if any(cells) and lines[line - 1].lstrip("\ufeff") != lines[start - 1]:
-                    if len(cells) < needed or any(cells[width:]):
+                if not is_blank and lines[line - 1].lstrip("\ufeff") != lines[start - 1]:
+                    if len(cells) < needed or any(map(str.strip, cells[width:])):
                         raise InputError(
                             f"{self.file}, line {line}, column {min(len(cells), width) + 1}: the "
                             f"row has {len(cells)} cells and the header on line {start} has {width}"
                         )
-                    yield Row(self, line, cells[:width])
+                    yield Row(self, line, _BETWEEN.join([cells[each].strip() for each in kept]))
                 line = start + reader.line_num + 1
         except csv.Error as error:
             place = f"{self.file}, line {line}"
@@ -124,11 +128,13 @@ class Table:
 class Row:
     table: Table
     line: int
-    cells: Sequence[str]
+    cells: str
+    """Joined, since a short text by itself takes twenty times its length."""
 
     def text(self, column: str) -> str:
-        """Empty if the file has no such column."""
-        return self.cells[self.table.index(column)] if self.table.has(column) else ""
+        """Of one of the layout's columns. Empty if the file lacks it."""
+        place = self.table.places.get(column)
+        return "" if place is None else self.cells.split(_BETWEEN)[place]
 
     def is_number(self, column: str) -> bool:
         return bool(_readings(self.text(column)))
@@ -169,11 +175,12 @@ class Row:
 
 
 def _lines_of(file: Path) -> list[str]:
-    text = read_text(file, limits.TABLE).replace("\r\n", "\n").replace("\r", "\n")
-    limits.TABLE_LINES.check(text.count("\n"), file)
-    lines = text.split("\n")
-    if len(longest := max(lines, key=len)) > limits.TABLE_LINE.most:
-        raise limits.TABLE_LINE.refusal(f"{file}, line {lines.index(longest) + 1}")
+    lines = [""]
+    for piece in read_pieces(file, limits.TABLE):
+        lines += (more := (lines.pop() + piece).split("\n"))
+        limits.TABLE_LINES.check(len(lines) - 1, file)
+        if len(longest := max(more, key=len)) > limits.TABLE_LINE.most:
+            raise limits.TABLE_LINE.refusal(f"{file}, line {lines.index(longest) + 1}")
     return lines
 
 

@@ -28,6 +28,17 @@ def read_text(file: Path, limit: Limit) -> str:
     return decoded(read_bytes(file, limit), origin_of(file))
 
 
+def read_pieces(file: Path, limit: Limit) -> Iterator[str]:
+    """With line breaks made alike. As one text, a single emoji would quadruple its size."""
+    content = read_bytes(file, limit)
+    source = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content))
+    try:
+        yield from iter(lambda: source.read(_CHUNK), "")
+    except UnicodeError:
+        decoded(content, origin_of(file))  # It names the line.
+        raise
+
+
 def read_bytes(file: Path, limit: Limit) -> bytes:
     with opened(file, limit) as source:
         return b"".join(_chunks(source))

@@ -1,4 +1,4 @@
-"""Prepares an uninstall, with an administrator's rights. Errors are those of `muster.answers`.
+"""Prepares an uninstall, with an administrator's rights. Errors are in `cluster.failures`.
 
 Muster is stopped first, so that nothing holds again what is then freed. No step depends on a record
 of an earlier run, so the command may be interrupted and repeated.
@@ -6,7 +6,7 @@ of an earlier run, so the command may be interrupted and repeated.
 
 from collections.abc import Callable
 
-from muster.answers.calls import served_kinds
+from muster.cluster.calls import served_kinds
 from muster.cluster.client import Client
 from muster.leaving import advice, stopping
 from muster.leaving.freeing import Freeing

@@ -22,6 +22,7 @@ class Census:
         """Jobs that a manager has sent here."""
         self.poolless = 0
         """Jobs and pods that are held for a pool which has no Muster."""
+        self.has_every_pod = True
         self._release = release
         self._taken_over = scheduler_names(release.settings.take_over)
         self._unbound: Counter[tuple[str, str, str]] = Counter()

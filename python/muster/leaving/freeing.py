@@ -1,14 +1,16 @@
 """Goes through every job, pod and node, and sends the writes that `_native.Leaving` asks for."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import anyio
 import orjson
 
 from muster import _native
-from muster.answers.calls import call, for_each, paged
+from muster.cluster.calls import call, for_each, paged
 from muster.cluster.client import Client
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.cluster.kinds import Kind, Kinds
 from muster.cluster.response import Response
 from muster.controllers.dispatch.jobs import WORKER
@@ -21,6 +23,8 @@ FATES = ("freed", "running", "paused", "abroad", "stranded", "withdrawn")
 _MOST_STEPS = 12
 _PAUSE_SECONDS = 0.3
 _HELD_AGAIN = "something has held it again. Does a Muster run with --no-leader-election?"
+
+_Steps: TypeAlias = list[tuple[str, str, str, bytes]]
 
 
 @dataclass
@@ -44,6 +48,8 @@ class Freeing:
         self._kinds = [by_name[each] for each in wanted if each in by_name]
         self._cases: dict[str, _Case] = {}
         """By UID."""
+        self._unlisted: list[Object] = []
+        """The kinds that the last sweep could not list to the end."""
 
     @property
     def freed_for_muster(self) -> Iterator[Object]:
@@ -55,16 +61,26 @@ class Freeing:
         done = {
             fate: [it.about for it in cases if it.fate == fate and not it.failure] for fate in FATES
         }
-        return done | {"failed": [it.about | {"message": it.failure} for it in cases if it.failure]}
+        failed = [it.about | {"message": it.failure} for it in cases if it.failure]
+        return done | {"failed": self._unlisted + failed}
 
     async def sweep(self) -> Census:
-        census = Census(self._release)
+        """An object or a kind that cannot be read has failed, and holds up no other."""
+        census, self._unlisted = Census(self._release), []
         for kind in self._kinds:
-            async for page in paged(self._client, kind.path()):
-                # The items of a list of a built-in kind do not say what they are.
-                items = [it | {"apiVersion": kind.api_version, "kind": kind.kind} for it in page]
+            async for items in self._pages(kind, census):
                 await self._settle_all(kind, items, census)
         return census
+
+    async def _pages(self, kind: Kind, census: Census) -> AsyncIterator[list[Object]]:
+        try:
+            async for page in paged(self._client, kind.path()):
+                # The items of a list of a built-in kind do not say what they are.
+                yield [it | {"apiVersion": kind.api_version, "kind": kind.kind} for it in page]
+        except (BadQuestion, Unanswerable) as error:
+            about = {"kind": kind.kind, "namespace": None, "name": "*"}
+            self._unlisted.append(about | {"message": str(error)})
+            census.has_every_pod &= kind.kind != "Pod"
 
     async def _settle_all(self, kind: Kind, items: list[Object], census: Census) -> None:
         async def settle(item: Object) -> None:
@@ -77,7 +93,12 @@ class Freeing:
         meta = item["metadata"]
         if kind.kind == "Pod" and not item["spec"].get("schedulingGates"):
             return
-        if not (parting := self._edge.part_with(orjson.dumps(item))):
+        try:
+            parting = self._part_with(item)
+        except ValueError as error:
+            self._cases[meta["uid"]] = _Case(reference(item), "", False, failure=str(error))
+            return
+        if not parting:
             return
         fate, steps = parting
         if (known := self._cases.get(meta["uid"])) and (known.failure or known.was_written):
@@ -91,7 +112,7 @@ class Freeing:
             case.was_written = True
             await self._write(kind.path(meta.get("namespace"), meta["name"]), meta["uid"], steps)
 
-    async def _write(self, path: str, uid: str, steps: list[tuple[str, str, str, bytes]]) -> None:
+    async def _write(self, path: str, uid: str, steps: _Steps) -> None:
         """A patch tests what it was made from. If that has changed, it is made anew."""
         case = self._cases[uid]
         for _ in range(_MOST_STEPS):
@@ -102,20 +123,28 @@ class Freeing:
             if refusal:
                 await anyio.sleep(_PAUSE_SECONDS)
                 response = await call(self._client, "GET", path)
-            if response.status == 404 or (
-                response.ok and response.json()["metadata"]["uid"] != uid
-            ):
+            item = response.json() if response.ok else None
+            if response.status == 404 or (item and item["metadata"]["uid"] != uid):
                 del self._cases[uid]
                 return
-            if not response.ok:
+            if not item:
                 break
-            fate, steps = self._edge.part_with(response.body) or (case.fate, [])
+            try:
+                fate, steps = self._part_with(item) or (case.fate, [])
+            except ValueError as error:
+                refusal = str(error)
+                break
             case.fate = fate.lower()
             if not steps:
                 return
         case.failure = refusal or _HELD_AGAIN
 
-    async def _send(self, steps: list[tuple[str, str, str, bytes]]) -> Response:
+    def _part_with(self, item: Object) -> tuple[str, _Steps] | None:
+        """Its fate, and the writes that lead there. Raises `ValueError` if it cannot be read."""
+        item["metadata"].pop("managedFields", None)
+        return self._edge.part_with(orjson.dumps(item))
+
+    async def _send(self, steps: _Steps) -> Response:
         """Returns the last answer, or the first refusal. What is gone needs no deleting."""
         for method, path, content_type, body in steps:
             response = await self._client.request(method, path, body, content_type)

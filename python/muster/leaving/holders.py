@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from muster.answers.calls import delete, for_each
+from muster.cluster.calls import delete, for_each
 from muster.cluster.client import Client
 from muster.leaving.census import Census, reference
 from muster.objects import Object, pods
@@ -17,6 +17,8 @@ class Holders:
 
 async def remove_idle(client: Client, census: Census, dry_run: bool) -> Holders:
     holders = Holders()
+    if not census.has_every_pod:  # Any card may have a sharer that was not seen.
+        return holders
     known = {pods.held_card(each) for each in census.holders if not pods.has_ended(each)}
 
     async def settle(holder: Object) -> None:

@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
-from muster.answers import BadQuestion
-from muster.answers.calls import listed
+from muster.cluster.calls import listed
 from muster.cluster.client import Client
+from muster.cluster.failures import BadQuestion
+from muster.cluster.releases import SELECTOR, installed_pools
 from muster.config import Pool, Settings, SettingsError, parse_settings
-from muster.config.pool import LABEL as POOL
 from muster.controllers.settings import KEY, LAST_GOOD, NAME
 from muster.objects import Object
 from muster.objects.pods import annotations, labels
@@ -30,24 +30,20 @@ class Release:
     @classmethod
     async def find(cls, client: Client, namespace: str, pool: Pool | None) -> Self:
         """That of `pool`, or else the one in `namespace`. It need not be installed any more."""
-        selector = f"app.kubernetes.io/name=muster,{POOL}"
-        found = await listed(client, "/api/v1/configmaps", selector)
-        installed = {
-            it["metadata"]["namespace"]: it for it in found if it["metadata"]["name"] == NAME
-        }
-        pools = {where: Pool(labels(it)[POOL]) for where, it in installed.items()}
+        pools = await installed_pools(client)
         meant = pool or pools.get(namespace, Pool())
         homes = [where for where, each in pools.items() if each == meant]
         if not homes:
             return cls(meant, None if namespace in pools else namespace, is_last=not pools)
-        # Anyone can make such a ConfigMap in a namespace of their own, so none is taken unasked.
         if namespace not in homes:
             whose = f"pool {meant.name}'s Muster" if meant.name else "Muster"
             raise BadQuestion(
                 f'{whose} is installed in "{homes[0]}", and not in "{namespace}"; correct '
                 "--muster-namespace. For a pool that is uninstalled already, give --pool"
             )
-        own = installed[namespace]
+        found = await listed(client, f"/api/v1/namespaces/{namespace}/configmaps", SELECTOR)
+        absent: Object = {"metadata": {}}
+        own = next((it for it in found if it["metadata"]["name"] == NAME), absent)
         name = labels(own).get(_HELM_NAME, NAME)
         return cls(meant, namespace, name, _in_force(own), is_last=len(pools) == 1)
 

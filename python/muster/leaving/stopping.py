@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from muster.answers import Unanswerable
-from muster.answers.calls import body_of, call
 from muster.cluster import lease
+from muster.cluster.calls import body_of, call
 from muster.cluster.client import MERGE_PATCH, Client
+from muster.cluster.failures import Unanswerable
 from muster.leaving.release import Release
 from muster.objects import Object
 

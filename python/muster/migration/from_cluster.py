@@ -6,7 +6,10 @@ from muster import _native
 from muster.cluster import listing
 from muster.cluster.client import ApiError, connect
 from muster.cluster.credentials import CredentialSource
+from muster.cluster.nesting import is_within
+from muster.inputs.limits import NESTING
 from muster.migration.inventory import Inventory
+from muster.objects import Object
 from muster.objects.kinds import root_of
 
 _PAGE = listing.PAGE
@@ -26,9 +29,7 @@ async def read_cluster(credentials: CredentialSource) -> Inventory:
             try:
                 async for page in listing.pages(client, path, size=_PAGE):
                     for item in page["items"]:
-                        item["metadata"].pop("managedFields", None)
-                        body = orjson.dumps({"apiVersion": version, "kind": kind} | item)
-                        found.setdefault(item["metadata"]["uid"], body)
+                        _take(found, inventory, {"apiVersion": version, "kind": kind} | item)
                 listed.add(_family(version, kind))
             except ApiError as error:
                 if error.response.status != 404 and await listing.is_served(client, path):
@@ -40,6 +41,17 @@ async def read_cluster(credentials: CredentialSource) -> Inventory:
     ]
     inventory.objects = list(found.values())
     return inventory
+
+
+def _take(found: dict[str, bytes], inventory: Inventory, item: Object) -> None:
+    meta = item["metadata"]
+    meta.pop("managedFields", None)
+    if is_within(item, NESTING.most):
+        found.setdefault(meta["uid"], orjson.dumps(item))
+        return
+    name = "/".join(filter(None, (meta.get("namespace"), meta["name"])))
+    if (remark := f"{item['kind']} {name}: it has over {NESTING}") not in inventory.remarks:
+        inventory.remarks.append(remark)
 
 
 def _family(version: str, kind: str) -> tuple[str, str]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
@@ -15,7 +14,7 @@ from muster.objects import Object, pods
 from muster.objects.amounts import amounts, in_words, quantity, requested
 from muster.objects.manifests import GPU, GROUP, SHARE_FRACTION, SHARE_MEMORY
 from muster.sandbox.snapshot import Snapshot
-from muster.terminal import plain
+from muster.terminal import plain, table
 
 
 @dataclass(frozen=True)
@@ -164,9 +163,7 @@ def _cards_of(node: Object) -> int:
 
 
 def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
-    table = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
-    for column in columns:
-        table.add_column(column, overflow="fold", no_wrap=column in ("Reason", "Cause", "Job"))
-    for row in rows:
-        table.add_row(*map(plain, row))
-    return table
+    made = table(title, *columns, rows=rows)
+    for name, column in zip(columns, made.columns, strict=True):
+        column.no_wrap = name in ("Reason", "Cause", "Job")
+    return made

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rich import box
 from rich.table import Table
 
-from muster.terminal import plain
+from muster.terminal import table
 
 _UNITS = (("d", 86400, 2), ("h", 3600, 1), ("m", 60, 1))
 """Each with its seconds, and the count from which it is used."""
@@ -21,18 +20,11 @@ class Sheet:
     """So many come first. The rest hold figures."""
 
     def for_terminal(self) -> Table:
-        table = Table(
-            title=plain(self.title, "bold"),
-            title_justify="left",
-            box=box.SIMPLE_HEAD,
-            collapse_padding=True,
-        )
-        for index, column in enumerate(self.columns):
-            is_text = index < self.text_columns
-            table.add_column(plain(column), justify="left" if is_text else "right", overflow="fold")
-        for row in self.rows:
-            table.add_row(*map(plain, row))
-        return table
+        made = table(self.title, *self.columns, rows=self.rows)
+        made.collapse_padding = True
+        for column in made.columns[self.text_columns :]:
+            column.justify = "right"
+        return made
 
 
 def percent(value: float | None, decimals: int = 1) -> str:
@@ -46,7 +38,3 @@ def span(seconds: float | None) -> str:
         if seconds >= least * length:
             return f"{seconds / length:,.1f}{unit}"
     return f"{seconds:.0f}s"
-
-
-def listed(names: Sequence[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + " and more" * (len(names) > most)

@@ -22,7 +22,7 @@ def _annotations(given: Any) -> Object:
     for key in kept.keys() & _STORED.keys():
         try:
             kept[key] = orjson.dumps(pick(orjson.loads(kept[key]), _STORED[key])).decode()
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        except (orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
             kept[key] = ""
     return kept
 

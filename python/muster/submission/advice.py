@@ -2,9 +2,9 @@
 
 import anyio
 
-from muster.answers import BadQuestion, Unanswerable
 from muster.answers.remote import OutOfReach, ask_scheduler
 from muster.cluster.client import Client
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.objects import Object
 
 _SECONDS = 2

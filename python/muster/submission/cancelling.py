@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from muster.answers import BadQuestion, NotFound, Unanswerable
-from muster.answers.calls import body_of, call, delete, for_each, listed, served_kinds
+from muster.answers import NotFound
 from muster.answers.objects import Objects
+from muster.cluster.calls import body_of, call, delete, for_each, listed, served_kinds
 from muster.cluster.client import Client
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.cluster.kinds import Kind, Kinds, UnknownKind
 from muster.cluster.response import Response
 from muster.config.values import hint, quote

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from muster.answers import BadQuestion
+from muster.cluster.failures import BadQuestion
 from muster.config import values
 from muster.config.values import quote
 from muster.inputs.limits import NODE_GPUS

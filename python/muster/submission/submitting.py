@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import anyio
 
-from muster.answers import BadQuestion, Object, Unanswerable
-from muster.answers.calls import body_of, call, delete
 from muster.answers.objects import Objects
+from muster.cluster.calls import body_of, call, delete
 from muster.cluster.client import Client
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.cluster.response import NO_ANSWER
 from muster.cluster.users import user_label
+from muster.objects import Object
 from muster.objects.manifests import USER
 from muster.submission.manifests import manifests
 from muster.submission.order import Order

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Self, TypeAlias
 
 from muster.objects import Object
-from muster.usage.times import date_of, day_of, millis, stamp
+from muster.usage.times import DAY, HOUR, date_of, day_of, millis, stamp
 
 Key: TypeAlias = tuple[str, str, str, str]
 """The values of `NAMES`."""
@@ -60,6 +60,14 @@ class Day:
             for part in row.keys() & PARTS:
                 pairs = zip(unpack(own.get(part, "")), unpack(row[part]), strict=True)
                 own[part] = pack([a + b for a, b in pairs])
+
+    def rewind(self, hour_start: int) -> None:
+        """Forgets what was counted from then on."""
+        self.until = min(hour_start, (self.number + 1) * DAY)
+        kept = (self.until - self.number * DAY) // HOUR
+        for row in self.rows.values():
+            for part in row.keys() & PARTS:
+                row[part] = pack(unpack(row[part])[:kept] + [0] * (24 - kept))
 
     def rates(self) -> dict[Key, float]:
         return {key: row["gpus"] for key, row in self.rows.items() if "gpus" in row}

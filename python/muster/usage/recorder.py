@@ -10,14 +10,17 @@ from muster.cluster.client import Client
 from muster.config import Pool, Usage
 from muster.config.values import seconds
 from muster.usage.books import CHECKPOINT_EVERY, LOOK_BACK_DAYS, Books
+from muster.usage.day import Day
 from muster.usage.store import Store, StoreError
-from muster.usage.times import DAY, MINUTE, SECOND, date_of, wall_clock
+from muster.usage.times import DAY, HOUR, MINUTE, SECOND, date_of, stamp, wall_clock
 
 log = structlog.get_logger()
 
 WRITE_EVERY = 30 * SECOND
 BURST = 10
 CLOSE_SECONDS = 3
+MOST_SKEW = HOUR
+"""A former leader's clock may have been so far ahead. That time is waited out."""
 LINGER = 10 * MINUTE
 """A stored day stays in memory, for a question that listed the days just before it was written."""
 
@@ -85,7 +88,7 @@ class Recorder:
     async def _record(self, now: int) -> None:
         first_kept = max(0, (now - round(seconds(self.settings.keep_for) * SECOND)) // DAY)
         if self.books is None:
-            self.books = Books(await self._store.newest(now // DAY), now, first_kept)
+            self.books = Books(await self._last_counted(now), now, first_kept)
             self._engine.start_meter(self.books.checkpoint())
             self._changes = None
         books = self.books
@@ -99,6 +102,20 @@ class Recorder:
             await self._store.delete_before(first_kept)
             self._swept_before = first_kept
             self._stored_at = {each: self._stored_at.get(each, 0) for each in books.days}
+
+    async def _last_counted(self, now: int) -> Day | None:
+        """Nothing is counted before a day's `until`, so one far in the future is not believed."""
+        newest = await self._store.newest(now // DAY)
+        if newest and newest.until > now + MOST_SKEW:
+            log.warning(
+                "usage is stored for a time yet to come; counting again from this hour",
+                until=stamp(newest.until),
+                fix="check the nodes' clocks, and delete the UsageDays that are later than today",
+            )
+            newest = await self._store.newest(now // DAY, last=now // DAY)
+            if newest and newest.until > now + MOST_SKEW:
+                newest.rewind(now // HOUR * HOUR)
+        return newest
 
     def _is_due(self, books: Books, now: int) -> bool:
         if books.unstored or books.arrears:

@@ -58,10 +58,10 @@ class Store:
                 return
             query["continue"] = token[1].decode()
 
-    async def newest(self, today: int) -> Day | None:
+    async def newest(self, today: int, last: int | None = None) -> Day | None:
         for back in (1, 4, LOOK_BACK_DAYS):
             found = None
-            async for page in self.pages(today - back):
+            async for page in self.pages(today - back, last):
                 found = max(days_in(page), key=lambda day: day.number, default=found)
             if found:
                 return found

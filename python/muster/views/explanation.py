@@ -3,9 +3,10 @@
 from rich.text import Text
 
 from muster.objects import Object
+from muster.terminal import some
 from muster.views import jobs
-from muster.views.screen import Lines, plain, prose
-from muster.views.words import counted, moment, number, some, title
+from muster.views.screen import Lines, one_line, prose
+from muster.views.words import counted, moment, number, title
 
 _OUTLOOKS = {
     "never": Text("NEVER, unless something is changed", "bold red"),
@@ -16,7 +17,7 @@ _OUTLOOKS = {
 def render(answer: Object) -> Lines:
     is_queue = answer["kind"] == "Queue"
     state = _state_of(answer["queue"]) if is_queue else answer["state"]
-    head = Text.assemble(plain(title(answer), "bold"), ": ", plain(state))
+    head = Text.assemble(one_line(title(answer), "bold"), ": ", one_line(state))
     if outlook := _OUTLOOKS.get(answer["outlook"]):
         head += Text.assemble(". Starts: ", outlook)
     yield head

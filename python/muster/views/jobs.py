@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from muster.objects import Object
-from muster.views.screen import Lines, Row, plain, prose, table
-from muster.views.words import counted, number, relative, some, span, title
+from muster.terminal import some
+from muster.views.screen import Lines, Row, one_line, prose, table
+from muster.views.words import counted, number, relative, span, title
 
 _TITLES = (
     *("NAMESPACE", "JOB", "QUEUE", "USER", "STATE", "POS"),
@@ -42,7 +43,7 @@ def listing(jobs: Sequence[Object], now: str, with_namespace: bool) -> Lines:
 
 
 def _row(job: Object, now: str, with_namespace: bool) -> Row:
-    state = plain(job["state"], _STYLES.get(job["state"], "yellow"))
+    state = one_line(job["state"], _STYLES.get(job["state"], "yellow"))
     if job["outlook"] == "never" and job["state"] == "Waiting":
         state = Text("Never", "bold red")
     return (

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from rich.text import Text
 
 from muster.objects import Object
-from muster.views.screen import Lines, plain, prose
-from muster.views.words import counted, some
+from muster.terminal import some
+from muster.views.screen import Lines, one_line, prose
+from muster.views.words import counted
 
 _MOST_SHOWN = 10
 
@@ -54,7 +55,7 @@ def render(report: Object) -> Lines:
             yield from prose(f"{words} ({len(entries):,})", "bold")
             for each in entries[:_MOST_SHOWN]:
                 where = f"{each['namespace']}/" if each["namespace"] else ""
-                yield plain(f"  {each['kind']} {where}{each['name']}{detail(each)}")
+                yield one_line(f"  {each['kind']} {where}{each['name']}{detail(each)}")
             if more := entries[_MOST_SHOWN:]:
                 yield Text(f"  and {len(more):,} more, which -o json lists")
     if report["notes"]:
@@ -80,4 +81,4 @@ def _commands(report: Object) -> Lines:
     for step in [*steps, back] if report["back"] else steps:
         yield Text()
         yield from prose(f"{step['when']}:")
-        yield plain(f"  {step['command']}", "bold")
+        yield one_line(f"  {step['command']}", "bold")

@@ -6,7 +6,7 @@ from collections import Counter
 from rich.text import Text
 
 from muster.objects import Object
-from muster.views.screen import GAP, Lines, Row, plain, prose, table
+from muster.views.screen import GAP, Lines, Row, one_line, prose, table
 from muster.views.words import counted, number, size
 
 _MARKS = {
@@ -47,7 +47,7 @@ def _row(node: Object) -> Row:
     gpus, cpu, memory = node["gpus"], node["cpu"], node["memory"]
     return (
         node["name"],
-        "" if node["state"] == "Ready" else plain(node["state"], "red"),
+        "" if node["state"] == "Ready" else one_line(node["state"], "red"),
         "/".join(each or "-" for each in node["domains"]),
         node["flavor"] or "",
         _cards(node),

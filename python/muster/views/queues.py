@@ -6,9 +6,10 @@ from itertools import takewhile
 
 from rich.text import Text
 
-from muster.answers import BadQuestion, NotFound
+from muster.answers import NotFound
+from muster.cluster.failures import BadQuestion
 from muster.objects import Object
-from muster.views.screen import GAP, Lines, plain, prose, table, width
+from muster.views.screen import GAP, Lines, one_line, prose, table, width
 from muster.views.words import number, size
 
 GPUS = "gpus"
@@ -101,9 +102,9 @@ def _rows(queues: list[Object], resource: str) -> Iterator[tuple[Text, Object]]:
             branch = above + ("└ " if is_last else "├ ")
             stem = above + ("  " if is_last else "│ ")
         stems[queue["name"]] = stem
-        label = Text.assemble((branch, "dim"), plain(queue["name"]))
+        label = Text.assemble((branch, "dim"), one_line(queue["name"]))
         if queue["state"] != "Open":
-            label.append_text(plain(f" ({queue['state']})", "yellow"))
+            label.append_text(one_line(f" ({queue['state']})", "yellow"))
         if queue["problem"] or queue["conflict"]:
             label.append(" !", "bold red")
         yield (
@@ -117,7 +118,7 @@ def _rows(queues: list[Object], resource: str) -> Iterator[tuple[Text, Object]]:
                 if is_meant and (amounts["guarantee"] or amounts["limit"] is not None):
                     # With only a limit there, its use is within or beyond the queue's guarantee.
                     unknown = {} if amounts["guarantee"] else {"guarantee": None, "borrowed": None}
-                    yield plain(f"{stem}on {flavor}", "dim"), amounts | unknown
+                    yield one_line(f"{stem}on {flavor}", "dim"), amounts | unknown
 
 
 def _figures(amounts: Object, say: Callable[[float], str]) -> Iterator[Text]:

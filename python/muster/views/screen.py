@@ -24,14 +24,14 @@ def width() -> int | None:
     return console.width if console.is_terminal else None
 
 
-def plain(words: str, style: str = "") -> Text:
+def one_line(words: str, style: str = "") -> Text:
     """One line that neither rich nor the terminal will take for instructions."""
     return Text(printable(words).replace("\n", "\\n"), style)
 
 
 def prose(words: str, style: str = "", lead: Text | None = None) -> Lines:
     """Wrapped between words, and hanging from `lead`."""
-    lead, words = lead or Text(), plain(words).plain
+    lead, words = lead or Text(), one_line(words).plain
     lines = [words]
     if columns := width():
         room = max(columns - lead.cell_len, 20)
@@ -51,7 +51,7 @@ def table(
 
     Empty columns are left out, and so are the `spare` ones, in order, while it is too wide.
     """
-    body = [[plain(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    body = [[one_line(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     sizes = {
         index: max(len(title), widest)
         for index, title in enumerate(titles)

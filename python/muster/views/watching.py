@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from muster.answers import BadQuestion, Unanswerable
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.objects import Object
-from muster.views.screen import Lines, plain, segments, show
+from muster.views.screen import Lines, one_line, segments, show
 
 Ask: TypeAlias = Callable[[], Awaitable[Object]]
 Render: TypeAlias = Callable[[Object], Lines]
@@ -43,7 +43,9 @@ async def _redraw(answer: Object, ask: Ask, render: Render, console: Console) ->
     trouble = ""
     with Live(console=console, auto_refresh=False, vertical_overflow="crop") as live:
         while True:
-            status = plain(trouble, "red") or plain(f"As of {answer['time']}. Ctrl-C ends.", "dim")
+            status = one_line(trouble, "red") or one_line(
+                f"As of {answer['time']}. Ctrl-C ends.", "dim"
+            )
             lines = [status, *render(answer)]
             if (room := max(console.height - 1, 2 * _FOOT)) < len(lines):
                 cut = Text(f"({len(lines) - room + 1:,} more lines do not fit)", "dim")
@@ -62,8 +64,8 @@ async def _append(answer: Object, ask: Ask, render: Render | None) -> None:
             if render is None:
                 print(json.dumps(answer), flush=True)
             elif shown != (shown := list(render(answer))):
-                show([plain(f"As of {answer['time']}"), *shown, Text()])
+                show([one_line(f"As of {answer['time']}"), *shown, Text()])
         answer, trouble = await _again(ask, answer)
         if trouble and trouble != told:
-            Console(stderr=True, soft_wrap=True).print(plain(f"muster: {trouble}"))
+            Console(stderr=True, soft_wrap=True).print(one_line(f"muster: {trouble}"))
         told = trouble

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from muster.objects import Object
-from muster.views.screen import Lines, plain, prose
-from muster.views.words import counted, moment, some, title
+from muster.terminal import some
+from muster.views.screen import Lines, one_line, prose
+from muster.views.words import counted, moment, title
 
 _TELLING = (
     *("queue", "runningPods", "waitingPods", "gpus", "wantedGpus"),
@@ -55,7 +56,9 @@ def _head(job: Object, alike: int, is_victim: bool) -> Text:
         facts.append(counted(job["gpus"] + job["wantedGpus"], "GPU"))
     new = " (new)" if job.get("isNew") else ""
     more = f"; and {alike:,} more like it" if alike else ""
-    return Text.assemble("  ", plain(title(job), "bold"), plain(f"{new}: {', '.join(facts)}{more}"))
+    return Text.assemble(
+        "  ", one_line(title(job), "bold"), one_line(f"{new}: {', '.join(facts)}{more}")
+    )
 
 
 def _starting(job: Object, now: str) -> Iterator[str]:

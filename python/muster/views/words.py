@@ -45,8 +45,3 @@ def moment(time: str, now: str) -> str:
 
 def title(job: Object) -> str:
     return f"{job['kind']}/{job['name']}" if job["name"] else "(another namespace's)"
-
-
-def some(names: list[str], most: int = 8) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

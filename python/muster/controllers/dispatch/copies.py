@@ -6,10 +6,10 @@ import json
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from muster.cluster.decoded import Object
 from muster.config.pool import LABEL as POOL
 from muster.controllers.dispatch import jobs, numbers
 from muster.controllers.dispatch.jobs import Job, Kind, Queued, field
+from muster.objects import Object
 
 ORIGIN = "muster.sh/origin"
 """A label that names the manager."""

@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from prometheus_client import Counter
 
 from muster.cluster.client import Client
-from muster.cluster.decoded import Mirror, NamedObject, Object
+from muster.cluster.decoded import Mirror, NamedObject
 from muster.cluster.discovery import Discovery
 from muster.cluster.watch import Source, Watch
 from muster.config import Pool, Settings
@@ -23,6 +23,7 @@ from muster.controllers.dispatch.jobs import CHECK, WORKER, Job, Key, Kind, disp
 from muster.controllers.dispatch.outbox import Outbox
 from muster.controllers.dispatch.worker import Worker
 from muster.controllers.dispatch.writes import Write
+from muster.objects import Object
 
 log = structlog.get_logger()
 

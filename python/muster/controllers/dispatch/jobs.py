@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
 from muster import _native
-from muster.cluster.decoded import Object
+from muster.cluster.nesting import ENGINE_LEVELS, is_within
 from muster.config import ORDINARY, Pool, Settings
+from muster.objects import Object
 from muster.objects.times import read_timestamp, timestamp
 
 ADMISSION = "muster.sh/admission"
@@ -164,9 +165,11 @@ class Job(Queued):
     @classmethod
     def read(cls, kind: Kind, state: Object, pool: Pool = ORDINARY) -> Self | None:
         """None if it is not ours to dispatch, or only waits: a long queue takes no memory here."""
+        # Admission has not read a deeper one as it is now, and a copy might lack a part of it.
+        if field(state, kind.managed_by) not in MANAGERS or not is_within(state, ENGINE_LEVELS):
+            return None
         job = cls(kind, state)
-        is_ours = field(state, kind.managed_by) in MANAGERS and job.phase is not None
-        is_ours = is_ours and (job.booking["pool"] or "") == pool.name
+        is_ours = job.phase is not None and (job.booking["pool"] or "") == pool.name
         return job if is_ours and (job.has_place or job.worker is not None) else None
 
     @property

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from muster.cluster.decoded import Object
 from muster.controllers.dispatch.jobs import Queued
+from muster.objects import Object
 
 Numbers: TypeAlias = dict[str, int]
 """By address: a JSON pointer in which an entry of a list goes by its name, if it has one."""

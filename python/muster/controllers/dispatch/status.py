@@ -4,9 +4,9 @@ Other kinds take their copy's as it is. For a Job the API server allows only wha
 could bring about, although a job may have several copies, one after the other.
 """
 
-from muster.cluster.decoded import Object
 from muster.controllers.dispatch.copies import Copy
 from muster.controllers.dispatch.jobs import Job, has_condition
+from muster.objects import Object
 
 _NEVER_DECREASE = ("succeeded", "failed")
 _NEVER_UNDONE = ("FailureTarget", "SuccessCriteriaMet")

@@ -16,7 +16,7 @@ from prometheus_client import Gauge
 
 from muster.cluster.client import Client, connect
 from muster.cluster.credentials import CredentialsError
-from muster.cluster.decoded import Mirror, Name, NamedObject, Object
+from muster.cluster.decoded import Mirror, Name, NamedObject
 from muster.cluster.discovery import Discovery
 from muster.cluster.embedded_kubeconfig import EmbeddedKubeconfig
 from muster.cluster.response import NO_ANSWER, Response
@@ -26,6 +26,7 @@ from muster.controllers.dispatch.case import Identity, Sight, Trouble
 from muster.controllers.dispatch.copies import ORIGIN, Copy
 from muster.controllers.dispatch.jobs import Key, Kind, field
 from muster.controllers.dispatch.outbox import Outbox
+from muster.objects import Object
 
 log = structlog.get_logger()
 

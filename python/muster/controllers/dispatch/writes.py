@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from muster.cluster.client import JSON, JSON_PATCH, MERGE_PATCH
-from muster.cluster.decoded import Object
 from muster.controllers.dispatch.copies import Copy
 from muster.controllers.dispatch.jobs import Job, Queued
+from muster.objects import Object
 
 Purpose = Literal[
     "offer", "choose", "start", "edit", "note", "status", "retry", "reject", "withdraw", "delete"

@@ -10,7 +10,7 @@ from muster.inputs import InputError, limits
 from muster.objects import Object, Objects
 from muster.objects.amounts import quantity
 from muster.objects.manifests import GPU
-from muster.simulator.sheet import listed
+from muster.terminal import some
 
 _AMOUNTS = ("guarantee", "limit", "lendingLimit")
 
@@ -60,14 +60,14 @@ def oddities(queues: Mapping[str, Object], tenants: Iterable[str], nodes: Object
         spellings[queue_name(tenant)].append(tenant)
     for alike in spellings.values():
         if len(alike) > 1:
-            yield f"These tenants are taken to be one: {listed(alike)}."
+            yield f"These tenants are taken to be one: {some(alike)}."
     parents = {spec.get("parent") for spec in queues.values()}
     if idle := [name for name in queues if name not in spellings and name not in parents]:
-        yield f"Queues that no job is in: {listed(idle)}."
+        yield f"Queues that no job is in: {some(idle)}."
     known = {resource for node in nodes for resource in node["status"]["allocatable"]}
     named = {each for spec in queues.values() for key in _AMOUNTS for each in spec.get(key, ())}
     if unknown := sorted(named - known):
-        yield f"Queues name resources that no node has: {listed(unknown)}."
+        yield f"Queues name resources that no node has: {some(unknown)}."
 
 
 def dues(queues: Mapping[str, Object], gpus: float) -> dict[str, float]:
@@ -100,4 +100,4 @@ def dues(queues: Mapping[str, Object], gpus: float) -> dict[str, float]:
 def _hint(given: str, names: Sequence[str]) -> str:
     if close := difflib.get_close_matches(given, names, n=1):
         return f"did you mean {close[0]!r}?"
-    return f"there are {listed(names)}"
+    return f"there are {some(names)}"

@@ -16,9 +16,10 @@ from muster.simulator.replay import queue_tree
 from muster.simulator.replay.declared import Declared, read_manifests
 from muster.simulator.replay.policy import MUSTER, Policy
 from muster.simulator.replay.time_limits import NONE, with_time_limits
-from muster.simulator.sheet import listed, span
+from muster.simulator.sheet import span
 from muster.simulator.traces.files import read_trace
 from muster.simulator.traces.job import DateOrder, Job, Part, Reading
+from muster.terminal import some
 
 _GPUS_A_NODE = 8
 _CPU_ONLY = "asked for no GPU, and the nodes' CPUs are not known"
@@ -199,7 +200,7 @@ def _assumptions(
             "which is knowledge of the future."
         )
     elif bare := [name for name, spec in policies[0].queues.items() if "guarantee" not in spec]:
-        yield f"Queues with no guarantee: {listed(bare)}."
+        yield f"Queues with no guarantee: {some(bare)}."
     if options.changes:
         yield f"Changed settings: {', '.join(options.changes)}."
     for each in policies:

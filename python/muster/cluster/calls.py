@@ -6,8 +6,8 @@ from typing import TypeVar
 import anyio
 import orjson
 
-from muster.answers import BadQuestion, Unanswerable
 from muster.cluster.client import JSON, ApiError, Client
+from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.cluster.kinds import Kinds, read_kinds
 from muster.cluster.listing import pages
 from muster.cluster.response import Response
@@ -30,7 +30,7 @@ def body_of(response: Response, doing: str) -> Object:
     if not response.ok:
         raise _failure(response, doing)
     try:
-        found: Object = orjson.loads(response.body)
+        found: Object = response.json()
         found["metadata"]
     except (ValueError, KeyError, TypeError):
         raise Unanswerable("the server does not answer as a Kubernetes API server does") from None
