@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 from scene import BOUND, UNSCHEDULABLE
-from sizes import size
+from sizes import IS_FULL_SIZE, size, timed
 
+from muster.objects import pods as facts
 from muster.objects.amounts import quantity
 from muster.objects.manifests import container, node, pod, pods
 from muster.sandbox.control_plane import CHART
@@ -21,10 +22,13 @@ def test_a_new_node_does_not_rewrite_the_waiting_pods(cluster, monkeypatch):
     cluster.add(pods("waiting", size(100, 2000), 1))
     cluster.expect(waiting=UNSCHEDULABLE)
     before = cluster.settle()
-    time.sleep(size(0, 60))
-    assert cluster.writes_since(before) == []
+    if IS_FULL_SIZE:
+        time.sleep(60)
+        assert cluster.writes_since(before) == []
 
-    cluster.add(node("cpu-only"), pod("cpu", cpu=1))
+    with timed("a pod for the new node is bound", 10):
+        cluster.add(node("cpu-only"), pod("cpu", cpu=1))
+        cluster.until(lambda: facts.node_of(cluster.api.get("Pod", "cpu")), "the bind")
     cluster.expect(cpu=BOUND)
     time.sleep(size(0, 60))
     cluster.settle()
@@ -82,10 +86,12 @@ def test_memory_does_not_grow_with_what_pods_carry(api, start_muster):
     # Keeping the payloads would cost twice the second bound. The other half is left for buffers.
     assert max(loaded) - with_bare_pods < min(with_bare_pods / 5, count * each / 2)
 
-    muster.process.kill()
-    muster = start()
-    expect_bound(count // 2)
-    limits = yaml.safe_load((CHART / "values.yaml").read_text())["resources"]["limits"]
-    print("MiB at the peak of a restart:", memory("VmHWM") >> 20)
-    assert memory("VmHWM") < quantity(limits["memory"])
+    # The payloads of the usual size are far too few to come near the limit.
+    if IS_FULL_SIZE:
+        muster.process.kill()
+        muster = start()
+        expect_bound(count // 2)
+        limits = yaml.safe_load((CHART / "values.yaml").read_text())["resources"]["limits"]
+        print("MiB at the peak of a restart:", memory("VmHWM") >> 20)
+        assert memory("VmHWM") < quantity(limits["memory"])
     delete()

@@ -1,27 +1,28 @@
 """A week with Muster, from its install to its uninstall, on one cluster of two racks and 64 GPUs.
 
-Each step leaves the cluster as the next expects it. Outcomes are asserted, and never speeds.
+Each step leaves the cluster as the next expects it. Outcomes are asserted, and speeds are printed.
 """
 
 import csv
 import io
 import json
+import re
 import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
 from onlooker import Onlooker
-from sizes import size
+from sizes import size, timed
 from trial import SAVES_ITS_WORK, Trial
 
 from muster.objects import pods as facts
 from muster.objects.manifests import (
     GPU,
     HOSTNAME,
+    MAX_RUNTIME,
     QUEUE,
     RACK,
     TOPOLOGY_REQUIRED,
@@ -36,7 +37,7 @@ from muster.sandbox.kubelet import Kubelet
 
 ROOT = Path(__file__).parents[2]
 SWEEP = size(40, 2000)
-GRACE = 2
+GRACE, USUAL_GRACE = 2, 30
 THEIRS = {"schedulerName": "default-scheduler", "labels": {"theirs": "true"}}
 SUBMIT = "submit --image example.com/train"
 
@@ -66,6 +67,10 @@ def instant(stamp):
     return datetime.fromisoformat(stamp).timestamp()
 
 
+def bound_at(item):
+    return instant(facts.condition(item, "PodScheduled")["lastTransitionTime"])
+
+
 def titles(rows):
     return [each["name"] for each in rows]
 
@@ -89,13 +94,14 @@ def install_beside_another_scheduler(week):
 
     webhook = {"url": f"https://127.0.0.1:{week.webhook_port}", "failurePolicy": "Fail"}
     config = {"topology": {"levels": [RACK]}, "gangs": {"holdAfter": "1s"}}
-    week.plane.helm(
-        *("install", "muster", CHART, "-n", NAMESPACE, "--create-namespace", "--values", "-"),
-        stdin=json.dumps({"webhook": webhook, "config": config}),
-    )
-    week.start_replicas()
-    week.until(lambda: week.operator.ask(f"{SUBMIT} --gpus 8 --name first"), "the first job")
-    assert week.running("first") != week.nodes_of("before")
+    with timed("from the install to a first job", 300):
+        week.plane.helm(
+            *("install", "muster", CHART, "-n", NAMESPACE, "--create-namespace", "--values", "-"),
+            stdin=json.dumps({"webhook": webhook, "config": config}),
+        )
+        week.start_replicas()
+        week.until(lambda: week.operator.ask(f"{SUBMIT} --gpus 8 --name first"), "the first job")
+        assert week.running("first") != week.nodes_of("before")
     assert week.operator.ask("nodes")["gpus"]["used"] == 3 + 8
 
     week.stop_replicas()
@@ -139,6 +145,14 @@ def run_a_script_and_try_another_teams_queue(week):
     assert "muster explain job/script" in told
     assert ada.ask("explain job/script")["state"] == "Running"
     assert titles(ada.ask("jobs")["jobs"]) == ["script"]
+    # As the manual tells someone who has a client certificate.
+    week.operator.kubectl("-n vision create serviceaccount viewer")
+    week.operator.kubectl(
+        "-n vision create rolebinding viewer --clusterrole view --serviceaccount vision:viewer"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MUSTER_TOKEN", ada.kubectl("create token viewer"))
+        assert titles(ada.ask("jobs")["jobs"]) == ["script"]
     # No kubelet serves logs here, so this is as far as they can be followed.
     assert ada.kubectl("auth can-i get pods --subresource log") == "yes\n"
     assert ada.muster("cancel script") == "Cancelled Job/script\n"
@@ -210,14 +224,15 @@ def tell_three_hopeless_jobs_apart(week):
             assert (each["reason"], each["outlook"]) == (reason, "never")
             assert [it for _, it in causes.values() if it in each["message"]] == [words]
 
-    check(lin.ask("what-if -f -", *hopeless)["wait"])
+    with timed("three answers from a dry run", 10):
+        check(lin.ask("what-if -f -", *hopeless)["wait"])
     assert week.api.list("Job", "language") == []
-    lin.apply(*hopeless)
+    with timed("three answers after submitting", 10):
+        lin.apply(*hopeless)
+        reasons = week.until(lambda: week.waiting("over", 5) - {"WaitingForMembers"}, "all")
+        check([lin.ask(f"explain {name}") for name in causes])
     # Autoscalers buy nodes for `Unschedulable` alone.
-    assert week.until(lambda: week.waiting("over", 5) - {"WaitingForMembers"}, "all") == {
-        "OverLimit"
-    }
-    check([lin.ask(f"explain {name}") for name in causes])
+    assert reasons == {"OverLimit"}
 
     told = lin.muster(f"{SUBMIT} --queue language --gpus 9 --name warned")
     assert "warning: it cannot start until something is changed: no node is large" in told
@@ -241,10 +256,11 @@ def let_a_teammate_pass_a_sweep(week):
     leader = week.replicas[week.leader()]
 
     def writes():
-        """Those to pods, and the rest."""
-        count = partial(leader.metric, "muster_api_requests_total")
-        to_pods = sum(count(purpose=each) or 0 for each in ("bind", "pod-status"))
-        return Counter(pods=to_pods, rest=count() - count(purpose="lease") - to_pods)
+        pattern = r'muster_api_requests_total{.*purpose="(.*?)".*} (.*)'
+        made = Counter()
+        for purpose, count in re.findall(pattern, leader.get("/metrics")[1]):
+            made[purpose] += round(float(count))
+        return made
 
     before, began = writes(), time.monotonic()
     sweep = [job(work(f"sweep-{n}", 2, "vision", **saving(GRACE))) for n in range(SWEEP)]
@@ -264,9 +280,13 @@ def let_a_teammate_pass_a_sweep(week):
     assert len(week.nodes_of("sweep")) == 31
     made, seconds = writes() - before, time.monotonic() - began
     print(f"{made} for {SWEEP} jobs in {seconds:.0f} s")
-    # A pod gets a bind or a reason. Events and statuses are each rationed to five a second.
-    assert SWEEP < made["pods"] <= SWEEP + 10
-    assert made["rest"] <= min(SWEEP, 100) + 10 * seconds
+    # A pod gets a bind or a reason, and a reason at most one Event.
+    assert SWEEP < made["bind"] + made["pod-status"] <= SWEEP + 10
+    assert made.pop("event") <= made["pod-status"]
+    # Two queues change, and each tells a second's changes as one. The ration alone allows far more.
+    assert made.pop("queue-status") <= 2 * seconds + 10
+    counted_or_not_for_jobs = ("bind", "pod-status", "lease", "review", "usage")
+    assert sum(made[each] for each in made.keys() - counted_or_not_for_jobs) <= 10
 
 
 def take_servings_guarantee_back(week):
@@ -301,10 +321,8 @@ def start_a_whole_rack_amid_small_jobs(week):
     assert len(held) == 4
     estimate = instant(ada.ask("explain large")["estimatedStart"])
     in_the_way = [each for each in week.pods("early") if facts.node_of(each) in held]
-    last = max(
-        instant(facts.condition(it, "PodScheduled")["lastTransitionTime"]) for it in in_the_way
-    )
-    assert estimate == pytest.approx(last + 3600 + 30, abs=5)
+    last = max(map(bound_at, in_the_way))
+    assert estimate == pytest.approx(last + 3600 + USUAL_GRACE, abs=5)
 
     # The other rack has room for four of these.
     bob.apply(*(work(f"long-{n}", 3, "vision", max_runtime="2h") for n in range(6)))
@@ -328,9 +346,27 @@ def start_a_whole_rack_amid_small_jobs(week):
     week.until(
         lambda: events() == ["TimeLimitNear", "TimeLimitExceeded"], "a warning, then the end"
     )
-    week.finish(*in_the_way, *week.pods("short"))
+    week.finish(*week.pods("short"))
+
+    # Nobody waits an hour: the limits in the way are cut to seconds, and Muster does the rest.
+    # Those pods cannot exit until the new estimate has been read.
+    names = [each["metadata"]["name"] for each in in_the_way]
+    for name in names:
+        week.kubelet.freeze(name, "vision")
+    limit = round(time.time() - last) + 3
+    bob.kubectl(f"annotate --overwrite pod {' '.join(names)} {MAX_RUNTIME}={limit}s")
+
+    def sooner():
+        stamp = ada.ask("explain large")["estimatedStart"]
+        return stamp and instant(stamp) < last + 3600 and instant(stamp)
+
+    estimate = week.until(sooner, "an estimate by the new limits")
+    for name in names:
+        week.kubelet.thaw(name, "vision")
     assert week.running("large", 4) == sorted(held)
-    assert instant(ada.ask("explain large")["started"]) <= estimate
+    # They exit at once, so the start comes early by their grace period.
+    assert last + limit - 1 <= instant(ada.ask("explain large")["started"]) <= estimate
+    week.expected_victims += len(in_the_way)
     assert len(week.nodes_of("long")) == 4
     ada.muster("cancel --kind pod -l muster.sh/queue=vision,!job-name")
     ada.muster("cancel large overrun")
@@ -338,28 +374,38 @@ def start_a_whole_rack_amid_small_jobs(week):
 
 def outlast_broken_machines_and_book_maintenance(week):
     operator, lin = week.operator, week.lin
-    week.ada.muster(f"{SUBMIT} --queue vision --gpus 8 --nodes 3 --topology {RACK} --name gang")
-    drained, *kept = week.running("gang", 3)
+    gang = f"--queue vision --gpus 8 --nodes 3 --topology {RACK} --retries 1 --name gang"
+    week.ada.muster(f"{SUBMIT} {gang}")
+    drained, broken, kept = week.running("gang", 3)
+    members = {facts.node_of(each): each for each in week.pods("gang")}
     own, other = drained[0], "b" if drained[0] == "a" else "a"
     operator.kubectl(f"drain {drained} --delete-emptydir-data --force --pod-selector job-name=gang")
-    (spare,) = set(week.running("gang", 3)) - set(kept)
+    (spare,) = set(week.running("gang", 3)) - {broken, kept}
     assert (spare[0], spare != drained) == (own, True)
+    operator.kubectl(f"uncordon {drained}")
 
-    broken, blocked, *free = (f"{other}{index}" for index in range(4))
+    # The device plugin withdraws a card, and the member that had it crashes.
     failure = json.dumps({"status": {"allocatable": {GPU: "7"}}})
     operator.kubectl(f"patch node {broken} --subresource status --patch '{failure}'")
+    week.until(lambda: operator.ask("nodes")["gpus"]["capacity"] == 63, "the card to be missed")
+    week.kubelet.finish(members[broken]["metadata"]["name"], "vision", exit_code=1)
+    assert week.running("gang", 3) == sorted([drained, kept, spare])
+    assert members[kept] in week.pods("gang")
+
+    blocked, *free = (f"{other}{index}" for index in range(4))
     lin.apply(work("stuck", 8, "language", nodeSelector={HOSTNAME: blocked}))
     week.running("stuck")
     week.kubelet.freeze("stuck", "language")
     lin.muster("cancel pod/stuck")
     week.sam.apply(*(work(f"steady-{n}", 8, "serving") for n in range(2)))
-    assert week.running("steady", 2) == free
+    lin.apply(work("steady-2", 8, "language"))
+    assert week.running("steady", 3) == free
     lin.apply(work("whole", 8, "language"), work("partial", 7, "language"))
     assert (week.running("partial"), week.waiting("whole")) == ([broken], {"Unschedulable"})
     lin.muster("cancel pod/whole pod/partial")
 
     start = (datetime.now(UTC) + timedelta(hours=1)).isoformat()
-    window = {"nodeSelector": {RACK: other}, "start": start, "duration": "4h"}
+    window = {"start": start, "duration": "4h"}
     friday = {
         "apiVersion": "muster.sh/v1alpha1",
         "kind": "Reservation",
@@ -375,11 +421,10 @@ def outlast_broken_machines_and_book_maintenance(week):
     assert "reservation friday" in lin.muster("explain late-owed")
 
     week.kubelet.thaw("stuck", "language")
-    lin.muster("cancel late-owed timely")
+    lin.muster("cancel late-owed timely pod/steady-2")
     week.sam.muster("cancel late-borrowed pod/steady-0 pod/steady-1")
     week.ada.muster("cancel gang")
     operator.kubectl("delete reservation friday")
-    operator.kubectl(f"uncordon {drained}")
     week.api.patch("Node", broken, {"status": {"allocatable": {GPU: "8"}}}, subresource="status")
 
 
@@ -394,7 +439,8 @@ def move_a_guarantee_through_a_crash_and_an_upgrade(week):
         time.sleep(1 - time.time() % 1)  # Kubernetes keeps whole seconds of a pod's age
         lin.muster(f"{SUBMIT} --queue language --gpus 8 --name {name}")
         week.waiting(name)
-    # A crash can cost the last half minute of usage, which is much of so short a week.
+    # A crash can cost the last half minute of usage, which is much of so short a week. So this
+    # stores it, and the export says little of crashes: tests/usage has those.
     week.roll_out()
 
     preview = operator.ask("what-if -f -", *tree(vision=16, language=32))
@@ -415,8 +461,12 @@ def move_a_guarantee_through_a_crash_and_an_upgrade(week):
         assert lin.ask("explain zeta")["reason"] == "WaitingForRoom"
         assert leaving() == [victim]
 
-    week.kill_leader()
-    week.start_replicas()
+    with timed("from the leader's death to a new pod's start", 30):
+        week.kill_leader()
+        week.start_replicas()
+        lin.apply(work("probe", 0, "language", cpu=1))
+        week.running("probe")
+    week.finish(*week.pods("probe"))
     check_nothing_is_lost()
     upgrade = ("upgrade", "muster", CHART, "--reset-then-reuse-values", "--set", "image.tag=next")
     for change in (upgrade, ("rollback", "muster")):

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import yaml
 from operators import Operators
-from sizes import size
+from sizes import IS_FULL_SIZE, size
 from typer.testing import CliRunner
 
 from muster.cli import app
@@ -104,8 +104,10 @@ class Trial:
         return self.until(probe, "a leader")[0]
 
     def kill_leader(self):
+        """Only at full size is its lease waited out."""
         self.replicas.pop(self.leader()).process.kill()
-        self.api.patch("Lease", "muster", {"spec": {"leaseDurationSeconds": 1}}, NAMESPACE)
+        if not IS_FULL_SIZE:
+            self.api.patch("Lease", "muster", {"spec": {"leaseDurationSeconds": 1}}, NAMESPACE)
 
     @contextmanager
     def obeying_the_deployment(self):
