@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-from muster.objects.manifests import HOLDER
+from muster.objects.names import HOLDER
 from muster.sandbox import SandboxError
 from muster.sandbox.api import Api, Watch
 from muster.sandbox.processes import Process

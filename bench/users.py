@@ -12,6 +12,7 @@ from typing import Any, Self, TypeAlias
 
 from bench.following import Change, Follower
 from muster.objects import Object, Objects, manifests, pods
+from muster.objects.names import QUEUE
 from muster.sandbox import pod_status
 from muster.sandbox.api import STRATEGIC_PATCH, Api, ApiError
 from muster.sandbox.control_plane import ControlPlane
@@ -74,7 +75,7 @@ class Work:
             self.pod(self.name), self.size, backoffLimit=1000, podFailurePolicy=_IGNORE_EVICTIONS
         )
         if self.form is Form.ADMITTED:
-            job["metadata"]["labels"] = {manifests.QUEUE: self.queue}
+            job["metadata"]["labels"] = {QUEUE: self.queue}
             job["spec"]["suspend"] = True
         return job
 

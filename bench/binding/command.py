@@ -25,7 +25,7 @@ from bench.meters import need_linux
 from bench.options import RESULTS, JsonFile, choose
 from bench.output import Json, save_json, write_json
 from muster.objects import Objects
-from muster.objects.manifests import GPU
+from muster.objects.names import GPU
 from muster.sandbox import SandboxError
 
 _NODES, _LARGE_GANG, _ARRIVALS = 1000, 2000, 300

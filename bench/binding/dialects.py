@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from muster.objects import Object, Objects
-from muster.objects.manifests import GROUP, MIN_MEMBER
+from muster.objects.names import GROUP, MIN_MEMBER
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ import yaml
 
 from muster.objects import Object, Objects, manifests, pods
 from muster.objects.amounts import amounts
+from muster.objects.names import HOSTNAME
 
 # The first must be a node's own, and the second would hide the node from KAI.
-_DROPPED_LABELS = (manifests.HOSTNAME, "kai.scheduler/node-pool")
+_DROPPED_LABELS = (HOSTNAME, "kai.scheduler/node-pool")
 
 
 def read_nodes(file: Path) -> Objects:

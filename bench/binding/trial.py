@@ -18,7 +18,7 @@ from bench.binding.contenders import MUSTER, Contender, Running, Start, exempt_f
 from bench.binding.workloads import WARM_UP_PODS, Load, Skill, Workload
 from bench.binds import Binds, Ended
 from muster.objects import pods
-from muster.objects.manifests import HOLDER
+from muster.objects.names import HOLDER
 from muster.sandbox import SandboxError
 from muster.sandbox.audit import audit
 from muster.sandbox.control_plane import ControlPlane

@@ -12,7 +12,7 @@ from bench.binding.dialects import Gang
 from bench.binding.shape import Shape
 from muster.objects import Object, Objects, manifests, pods
 from muster.objects.amounts import quantity
-from muster.objects.manifests import GPU, HOSTNAME, ZONE
+from muster.objects.names import GPU, HOSTNAME, ZONE
 from muster.sandbox import device_manifests
 from muster.sandbox.snapshot import Snapshot
 

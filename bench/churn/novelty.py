@@ -8,8 +8,9 @@ from typing import Any
 
 from bench.users import Form, Work
 from muster.objects import Object, Objects, manifests
+from muster.objects.names import HOSTNAME, RACK, TOPOLOGY_PREFERRED, USER
 
-CONFIG = {"evictions": {"keepRecords": "1m"}, "topology": {"levels": [manifests.RACK]}}
+CONFIG = {"evictions": {"keepRecords": "1m"}, "topology": {"levels": [RACK]}}
 """Muster remembers the EvictionRecords that it keeps. By default those level off only at 10,000."""
 
 NODES, QUEUES = 6, 4
@@ -44,7 +45,7 @@ class Novelty:
 
     def node(self) -> Object:
         number = next(self._numbers)
-        labels = {manifests.RACK: f"rack-{number}", f"example.com/node-{number}": ""}
+        labels = {RACK: f"rack-{number}", f"example.com/node-{number}": ""}
         return manifests.node(f"node-{number}", _GPUS_A_NODE, model=f"M{number}", labels=labels)
 
     def queue(self) -> Object:
@@ -68,19 +69,19 @@ class Novelty:
         terms: dict[str, Any] = {
             "cpu": f"{dice.randint(100, 2000)}m",
             "memory": f"{1 << 20 | number}Ki",
-            "labels": {manifests.USER: f"user-{number}", **own_label},
+            "labels": {USER: f"user-{number}", **own_label},
             "terminationGracePeriodSeconds": 1,
         }
         if form is not Form.ADMITTED and dice.random() < 0.3:
             terms["fraction"] = dice.randint(100, 900) / 1000
         else:
             terms["gpus"] = dice.choice((1, 1, 2, 4))
-        apart = {"labelSelector": {"matchLabels": own_label}, "topologyKey": manifests.HOSTNAME}
+        apart = {"labelSelector": {"matchLabels": own_label}, "topologyKey": HOSTNAME}
         extras = {
             "priorityClassName": "high",
             "max_runtime": f"{3600 + number % 100_000}s",
             "tolerations": [{"key": f"example.com/taint-{number}", "operator": "Exists"}],
-            "annotations": {manifests.TOPOLOGY_PREFERRED: manifests.RACK},
+            "annotations": {TOPOLOGY_PREFERRED: RACK},
             "affinity": {
                 "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
             },

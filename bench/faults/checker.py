@@ -20,7 +20,7 @@ from bench.following import Change, Follower
 from bench.users import SIZE, WORK
 from muster.objects import Object, pods
 from muster.objects.amounts import allocated, requested
-from muster.objects.manifests import GPU
+from muster.objects.names import GPU
 from muster.sandbox import admission, audit
 from muster.sandbox.api import Api
 from muster.sandbox.control_plane import NAMESPACE

@@ -16,7 +16,7 @@ from bench.faults.delays import Delays
 from bench.users import SIZE, WORK
 from muster.objects import Object, Objects, pods
 from muster.objects.amounts import amounts, requested
-from muster.objects.manifests import GPU, PREEMPTIBLE
+from muster.objects.names import GPU, PREEMPTIBLE
 from muster.sandbox.snapshot import Snapshot
 
 LOOK_BACK_SECONDS = 30

@@ -18,6 +18,7 @@ from bench.faults.replicas import Replica
 from bench.faults.rig import Rig
 from bench.users import Form
 from muster.objects import Object, manifests, pods
+from muster.objects.names import HOSTNAME
 from muster.sandbox import SandboxError
 from muster.sandbox.api import Api, ApiError
 from muster.sandbox.control_plane import NAMESPACE
@@ -344,7 +345,7 @@ def _spoil_some(rig: Rig, fault: Fault, how: str) -> Strike:
 def _offer_the_room_of(rig: Rig, stranger: Object) -> str:
     """To a pod that would fit but for the stranger's CPU, and is too new for any race."""
     api, node, name = rig.plane.api, pods.node_of(stranger), f"{stranger['metadata']['name']}-bait"
-    place = {manifests.HOSTNAME: node}
+    place = {HOSTNAME: node}
     api.create(manifests.pod(name, cpu=scene.CPUS_A_NODE - 0.5, queue="batch", nodeSelector=place))
 
     def outcome() -> str | None:

@@ -10,7 +10,8 @@ from statistics import median
 from bench.engine_cpu import read, settled_cluster, without_collection
 from bench.growth import population
 from muster.config import Settings
-from muster.objects import Object, Objects, manifests, pods
+from muster.objects import Object, Objects, pods
+from muster.objects.names import GROUP
 from muster.sandbox import SandboxError
 from muster.simulator.api_server import PodWatcher
 from muster.simulator.clock import MINUTE_MS, SECOND_MS
@@ -75,7 +76,7 @@ class _Running(PodWatcher):
         self.pods: Objects = []
 
     def started(self, pod: Object) -> None:
-        if not pods.labels(pod).get(manifests.GROUP):
+        if not pods.labels(pod).get(GROUP):
             self.pods.append(pod)
 
 

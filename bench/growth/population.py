@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any
 
 from muster.objects import Object, Objects, manifests
+from muster.objects.names import RACK, ZONE
 
 GPUS_A_NODE, PODS_A_NODE = 8, 10
 WAVE = 100
@@ -29,7 +30,7 @@ def node_name(index: int) -> str:
 
 def nodes(start: int, stop: int) -> Objects:
     def node(index: int) -> Object:
-        labels = {manifests.ZONE: f"zone-{index % 3}", manifests.RACK: f"rack-{index // 25}"}
+        labels = {ZONE: f"zone-{index % 3}", RACK: f"rack-{index // 25}"}
         return manifests.node(
             node_name(index), GPUS_A_NODE, cpu=128, memory="1Ti", model="H100", labels=labels
         )

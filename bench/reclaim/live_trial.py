@@ -11,7 +11,7 @@ from bench.binds import Binds
 from bench.reclaim.cases import Case, Scene
 from bench.reclaim.trickle import Trickle, small_pod
 from muster.objects import pods
-from muster.objects.manifests import GROUP
+from muster.objects.names import GROUP
 from muster.sandbox import SandboxError
 from muster.sandbox.api import Api
 from muster.sandbox.audit import audit

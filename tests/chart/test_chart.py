@@ -9,7 +9,8 @@ from values_schema import CHART, SCHEMA_FILE, generate
 
 from muster.config import SettingsError, parse_settings
 from muster.config.systems import SCHEDULER_NAMES
-from muster.objects.manifests import GPU, pod_group, queue
+from muster.objects.manifests import pod_group, queue
+from muster.objects.names import GPU
 from muster.sandbox import SandboxError
 from muster.sandbox.api import ApiError
 from muster.sandbox.control_plane import NAMESPACE

@@ -8,7 +8,8 @@ import pytest
 from muster import _native
 from muster.config import parse_settings
 from muster.config.systems import SCHEDULER_NAMES
-from muster.objects.manifests import QUEUE, job, node, pod, priority_class, queue
+from muster.objects.manifests import job, node, pod, priority_class, queue
+from muster.objects.names import QUEUE
 from muster.objects.pods import node_of, waiting_reason
 from muster.sandbox import SandboxError
 from muster.sandbox.control_plane import NAMESPACE

@@ -5,23 +5,12 @@ from functools import partial
 
 import pytest
 from people import Person, grant
+from serving import replica_set
 
 from muster.cluster.users import user_label
 from muster.objects.amounts import amounts
-from muster.objects.manifests import (
-    GPU,
-    HOLDER,
-    QUEUE,
-    USER,
-    container,
-    job,
-    namespace,
-    node,
-    pod,
-    pod_group,
-    queue,
-    replica_set,
-)
+from muster.objects.manifests import container, job, namespace, node, pod, pod_group, queue
+from muster.objects.names import GPU, HOLDER, QUEUE, USER
 from muster.objects.pods import node_of, waiting_reason
 from muster.sandbox import definitions
 from muster.sandbox.api import Api, ApiError

@@ -11,7 +11,8 @@ from bench.faults import delays
 from bench.faults.checker import Breach, Checker
 from bench.users import Form, Work
 from muster.objects import manifests
-from muster.objects.manifests import HOLDER, SHARE_DEVICES, node, priority_class, queue
+from muster.objects.manifests import node, priority_class, queue
+from muster.objects.names import GROUP, HOLDER, SHARE_DEVICES
 from muster.sandbox import pod_status
 from muster.sandbox.api import Api
 from muster.sandbox.control_plane import NAMESPACE
@@ -45,7 +46,7 @@ class Rogue:
     def evict(self, name, cause=None, claimant=None, meanwhile=lambda: None):
         victims = [
             {key: pod["metadata"][key] for key in ("name", "uid")}
-            for pod in self.api.list("Pod", labelSelector=f"{manifests.GROUP}={name}")
+            for pod in self.api.list("Pod", labelSelector=f"{GROUP}={name}")
         ]
         if cause:
             spec = {"cause": cause, "message": cause, "pods": victims}

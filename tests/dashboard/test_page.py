@@ -7,7 +7,8 @@ import pytest
 from muster.cluster.failures import Unanswerable
 from muster.dashboard import feed
 from muster.dashboard.site import serve
-from muster.objects.manifests import RACK, ZONE, node, pod, queue
+from muster.objects.manifests import node, pod, queue
+from muster.objects.names import RACK, ZONE
 from muster.snapshots import load
 from tests.dashboard.browser import PROGRAM, open_tab
 from tests.views.campus import Campus

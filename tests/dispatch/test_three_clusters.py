@@ -13,7 +13,7 @@ pytest.register_assert_rewrite("fleet")
 from fleet import QUEUE, Fleet, example  # noqa: E402
 
 from muster.controllers.dispatch.jobs import PROBLEM, WORKER  # noqa: E402
-from muster.objects import manifests  # noqa: E402
+from muster.objects import manifests, names  # noqa: E402
 
 
 @pytest.fixture
@@ -187,7 +187,7 @@ def the_end_is_copied_back_and_edits_and_deletion_are_passed_on(fleet, worker):
 def another_kind_gets_its_status_too(fleet, worker):
     (jobset,) = example("workloads/jobset.yaml")
     name = jobset["metadata"]["name"]
-    jobset["metadata"]["labels"] = {manifests.QUEUE: QUEUE}
+    jobset["metadata"]["labels"] = {names.QUEUE: QUEUE}
     jobset["spec"] |= {"suspend": True, "managedBy": "muster.sh/dispatch"}
     fleet.manager.api.create(jobset)
     fleet.expect(lambda: worker.phase(name, "JobSet"), "Admitted")

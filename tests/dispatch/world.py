@@ -12,6 +12,7 @@ from muster.controllers.dispatch.case import Case, Identity, Sight, Trouble
 from muster.controllers.dispatch.copies import Copy
 from muster.controllers.dispatch.jobs import ADMISSION, BOOKING, CHECK, REASON, WORKER, Job, Kind
 from muster.objects import manifests
+from muster.objects.names import QUEUE
 from muster.objects.times import timestamp
 
 JOB = Kind("batch/v1", "Job", "jobs", "spec.suspend", "spec.managedBy")
@@ -37,7 +38,7 @@ class World:
 
     def submit(self):
         job = manifests.job(manifests.pod("train", 1), suspend=True, managedBy="muster.sh/dispatch")
-        job["metadata"]["labels"] = {manifests.QUEUE: "team"}
+        job["metadata"]["labels"] = {QUEUE: "team"}
         self._create(MANAGER, job)
         self.reserve(MANAGER)
 

@@ -17,7 +17,8 @@ from prometheus_client.metrics import MetricWrapperBase
 from muster import _native
 from muster.cli import app
 from muster.config import Section, Settings, parse_settings
-from muster.objects.manifests import GPU, node, queue
+from muster.objects.manifests import node, queue
+from muster.objects.names import GPU
 from muster.sandbox import binaries
 
 ROOT = Path(__file__).parents[2]

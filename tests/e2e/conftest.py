@@ -1,6 +1,7 @@
 import pytest
 
-from muster.objects.manifests import QUEUE, namespace, priority_class
+from muster.objects.manifests import namespace, priority_class
+from muster.objects.names import QUEUE
 
 pytest.register_assert_rewrite("scene")
 

@@ -2,7 +2,7 @@
 
 from foreign import make
 
-from muster.objects.manifests import GPU
+from muster.objects.names import GPU
 from muster.sandbox.definitions import definition
 
 KEY = "kueue.x-k8s.io/"

@@ -21,7 +21,7 @@ import yaml
 
 from muster.objects import pods as facts
 from muster.objects.amounts import amounts
-from muster.objects.manifests import HOLDER
+from muster.objects.names import HOLDER
 from muster.sandbox import SandboxError, definitions, devices
 from muster.sandbox.api import ApiError
 from muster.sandbox.audit import audit

@@ -1,7 +1,7 @@
 """Storage objects, and a stand-in for a CSI provisioner that acts only when a test tells it to."""
 
 from muster.objects import pods as facts
-from muster.objects.manifests import HOSTNAME
+from muster.objects.names import HOSTNAME
 
 DRIVER = "disks.example.com"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"

@@ -6,7 +6,8 @@ from scene import BOUND, UNSCHEDULABLE
 from sizes import size
 
 from muster.objects import pods as facts
-from muster.objects.manifests import GPU, container, gang, node, pod, pod_group, pods, queue
+from muster.objects.manifests import container, gang, node, pod, pod_group, pods, queue
+from muster.objects.names import GPU
 from muster.sandbox.api import STRATEGIC_PATCH
 
 

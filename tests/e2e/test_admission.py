@@ -9,7 +9,8 @@ from scene import BOUND
 from workloads import documents
 
 from muster.objects import pods as facts
-from muster.objects.manifests import GPU, QUEUE, gang, job, node, pod, queue
+from muster.objects.manifests import gang, job, node, pod, queue
+from muster.objects.names import GPU, QUEUE
 from muster.sandbox.api import Api, ApiError
 from muster.sandbox.definitions import definition
 from muster.sandbox.polling import wait_for

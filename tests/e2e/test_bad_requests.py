@@ -2,7 +2,8 @@
 
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.objects.manifests import GPU, node, pod, queue
+from muster.objects.manifests import node, pod, queue
+from muster.objects.names import GPU
 
 INVALID = "InvalidRequest"
 

@@ -6,7 +6,8 @@ Here the test does what Kueue would. `test_real_kueue.py` runs Kueue itself.
 from kueue import KEY, pod_group
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.objects.manifests import HOSTNAME, node, pod, pods
+from muster.objects.manifests import node, pod, pods
+from muster.objects.names import HOSTNAME
 
 GATED = "SchedulingGated"
 

@@ -4,7 +4,8 @@ from collections import Counter
 
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.objects.manifests import GROUP, HOSTNAME, ZONE, gang, node, pod
+from muster.objects.manifests import gang, node, pod
+from muster.objects.names import GROUP, HOSTNAME, ZONE
 
 
 def term(group, key):

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 import yaml
 from scene import BOUND, UNSCHEDULABLE
+from serving import replica_set
 
-from muster.objects.manifests import node, pod, replica_set
+from muster.objects.manifests import node, pod
 from muster.sandbox import definitions
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.definitions import definition

@@ -5,7 +5,8 @@ import json
 from scene import BOUND, EVICTED, UNSCHEDULABLE
 
 from muster.objects import pods as facts
-from muster.objects.manifests import GPU, gang, node, pod, pods, queue
+from muster.objects.manifests import gang, node, pod, pods, queue
+from muster.objects.names import GPU
 from muster.sandbox import devices
 from muster.sandbox.control_plane import CLAIM_CONTROLLER
 from muster.sandbox.device_manifests import (

@@ -30,7 +30,8 @@ from scene import BOUND, UNANSWERED, UNSCHEDULABLE
 
 from muster import _native
 from muster.config import Settings
-from muster.objects.manifests import GPU, RACK, ZONE, node, pod, pod_group, pods, queue
+from muster.objects.manifests import node, pod, pod_group, pods, queue
+from muster.objects.names import GPU, RACK, ZONE
 
 TOO_FEW = "WaitingForMembers"
 INVALID = "InvalidRequest"

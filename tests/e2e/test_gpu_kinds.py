@@ -3,7 +3,8 @@
 from scene import BOUND, EVICTED
 
 from muster.objects.amounts import amounts
-from muster.objects.manifests import GPU, GPU_MODEL, gang, node, pod, pods, queue
+from muster.objects.manifests import gang, node, pod, pods, queue
+from muster.objects.names import GPU, GPU_MODEL
 
 
 def test_flavors_are_tried_in_order_and_each_has_its_own_limit_and_guarantee(cluster, api):

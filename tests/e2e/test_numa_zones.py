@@ -3,7 +3,8 @@
 import pytest
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.objects.manifests import GPU, container, node, pod, pods
+from muster.objects.manifests import container, node, pod, pods
+from muster.objects.names import GPU
 from muster.sandbox.numa import Numa
 from muster.sandbox.polling import wait_for
 

@@ -8,7 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from muster.objects.manifests import GPU, HOLDER, QUEUE, container, job, node, pod, pod_group, queue
+from muster.objects.manifests import container, job, node, pod, pod_group, queue
+from muster.objects.names import GPU, HOLDER, QUEUE
 from muster.objects.pods import node_of, shared_cards
 from muster.sandbox.api import Api, ApiError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane

@@ -1,9 +1,10 @@
 """Within a queue, higher priority takes the place of lower, unless something protects it."""
 
 from scene import BOUND, EVICTED, TERMINATING, UNSCHEDULABLE, WAITING_FOR_ROOM, seconds
+from serving import disruption_budget
 
 from muster.objects import pods as facts
-from muster.objects.manifests import disruption_budget, gang, node, pod, pods, priority_class, queue
+from muster.objects.manifests import gang, node, pod, pods, priority_class, queue
 
 
 def test_a_full_limit_is_preempted_for_even_if_the_victims_never_started(cluster, kubelet, high):

@@ -5,7 +5,8 @@ import time
 from scene import BOUND, UNSCHEDULABLE
 
 from muster.objects import pods as facts
-from muster.objects.manifests import GPU, QUEUE, gang, node, pod, pods, priority_class, queue
+from muster.objects.manifests import gang, node, pod, pods, priority_class, queue
+from muster.objects.names import GPU, QUEUE
 
 
 def backlog(*queues, each=12):

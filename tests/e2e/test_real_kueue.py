@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 
 from muster.cli import app
 from muster.objects import pods as facts
-from muster.objects.manifests import HOSTNAME, RACK, job, node, pod, pods
+from muster.objects.manifests import job, node, pod, pods
+from muster.objects.names import HOSTNAME, RACK
 from muster.sandbox.control_plane import ControlPlane
 
 BINARY, CRDS = (os.environ.get(name, "") for name in ("KUEUE_BINARY", "KUEUE_CRDS"))

@@ -1,9 +1,11 @@
 """A queue takes back its guarantee and its fair share, once, and only with a complete plan."""
 
 from scene import BOUND, EVICTED, TERMINATING, UNSCHEDULABLE, WAITING_FOR_ROOM
+from serving import replica_set
 
 from muster.objects import pods as facts
-from muster.objects.manifests import GPU, gang, node, pod, pods, priority_class, queue, replica_set
+from muster.objects.manifests import gang, node, pod, pods, priority_class, queue
+from muster.objects.names import GPU
 
 
 def test_a_victim_does_not_take_its_place_back_and_can_read_why_it_lost_it(cluster, api):

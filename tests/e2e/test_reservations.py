@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from scene import BOUND, EVICTED, UNSCHEDULABLE
 
-from muster.objects.manifests import GPU, node, pod, queue
+from muster.objects.manifests import node, pod, queue
+from muster.objects.names import GPU
 from muster.sandbox.api import ApiError
 
 

@@ -5,7 +5,8 @@ from sizes import size
 
 from muster.objects import pods as facts
 from muster.objects.amounts import requested
-from muster.objects.manifests import GPU, SHARE_FRACTION, gang, node, pod, pods, queue
+from muster.objects.manifests import gang, node, pod, pods, queue
+from muster.objects.names import GPU, SHARE_FRACTION
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.kubelet import card_uuid
 

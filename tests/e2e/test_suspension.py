@@ -4,7 +4,8 @@ from scene import BOUND, UNSCHEDULABLE
 from workloads import documents, example, only, room
 
 from muster.objects import pods as facts
-from muster.objects.manifests import GROUP, MIN_MEMBER, pod
+from muster.objects.manifests import pod
+from muster.objects.names import GROUP, MIN_MEMBER
 
 MARK = "muster.sh/suspended"
 NO_PODS = {}

@@ -31,17 +31,8 @@ from muster.cli import app
 from muster.config import parse_settings
 from muster.objects import pods as facts
 from muster.objects.amounts import amounts
-from muster.objects.manifests import (
-    GPU,
-    GPU_MODEL,
-    RACK,
-    ZONE,
-    node,
-    pod,
-    pods,
-    priority_class,
-    queue,
-)
+from muster.objects.manifests import node, pod, pods, priority_class, queue
+from muster.objects.names import GPU, GPU_MODEL, RACK, ZONE
 from muster.sandbox import definitions
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.ports import free_ports

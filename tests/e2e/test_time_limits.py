@@ -5,7 +5,8 @@ from pathlib import Path
 import yaml
 from scene import BOUND, EVICTED, UNSCHEDULABLE, seconds
 
-from muster.objects.manifests import MAX_RUNTIME, gang, job, node, pod, queue
+from muster.objects.manifests import gang, job, node, pod, queue
+from muster.objects.names import MAX_RUNTIME
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "preemptible-job.yaml"
 HELD = "Room is held for it"

@@ -8,7 +8,8 @@ import yaml
 from scene import BOUND, EVICTED, UNSCHEDULABLE
 
 from muster.objects import pods as facts
-from muster.objects.manifests import (
+from muster.objects.manifests import gang, job, node, pod, pod_group
+from muster.objects.names import (
     CLIQUE,
     RACK,
     RANK,
@@ -16,11 +17,6 @@ from muster.objects.manifests import (
     TOPOLOGY_PREFERRED,
     TOPOLOGY_REQUIRED,
     ZONE,
-    gang,
-    job,
-    node,
-    pod,
-    pod_group,
 )
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

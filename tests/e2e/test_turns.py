@@ -4,7 +4,8 @@ import time
 
 from scene import BOUND, UNSCHEDULABLE
 
-from muster.objects.manifests import USER, node, pod, pods, queue
+from muster.objects.manifests import node, pod, pods, queue
+from muster.objects.names import USER
 
 
 def test_in_strict_order_nothing_passes_work_that_could_fit(cluster, api):

@@ -11,7 +11,8 @@ from scene import BOUND, UNSCHEDULABLE
 from workloads import EXAMPLES, documents, example, only, room
 
 from muster.objects import pods as facts
-from muster.objects.manifests import (
+from muster.objects.manifests import pod, queue
+from muster.objects.names import (
     GPU,
     MAX_RUNTIME,
     MIN_MEMBER,
@@ -19,8 +20,6 @@ from muster.objects.manifests import (
     RACK,
     SHARE_FRACTION,
     TOPOLOGY_REQUIRED,
-    pod,
-    queue,
 )
 from muster.sandbox import definitions
 

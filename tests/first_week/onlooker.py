@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from muster.objects import pods as facts
 from muster.objects.amounts import requested
-from muster.objects.manifests import GPU, SHARE_FRACTION
+from muster.objects.names import GPU, SHARE_FRACTION
 
 
 @dataclass

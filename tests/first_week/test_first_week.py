@@ -19,18 +19,8 @@ from sizes import size, timed
 from trial import SAVES_ITS_WORK, Trial
 
 from muster.objects import pods as facts
-from muster.objects.manifests import (
-    GPU,
-    HOSTNAME,
-    MAX_RUNTIME,
-    QUEUE,
-    RACK,
-    TOPOLOGY_REQUIRED,
-    container,
-    job,
-    pod,
-    queue,
-)
+from muster.objects.manifests import container, job, pod, queue
+from muster.objects.names import GPU, HOSTNAME, MAX_RUNTIME, QUEUE, RACK, TOPOLOGY_REQUIRED
 from muster.sandbox import SandboxError
 from muster.sandbox.control_plane import CHART, NAMESPACE, ControlPlane
 from muster.sandbox.kubelet import Kubelet

@@ -16,7 +16,8 @@ from typer.testing import CliRunner
 
 from muster.cli import app
 from muster.objects import pods as facts
-from muster.objects.manifests import RACK, namespace, node
+from muster.objects.manifests import namespace, node
+from muster.objects.names import RACK
 from muster.sandbox import definitions
 from muster.sandbox.audit import audit
 from muster.sandbox.control_plane import NAMESPACE

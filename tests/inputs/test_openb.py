@@ -5,7 +5,8 @@ import pytest
 from muster.inputs import InputError
 from muster.inputs.openb import read_nodes, read_pods
 from muster.objects.amounts import quantity, requested
-from muster.objects.manifests import GPU, GPU_MODEL, node, node_affinity, pod
+from muster.objects.manifests import node, node_affinity, pod
+from muster.objects.names import GPU, GPU_MODEL
 from muster.objects.pods import is_sharer
 
 TRACE = Path(__file__).parents[3] / "shared" / "traces" / "openb"

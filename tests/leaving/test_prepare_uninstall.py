@@ -19,17 +19,8 @@ from muster.leaving.freeing import Freeing
 from muster.leaving.holders import remove_idle
 from muster.leaving.release import Release
 from muster.objects import pods as facts
-from muster.objects.manifests import (
-    GPU,
-    HOLDER,
-    QUEUE,
-    job,
-    namespace,
-    node,
-    pod,
-    priority_class,
-    queue,
-)
+from muster.objects.manifests import job, namespace, node, pod, priority_class, queue
+from muster.objects.names import GPU, HOLDER, QUEUE
 from muster.sandbox import definitions
 from muster.sandbox import device_manifests as dra
 from muster.sandbox.api import ApiError

@@ -9,7 +9,8 @@ import urllib3
 import yaml
 
 from muster.controllers.key_pair import KeyPair
-from muster.objects.manifests import GPU, GPU_MODEL, gang, node, pod, queue
+from muster.objects.manifests import gang, node, pod, queue
+from muster.objects.names import GPU, GPU_MODEL
 from muster.sandbox import SandboxError, binaries
 from muster.sandbox.control_plane import CHART, NAMESPACE
 from muster.sandbox.ports import free_ports

@@ -1,6 +1,7 @@
 """Each check of the audit passes a cluster that is exactly full, and fails one just beyond."""
 
-from muster.objects.manifests import (
+from muster.objects.manifests import namespace, node, pod, pod_group, queue
+from muster.objects.names import (
     GPU,
     GPU_MODEL,
     HOLDER,
@@ -12,11 +13,6 @@ from muster.objects.manifests import (
     SHARE_DEVICES,
     SUBGROUP,
     TOPOLOGY_REQUIRED,
-    namespace,
-    node,
-    pod,
-    pod_group,
-    queue,
 )
 from muster.objects.pods import title
 from muster.sandbox import device_manifests as dra

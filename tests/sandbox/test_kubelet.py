@@ -7,7 +7,8 @@ import pytest
 
 from muster.objects import pods as facts
 from muster.objects.amounts import quantity, requested
-from muster.objects.manifests import GPU, HOLDER, SHARE_DEVICES, container, node, pod
+from muster.objects.manifests import container, node, pod
+from muster.objects.names import GPU, HOLDER, SHARE_DEVICES
 from muster.sandbox import device_manifests as dra
 from muster.sandbox.api import Api
 from muster.sandbox.kubelet import card_uuid

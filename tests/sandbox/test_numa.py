@@ -2,7 +2,8 @@
 
 import pytest
 
-from muster.objects.manifests import GPU, container, pod
+from muster.objects.manifests import container, pod
+from muster.objects.names import GPU
 from muster.sandbox.numa import MISALIGNED, NOT_ALLOCATED, Numa, Rejection
 from muster.sandbox.numa_hints import Hint, merge, subsets
 

@@ -3,7 +3,8 @@
 import pytest
 import yaml
 
-from muster.objects.manifests import GPU, GPU_MODEL, node, queue
+from muster.objects.manifests import node, queue
+from muster.objects.names import GPU, GPU_MODEL
 
 HEADER = "job,queue,submit,duration,gpus\n"
 LIMITED = "job,submit,duration,gpus,time_limit\n"

@@ -2,7 +2,8 @@ import pytest
 
 from muster.config import Settings
 from muster.objects import pods
-from muster.objects.manifests import HOLDER, SHARE_DEVICES, gang, node, pod, queue
+from muster.objects.manifests import gang, node, pod, queue
+from muster.objects.names import HOLDER, SHARE_DEVICES
 from muster.simulator import SimulationError
 from muster.simulator.clock import MINUTE_MS, START_MS
 from muster.simulator.cluster import VirtualCluster

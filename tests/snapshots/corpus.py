@@ -4,11 +4,13 @@ import copy
 from pathlib import Path
 
 import orjson
+from serving import disruption_budget
 
 from muster import _native
 from muster.config import Settings
 from muster.inputs.manifest_file import objects_in
 from muster.objects import manifests as made
+from muster.objects.names import CLIQUE, HOLDER, HOSTNAME, QUEUE, RACK, SHARE_DEVICES, USER, ZONE
 from muster.sandbox import device_manifests as dra
 from muster.snapshots.owner_shapes import owner_kinds
 
@@ -34,7 +36,7 @@ SETTINGS = Settings.model_validate(
     {
         "takeOver": ["kai", "volcano", "koordinator", "kueue"],
         "owners": [_OWN_KIND],
-        "topology": {"levels": [made.ZONE, made.RACK]},
+        "topology": {"levels": [ZONE, RACK]},
     }
 )
 _OWNERS = {(row.api_version, row.kind) for row in owner_kinds(SETTINGS)}
@@ -87,7 +89,7 @@ def _is_owner(item):
 
 def _nodes():
     for index in range(40):
-        labels = {made.ZONE: "a", made.RACK: f"r{index // 8}", made.CLIQUE: f"c{index // 4}"}
+        labels = {ZONE: "a", RACK: f"r{index // 8}", CLIQUE: f"c{index // 4}"}
         taints = [{"key": "repair", "effect": "NoSchedule"}] * (index == 38)
         yield made.node(
             f"n{index}", 8, gpu_memory_mib=81920, labels=labels, taints=taints,
@@ -108,10 +110,10 @@ def _running():
             "status": status | {"initContainerStatuses": [{"name": "first", "state": ended}]}
         }
 
-    holder = made.pod("holder", 1, namespace="muster-system", labels={made.HOLDER: "true"})
+    holder = made.pod("holder", 1, namespace="muster-system", labels={HOLDER: "true"})
     yield started(holder, "GPU-0a1b\n")
-    yield started(made.pod("sharer", fraction=0.5, annotations={made.SHARE_DEVICES: "GPU-0a1b"}))
-    yield started(made.pod("limited", 2, max_runtime="2h", labels={made.USER: "ada"}))
+    yield started(made.pod("sharer", fraction=0.5, annotations={SHARE_DEVICES: "GPU-0a1b"}))
+    yield started(made.pod("limited", 2, max_runtime="2h", labels={USER: "ada"}))
     yield started(made.pod("foreign", 1, schedulerName="default-scheduler"), f"GPU-{CANARY}")
     yield started(made.pod("done", 4), phase="Succeeded")
     blinded = made.pod("blinded", fraction=0.25)
@@ -119,7 +121,7 @@ def _running():
         {"name": "NVIDIA_VISIBLE_DEVICES", "value": CANARY}
     )
     yield blinded
-    yield made.disruption_budget("careful", {made.USER: "ada"}, minAvailable=1)
+    yield disruption_budget("careful", {USER: "ada"}, minAvailable=1)
 
 
 def _storage():
@@ -129,7 +131,7 @@ def _storage():
 
     traits = {"storageClassName": "local", "accessModes": ["ReadWriteOnce"]}
     csi = {"driver": "disks", "volumeHandle": "h", "volumeAttributes": {"password": CANARY}}
-    near = made.node_affinity(made.HOSTNAME, "In", "n7")["nodeAffinity"].popitem()[1]
+    near = made.node_affinity(HOSTNAME, "In", "n7")["nodeAffinity"].popitem()[1]
     volume = {"capacity": {"storage": "1Gi"}, "csi": csi, "mountOptions": [f"pass={CANARY}"]}
     yield item(
         "storage.k8s.io/v1", "StorageClass", "local", parameters={"key": CANARY},
@@ -176,7 +178,7 @@ def _queued(owner):
     """A copy that waits to be admitted, so that the engine reads its templates."""
     queued = copy.deepcopy(owner)
     meta, spec = queued["metadata"], queued["spec"]
-    meta |= {"name": f"queued-{meta['name']}", "labels": {made.QUEUE: "default"}}
+    meta |= {"name": f"queued-{meta['name']}", "labels": {QUEUE: "default"}}
     spec |= {"suspend": True, "paused": True, "shutdownAfterJobFinishes": True}
     spec.setdefault("runPolicy", {})["suspend"] = True
     return queued

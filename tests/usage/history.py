@@ -17,7 +17,7 @@ from muster.cluster.credentials import CredentialSource
 from muster.cluster.response import Response
 from muster.config import ORDINARY, Settings
 from muster.objects import pods
-from muster.objects.manifests import GPU, QUEUE, SHARE_FRACTION, USER
+from muster.objects.names import GPU, QUEUE, SHARE_FRACTION, USER
 from muster.simulator.api_server import PodWatcher
 from muster.simulator.cluster import VirtualCluster
 from muster.usage.answering import prepare

@@ -6,7 +6,8 @@ from pytest import approx  # noqa: PT013
 from structlog.testing import capture_logs
 
 from muster.config import Pool, Settings
-from muster.objects.manifests import GPU_MODEL, USER, node, pod, queue
+from muster.objects.manifests import node, pod, queue
+from muster.objects.names import GPU_MODEL, USER
 from muster.usage.answering import prepare
 from muster.usage.day import MOST_ROWS
 from muster.usage.times import DAY, HOUR, MINUTE, SECOND, stamp

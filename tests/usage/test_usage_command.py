@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 
 from muster.cli.usage import usage
 from muster.objects import pods
-from muster.objects.manifests import GPU, QUEUE, USER, node, pod, queue
+from muster.objects.manifests import node, pod, queue
+from muster.objects.names import GPU, QUEUE, USER
 from muster.views.usage import as_csv, render
 
 APP = typer.Typer()

@@ -1,18 +1,8 @@
 """A cluster with one of everything that a view shows, as the real engine schedules it."""
 
 from muster.config import Settings
-from muster.objects.manifests import (
-    GPU_MODEL,
-    RACK,
-    TOPOLOGY_REQUIRED,
-    USER,
-    ZONE,
-    gang,
-    node,
-    pod,
-    pods,
-    queue,
-)
+from muster.objects.manifests import gang, node, pod, pods, queue
+from muster.objects.names import GPU_MODEL, RACK, TOPOLOGY_REQUIRED, USER, ZONE
 from muster.simulator.clock import MINUTE_MS
 from muster.simulator.cluster import VirtualCluster
 from muster.snapshots import write_objects

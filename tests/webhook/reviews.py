@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from muster.controllers.key_pair import KeyPair
-from muster.objects.manifests import USER, container, pod
+from muster.objects.manifests import container, pod
+from muster.objects.names import USER
 from muster.sandbox.api import ApiError
 from muster.sandbox.polling import wait_for
 

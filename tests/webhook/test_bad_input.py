@@ -21,7 +21,8 @@ import urllib3
 from reviews import HOST, aged
 
 from muster.answers.remote import ASK, LARGEST_QUESTION, TOKEN
-from muster.objects.manifests import GPU, QUEUE, container, job, node, pod, queue
+from muster.objects.manifests import container, job, node, pod, queue
+from muster.objects.names import GPU, QUEUE
 from muster.sandbox.control_plane import NAMESPACE
 from muster.sandbox.ports import free_ports
 from muster.sandbox.reset import remove_nodes, remove_workloads

@@ -12,16 +12,8 @@ from reviews import HOST, admitted, dry_run, injecting_a_sidecar, refusal
 
 from muster.config.qos import BATCH_CPU, BATCH_MEMORY, KOORDINATOR_PRIORITY, KOORDINATOR_QOS
 from muster.config.qos import LABEL as QOS
-from muster.objects.manifests import (
-    HOLDER,
-    QUEUE,
-    container,
-    namespace,
-    node,
-    pod,
-    priority_class,
-    queue,
-)
+from muster.objects.manifests import container, namespace, node, pod, priority_class, queue
+from muster.objects.names import HOLDER, QUEUE
 from muster.objects.pods import node_of
 from muster.sandbox.api import STRATEGIC_PATCH, ApiError
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane

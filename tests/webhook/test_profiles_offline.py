@@ -10,7 +10,8 @@ from muster.cluster.response import Response
 from muster.config import ORDINARY, Pool, SettingsError, parse_settings
 from muster.config.profiles import Selector
 from muster.config.qos import BATCH_CPU, BATCH_MEMORY
-from muster.objects.manifests import HOLDER, QUEUE, pod
+from muster.objects.manifests import pod
+from muster.objects.names import HOLDER, QUEUE
 from muster.server.profiles import catalog
 from muster.server.profiles.apply import PROFILES_KEY, Rulebook, apply_profiles
 from muster.server.profiles.koordinator import read_koordinators

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from muster.config import parse_settings
-from muster.objects.manifests import GPU, container, pod
+from muster.objects.manifests import container, pod
+from muster.objects.names import GPU
 from muster.server.gpu_dialects import FOREIGN_RESOURCES, RESOURCES, Untranslatable
 from muster.server.translation import NOT_HONOURED_KEY, translate
 

@@ -15,13 +15,15 @@ import pytest
 import urllib3
 from people import Person, grant
 from reviews import HOST, admitted, aged, encoded, injecting_a_sidecar, refusal
+from serving import replica_set
 
 from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialSource
 from muster.controllers import certificate
 from muster.controllers.certificate import CONFIGURATIONS, SECRET, CertificateKeeper
 from muster.controllers.key_pair import certificates_in
-from muster.objects.manifests import GPU, QUEUE, USER, container, job, node, pod, queue, replica_set
+from muster.objects.manifests import container, job, node, pod, queue
+from muster.objects.names import GPU, QUEUE, USER
 from muster.objects.pods import node_of, shared_cards, waiting_reason
 from muster.sandbox import SandboxError
 from muster.sandbox.api import STRATEGIC_PATCH, ApiError

@@ -7,6 +7,7 @@ from pathlib import Path
 from muster.inputs import limits
 from muster.inputs.csv_table import Layout, Row, Table
 from muster.objects import Object, manifests
+from muster.objects.names import GPU_MODEL
 
 _PART = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NAME = re.compile(rf"(?=.{{1,63}}$){_PART}(\.{_PART})*")
@@ -57,7 +58,7 @@ def _pod(row: Row) -> Object:
     )
     if allowed := row.text("gpu_spec"):
         models = sorted({_model(row, "gpu_spec", each.strip()) for each in allowed.split("|")})
-        pod["spec"]["affinity"] = manifests.node_affinity(manifests.GPU_MODEL, "In", *models)
+        pod["spec"]["affinity"] = manifests.node_affinity(GPU_MODEL, "In", *models)
     return pod
 
 

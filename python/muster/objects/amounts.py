@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from muster.objects import Object, pods, quantities
-from muster.objects.manifests import GPU_MEMORY_MIB, SHARE_FRACTION, SHARE_MEMORY
+from muster.objects.names import GPU_MEMORY_MIB, SHARE_FRACTION, SHARE_MEMORY
 
 Amounts: TypeAlias = dict[str, Fraction]
 

@@ -4,32 +4,21 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from muster.objects import Object
-
-GPU = "nvidia.com/gpu"
-GPU_MODEL = "nvidia.com/gpu.product"
-GPU_MEMORY_MIB = "nvidia.com/gpu.memory"
-HOSTNAME = "kubernetes.io/hostname"
-ZONE = "topology.kubernetes.io/zone"
-RACK = "example.com/rack"
-CLIQUE = "nvidia.com/gpu.clique"
-
-QUEUE = "muster.sh/queue"
-GROUP = "muster.sh/group"
-MIN_MEMBER = "muster.sh/min-member"
-SUBGROUP = "muster.sh/subgroup"
-RANK = "muster.sh/rank"
-TOPOLOGY_REQUIRED = "muster.sh/topology-required"
-TOPOLOGY_PREFERRED = "muster.sh/topology-preferred"
-SEGMENT_SIZE = "muster.sh/segment-size"
-SEGMENT_REQUIRED = "muster.sh/segment-topology-required"
-PREEMPTIBLE = "muster.sh/preemptible"
-MAX_RUNTIME = "muster.sh/max-runtime"
-USER = "muster.sh/user"
-HOLDER = "muster.sh/holder"
-SHARE_FRACTION = "muster.sh/gpu-fraction"
-SHARE_MEMORY = "muster.sh/gpu-memory"
-SHARE_COUNT = "muster.sh/gpu-count"
-SHARE_DEVICES = "muster.sh/gpu-devices"
+from muster.objects.names import (
+    GPU,
+    GPU_MEMORY_MIB,
+    GPU_MODEL,
+    GROUP,
+    HOSTNAME,
+    MAX_RUNTIME,
+    MIN_MEMBER,
+    PREEMPTIBLE,
+    QUEUE,
+    SHARE_COUNT,
+    SHARE_DEVICES,
+    SHARE_FRACTION,
+    SHARE_MEMORY,
+)
 
 Quantity: TypeAlias = str | int | float
 
@@ -156,26 +145,16 @@ def gang(
 
 def job(member: Object, count: int = 1, **spec: Any) -> Object:
     """A Job that runs so many pods like `member` at once. It has that pod's name."""
-    return _owner("batch/v1", "Job", member, {"completions": count, "parallelism": count, **spec})
-
-
-def replica_set(member: Object, count: int) -> Object:
-    """A ReplicaSet of pods like `member`. It has that pod's name, and so has their label `app`."""
-    selected = {"app": member["metadata"]["name"]}
-    member = member | {
-        "metadata": member["metadata"] | {"labels": member["metadata"]["labels"] | selected},
-        "spec": member["spec"] | {"restartPolicy": "Always"},
+    meta = member["metadata"]
+    template = {
+        "metadata": {"labels": meta["labels"], "annotations": meta["annotations"]},
+        "spec": member["spec"],
     }
-    spec = {"replicas": count, "selector": {"matchLabels": selected}}
-    return _owner("apps/v1", "ReplicaSet", member, spec)
-
-
-def disruption_budget(name: str, labels: Mapping[str, str], **spec: Any) -> Object:
     return {
-        "apiVersion": "policy/v1",
-        "kind": "PodDisruptionBudget",
-        "metadata": {"name": name, "namespace": "default"},
-        "spec": {"selector": {"matchLabels": dict(labels)}, **spec},
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": meta["name"], "namespace": meta["namespace"]},
+        "spec": {"completions": count, "parallelism": count, **spec, "template": template},
     }
 
 
@@ -226,20 +205,6 @@ def node_affinity(key: str, operator: str, *values: str) -> Object:
     term = {"matchExpressions": [{"key": key, "operator": operator, "values": list(values)}]}
     required = {"nodeSelectorTerms": [term]}
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
-
-
-def _owner(version: str, kind: str, member: Object, spec: Object) -> Object:
-    meta = member["metadata"]
-    template = {
-        "metadata": {"labels": meta["labels"], "annotations": meta["annotations"]},
-        "spec": member["spec"],
-    }
-    return {
-        "apiVersion": version,
-        "kind": kind,
-        "metadata": {"name": meta["name"], "namespace": meta["namespace"]},
-        "spec": {**spec, "template": template},
-    }
 
 
 def _strings(values: Mapping[str, Quantity | None]) -> dict[str, str]:

@@ -3,13 +3,7 @@
 from collections.abc import Collection
 
 from muster.objects import Object
-from muster.objects.manifests import (
-    HOLDER,
-    SHARE_COUNT,
-    SHARE_DEVICES,
-    SHARE_FRACTION,
-    SHARE_MEMORY,
-)
+from muster.objects.names import HOLDER, SHARE_COUNT, SHARE_DEVICES, SHARE_FRACTION, SHARE_MEMORY
 
 _KAI_SHARE_KEYS = {
     "gpu-fraction": (SHARE_FRACTION, ""),

@@ -7,7 +7,7 @@ from functools import partial
 
 from muster.objects import Object, pods
 from muster.objects.amounts import Amounts, allocated, amounts, in_words, total
-from muster.objects.manifests import GPU, GROUP, MIN_MEMBER, SHARE_COUNT
+from muster.objects.names import GPU, GROUP, MIN_MEMBER, SHARE_COUNT
 from muster.sandbox import admission, devices, domains
 from muster.sandbox.snapshot import Snapshot
 

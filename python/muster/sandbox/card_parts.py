@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from muster.objects import Object, pods
 from muster.objects.amounts import Amounts, amounts, total
-from muster.objects.manifests import GPU, GPU_MODEL
+from muster.objects.names import GPU, GPU_MODEL
 from muster.sandbox import devices
 
 _SLICES_A_CARD = {"A30": 4, "RTX.PRO.6000": 4, "RTX.PRO.5000": 2, "": 7}

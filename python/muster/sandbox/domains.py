@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from muster.objects import Object, pods
-from muster.objects.manifests import (
+from muster.objects.names import (
     GROUP,
     RANK,
     SEGMENT_REQUIRED,

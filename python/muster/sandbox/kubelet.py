@@ -16,7 +16,7 @@ from typing import Self
 
 from muster.objects import Object, pods
 from muster.objects.amounts import Amounts, allocated, requested
-from muster.objects.manifests import GPU
+from muster.objects.names import GPU
 from muster.sandbox import SandboxError, admission, devices, pod_status
 from muster.sandbox.api import STRATEGIC_PATCH, Api, ApiError, Watch
 from muster.sandbox.numa import Grant, Numa, Rejection

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from muster.objects import Object, pods
 from muster.objects.amounts import amounts, in_words, quantity, requested
-from muster.objects.manifests import GPU, GROUP, SHARE_FRACTION, SHARE_MEMORY
+from muster.objects.names import GPU, GROUP, SHARE_FRACTION, SHARE_MEMORY
 from muster.sandbox.snapshot import Snapshot
 from muster.terminal import plain, table
 

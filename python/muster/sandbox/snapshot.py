@@ -9,7 +9,7 @@ from muster.config import Settings, SettingsError, parse_settings
 from muster.config.systems import scheduler_names
 from muster.objects import Object, pods
 from muster.objects.amounts import Amounts, allocated, share, total
-from muster.objects.manifests import GPU, GROUP, QUEUE
+from muster.objects.names import GPU, GROUP, QUEUE
 from muster.sandbox import card_parts, devices
 from muster.sandbox.api import Api
 from muster.sandbox.control_plane import NAMESPACE

@@ -1,18 +1,8 @@
 """The demo's own cluster: five teams that together want more GPUs than there are."""
 
 from muster.objects import Object
-from muster.objects.manifests import (
-    CLIQUE,
-    GPU_MODEL,
-    RACK,
-    TOPOLOGY_REQUIRED,
-    ZONE,
-    gang,
-    node,
-    pod,
-    pods,
-    queue,
-)
+from muster.objects.manifests import gang, node, pod, pods, queue
+from muster.objects.names import CLIQUE, GPU_MODEL, RACK, TOPOLOGY_REQUIRED, ZONE
 
 _H100 = {GPU_MODEL: "NVIDIA-H100-80GB-HBM3"}
 _L40S = {GPU_MODEL: "NVIDIA-L40S"}

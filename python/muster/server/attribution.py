@@ -5,7 +5,7 @@ The chart does not send what a deputy has labelled, nor what a controller makes 
 
 from muster.cluster.users import user_label
 from muster.objects import Object
-from muster.objects.manifests import USER
+from muster.objects.names import USER
 from muster.server.pods import Changes, quoted
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from muster.config import Shares
 from muster.objects import Object
-from muster.objects.manifests import SHARE_COUNT, SHARE_DEVICES, SHARE_FRACTION, SHARE_MEMORY
+from muster.objects.names import SHARE_COUNT, SHARE_DEVICES, SHARE_FRACTION, SHARE_MEMORY
 from muster.server.enforcement import Kit, from_annotation, kit_for, literal
 from muster.server.pods import Changes, containers_of, quoted
 

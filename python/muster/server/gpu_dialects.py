@@ -5,7 +5,7 @@ The resources exist only where those systems' own node agents run, so a kubelet 
 
 from typing import NamedTuple
 
-from muster.objects.manifests import GPU
+from muster.objects.names import GPU
 
 MIB = 1 << 20
 LARGEST_CARD = 4 << 40

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from muster.config import Shares
 from muster.objects import Object
-from muster.objects.manifests import GPU, SHARE_COUNT, SHARE_FRACTION, SHARE_MEMORY
+from muster.objects.names import GPU, SHARE_COUNT, SHARE_FRACTION, SHARE_MEMORY
 from muster.objects.quantities import quantity
 from muster.server.delivery import (
     CONTAINER_KEY,

@@ -9,7 +9,7 @@ from functools import lru_cache
 import orjson
 
 from muster.objects import Object, amounts, pods
-from muster.objects.manifests import GPU, SHARE_COUNT
+from muster.objects.names import GPU, SHARE_COUNT
 from muster.simulator import SimulationError
 
 _NANO = 10**9

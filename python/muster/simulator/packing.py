@@ -9,7 +9,7 @@ import orjson
 from muster.config import Settings
 from muster.objects import Object, Objects, pods
 from muster.objects.amounts import quantity
-from muster.objects.manifests import GPU, GPU_MODEL, SHARE_FRACTION
+from muster.objects.names import GPU, GPU_MODEL, SHARE_FRACTION
 from muster.simulator import SimulationError
 from muster.simulator.clock import MINUTE_MS
 from muster.simulator.cluster import VirtualCluster

@@ -7,7 +7,7 @@ import orjson
 
 from muster import _native
 from muster.objects import Object
-from muster.objects.manifests import HOLDER
+from muster.objects.names import HOLDER
 from muster.snapshots.shapes import Shape, fields, merged, pick, whole
 
 _VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"

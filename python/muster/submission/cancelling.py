@@ -13,7 +13,7 @@ from muster.cluster.kinds import Kind, Kinds, UnknownKind
 from muster.cluster.response import Response
 from muster.config.values import hint, quote
 from muster.objects import Object
-from muster.objects.manifests import GROUP, QUEUE
+from muster.objects.names import GROUP, QUEUE
 
 _NAME = re.compile("[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _BUILT_IN = ("Pod", "Job", "CronJob", "Deployment", "ReplicaSet", "StatefulSet")

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from muster.objects import Object
-from muster.objects.manifests import (
+from muster.objects.names import (
     GPU,
     MAX_RUNTIME,
     QUEUE,

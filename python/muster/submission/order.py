@@ -14,7 +14,7 @@ from muster.cluster.failures import BadQuestion
 from muster.config import values
 from muster.config.values import quote
 from muster.inputs.limits import NODE_GPUS
-from muster.objects.manifests import QUEUE
+from muster.objects.names import QUEUE
 from muster.objects.quantities import quantity
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"

@@ -11,7 +11,7 @@ from muster.cluster.failures import BadQuestion, Unanswerable
 from muster.cluster.response import NO_ANSWER
 from muster.cluster.users import user_label
 from muster.objects import Object
-from muster.objects.manifests import USER
+from muster.objects.names import USER
 from muster.submission.manifests import manifests
 from muster.submission.order import Order
 

@@ -19,7 +19,7 @@ from muster.config.qos import Qos
 from muster.config.systems import scheduler_names
 from muster.config.values import LABEL_VALUE_PATTERN
 from muster.objects import Object
-from muster.objects.manifests import HOLDER, QUEUE
+from muster.objects.names import HOLDER, QUEUE
 from muster.server.pods import Changes, path_to, quoted
 from muster.server.profiles.batch import has_huge_pages, make_batch
 from muster.server.profiles.profile import Profile

@@ -26,6 +26,7 @@ from muster.inputs.files import origin_of
 from muster.inputs.manifest_paths import objects_at
 from muster.objects import Object, manifests, quantities
 from muster.objects.amounts import quantity
+from muster.objects.names import GPU
 from muster.simulator.packing import gpus_on
 from muster.simulator.replay.queue_tree import queue_name
 
@@ -160,9 +161,9 @@ def _loosely(kind: str) -> str:
 
 def _node(node: _Node, place: str) -> Object:
     """Taints, cordons and conditions are of today, not of the time that the trace covers."""
-    gpus = quantity(node.room.get(manifests.GPU, 0))
+    gpus = quantity(node.room.get(GPU, 0))
     if gpus.denominator != 1:
-        raise InputError(f"{place}: {manifests.GPU} counts whole cards")
+        raise InputError(f"{place}: {GPU} counts whole cards")
     limits.NODE_GPUS.check(gpus.numerator, place)
     labels = {key: value or "" for key, value in (node.labels or {}).items()}
     # A replay is of one Muster, which has all the nodes that it is given.

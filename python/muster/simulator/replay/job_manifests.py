@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from muster.objects import Object, Objects, manifests
+from muster.objects.names import USER
 from muster.simulator.replay.policy import ONE_QUEUE, Policy
 from muster.simulator.replay.queue_tree import queue_name
 from muster.simulator.traces.job import Job
@@ -31,7 +32,7 @@ def members(job: Job, made: Object, policy: Policy, classes: Mapping[str, Object
         terms = {
             "queue": queue_name(job.queue),
             "preemptible": None if job.preemptible else False,
-            "labels": {manifests.USER: job.user} if job.user else None,
+            "labels": {USER: job.user} if job.user else None,
             **(
                 classes[job.priority]
                 if isinstance(job.priority, str)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from muster.inputs import InputError, limits
 from muster.objects import Object, Objects
 from muster.objects.amounts import quantity
-from muster.objects.manifests import GPU
+from muster.objects.names import GPU
 from muster.terminal import some
 
 _AMOUNTS = ("guarantee", "limit", "lendingLimit")

@@ -10,6 +10,7 @@ from pathlib import Path
 from muster.config import Settings, read_settings
 from muster.inputs import InputError, limits
 from muster.objects import Object, Objects, manifests
+from muster.objects.names import GPU
 from muster.simulator.api_server import GRACE_SECONDS
 from muster.simulator.packing import gpus_on
 from muster.simulator.replay import queue_tree
@@ -142,7 +143,7 @@ def _nodes(options: Options, declared: Declared, jobs: Sequence[Job]) -> Objects
         )
     if nodes := list(declared.nodes.values()):
         if not gpus_on(nodes):
-            raise InputError(f"no Node has {manifests.GPU} in its status.allocatable")
+            raise InputError(f"no Node has {GPU} in its status.allocatable")
         return nodes
     each, count = options.gpus_per_node or _GPUS_A_NODE, options.nodes or 0
     if options.load:
