@@ -60,7 +60,7 @@ impl Leaving {
     /// For a job, a pod or a node. `None` if this Muster has no hold on it.
     pub fn part_with(&self, object: &[u8]) -> Result<Option<Parting>, BadInput> {
         let unreadable = |cause| BadInput { what: "the object", cause };
-        let whole: Value = serde_json::from_slice(object).map_err(unreadable)?;
+        let whole = crate::json::whole(object).map_err(unreadable)?;
         let meta = Meta::deserialize(&whole["metadata"]).map_err(unreadable)?;
         let [api_version, kind] =
             ["apiVersion", "kind"].map(|key| whole[key].as_str().unwrap_or_default());

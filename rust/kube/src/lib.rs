@@ -7,6 +7,7 @@ mod clock;
 mod colocation;
 mod dialect;
 mod grouping;
+mod json;
 mod leaving;
 mod metrics;
 mod names;
@@ -17,6 +18,7 @@ mod read;
 mod report;
 mod scheduler;
 mod settings;
+mod stand_ins;
 mod suspension;
 mod write;
 

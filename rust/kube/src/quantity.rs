@@ -72,7 +72,9 @@ fn scale(suffix: &str) -> Option<(u32, i64)> {
     } else if let Some(index) = BINARY.iter().position(|known| *known == suffix) {
         Some((10 * (index as u32 + 1), 0))
     } else {
-        Some((0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()))
+        // Kubernetes reads 64 bits and keeps 32, and it stores the text as it was written.
+        let exponent: i64 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+        Some((0, (exponent as i32).into()))
     }
 }
 
@@ -173,6 +175,8 @@ mod tests {
             ("5E3", 5000 * UNIT),
             ("1e+3", 1000 * UNIT),
             ("0e99", 0),
+            ("8e4294967296", 8 * UNIT),
+            ("8e-4294967293", 8000 * UNIT),
             ("0.250000000000000000000000000000000000000000000000", 250_000_000),
             ("0.250000000000000000000000000000000000000000000001", 250_000_001),
         ];

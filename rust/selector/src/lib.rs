@@ -23,7 +23,8 @@ use evaluate::Run;
 use tree::Node;
 use value::Value;
 
-const STEPS: usize = 5000;
+/// The most that a selector is ever given on one device.
+pub const STEPS: usize = 5000;
 
 thread_local! {
     /// Kept from one device to the next, so that an evaluation seldom calls the allocator.
@@ -31,27 +32,35 @@ thread_local! {
 }
 
 #[derive(Debug)]
-pub struct Selector(Node);
+pub struct Selector {
+    tree: Node,
+    steps: usize,
+}
 
 impl Selector {
     /// The error is a short sentence fragment for users, such as
     /// `it calls url, which Muster does not support`.
     pub fn compile(expression: &str) -> Result<Self, String> {
-        tree::compile(expression).map(Self)
+        tree::compile(expression).map(|tree| Self { tree, steps: STEPS })
+    }
+
+    /// With a smaller budget than [`STEPS`].
+    pub fn within(self, steps: usize) -> Self {
+        Self { steps: steps.min(STEPS), ..self }
     }
 
     /// The error of [`Self::matches`] for a selector that runs out of steps.
-    pub fn too_costly() -> String {
-        format!("it takes more than {STEPS} steps")
+    pub fn too_costly(&self) -> String {
+        format!("it takes more than {} steps", self.steps)
     }
 
     /// The error is a short fragment, such as `no attribute "gpu.nvidia.com/model"`.
     pub fn matches(&self, device: &dyn Device) -> Result<bool, String> {
         let mut arena = ARENA.take();
-        let run = Run { device, arena: &arena, budget: Budget::new(STEPS) };
-        let verdict = match run.evaluate(&self.0, None) {
+        let run = Run { device, arena: &arena, budget: Budget::new(self.steps) };
+        let verdict = match run.evaluate(&self.tree, None) {
             // Checked here, because CEL has many ways to ignore an error.
-            _ if run.budget.is_overdrawn() => Err(Self::too_costly()),
+            _ if run.budget.is_overdrawn() => Err(self.too_costly()),
             Ok(Value::Bool(verdict)) => Ok(verdict),
             Ok(other) => Err(format!("its result is of type {}, not bool", other.kind())),
             Err(fault) => Err(fault.to_owned()),

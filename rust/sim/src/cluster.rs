@@ -46,6 +46,11 @@ pub struct PodState {
 }
 
 impl PodState {
+    pub fn has_given_up_evicting(&self) -> bool {
+        let mut messages = self.conditions.values().filter_map(|it| it["message"].as_str());
+        messages.any(|message| message.contains("and evicts no more"))
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }

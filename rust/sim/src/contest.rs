@@ -45,7 +45,7 @@ fn play(seed: u64, has_policies: bool) -> Sim {
         sim.settle();
         sim.run_for(SECOND);
     }
-    sim.settle_and_restart();
+    sim.end_with_restart();
     sim
 }
 

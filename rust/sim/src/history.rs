@@ -1,12 +1,11 @@
 //! A random history: a small crowded cluster, work coming and going, and every fault at once.
 
-use muster_kube::Kind;
 use rand::RngExt;
 use serde_json::json;
 
 use crate::cluster::{Phase, PodState};
 use crate::dice::BUDGET;
-use crate::objects::{Queue, budget, items, job, pod};
+use crate::objects::{Queue, budget, job, pod};
 use crate::{Faults, MINUTE, Provisioner, SECOND, Sim};
 
 const LEAVES: [&str; 4] = ["a", "b", "c", "default"];
@@ -49,40 +48,11 @@ pub fn run_history(seed: u64) -> Sim {
     }
     sim.run_for(30 * SECOND);
     sim.set_faults(Faults::default());
-    sim.settle();
-    if !sim.has_unstored_memories() {
-        sim.settle_and_restart();
-    }
+    sim.end_with_restart();
     sim
 }
 
 impl Sim {
-    /// A new scheduler knows neither whose deletion was given up, nor on which card a share is
-    /// gathered, nor which of two workloads of one second came first.
-    fn has_unstored_memories(&self) -> bool {
-        let was_pardoned = |pod: &PodState| {
-            pod.runs()
-                && self.requests.iter().any(|request| {
-                    request.purpose == "evict"
-                        && request.path.ends_with(&format!("/{}", pod.spec.name))
-                })
-        };
-        let mut claims = self.cluster.all(Kind::GangRecord).map(|record| &record["spec"]["claim"]);
-        let waiting = || self.cluster.pods.values().filter(|pod| pod.waits());
-        let is_behind_its_equal = |pod: &PodState| {
-            let is_equal = |other: &PodState| {
-                other.workload() != pod.workload()
-                    && other.created / SECOND == pod.created / SECOND
-                    && (&other.spec.queue, other.spec.priority)
-                        == (&pod.spec.queue, pod.spec.priority)
-            };
-            pod.why().is_some_and(|why| why.0 == "WaitingInLine") && waiting().any(is_equal)
-        };
-        waiting().any(is_behind_its_equal)
-            || self.cluster.pods.values().any(was_pardoned)
-            || claims.any(|claim| items(&claim["holds"]).any(|hold| hold["gpuCount"].is_number()))
-    }
-
     /// `a` and `b` are under `top`.
     fn queue_with_options(&mut self, name: &str) -> Queue {
         let queue = self.random_queue(name, matches!(name, "a" | "b").then_some("top"));

@@ -12,6 +12,7 @@ mod devices;
 mod dice;
 mod disruption;
 mod edits;
+mod ending;
 mod history;
 mod kubelet;
 mod numa;

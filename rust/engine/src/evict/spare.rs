@@ -91,12 +91,7 @@ impl Hunt<'_, '_> {
                     self.slots(offer) >= need
                         && self.txn.would_overrun(account, cost, Tenure::Held).is_none()
                 }
-                None => {
-                    let before = self.txn.savepoint();
-                    let fits = self.place().is_ok();
-                    self.txn.roll_back(before);
-                    fits
-                }
+                None => self.could_place(),
             };
             if fits && self.is_justified(is_entitled) {
                 slots = uniform.map_or(0, |(offer, _)| self.slots(offer));
@@ -138,7 +133,7 @@ impl Hunt<'_, '_> {
         // Entitlement is judged without the holds, and so on a second pass.
         self.txn.roll_back(start);
         spared.iter().for_each(|&unit| self.field.units[unit].is_taken = true);
-        for unit in spared {
+        for &unit in &spared {
             if !self.field.is_superseded(unit) {
                 let mark = self.give_back(unit);
                 if !self.is_justified(is_entitled) {
@@ -146,8 +141,20 @@ impl Hunt<'_, '_> {
                 }
             }
         }
+        // Checking a hold leaves out what others gather, and placing it does not.
+        if !spared.is_empty() && !self.could_place() {
+            spared.iter().for_each(|&unit| self.field.units[unit].is_taken = true);
+            self.txn.roll_back(start);
+        }
         self.taken.retain(|&(_, unit)| self.field[unit].is_taken);
         true
+    }
+
+    fn could_place(&mut self) -> bool {
+        let before = self.txn.savepoint();
+        let fits = self.place().is_ok();
+        self.txn.roll_back(before);
+        fits
     }
 
     fn is_justified(&self, is_entitled: &impl Fn(&Ledger) -> bool) -> bool {

@@ -140,10 +140,13 @@ pub struct SliceSpec {
 
 type Test = dyn Fn(&Device) -> Result<bool, String> + Send + Sync;
 
-/// A condition on devices. The edge evaluates it, and two are the same if their text is.
+/// A condition on devices. The edge evaluates it, and two are the same if their text and
+/// their budget are.
 #[derive(Clone)]
 pub struct Selector {
     pub text: Text,
+    /// How much work the test may take on one device.
+    pub steps: usize,
     /// Its error is worded for the claim's owner.
     pub test: Arc<Test>,
 }
@@ -161,7 +164,7 @@ impl Selector {
 
 impl PartialEq for Selector {
     fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
+        (&self.text, self.steps) == (&other.text, other.steps)
     }
 }
 

@@ -56,6 +56,10 @@ pub struct Letdowns {
     pub has_evicted: bool,
     /// How often it was set back after evicting: its holder failed, or its bind was refused.
     pub count: u32,
+    /// How many claims it has lost in `epoch`, after evicting. If that keeps happening with no
+    /// change from outside, its own evictions are the cause.
+    lost: u32,
+    epoch: u64,
     /// Why its last claim could not be stored, and when it may make the next.
     pub refusal: Option<(Text, Time)>,
     pub refusals: u32,
@@ -64,7 +68,17 @@ pub struct Letdowns {
 impl Letdowns {
     /// Its victims' replacements would take the room each time, and be evicted again.
     pub fn are_too_many(&self) -> bool {
-        self.count >= 2
+        self.count >= 2 || self.lost >= 3
+    }
+
+    pub fn note_lost_claim(&mut self) {
+        self.lost += u32::from(self.has_evicted);
+    }
+
+    pub fn follow_epoch(&mut self, epoch: u64) {
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            self.lost = 0;
+        }
     }
 }
 

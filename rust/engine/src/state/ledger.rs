@@ -157,6 +157,16 @@ impl Ledger {
     /// Whether an allocation, already charged, overfills nothing that it touches. Since this reads
     /// the totals that charging wrote, checking and charging cannot disagree.
     pub fn check(&self, id: AllocationId) -> Result<(), Misfit> {
+        self.check_with(id, true)
+    }
+
+    /// Whether a hold that fitted can still be counted on. A later report can leave it less clear
+    /// which zones the victims are in, and that is no reason to choose others.
+    pub fn is_sound(&self, hold: AllocationId) -> bool {
+        self.check_with(hold, !self.are_zones_clearing(self[hold].node)).is_ok()
+    }
+
+    fn check_with(&self, id: AllocationId, heeds_zones: bool) -> Result<(), Misfit> {
         let allocation = &self[id];
         let node = &self[allocation.node];
         let Allocation { company, tenure, .. } = allocation;
@@ -168,7 +178,7 @@ impl Ledger {
         });
         if !(node.bears(allocation)
             && suits_company
-            && self.zones_bear(allocation)
+            && (!heeds_zones || self.zones_bear(allocation))
             && self.devices_bear(allocation))
         {
             return Err(Misfit::Node);
@@ -198,8 +208,7 @@ impl Ledger {
 
     /// Whether a hold on a node no longer fits.
     pub fn has_unsound_hold(&self, node: NodeId) -> bool {
-        let is_unsound =
-            |&id: &AllocationId| self[id].tenure == Tenure::Held && self.check(id).is_err();
+        let is_unsound = |&id: &AllocationId| self[id].tenure == Tenure::Held && !self.is_sound(id);
         self[node].allocations.iter().any(is_unsound)
     }
 

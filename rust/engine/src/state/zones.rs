@@ -220,6 +220,15 @@ impl Ledger {
         })
     }
 
+    /// Whether pods are leaving a node's zones, and which zones those are has yet to be reported.
+    pub(super) fn are_zones_clearing(&self, node: NodeId) -> bool {
+        self[node].zones.as_deref().is_some_and(|zones| {
+            let is_leaving =
+                |it: &Allocation| it.tenure == Tenure::Leaving && zones.need_of(it).is_some();
+            !zones.departed.is_empty() || self.counted_on(node).any(|(_, each)| is_leaving(each))
+        })
+    }
+
     /// For each view that an allocation of this tenure must fit.
     fn outsets(
         &self,
@@ -242,6 +251,14 @@ impl Ledger {
         let machine = &zones.machine;
         let mut leaving = if is_later { zones.departed.clone() } else { Vec::new() };
         let (mut admitted, mut pending) = (Vec::new(), Vec::<(ZoneNeed, u32)>::new());
+        let mut expect = |need| match pending.iter_mut().find(|(other, _)| *other == need) {
+            Some((_, count)) => *count += 1,
+            None => pending.push((need, 1)),
+        };
+        // A card that is only held has no holder yet.
+        let holds = self.counted_on(node).filter(|(_, it)| is_later && it.tenure == Tenure::Held);
+        let cards = holds.flat_map(|(_, it)| &it.cards).filter(|&&it| !self[node].is_open_now(it));
+        cards.unique().filter_map(|_| machine.holder_need()).for_each(&mut expect);
         for (id, each) in self.counted_on(node) {
             let is_there = !gone.contains(&id)
                 && match each.tenure {
@@ -257,10 +274,7 @@ impl Ledger {
             match each.sighting {
                 Sighting::Reported => leaving.push(need),
                 Sighting::Admitted(time) => admitted.push((time, need)),
-                _ => match pending.iter_mut().find(|(other, _)| *other == need) {
-                    Some((_, count)) => *count += 1,
-                    None => pending.push((need, 1)),
-                },
+                _ => expect(need),
             }
         }
         // The largest have the fewest places to have been in, and so tell most about the rest.

@@ -113,10 +113,14 @@ impl Application {
         let was_made_suspended = meta.generation <= 1
             || progress.is_untouched
             || meta.label(names::KUEUE_QUEUE).is_some();
-        let has_memo = meta.annotations.get(names::SUSPENDED).is_some();
-        let is_new = facts.is_suspended && !has_memo && was_made_suspended;
+        // One that an eviction suspended waits for its turn already, and comes here only when that is over.
+        let is_evicted = facts.is_suspended
+            && meta.annotations.get(names::SUSPENDED).is_some()
+            && booking.is_none();
+        let is_new = facts.is_suspended && was_made_suspended;
         let is_marked = booking.is_some() || meta.label(names::ADMISSION).is_some();
         if !(is_marked || is_known || is_new)
+            || is_evicted
             || !kind.can_be_admitted(fields)
             || is_part_of_a_job(meta, &grouping.kinds)
         {

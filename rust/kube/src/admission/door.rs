@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use super::application::{
     is_dispatched, is_our_gate, is_part_of_a_job, pool_of_job, queue_label, scales_completions,
 };
-use super::booking::{Booking, PAUSED, Phase};
-use super::outline::{Slots, list, remove, reset_checks, slot};
+use super::booking::{Booking, Link, PAUSED, Phase};
+use super::outline::{Slots, reset_checks};
 use super::serving;
 use crate::dialect::System;
+use crate::json::{list, remove, slot, whole};
 use crate::names;
 use crate::owners::{Blueprint, OwnerKind};
 use crate::pool::Pool;
@@ -59,7 +60,7 @@ impl Door {
         is_new: bool,
     ) -> Result<(Option<String>, Option<String>), BadInput> {
         let unreadable = |cause| BadInput { what: "the object", cause };
-        let before: Value = serde_json::from_slice(object).map_err(unreadable)?;
+        let before = whole(object).map_err(unreadable)?;
         let meta = Meta::deserialize(&before["metadata"]).map_err(unreadable)?;
         let [api_version, kind] =
             ["apiVersion", "kind"].map(|key| before[key].as_str().unwrap_or_default());
@@ -108,7 +109,7 @@ impl Door {
         let systems = if *pool == self.pool { &self.taken_over[..] } else { &System::ALL };
         let is_ours = Pool::of_scheduler(scheduler).is_some()
             || systems.iter().any(|it| it.answers_to(scheduler));
-        let is_admitted = meta.annotations.get(names::ADMITTED).is_some();
+        let is_admitted = meta.annotations.get(names::ADMITTED).and_then(Link::read).is_some();
         if is_ours || is_admitted || spec["nodeName"].as_str().is_some_and(|it| !it.is_empty()) {
             return;
         }

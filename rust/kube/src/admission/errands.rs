@@ -1,7 +1,7 @@
 //! What the engine does and tells about admitted work, turned into what that means for its job.
 
 use itertools::Itertools;
-use muster_engine::model::{Eviction, Ground, Name, Span, Time, WorkloadName};
+use muster_engine::model::{Eviction, Name, Time, WorkloadName};
 use muster_engine::{ClockEvent, Launched, Outcome, Write};
 
 use super::Admissions;
@@ -11,13 +11,8 @@ use super::offer::Placement;
 use super::writes::patch;
 use crate::read::{Audience, standing_in};
 use crate::report::{Sight, clock_event, eviction_message};
+use crate::stand_ins::{COURTESY, PATIENCE, sends_back};
 use crate::write::Request;
-
-/// The longest that a victim's deletion waits for its job to be suspended. A controller takes pods that go before
-/// that for failures.
-const PATIENCE: Span = Span::seconds(10);
-/// And how long it waits in any case, for the controller to delete them itself.
-const COURTESY: Span = Span::seconds(2);
 
 pub enum Handling {
     /// It is not to be sent, or not yet.
@@ -185,10 +180,11 @@ impl Admissions {
         case.offer.take_if(|_| matches!(outcome, Outcome::Refused(_)));
     }
 
-    /// Returns whether the gang is a job's, whose reason may have changed.
-    pub fn hear_of(&mut self, gang: &WorkloadName, now: Time) -> bool {
-        let case = self.by_gang.get(gang).and_then(|uid| self.cases.get_mut(uid));
-        case.map(|case| self.reasons.look_at(case, now)).is_some()
+    /// For a job whose stand-ins may have another reason.
+    pub fn hear_of(&mut self, job: &Name, now: Time) {
+        if let Some(case) = self.cases.get_mut(job) {
+            self.reasons.look_at(case, now);
+        }
     }
 
     /// Returns whether the gang is a job's. Its clock counts only once it is admitted.
@@ -199,7 +195,7 @@ impl Admissions {
         to: &mut Audience<'_>,
         now: Time,
     ) -> bool {
-        let Some(case) = self.by_gang.get(gang).and_then(|uid| self.cases.get(uid)) else {
+        let Some(case) = to.stand_ins.job_of(gang).and_then(|uid| self.cases.get(uid)) else {
             return false;
         };
         if case.application.booking.phase != Phase::Reserved
@@ -211,7 +207,7 @@ impl Admissions {
         true
     }
 
-    /// A pod that is moved, or whose gang fell apart, is wanted back at once, and its job keeps its admission.
+    /// A job whose pods are wanted back at once keeps its admission.
     pub fn hear_eviction(&mut self, pod: &Name, why: &Eviction, to: &mut Audience<'_>, now: Time) {
         let Some(uid) = self.host_of(pod, to) else { return };
         let case = self.cases.get_mut(&uid).expect("it is there");
@@ -225,8 +221,9 @@ impl Admissions {
             .into_iter()
             .flatten()
             .filter(|(_, it)| it.takes_room() && it.is_live());
-        let is_whole = is_placeholder
-            || (case.setback.is_none() && running.all(|(pod, _)| to.engine.is_leaving_whole(pod)));
+        let is_whole = !is_placeholder
+            && case.setback.is_none()
+            && running.all(|(pod, _)| to.engine.is_leaving_whole(pod));
         let setback = match why {
             Eviction::TimeLimit { .. } if case.application.booking.phase == Phase::Reserved => {
                 Setback::Failed(
@@ -234,15 +231,7 @@ impl Admissions {
                 )
             }
             Eviction::TimeLimit { .. } => Setback::Expired(message),
-            Eviction::Displaced { ground: Ground::Moved, .. }
-            | Eviction::Rebalanced { .. }
-            | Eviction::GangBroken { .. }
-            | Eviction::CardLost { .. }
-                if !is_placeholder =>
-            {
-                return;
-            }
-            _ if is_whole => Setback::Evicted(message),
+            _ if is_placeholder || (is_whole && sends_back(why)) => Setback::Evicted(message),
             _ => return,
         };
         case.set_back(setback, now);

@@ -33,7 +33,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use muster_engine::model::{Name, Time, WorkloadName};
+use muster_engine::model::{Name, Time};
 use rustc_hash::FxHashMap;
 
 pub use self::application::{Application, is_our_gate};
@@ -46,7 +46,6 @@ pub use self::door::{Door, ORIGIN};
 pub use self::errands::Handling;
 use self::headcount::Headcounts;
 pub use self::house::House;
-pub use self::outline::slot;
 pub use self::party::UNCOUNTED_CLAIMS;
 pub use self::post::{Letter, patch_outcome};
 pub use self::provisioning::Answer;
@@ -69,7 +68,6 @@ pub struct Admissions {
     edition: u64,
     epoch: u64,
     cases: FxHashMap<Name, Case>,
-    by_gang: BTreeMap<WorkloadName, Name>,
     batches: Batches,
     headcounts: Headcounts,
     alarms: BTreeSet<(Time, Name)>,
@@ -129,8 +127,8 @@ impl Admissions {
         );
         self.headcounts.update(&application, [waited, waiting(case)], case.kept_out, to.desk);
         if was_in != gang(case) {
-            was_in.map(|gang| self.by_gang.remove(&gang));
-            self.by_gang.extend(gang(case).map(|gang| (gang, uid.clone())));
+            was_in.inspect(|gang| to.stand_ins.leave(gang));
+            gang(case).inspect(|gang| to.stand_ins.enter(uid, gang));
         }
         self.reasons.look_at(case, now);
     }
@@ -147,7 +145,7 @@ impl Admissions {
         }
         let guests = to.desk.guests.get_mut(uid).unwrap_or(&mut none);
         if let Some(room) = case.and_then(|case| case.room) {
-            self.by_gang.remove(&room.gang);
+            to.stand_ins.leave(&room.gang);
             room.close(guests, to.engine);
         }
         room::lodge(guests, None, to.engine);

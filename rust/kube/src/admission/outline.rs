@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::booking::{Allowance, Booking, Grant, Link, PAUSED, PENDING, Phase};
 use super::provisioning;
+use crate::json::{get, graft, list, map, remove, slot};
 use crate::names;
 use crate::owners::{Blueprint, Keys, OwnerKind};
 use crate::read::Meta;
@@ -40,60 +41,6 @@ pub struct Change {
     pub booking: Booking,
     pub is_paused: bool,
     pub reason: Option<String>,
-}
-
-fn get<'a>(value: &'a Value, keys: &[impl AsRef<str>]) -> &'a Value {
-    keys.iter().map(AsRef::as_ref).fold(value, |value, key| match (value, key.parse::<usize>()) {
-        (Value::Array(_), Ok(index)) => &value[index],
-        _ => &value[key],
-    })
-}
-
-/// Makes the maps on the way that are missing.
-pub fn slot<'a>(value: &'a mut Value, keys: &[impl AsRef<str>]) -> &'a mut Value {
-    keys.iter().map(AsRef::as_ref).fold(value, |value, key| match key.parse::<usize>() {
-        Ok(index) if value.as_array().is_some_and(|it| index < it.len()) => &mut value[index],
-        _ => map(value).entry(key).or_insert(Value::Null),
-    })
-}
-
-fn map(value: &mut Value) -> &mut Map<String, Value> {
-    if !value.is_object() {
-        *value = json!({});
-    }
-    value.as_object_mut().expect("it is one now")
-}
-
-pub fn list(value: &mut Value) -> &mut Vec<Value> {
-    if !value.is_array() {
-        *value = json!([]);
-    }
-    value.as_array_mut().expect("it is one now")
-}
-
-pub fn remove(value: &mut Value, [section, field]: [&str; 2], key: &str) {
-    let fields = value.get_mut(section).and_then(|it| it.get_mut(field)?.as_object_mut());
-    fields.map(|fields| fields.remove(key));
-}
-
-/// Copies what is at `keys`, or as much of the way there as exists.
-fn graft<'a>(to: &mut Value, from: &Value, mut keys: impl Iterator<Item = &'a str>) {
-    match (keys.next(), from) {
-        (None, _) => *to = from.clone(),
-        (Some(key), Value::Object(fields)) => {
-            let own = map(to);
-            if let Some(from) = fields.get(key).filter(|it| !it.is_null()) {
-                graft(own.entry(key).or_insert(Value::Null), from, keys);
-            }
-        }
-        (Some(key), Value::Array(items)) => {
-            list(to).resize(items.len(), Value::Null);
-            if let Some(index) = key.parse::<usize>().ok().filter(|&it| it < items.len()) {
-                graft(&mut to[index], &items[index], keys);
-            }
-        }
-        _ => {}
-    }
 }
 
 impl Slots {

@@ -13,16 +13,15 @@ use muster_engine::model::{
     Affiliation, GroupSpec, MemberFacts, Name, PodFacts, PodRef, Role, Time, WorkloadName,
 };
 use rustc_hash::FxHashMap;
-use smol_str::format_smolstr;
 
 use super::application::Application;
 use super::booking::{Allowance, Grant};
 use super::desk::{Guest, Guests};
 use super::party::{Ask, Cast, Party};
 use crate::grouping::State;
-use crate::names;
 use crate::owners::Progress;
 use crate::read::{StandIn, stand_in_uid};
+use crate::stand_ins::gang_for;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Taker {
@@ -54,10 +53,10 @@ pub struct Room {
 
 enum Occupancy {
     Waiting(Vec<Ask>),
-    Seated(Box<Seating>),
+    Seated(Box<Seats>),
 }
 
-struct Seating {
+struct Seats {
     grant: Grant,
     /// In the order of their stand-ins' numbers.
     seats: Vec<Seat>,
@@ -78,11 +77,9 @@ pub enum Keeping {
 
 impl Room {
     pub fn new(application: &Application, party: &Arc<Party>) -> Self {
-        let (kind, job) = (&application.object.kind, application.object.object.clone());
-        let name = names::gang_name(&format_smolstr!("{kind}/{} (admission)", job.name));
         Self {
-            gang: WorkloadName { namespace: job.namespace.clone(), name },
-            job,
+            gang: gang_for(&application.object, "admission"),
+            job: application.object.object.clone(),
             created: application.created,
             party: Arc::clone(party),
             state: Occupancy::Waiting(Vec::new()),
@@ -180,7 +177,7 @@ impl Room {
         let mut seating = match std::mem::replace(&mut self.state, Occupancy::Waiting(Vec::new())) {
             Occupancy::Seated(seating) => seating,
             Occupancy::Waiting(_) => {
-                let seating = Seating::new(grant, waiting);
+                let seating = Seats::new(grant, waiting);
                 self.dismiss(seating.seats.len()..waiting, engine);
                 is_fresh = true;
                 Box::new(seating)
@@ -200,7 +197,7 @@ impl Room {
         // Those that have a node choose first, since theirs is the room that is no longer free.
         for (uid, guest) in stale.sorted_by_key(|(_, it)| it.node.is_none()) {
             match guest.facts {
-                None => self.bequeath(&mut seating, uid, guest, engine),
+                None => self.bequeath(&mut seating, uid, guest, keeping, engine),
                 Some(_) if guest.takes_room() => self.usher(&mut seating, uid, guest, engine),
                 Some(_) => {}
             }
@@ -227,7 +224,14 @@ impl Room {
     }
 
     /// For a guest of Muster's own.
-    fn bequeath(&self, seating: &mut Seating, uid: &Name, guest: &mut Guest, engine: &mut Engine) {
+    fn bequeath(
+        &self,
+        seating: &mut Seats,
+        uid: &Name,
+        guest: &Guest,
+        keeping: Keeping,
+        engine: &mut Engine,
+    ) {
         let role = guest.link.role;
         let seats = seating.seats.iter().enumerate();
         let free = seats.filter(|(_, seat)| seat.role == role && seat.taker <= Taker::Vacant);
@@ -237,7 +241,8 @@ impl Room {
         }
         let Some((number, _)) = free.min_by_key(|(_, seat)| is_elsewhere(seat)) else { return };
         let stand_in = stand_in_uid(&self.job.uid, number);
-        if matches!(guest.state, State::Gated | State::Fresh | State::Judged) {
+        let waits = matches!(guest.state, State::Gated | State::Fresh | State::Judged);
+        if waits && keeping != Keeping::Ousted {
             let cast = self.party.find(&seating.grant.roles[role].name);
             if let Some(cast) = cast.filter(|_| seating.seats[number].taker == Taker::Vacant) {
                 self.keep(seating, cast, number, engine);
@@ -250,7 +255,7 @@ impl Room {
     }
 
     /// For a guest that another scheduler has bound.
-    fn usher(&self, seating: &mut Seating, uid: &Name, guest: &mut Guest, engine: &mut Engine) {
+    fn usher(&self, seating: &mut Seats, uid: &Name, guest: &mut Guest, engine: &mut Engine) {
         let (role, node) = (guest.link.role, guest.node.clone().unwrap_or_default());
         let Some(cast) = seating.grant.roles.get(role).and_then(|it| self.party.find(&it.name))
         else {
@@ -285,7 +290,7 @@ impl Room {
     /// Keeps as many stand-ins as the role will have pods beside its guests. With `is_fresh`, their terms may be new.
     fn fill(
         &self,
-        seating: &mut Seating,
+        seating: &mut Seats,
         (role, cast): (usize, Option<&Cast>),
         (left, keeping, is_fresh): (u32, Keeping, bool),
         engine: &mut Engine,
@@ -314,7 +319,7 @@ impl Room {
     }
 
     /// Puts a stand-in on a seat.
-    fn keep(&self, seating: &mut Seating, cast: &Cast, number: usize, engine: &mut Engine) {
+    fn keep(&self, seating: &mut Seats, cast: &Cast, number: usize, engine: &mut Engine) {
         let mut stand_in = self.seated(cast, &seating.grant, number);
         let mut spot = seating.seats[number].spot.split(',').map(Name::from);
         stand_in.0.node = spot.next();
@@ -339,7 +344,7 @@ impl Room {
     }
 }
 
-impl Seating {
+impl Seats {
     /// The engine has the first `present` stand-ins already.
     fn new(grant: &Grant, present: usize) -> Self {
         let roles = grant.roles.iter().enumerate();

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::outline::slot;
 use crate::dialect::kueue::PRIORITY_CLASS;
+use crate::json::slot;
 use crate::names;
 use crate::read::Meta;
 

@@ -1,6 +1,6 @@
 //! How admission stands for one job or pod, for those who ask.
 
-use muster_engine::model::{Name, Time, WorkloadName};
+use muster_engine::model::{Name, Time};
 
 use super::Admissions;
 use super::booking::{PAUSED, Phase};
@@ -20,10 +20,6 @@ impl Admissions {
         let all = self.cases.values().map(|case| &case.application);
         let open = all.filter(|it| !it.is_over && it.booking.phase != Phase::Admitted);
         open.filter(|it| it.job().is_some()).map(|it| &it.object)
-    }
-
-    pub fn gang_of(&self, job: &Name) -> Option<&WorkloadName> {
-        Some(&self.cases.get(job)?.room.as_ref()?.gang)
     }
 
     pub fn status(&self, uid: &Name) -> Option<Status> {

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::subject::{GANG, Title};
 use super::{Asker, Refusal};
-use crate::admission::{Door, slot};
+use crate::admission::Door;
 use crate::clock::format_second;
+use crate::json::slot;
 use crate::names::{self, quoted};
 use crate::read::{Kind, Source, check_fields, check_quantities, complete};
 use crate::report::suggest;

@@ -149,9 +149,7 @@ impl Scheduler {
             Some(uid) => {
                 let pods = self.grouping.pods_below(uid).into_iter();
                 workloads.extend(pods.filter_map(|(pod, _)| self.engine.workload_of(pod)));
-                let waiting =
-                    self.admissions.gang_of(uid).into_iter().chain(self.suspensions.gang_of(uid));
-                let waiting = waiting.filter_map(|it| gang(&it.name));
+                let waiting = self.stand_ins.gang_of(uid).and_then(|it| gang(&it.name));
                 workloads.extend(waiting.filter(|&id| self.engine.members(id).next().is_some()));
             }
         }

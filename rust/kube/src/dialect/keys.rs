@@ -292,6 +292,11 @@ fn read_schedulers_keys(meta: &Meta, kind: &str, wishes: &mut Wishes) -> Result<
     let (mut flaw, foreign, notes) = (None, &mut wishes.foreign, &mut wishes.notes);
     notes.extend(ignored(meta));
     (foreign.group, foreign.subgroup) = (first(&GROUPS), first(&SUBGROUPS));
+    // Only the gangs that Muster makes for owners have such names.
+    if let Some(name) = foreign.group.as_ref().filter(|name| name.contains('/')) {
+        flaw = Some(format!("its group {} has a slash in its name; remove that", quoted(name)));
+        foreign.group = None;
+    }
     let queue = QUEUES.iter().find_map(|&(system, key)| Some((system, get(key)?.into())));
     wishes.foreign_queue =
         queue.filter(|(system, name)| *system != System::Volcano || *name != DEFAULT_QUEUE);

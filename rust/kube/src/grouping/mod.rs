@@ -8,6 +8,7 @@
 mod census;
 mod frameworks;
 mod inquiries;
+mod jobs;
 mod kueue;
 mod layout;
 mod levels;
@@ -32,10 +33,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::census::{Census, Describer, Seat};
 pub use self::census::{Counts, State};
 pub use self::inquiries::Inquiries;
+pub use self::jobs::Job;
 pub use self::kueue::{Kueue, inlet_name, is_inlet};
 pub use self::layout::{Layout, MOST_SUBGROUPS, Ranks, Replicas, Role};
 pub use self::levels::{Domain, Level, Levels, tier_level};
-pub use self::lineage::Job;
 pub use self::queues::{ForeignQueue, Kinds, Queues};
 pub use self::seating::plain;
 pub use self::tree::{least_pods, lower_minimums};
@@ -210,7 +211,8 @@ impl Grouping {
         if before == Some(&facts) {
             return;
         }
-        if facts.memo.is_some() || before.is_some_and(|before| before.memo.is_some()) {
+        let had_memo = before.is_some_and(|before| before.memo.is_some());
+        if facts.memo.is_some() || had_memo || self.watched.contains(uid) {
             self.stirred_jobs.insert(uid.clone());
         }
         let parent = |facts: &OwnerFacts| facts.parent.as_ref().map(|parent| parent.uid.clone());

@@ -13,7 +13,7 @@ use smol_str::format_smolstr;
 use super::census::{Describer, Seat, State};
 use super::inquiries::Finding;
 use super::layout::{Layout, MOST_SUBGROUPS, Role};
-use super::lineage::{Lineage, Link, MOST_OWNERS};
+use super::lineage::{Ancestor, Lineage, MOST_OWNERS};
 use super::standing::Standing;
 use super::tree::{OTHERS, leaf_name};
 use super::wishes::{Keys, Wishes};
@@ -71,7 +71,7 @@ fn lacks_gang(keys: &Keys) -> Option<Text> {
     Some(keys::annotation(key, &value.to_string(), &problem).into())
 }
 
-fn merged<'a>(own: &Wishes, links: impl IntoIterator<Item = &'a Link<'a>>) -> Wishes {
+fn merged<'a>(own: &Wishes, links: impl IntoIterator<Item = &'a Ancestor<'a>>) -> Wishes {
     links.into_iter().fold(own.clone(), |wishes, link| match link.facts {
         Some(_) => wishes.under(link.wishes),
         // A pod's place in its gang, and its faults, are its own.

@@ -148,7 +148,8 @@ struct Consumer {
 }
 
 impl RawAlternative {
-    fn read(self, name: Name) -> Result<Alternative, String> {
+    /// Its claim has so many `selectors` in all.
+    fn read(self, name: Name, selectors: usize) -> Result<Alternative, String> {
         if let Some(field) = self.unknown.keys().next() {
             return Err(format!("request {name} has the field {}, {UNSUPPORTED}", quoted(field)));
         }
@@ -172,7 +173,11 @@ impl RawAlternative {
                 }
             },
             class: self.device_class_name,
-            selectors: self.selectors.into_iter().map(|each| each.read("it".to_owned())).collect(),
+            selectors: self
+                .selectors
+                .into_iter()
+                .map(|each| each.read("it".to_owned(), selectors))
+                .collect(),
             tolerations: self.tolerations.iter().filter_map(toleration).collect(),
             stated_tolerations: (!self.tolerations.is_empty())
                 .then(|| Value::from(self.tolerations).to_string().into()),
@@ -185,9 +190,11 @@ impl RawAlternative {
 
 impl Asked {
     fn read(self) -> Result<ClaimBody, String> {
+        let all = self.requests.iter().flat_map(|it| it.exactly.iter().chain(&it.first_available));
+        let selectors = all.map(|it| it.selectors.len()).sum();
         let request = |RawRequest { name, exactly, first_available }| {
             let alternatives: Result<Vec<_>, _> = match exactly {
-                Some(only) => only.read(name.clone()).map(|only| vec![only]),
+                Some(only) => only.read(name.clone(), selectors).map(|only| vec![only]),
                 None if first_available.is_empty() => Err(format!(
                     "request {name} has neither exactly nor firstAvailable, {UNSUPPORTED}"
                 )),
@@ -195,7 +202,7 @@ impl Asked {
                     .into_iter()
                     .map(|each| {
                         let name = format_smolstr!("{name}/{}", each.name);
-                        each.read(name)
+                        each.read(name, selectors)
                     })
                     .collect(),
             };

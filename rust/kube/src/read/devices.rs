@@ -253,10 +253,11 @@ impl Object for DeviceClass {
     fn observe(self, to: &mut Audience<'_>) {
         let (name, RawClass { selectors, config, extended_resource_name }) =
             (self.metadata.name, self.spec);
+        let count = selectors.len();
         let spec = ClassSpec {
             selectors: selectors
                 .into_iter()
-                .map(|each| each.read(format!("its DeviceClass {name}")))
+                .map(|each| each.read(format!("its DeviceClass {name}"), count))
                 .collect(),
             config: config.iter().map(|each| each.to_string().into()).collect(),
         };
@@ -309,13 +310,17 @@ impl<const IS_BETA: bool> Object for Rule<IS_BETA> {
         let rule = self.spec.device_selector.zip(device_taint(&self.spec.taint)).map(
             |(targets, taint)| {
                 let Targets { device_class_name: class, driver, pool, device, selectors } = targets;
+                let count = selectors.len();
                 TaintRule {
                     class,
                     driver,
                     pool,
                     device,
                     taint,
-                    selectors: selectors.into_iter().map(|each| each.read(String::new())).collect(),
+                    selectors: selectors
+                        .into_iter()
+                        .map(|each| each.read(String::new(), count))
+                        .collect(),
                 }
             },
         );

@@ -8,6 +8,9 @@ use serde::Deserialize;
 use crate::names::{one_line, quoted};
 use crate::quantity;
 
+/// On one device, for all the selectors of one object. Each of them gets an equal part.
+const STEPS_TOGETHER: usize = 4 * muster_selector::STEPS;
+
 #[derive(Deserialize)]
 pub struct RawSelector {
     cel: Option<Expression>,
@@ -19,8 +22,10 @@ struct Expression {
 }
 
 impl RawSelector {
-    /// It is compiled when it is first used, since thousands of claims may have the same. `owner` is for messages.
-    pub fn read(self, owner: String) -> Selector {
+    /// It is compiled when it is first used, since thousands of claims may have the same. `owner` is for messages,
+    /// and has `count` selectors in all.
+    pub fn read(self, owner: String, count: usize) -> Selector {
+        let steps = (STEPS_TOGETHER / count).min(muster_selector::STEPS);
         let text = self.cel.map(|cel| cel.expression);
         let (program, verdict) = (OnceLock::new(), OnceLock::new());
         let source = text.clone();
@@ -38,7 +43,9 @@ impl RawSelector {
                 )
             };
             let program = program
-                .get_or_init(|| muster_selector::Selector::compile(source))
+                .get_or_init(|| {
+                    muster_selector::Selector::compile(source).map(|it| it.within(steps))
+                })
                 .as_ref()
                 .map_err(|cause| failure(cause))?;
             // What is too costly on one device is not tried on thousands more.
@@ -46,13 +53,14 @@ impl RawSelector {
                 return Err(String::clone(message));
             }
             program.matches(&Subject(device)).map_err(|cause| {
-                match cause == muster_selector::Selector::too_costly() {
+                match cause == program.too_costly() {
+                    true if steps < muster_selector::STEPS => verdict.get_or_init(|| failure(&format!("{cause}, which is its part of the {STEPS_TOGETHER} that the selectors share"))).clone(),
                     true => verdict.get_or_init(|| failure(&cause)).clone(),
                     false => failure(&cause),
                 }
             })
         };
-        Selector { text: text.unwrap_or_default().as_str().into(), test: Arc::new(test) }
+        Selector { text: text.unwrap_or_default().as_str().into(), steps, test: Arc::new(test) }
     }
 }
 

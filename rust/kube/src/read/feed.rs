@@ -165,7 +165,7 @@ impl Feed {
         }
         for item in list.items.iter().flatten() {
             match decode::<T>(item.get()) {
-                Ok(object) => self.observe(object, || item.get().parse().unwrap_or_default(), to),
+                Ok(object) => self.observe(object, || whole(item), to),
                 Err(cause) => {
                     let outline: Outline = decode(item.get()).unwrap_or_default();
                     self.known
@@ -202,8 +202,8 @@ impl Feed {
                     object,
                 }) => {
                     let meta = object.meta().identity();
-                    let whole = || serde_json::from_str(line).map(|it: Event<Value>| it.object);
-                    self.observe(object, || whole().unwrap_or_default(), to);
+                    let raw = || serde_json::from_str(line).map(|it: Event<&RawValue>| it.object);
+                    self.observe(object, || raw().map(whole).unwrap_or_default(), to);
                     (verb, meta)
                 }
                 typed => {
@@ -272,6 +272,11 @@ impl Feed {
             fields,
         );
     }
+}
+
+/// Asked only of pods, whose schema keeps them readable.
+fn whole(object: &RawValue) -> Value {
+    crate::json::whole(object.get().as_bytes()).unwrap_or_default()
 }
 
 /// Go writes null for some lists and times that are empty, and means by it that they are absent.

@@ -70,6 +70,7 @@ use crate::grouping::Grouping;
 use crate::pool::Pool;
 use crate::report::{Regarding, Reporter};
 use crate::scheduler::Log;
+use crate::stand_ins::StandInGangs;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{what} cannot be read: {cause}")]
@@ -83,6 +84,7 @@ pub struct Audience<'a> {
     pub engine: &'a mut Engine,
     pub grouping: &'a mut Grouping,
     pub desk: &'a mut Desk,
+    pub stand_ins: &'a mut StandInGangs,
     pub colocation: &'a mut Colocation,
     pub reporter: &'a mut Reporter,
     pub log: &'a mut Log,

@@ -175,7 +175,12 @@ impl ForeignStatuses {
     }
 
     /// Returns whether the write is to be made again at once, another way.
-    pub fn settle(&mut self, key: &ForeignKey, written: Value, status: u16) -> bool {
+    pub fn settle(
+        &mut self,
+        key: &ForeignKey,
+        (written, is_shown): (Value, bool),
+        status: u16,
+    ) -> bool {
         let was_whole = self.to_write_whole.remove(key) || self.lacks_subresource.contains(&key.0);
         let Some(object) = self.objects.get_mut(key) else { return false };
         if (200..300).contains(&status) {
@@ -183,7 +188,9 @@ impl ForeignStatuses {
             if self.wanted.get(key) == Some(&written) {
                 self.wanted.remove(key);
             }
-            merge(&mut object.shown.status, written);
+            if is_shown {
+                merge(&mut object.shown.status, written);
+            }
         }
         status == 404 && !was_whole && self.to_write_whole.insert(key.clone())
     }

@@ -97,6 +97,9 @@ pub struct Reporter {
     foreign: ForeignStatuses,
     elsewhere: Elsewhere,
     timetable: Timetable,
+    /// Those with a write on its way that the watch has not shown since. One that it has shown may have a later state
+    /// than the answer tells, such as that of an earlier write that came late.
+    unseen: FxHashSet<Subject>,
     events: Events,
     pub archive: Archive,
     revision: u64,
@@ -119,6 +122,7 @@ impl Reporter {
             foreign: ForeignStatuses::default(),
             elsewhere: Elsewhere::default(),
             timetable: Timetable::default(),
+            unseen: FxHashSet::default(),
             events: Events::new(instance),
             archive: Archive::default(),
             revision: 0,
@@ -145,6 +149,7 @@ impl Reporter {
     }
 
     pub fn saw_queue(&mut self, name: &Name, shown: Option<Shown>) {
+        self.unseen.remove(&Subject::Queue(name.clone()));
         if replace(&mut self.queues, name, shown) {
             self.timetable.add(Subject::Queues);
         }
@@ -162,12 +167,14 @@ impl Reporter {
     }
 
     pub fn saw_group(&mut self, name: &WorkloadName, shown: Option<Shown>) {
+        self.unseen.remove(&Subject::Group(name.clone()));
         if replace(&mut self.groups, name, shown) {
             self.timetable.add(Subject::Group(name.clone()));
         }
     }
 
     pub fn saw_reservation(&mut self, name: &Name, shown: Option<ShownReservation>) {
+        self.unseen.remove(&Subject::Reservation(name.clone()));
         if self.reservations.remove(name) != shown {
             self.timetable.add(Subject::Reservation(name.clone()));
         }
@@ -175,6 +182,7 @@ impl Reporter {
     }
 
     pub fn saw_foreign(&mut self, key: ForeignKey, object: Option<ForeignObject>) {
+        self.unseen.remove(&Subject::Foreign(key.clone()));
         if self.foreign.saw(key, object) {
             self.timetable.add(Subject::Foreigners);
         }
@@ -247,6 +255,7 @@ impl Reporter {
             if write.is_none() {
                 self.timetable.close(subject, true, now);
             } else if self.timetable.may_write(&subject, now) {
+                self.unseen.insert(subject);
                 return write;
             }
         }
@@ -255,40 +264,39 @@ impl Reporter {
 
     pub fn settle(&mut self, report: Report, status: u16, now: Time) {
         let accepted = (200..300).contains(&status);
-        let subject = match report {
+        let subject = match &report {
             Report::Other => return,
+            Report::Foreign(key, _) => Subject::Foreign(key.clone()),
+            Report::Pod(uid, ..) => Subject::Pod(uid.clone()),
+            Report::Queue(name, _) => Subject::Queue(name.clone()),
+            Report::Reservation(name, _) => Subject::Reservation(name.clone()),
+            Report::Group(name, _) => Subject::Group(name.clone()),
+        };
+        let is_shown = self.unseen.remove(&subject) && accepted;
+        let note = |shown: Option<&mut Shown>, written| {
+            if let Some(shown) = shown.filter(|_| is_shown) {
+                shown.status = written;
+            }
+        };
+        match report {
+            Report::Other => {}
             Report::Foreign(key, written) => {
-                if self.foreign.settle(&key, written, status) {
-                    self.timetable.close(Subject::Foreign(key.clone()), true, now);
-                    return self.timetable.add_due(Subject::Foreign(key), now);
+                if self.foreign.settle(&key, (written, is_shown), status) {
+                    self.timetable.close(subject.clone(), true, now);
+                    return self.timetable.add_due(subject, now);
                 }
-                Subject::Foreign(key)
             }
             Report::Pod(uid, cause, nominated) => {
                 if let Some(shown) = self.pods.get_mut(&uid).filter(|_| accepted) {
                     (shown.cause, shown.nominated) = (Some(cause), nominated);
                 }
-                Subject::Pod(uid)
             }
-            Report::Queue(name, status) => {
-                if let Some(shown) = self.queues.get_mut(&name).filter(|_| accepted) {
-                    shown.status = status;
-                }
-                Subject::Queue(name)
+            Report::Queue(name, written) => note(self.queues.get_mut(&name), written),
+            Report::Reservation(name, written) => {
+                note(self.reservations.get_mut(&name).map(|it| &mut it.shown), written)
             }
-            Report::Reservation(name, status) => {
-                if let Some(it) = self.reservations.get_mut(&name).filter(|_| accepted) {
-                    it.shown.status = status;
-                }
-                Subject::Reservation(name)
-            }
-            Report::Group(name, status) => {
-                if let Some(shown) = self.groups.get_mut(&name).filter(|_| accepted) {
-                    shown.status = status;
-                }
-                Subject::Group(name)
-            }
-        };
+            Report::Group(name, written) => note(self.groups.get_mut(&name), written),
+        }
         self.timetable.close(subject, accepted, now);
     }
 

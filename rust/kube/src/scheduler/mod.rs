@@ -17,6 +17,7 @@ use crate::pool::Pool;
 use crate::read::{Audience, BadInput, Feed, Kind, Page, Source, WatchProgress};
 use crate::report::{Ignored, Report, Reporter};
 use crate::settings::{Admission, Flavors, Holders, Settings, Shares};
+use crate::stand_ins::StandInGangs;
 use crate::suspension::{Flip, Suspensions};
 use crate::write::{self, Request, message_of};
 
@@ -93,7 +94,8 @@ pub struct Scheduler {
     pub(crate) desk: Desk,
     pub(crate) admissions: Admissions,
     colocation: Colocation,
-    pub(crate) suspensions: Suspensions,
+    suspensions: Suspensions,
+    pub(crate) stand_ins: StandInGangs,
     ignored: Ignored,
     holders: Holders,
     shares: Shares,
@@ -124,6 +126,7 @@ impl Scheduler {
             admissions: Admissions::default(),
             colocation: Colocation::default(),
             suspensions: Suspensions::default(),
+            stand_ins: StandInGangs::default(),
             ignored: Ignored::default(),
             holders: Holders::default(),
             shares: Shares::default(),
@@ -438,9 +441,20 @@ impl Scheduler {
         &mut self,
         kind: Kind,
     ) -> ((&mut [Feed], &mut Suspensions, &mut Admissions), Audience<'_>) {
-        let Self { engine, grouping, desk, colocation, reporter, log, namespace, .. } = self;
-        let audience =
-            Audience { engine, grouping, desk, colocation, reporter, log, namespace, kind };
+        let Self {
+            engine, grouping, desk, stand_ins, colocation, reporter, log, namespace, ..
+        } = self;
+        let audience = Audience {
+            engine,
+            grouping,
+            desk,
+            stand_ins,
+            colocation,
+            reporter,
+            log,
+            namespace,
+            kind,
+        };
         ((&mut self.feeds, &mut self.suspensions, &mut self.admissions), audience)
     }
 

@@ -10,11 +10,16 @@ use crate::report::{Regarding, Sight, cause_name, eviction_message, holder_fault
 impl Scheduler {
     pub(super) fn hear_notices(&mut self, now: Time) {
         for notice in self.engine.take_notices() {
+            if let Notice::Changed(id) | Notice::Nominated(id) = notice
+                && let Some(job) =
+                    self.engine.gang_name(id).and_then(|it| self.stand_ins.job_of(it))
+            {
+                self.admissions.hear_of(job, now);
+                self.suspensions.hear_of(job, now);
+                continue;
+            }
             let (admissions, mut to) = self.admissions();
             let is_heard = match &notice {
-                Notice::Changed(id) | Notice::Nominated(id) => {
-                    to.engine.gang_name(*id).is_some_and(|gang| admissions.hear_of(gang, now))
-                }
                 Notice::Clock { gang: Some(gang), event, .. } => {
                     admissions.hear_clock(gang, event, &mut to, now)
                 }
@@ -27,11 +32,6 @@ impl Scheduler {
             };
             match notice {
                 _ if is_heard => {}
-                Notice::Changed(id) | Notice::Nominated(id)
-                    if self
-                        .engine
-                        .gang_name(id)
-                        .is_some_and(|it| self.suspensions.hear_of(it, now)) => {}
                 Notice::Clock { member: pod, .. }
                 | Notice::Gang { member: pod, .. }
                 | Notice::Evicting { pod, .. }

@@ -17,7 +17,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_engine::model::{Name, PodRef, Span, Time, WorkloadName};
 use muster_engine::{Outcome, Write};
 use serde_json::json;
-use smol_str::format_smolstr;
 
 use self::memo::Memo;
 pub use self::memo::author_of;
@@ -27,6 +26,7 @@ use crate::names;
 use crate::owners::OwnerKind;
 use crate::read::{Audience, standing_in};
 use crate::report::{Cause, Regarding, Sight};
+use crate::stand_ins::gang_for;
 use crate::write::{MERGE_PATCH, Request};
 
 /// How long room is kept for a job that has been resumed, after the last of its pods came.
@@ -78,7 +78,6 @@ pub struct Suspensions {
     pauses: BTreeMap<Name, Pause>,
     waits: BTreeMap<Name, Wait>,
     switches: BTreeMap<Name, Switch>,
-    by_gang: BTreeMap<WorkloadName, Name>,
     alarms: BTreeSet<(Time, Name)>,
     has_begun: bool,
 }
@@ -143,6 +142,8 @@ impl Suspensions {
                 self.hand_over(uid, is_suspended, to, now)
             };
         }
+        // A job that has been admitted is not this one's to hold, whatever it carries.
+        let text = text.filter(|_| !to.desk.knows(uid));
         let memo = text.as_deref().filter(|_| is_suspended && self.is_on).and_then(Memo::read);
         if self.waits.get(uid).is_some_and(|wait| Some(&wait.memo) != memo.as_ref()) {
             self.dismiss(uid, to);
@@ -179,20 +180,18 @@ impl Suspensions {
 
     fn send_in(&mut self, uid: &Name, memo: Memo, to: &mut Audience<'_>, now: Time) {
         let Some(job) = to.grouping.job(uid).map(|job| regarding(&job)) else { return };
-        let name =
-            names::gang_name(&format_smolstr!("{}/{} (suspended)", job.kind, job.object.name));
-        let gang = WorkloadName { namespace: job.object.namespace.clone(), name };
+        let gang = gang_for(&job, "suspended");
         let Some(pods) = memo.stand_ins(&job.object, &gang.name) else {
             return self.resume(uid, now);
         };
         // A namesake that was deleted has not been heard of yet.
-        if let Some(earlier) = self.by_gang.get(&gang).cloned() {
+        if let Some(earlier) = to.stand_ins.job_of(&gang).cloned() {
             self.dismiss(&earlier, to);
         }
         let stand_ins = pods.iter().map(|facts| facts.pod.uid.clone()).collect();
         to.engine.observe_group(&gang, Some(memo.gang()));
         pods.into_iter().for_each(|facts| to.engine.observe_pod(facts));
-        self.by_gang.insert(gang.clone(), uid.clone());
+        to.stand_ins.enter(uid, &gang);
         let told = if self.has_begun { Told::Nothing } else { Told::Earlier };
         self.waits.insert(
             uid.clone(),
@@ -205,24 +204,18 @@ impl Suspensions {
         wait.stand_ins.iter().for_each(|uid| to.engine.retire(uid));
         to.engine.observe_group(&wait.gang, None);
         to.grouping.set_seniority(uid, None);
-        self.by_gang.remove(&wait.gang);
+        to.stand_ins.leave(&wait.gang);
     }
 
     fn resume(&mut self, uid: &Name, now: Time) {
         self.switches.insert(uid.clone(), Switch { due: Some(now), ..Switch::default() });
     }
 
-    /// The gang of stand-ins in which a job waits.
-    pub fn gang_of(&self, job: &Name) -> Option<&WorkloadName> {
-        Some(&self.waits.get(job)?.gang)
-    }
-
-    /// Returns whether the gang is one of stand-ins, whose reason may have changed.
-    pub fn hear_of(&mut self, gang: &WorkloadName, now: Time) -> bool {
-        let Some(uid) = self.by_gang.get(gang) else { return false };
-        let wait = self.waits.get_mut(uid).expect("it has a gang");
-        self.alarms.insert((*wait.look_at.get_or_insert(now + SETTLE), uid.clone()));
-        true
+    /// For a job whose stand-ins may have another reason.
+    pub fn hear_of(&mut self, job: &Name, now: Time) {
+        if let Some(wait) = self.waits.get_mut(job) {
+            self.alarms.insert((*wait.look_at.get_or_insert(now + SETTLE), job.clone()));
+        }
     }
 
     fn explain(&mut self, uid: &Name, to: &mut Audience<'_>, now: Time) {

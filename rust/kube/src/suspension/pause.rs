@@ -3,18 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use muster_engine::model::{Eviction, Ground, GroupSpec, Name, Span, Time};
+use muster_engine::model::{Eviction, GroupSpec, Name, Time};
 use serde_json::Value;
 
 use super::memo::{Memo, Sample};
 use super::{Suspensions, Switch};
 use crate::grouping::State;
 use crate::read::Audience;
-
-/// The longest that deletions wait with no progress toward the job's being suspended.
-const PATIENCE: Span = Span::seconds(10);
-/// How long its controller then has to delete the pods itself.
-const COURTESY: Span = Span::seconds(2);
+use crate::stand_ins::{COURTESY, PATIENCE, sends_back};
 
 pub struct Pause {
     gang: GroupSpec,
@@ -26,17 +22,8 @@ pub struct Pause {
 }
 
 impl Suspensions {
-    /// A pod that is moved, or whose gang fell apart, is wanted back at once. One whose time is up, never.
     pub fn hear_eviction(&mut self, pod: &Name, why: &Eviction, to: &mut Audience<'_>, now: Time) {
-        let must_wait = match why {
-            Eviction::Displaced { ground, .. } => *ground != Ground::Moved,
-            Eviction::Drained { .. } | Eviction::Reserved { .. } => true,
-            Eviction::GangBroken { .. }
-            | Eviction::CardLost { .. }
-            | Eviction::Rebalanced { .. }
-            | Eviction::TimeLimit { .. } => false,
-        };
-        if !(self.is_on && must_wait && to.engine.is_leaving_whole(pod)) {
+        if !(self.is_on && sends_back(why) && to.engine.is_leaving_whole(pod)) {
             return;
         }
         let Some(job) = to.grouping.job_of(pod) else { return };

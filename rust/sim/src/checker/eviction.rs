@@ -22,6 +22,7 @@ pub struct Papers {
     is_recorded: bool,
     is_record_refused: bool,
     is_mark_refused: bool,
+    pub is_deletion_refused: bool,
 }
 
 fn uids(spec: &Value) -> impl Iterator<Item = &str> {
@@ -39,6 +40,9 @@ impl Checker {
             "record" => self.record_refused = Some(now),
             "mark-disrupted" => {
                 self.papers_of(text(&body["metadata"]["uid"])).is_mark_refused = true
+            }
+            "evict" => {
+                self.papers_of(text(&body["preconditions"]["uid"])).is_deletion_refused = true
             }
             "eviction-record" => {
                 uids(&body["spec"]).for_each(|uid| self.papers_of(uid).is_record_refused = true)

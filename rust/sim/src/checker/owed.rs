@@ -68,11 +68,8 @@ fn owed_minimum<'a>(cluster: &'a Cluster, pod: &'a PodState) -> Option<Vec<&'a P
     // A parent that promises its children more than it has cannot claim that from others.
     let is_backed = lineage(cluster, &pod.spec)
         .all(|queue| promised(cluster, queue) <= guarantee(cluster, queue));
-    let has_given_up = pod.conditions.values().any(|it| {
-        it["message"].as_str().is_some_and(|message| message.contains("and evicts no more"))
-    });
     let is_owed = members.iter().all(|member| member.waits() && member.spec.preempts)
-        && !has_given_up
+        && !pod.has_given_up_evicting()
         && minimum.iter().all(|member| member.rules == Rules::default())
         && cluster.nodes.values().all(|node| node.numa.is_none())
         && !costs.contains(&0)

@@ -9,10 +9,15 @@ use super::quota::{are_plain, from_thousandths, gpus_of, leaf, side};
 use super::runtime::min_runtime;
 use super::spare::judge_need;
 use super::{Checker, knows_all};
+use crate::MINUTE;
 use crate::cluster::{Cluster, PodState};
 use crate::objects::{Pod, items, text};
 
+/// The scenarios keep the default.
+const EXIT_TIMEOUT: i64 = MINUTE;
+
 /// A claim as it was stored, and the victims that EvictionRecords have named for it since.
+#[derive(Clone)]
 pub struct Plan {
     /// The claimant's namespace and name.
     made_for: (String, String),
@@ -75,7 +80,7 @@ impl Checker {
             None => claimant["queue"] == plan.queue && home != Some(&plan.made_for.0),
         };
         let index = self.plans.iter().rposition(is_its);
-        let index = index.unwrap_or_else(|| panic!("no hold is stored for {claimant}"));
+        let mut index = index.unwrap_or_else(|| panic!("no hold is stored for {claimant}"));
         let is_new = |pod: &&PodState| {
             is_listed(pod) && !self.plans.iter().any(|plan| is_its(plan) && plan.takes(pod))
         };
@@ -87,6 +92,15 @@ impl Checker {
             .collect();
         if victims.is_empty() {
             return;
+        }
+        // A claimant whose victims cannot be deleted plans anew, and stores nothing if its holds are the same.
+        let is_stuck = |(victim, _): &(PodState, String)| {
+            self.papers.get(&victim.uid).is_some_and(|papers| papers.is_deletion_refused)
+        };
+        let plan = &self.plans[index];
+        if cluster.now - plan.stored_at >= EXIT_TIMEOUT && plan.victims.iter().any(is_stuck) {
+            self.plans.push(Plan { victims: Vec::new(), has_begun: false, ..plan.clone() });
+            index = self.plans.len() - 1;
         }
         self.plans[index].victims.extend(victims);
         let plan = &self.plans[index];

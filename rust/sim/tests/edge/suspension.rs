@@ -250,3 +250,18 @@ fn no_room_is_kept_for_pods_that_must_join_a_first_one() {
     stage.add(anew(family.drain(..2).collect()).chain([pod("other", 2)]));
     assert_eq!((stage.bound("w-"), stage.bound("other")), (1, 1));
 }
+
+#[test]
+fn a_job_that_asks_for_admission_while_it_is_suspended_has_it_after_its_turn() {
+    let (mut stage, _) = evicted(json!({}));
+    let labels = json!({"muster.sh/queue": "default", "muster.sh/admission": "Queued"});
+    let template = crate::admission::template(1);
+    let meta = json!({"labels": labels, "annotations": {"note": "mine"}, "generation": 1});
+    stage.change("Job", "j", json!({"metadata": meta, "spec": {"template": template}}));
+    stage.run(10);
+    assert_eq!((stage.count("resume"), stage.state_of("Job", "j")), (0, "Queued"));
+    stage.remove("Pod", "urgent");
+    assert_eq!(stage.count("resume"), 1);
+    stage.run(10);
+    assert_eq!(stage.state_of("Job", "j"), "Admitted");
+}

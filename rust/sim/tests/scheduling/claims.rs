@@ -74,6 +74,23 @@ fn room_is_held_while_victims_leave_at_different_speeds() {
 }
 
 #[test]
+fn a_claimant_starts_in_the_room_that_it_cleared_though_other_room_is_free_by_then() {
+    for cleared in ["n0", "n1"] {
+        let mut sim = cluster(nodes(2, 4));
+        let priority = |node| if node == cleared { 0 } else { 5 };
+        for node in ["n0", "n1"] {
+            sim.play([pod(node, 4).priority(priority(node)).exits_in(20 * SECOND)]);
+        }
+        sim.launch([high(4)]);
+        assert_eq!(sim.held("Evicting"), [cleared]);
+        sim.restart_after(MINUTE);
+        sim.delete(if cleared == "n0" { "n1" } else { "n0" });
+        sim.settle_and_restart();
+        assert_eq!(sim.node_of("high"), Some(cleared));
+    }
+}
+
+#[test]
 fn a_crash_after_any_write_loses_nothing_and_evicts_no_one_more() {
     for (writes, seed) in (1..=16).flat_map(|writes| [(writes, 0), (writes, 1)]) {
         let mut sim = Sim::new(seed);

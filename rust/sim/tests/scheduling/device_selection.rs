@@ -54,6 +54,24 @@ fn a_broken_or_costly_selector_fails_its_own_claim_and_says_why() {
 }
 
 #[test]
+fn the_selectors_of_one_claim_share_a_budget() {
+    let mut sim = gpu_nodes(1, 2);
+    let ten = "[0,1,2,3,4,5,6,7,8,9]";
+    let slow =
+        json!({"cel": {"expression": format!("{ten}.all(a, {ten}.all(b, a + b + a + b >= 0))")}});
+    let asking = |name, count| {
+        pod(name, 0).asks(only(some("gpu", 1, json!({"selectors": vec![&slow; count]}))))
+    };
+    sim.play([asking("many", 32), asking("few", 4)]);
+    assert_eq!(sim.running(""), ["few"]);
+    sim.assert_waits(
+        "many",
+        "InvalidRequest",
+        "more than 625 steps, which is its part of the 20000",
+    );
+}
+
+#[test]
 fn a_selector_that_fails_only_on_nodes_that_the_pod_cannot_use_is_sound() {
     let mut sim = equipped([
         gpu_slice("new", 1, |_| attribute("fast", json!({"bool": true}))),

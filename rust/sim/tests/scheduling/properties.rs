@@ -72,16 +72,41 @@ fn contests_come_to_rest_with_guarantees_met_and_no_needless_victim() {
 #[test]
 fn the_histories_that_have_failed_pass() {
     let pinned = [
-        698,  // A lone claimant's record was listed before its pod, and then left behind.
-        928,  // A restart moved gathered room to a place that was only as good.
-        1121, // Two workloads of one second changed places in a strict queue.
-        1400, // A write for a volume was repeated after its pod had gone.
-        1595, // A holder came and went between two reports of the zones.
-        2726, // A member was bound in another domain before the last one there was deleted.
-        3929, // A count of a budget from before an eviction was seen after its pod had gone.
-        6185, // Two claims each kept to a spread only with the other's holds.
+        698,   // A lone claimant's record was listed before its pod, and then left behind.
+        928,   // A restart moved gathered room to a place that was only as good.
+        1121,  // Two workloads of one second changed places in a strict queue.
+        1400,  // A write for a volume was repeated after its pod had gone.
+        1595,  // A holder came and went between two reports of the zones.
+        2726,  // A member was bound in another domain before the last one there was deleted.
+        3929,  // A count of a budget from before an eviction was seen after its pod had gone.
+        6185,  // Two claims each kept to a spread only with the other's holds.
+        6734,  // A restart forgot that a gang had given up evicting.
+        7957,  // A claimant whose victims could not be deleted planned anew with the same holds.
+        8732,  // Restored holds were for other pods than the gang's first choice.
+        10319, // The same, with NUMA zones.
+        10541, // A victim that had lost its card was let run on.
+        13772, // Restored holds were lent to the wrong pods of one size.
+        15376, // A restart ended the shield of a gang that had been evicted twice.
+        16079, // A waiting member took the berth of a moved one that had not been deleted yet.
+        17319, // A victim succeeded just before its deletion, and was taken to be missing.
+        19886, // A report of the zones voided a claim while its victim left, again and again.
+        19902, // A status that came late was hidden by the answer to a newer one.
+        21193, // A gang whose pods had all been replaced looked younger after a restart.
+        24788, // A held share left no zone for its holder.
+        24833, // The same.
     ];
     assert_all_pass(pinned, run_history);
+}
+
+#[test]
+fn the_contests_that_have_failed_pass() {
+    let pinned = [
+        985,  // A restart put a gathered share on another card.
+        2326, // A victim was spared whose room was needed beside room that was being gathered.
+        2351, // A gang went without a member that another claim had chosen.
+        2420, // Gathered quota kept another gang from its volumes.
+    ];
+    assert_all_pass(pinned, run_contest);
 }
 
 #[test]

@@ -60,6 +60,23 @@ impl Engine {
         self.roster.find_pod(uid).is_some_and(|pod| self.roster.stage(pod) == Some(Stage::Bound))
     }
 
+    /// Whether the moved pod's deletion has been seen. Until then it may yet be left running.
+    fn is_open(&self, berth: &Berth) -> bool {
+        let pod = self.roster.find_pod(&berth.pod).map(|id| &self.roster.pods[id]);
+        pod.and_then(|pod| pod.member.as_ref()).is_none_or(|member| match member.stage {
+            Stage::Leaving => member.eviction.is_none(),
+            stage => stage != Stage::Bound,
+        })
+    }
+
+    /// Whether a workload's waiting pods have berths to go to, or have made a claim of them.
+    pub(crate) fn has_begun_to_move(&self, id: WorkloadId) -> bool {
+        let waiting = self.roster.members_at(id, &[Stage::Waiting]);
+        let owners = waiting.filter_map(|pod| self.owner_of(pod)).unique();
+        let mut berths = owners.filter_map(|it| self.estates.get(&it)).flat_map(|it| &it.berths);
+        self.roster[id].claim.is_some() || berths.any(|berth| self.is_open(berth))
+    }
+
     pub(crate) fn has_berth(&self, pod: PodId) -> bool {
         let estate = self.owner_of(pod).and_then(|owner| self.estates.get(&owner));
         estate.is_some_and(|it| it.berths.iter().any(|it| it.pod == self.roster.pods[pod].name.uid))
@@ -104,9 +121,8 @@ impl Engine {
         for pod in pods {
             let Some(owner) = self.owner_of(pod) else { continue };
             let demand = &self.roster.member(pod).traits.shape.demand;
-            let is_its = |berth: &Berth| {
-                self.ledger[berth.hold].demand == *demand && !self.still_runs(&berth.pod)
-            };
+            let is_its =
+                |berth: &Berth| self.ledger[berth.hold].demand == *demand && self.is_open(berth);
             let Some(index) =
                 self.estates.get(&owner).and_then(|estate| estate.berths.iter().position(is_its))
             else {

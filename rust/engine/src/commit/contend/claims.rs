@@ -200,13 +200,14 @@ impl Engine {
         }
     }
 
-    /// A gang that goes whole takes along the members that it has gained since it was chosen.
+    /// A gang that goes whole takes along the members that it has gained since it was chosen, and
+    /// those that another claim has chosen, since that may yet be dropped.
     fn going(&self, victim: &Victim) -> impl Iterator<Item = PodId> {
         let gang = victim
             .whole
             .filter(|&id| self.roster.workloads.get(id).is_some_and(|each| each.gang.is_some()));
         let gained = gang.into_iter().flat_map(|id| self.roster.members_at(id, Stage::SENT));
-        self.still_doomed(victim).chain(gained.filter(|&pod| !self.roster.member(pod).is_doomed))
+        self.still_doomed(victim).chain(gained).unique()
     }
 
     fn displace(&mut self, by: Claimant, mut pods: Vec<(Ground, PodId)>) {

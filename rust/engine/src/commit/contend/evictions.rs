@@ -135,6 +135,9 @@ impl Engine {
             self.call_off_eviction(id);
             self.move_to(id, Stage::Bound);
             self.set_due_out(id, None);
+            // A card that it has lost meanwhile is still a reason to go.
+            let seat = self.roster.pods[id].allocation.map(|seat| &self.ledger[seat]);
+            seat.iter().flat_map(|seat| &seat.cards).for_each(|&card| self.cards.touch(card));
             since
                 .into_iter()
                 .for_each(|since| self.roster[workload].join_run(since, since, queue.clone()));

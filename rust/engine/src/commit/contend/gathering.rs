@@ -107,9 +107,10 @@ impl Engine {
         let places = |holds: &[Allocation]| {
             holds.iter().map(|hold| (hold.node, hold.demand.clone())).counts()
         };
-        // Beginning anew with the same room would wake the line for ever.
+        // Beginning anew with the same room would wake the line for ever. The new outlook is the
+        // truer, since holds that were restored may have been lent to the wrong pods.
         if let Some((_, outlook)) = best.take_if(|(holds, _)| places(holds) == places(&before)) {
-            kept.get_or_insert(outlook);
+            kept = Some(outlook);
         }
         let may_move = self.roster[id]
             .claim
@@ -119,7 +120,11 @@ impl Engine {
             |(_, outlook): &(_, _)| kept.is_none_or(|kept| may_move && kept.is_worse_than(outlook));
         if let Some((holds, outlook)) = best.filter(is_better) {
             rivals.into_iter().chain([id]).for_each(|each| self.drop_claim(each));
-            let holds = holds.into_iter().map(|hold| {
+            let holds = holds.into_iter().map(|mut hold| {
+                // Quota keeps nobody from a volume.
+                if is_quota_only {
+                    hold.provisions = Default::default();
+                }
                 self.ledger
                     .charge(Allocation { tenure: Tenure::Gathered { is_quota_only }, ..hold })
             });

@@ -86,6 +86,8 @@ impl Engine {
         ticket: Ticket,
         verdict: &mut Verdict,
     ) -> Option<u64> {
+        let letdowns = self.roster[ticket.workload].letdowns.iter_mut();
+        letdowns.for_each(|letdowns| letdowns.follow_epoch(self.churn.epoch));
         // Only a start gathers room. A gang that began to bind before a restart may have such a
         // claim left over.
         let is_gathering = |claim: &Claim| claim.kind == ClaimKind::Gathering;
@@ -117,6 +119,8 @@ impl Engine {
             return None;
         } else if !has_room && kind == Some(ClaimKind::Evicting) {
             // It plans anew at once, before others can take what its victims have left.
+            let letdowns = self.roster[ticket.workload].letdowns.iter_mut();
+            letdowns.for_each(|letdowns| letdowns.note_lost_claim());
             self.drop_claim(ticket.workload);
         } else if !self.effort.allows_search(self.now)
             || (kind.is_none() && self.defers_to_another_grade(id, ticket))

@@ -115,13 +115,11 @@ impl Engine {
             self.follow_segment(id);
         }
 
-        let known = self.roster.member(id);
-        let (before, eviction_is_pending) = (known.stage, known.eviction.is_some());
+        let before = self.roster.member(id).stage;
         let stage = match (facts.life, facts.node.is_some(), before) {
             // Exiting cleanly when told to stop is not finishing the work.
-            (Life::Succeeded { .. }, _, Stage::Leaving | Stage::Failed) if !eviction_is_pending => {
-                Stage::Failed
-            }
+            (Life::Succeeded { .. }, _, Stage::Leaving) if facts.due_out.is_some() => Stage::Failed,
+            (Life::Succeeded { .. }, _, Stage::Failed) => Stage::Failed,
             (Life::Succeeded { .. }, ..) | (Life::Failed, _, Stage::Succeeded) => Stage::Succeeded,
             (Life::Failed, ..) | (Life::Terminating, false, _) => Stage::Failed,
             (Life::Terminating, true, _) | (_, _, Stage::Leaving) => Stage::Leaving,

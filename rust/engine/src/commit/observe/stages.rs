@@ -56,7 +56,7 @@ impl Engine {
         // Only a pod that lost its card may be needed back where it was.
         let is_dismissed =
             member.eviction.as_deref().is_some_and(|why| !matches!(why, Eviction::CardLost { .. }));
-        member.credited = stage == Stage::Succeeded && was_placed;
+        member.credited = stage == Stage::Succeeded && (was_placed || before == Stage::Leaving);
         if member.setback.is_some() {
             self.outbox.cancel(Intent::Probe(id));
         }

@@ -174,11 +174,12 @@ impl Engine {
 
     /// Those that new members must keep near. A victim is among them until its deletion is seen,
     /// since a restart or a refusal may yet leave it running. One that is moved has its place
-    /// elsewhere.
+    /// elsewhere, once the first of them has gone.
     fn anchoring_members(&self, id: WorkloadId) -> impl Iterator<Item = PodId> {
-        let may_stay = |&pod: &PodId| {
-            let why = self.roster.member(pod).eviction.as_deref();
-            why.is_some_and(|why| !matches!(why, Eviction::Displaced { ground: Ground::Moved, .. }))
+        let is_moving = self.roster[id].count(&[Stage::Leaving]) > 0 && self.has_begun_to_move(id);
+        let may_stay = move |&pod: &PodId| match self.roster.member(pod).eviction.as_deref() {
+            Some(Eviction::Displaced { ground: Ground::Moved, .. }) => !is_moving,
+            why => why.is_some(),
         };
         let leaving = self.roster.members_at(id, &[Stage::Leaving]);
         self.roster.members_at(id, Stage::PLACED).chain(leaving.filter(may_stay))

@@ -155,9 +155,11 @@ impl Engine {
     }
 
     /// Retires a pod that only kept room for `heir`, which waits. The room stays held until the
-    /// heir's workload is placed, and is charged once throughout.
+    /// heir's workload is placed, and is charged once throughout. Room that it is losing to a
+    /// claimant is not its to leave.
     pub fn bequeath(&mut self, uid: &str, heir: &str) {
         let seat = self.roster.find_pod(uid).and_then(|id| self.roster.pods[id].allocation);
+        let seat = seat.filter(|&seat| self.ledger[seat].tenure == Tenure::Staying);
         if let Some((seat, id)) = seat.zip(self.workload_of(heir)) {
             let hold = Allocation {
                 tenure: Tenure::Held,

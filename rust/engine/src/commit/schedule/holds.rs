@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use crate::commit::Engine;
-use crate::model::Want;
+use crate::model::{Offer, Want};
 use crate::place::{Attempt, Placer};
-use crate::state::{AllocationId, Ledger, LineId, Tenure, Ticket};
+use crate::state::{Allocation, AllocationId, Ledger, LineId, Tenure, Ticket};
 
 impl Engine {
     pub(crate) fn holds_suffice(&mut self, line: LineId, holds: &[AllocationId]) -> bool {
@@ -73,21 +73,31 @@ impl Engine {
     /// are for.
     pub(crate) fn lend_companies(&mut self, line: LineId, ticket: Ticket) {
         let holds = self.roster[ticket.workload].holds_for(line, ticket).collect_vec();
-        if holds.is_empty() || holds.iter().any(|&hold| self.ledger[hold].company.is_some()) {
+        if holds.is_empty()
+            || self.lines[line].ask.want.is_plain()
+            || holds.iter().any(|&hold| self.ledger[hold].company.is_some())
+        {
             return;
         }
-        let offers = self.lines[line].ask.want.first_choice();
-        let pods = offers
-            .iter()
-            .rev()
-            .flat_map(|offer| (0..offer.count).map(move |_| (&offer.shape.demand, &offer.company)));
-        let mut companies = pods.into_group_map();
+        let Self { ledger, lines, placer, .. } = self;
+        let want = &lines[line].ask.want;
+        // The holds are most likely for its first choice of pods, but may be for any.
+        let first = want.first_choice();
+        let offers = first.iter().chain(want.offers()).map(|offer| (offer, offer.count));
+        let mut offers = offers.into_group_map_by(|(offer, _)| &offer.shape.demand);
         for hold in holds {
-            if let Some(company @ Some(_)) =
-                companies.get_mut(&self.ledger[hold].demand).and_then(Vec::pop)
-            {
-                self.ledger.amend(hold, |hold| hold.set_company(company.clone()));
+            let Allocation { node, demand, .. } = &ledger[hold];
+            let Some(offers) = offers.get_mut(demand) else { continue };
+            let is_for_it = |(offer, _): &(&Offer, u32)| {
+                placer.suitable(ledger, &offer.shape.rules).contains(node.index())
+            };
+            let Some(index) = offers.iter().position(is_for_it) else { continue };
+            let company = offers[index].0.company.clone();
+            offers[index].1 = offers[index].1.saturating_sub(1);
+            if offers[index].1 == 0 {
+                offers.remove(index);
             }
+            ledger.amend(hold, |hold| hold.set_company(company));
         }
     }
 }
@@ -104,7 +114,7 @@ pub(crate) fn are_enough(
         let hold = &ledger[id];
         let mut shapes =
             offers.iter().map(|offer| &offer.shape).filter(|shape| shape.demand == hold.demand);
-        (hold.tenure != Tenure::Held || ledger.check(id).is_ok())
+        (hold.tenure != Tenure::Held || ledger.is_sound(id))
             && shapes.any(|shape| placer.suitable(ledger, &shape.rules).contains(hold.node.index()))
     };
     holds.iter().filter(is_useful).count() >= want.fewest_pods() as usize

@@ -163,6 +163,10 @@ impl Engine {
             workload.holds_for(claiming, ticket).map(|hold| txn[hold].node).collect();
         workload.holds_for(claiming, ticket).for_each(|hold| txn.release(hold));
         lifted.iter().chain(&privilege.holds).unique().for_each(|&hold| txn.lift(hold));
+        // Where it has cleared room it starts there. Its record names only that room, so a crash
+        // would lose any other, and this to whoever was bound in it meanwhile.
+        let is_cleared = doomed.is_empty() && workload.eviction_in(id).is_some();
+        let cleared = held.iter().copied().filter(|_| is_cleared).unique().collect_vec();
         // Its victims are spared if it is placed before they are evicted.
         doomed.into_iter().for_each(|seat| txn.suppose(seat, Tenure::Staying));
         // A claimant has its quota already, whatever has been gathered since.
@@ -174,7 +178,8 @@ impl Engine {
             cost = &nothing;
         }
         let (want, tenure) = (&line.ask.want, Tenure::Staying);
-        let first = Some(&privilege.nodes).filter(|nodes| !nodes.is_empty()).and_then(|nodes| {
+        let mut choices = [&privilege.nodes, &cleared].into_iter().filter(|it| !it.is_empty());
+        let first = choices.find_map(|nodes| {
             Attempt { placer, txn: &mut txn, account, tenure, avoid, holder }
                 .place_among(want, nodes)
         });

@@ -153,9 +153,8 @@ fn has_news_of_holds(
     let spare = claim.holds.len().saturating_sub(line.ask.want.fewest_pods() as usize);
     let are_clear = || claim.holds.iter().rev().filter(|hold| !is_clear(hold)).nth(spare).is_none();
     // A limit that is passed shows on any hold.
-    let may_be_unsound = || {
-        news.may_be_unsound || claim.holds.first().is_none_or(|&hold| ledger.check(hold).is_err())
-    };
+    let may_be_unsound =
+        || news.may_be_unsound || claim.holds.first().is_none_or(|&hold| !ledger.is_sound(hold));
     match claim.kind {
         _ if ticket.turn() == Turn::Repair => true,
         ClaimKind::Gathering => news.has_eased,

@@ -126,3 +126,19 @@ fn the_author_of_a_job_that_cannot_wait_is_warned() {
     assert_eq!(after, lasting);
     assert!(warning.unwrap().contains("spec.shutdownAfterJobFinishes"));
 }
+
+#[test]
+fn deep_managed_fields_do_not_get_a_job_past_the_door() {
+    let deep = (0..200).fold(json!({}), |inner, _| json!({"f:a": inner}));
+    let job =
+        with(job("j", "q", 1, 1), json!({"metadata": {"managedFields": [{"fieldsV1": deep}]}}));
+    assert_eq!(created(unsuspended(job))["spec"]["suspend"], true);
+}
+
+#[test]
+fn a_pod_that_names_no_admission_in_the_annotation_for_that_is_gated() {
+    let spec = json!({"spec": {"schedulerName": "default-scheduler"}});
+    let pod = labelled(with(pod("p", 1), spec), json!({"muster.sh/queue": "q"}));
+    let pod = created(annotated(pod, json!({"muster.sh/admitted": ""})));
+    assert_eq!(pod["spec"]["schedulingGates"], json!([{"name": ADMISSION}]));
+}

@@ -131,3 +131,12 @@ fn musters_own_pod_needs_no_gate() {
     stage.add([limited("q", 1), with(gated("p", 1), json!({"spec": {"schedulerName": "muster"}}))]);
     assert_eq!((through(&stage), stage.bound("p")), (1, 1));
 }
+
+#[test]
+fn a_pod_with_deep_managed_fields_passes_its_gate() {
+    let mut stage = Stage::new(&[8], json!({}));
+    let deep = (0..200).fold(json!({}), |inner, _| json!({"f:a": inner}));
+    let meta = json!({"managedFields": [{"fieldsV1": deep}]});
+    stage.add([limited("q", 2), with(gated("a", 1), json!({"metadata": meta}))]);
+    assert_eq!(through(&stage), 1);
+}

@@ -86,6 +86,23 @@ fn a_job_that_has_no_pods_yet_is_evicted_too_and_work_within_its_guarantee_is_no
 }
 
 #[test]
+fn a_pod_that_comes_after_its_job_was_evicted_does_not_take_back_the_room() {
+    let mut stage = Stage::new(&[2, 2], json!({}));
+    let ranked = |name, priority| {
+        let pod = with(pod(name, 2), json!({"spec": {"priority": priority}}));
+        labelled(pod, json!({"muster.sh/queue": "q"}))
+    };
+    stage.add([queue("q", json!({})), native(job("j", "q", 2, 1)), ranked("bystander", 5)]);
+    stage.change("Job", "j", json!({"status": {"active": 1}}));
+    stage.add([ranked("urgent", 10)]);
+    assert_eq!(stage.states(["j"]), ["Evicting"]);
+    stage.make("j", "j-0", None);
+    stage.run(10);
+    stage.stop("j");
+    assert_eq!((stage.bound("bystander"), stage.bound("urgent")), (1, 1));
+}
+
+#[test]
 fn a_job_that_its_owner_pauses_stays_paused_until_the_owner_says_otherwise() {
     for resume in [
         json!({"spec": {"suspend": false}}),

@@ -57,3 +57,22 @@ fn a_pod_that_names_the_admission_of_another_namespace_or_of_a_pod_only_takes_ro
     assert_eq!(stage.usage("q"), "2");
     stage.assert_waits("late", &["Unschedulable"]);
 }
+
+#[test]
+fn a_request_with_an_exponent_that_wraps_is_charged_as_kubernetes_reads_it() {
+    let mut stage = Stage::new(&[8], json!({}));
+    let containers =
+        json!([{"name": "c", "resources": {"requests": {"nvidia.com/gpu": "8e4294967296"}}}]);
+    let sly = with(pod("sly", 0), json!({"spec": {"containers": containers}}));
+    stage.add([limited("q", 7), labelled(sly, json!({"muster.sh/queue": "q"}))]);
+    stage.assert_waits("sly", &["OverLimit"]);
+}
+
+#[test]
+fn a_pod_cannot_join_the_gang_that_muster_makes_for_a_job() {
+    let mut stage = Stage::new(&[8], json!({}));
+    let group = json!({"scheduling.k8s.io/group-name": "Job/j (admission)"});
+    stage.add([limited("q", 2), job("j", "q", 2, 1), annotated(pod("sly", 1), group)]);
+    stage.assert_waits("sly", &["InvalidRequest", "slash"]);
+    assert_eq!(stage.state_of("Job", "j"), "Admitted");
+}
