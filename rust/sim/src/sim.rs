@@ -252,10 +252,16 @@ impl Sim {
     pub fn settle(&mut self) {
         /// A loop must fail, and not run for hours.
         const MOST_REQUESTS: usize = 20_000;
+        /// Nor must a scheduler that spins, and sends nothing.
+        const MOST_IDLE_STEPS: usize = 20_000;
 
         let end = self.cluster.now + 6 * 3600 * SECOND;
         let most = self.requests.len() + MOST_REQUESTS + 10 * self.cluster.pods.len();
-        while self.requests.len() < most && self.advance(end) {}
+        let (mut sent, mut idle) = (self.requests.len(), 0);
+        while sent < most && idle < MOST_IDLE_STEPS && self.advance(end) {
+            idle = if self.requests.len() == sent { idle + 1 } else { 0 };
+            sent = self.requests.len();
+        }
         assert_eq!(
             self.next_time(),
             None,

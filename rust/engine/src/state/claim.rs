@@ -59,6 +59,9 @@ pub struct Letdowns {
     /// How many claims it has lost in `epoch`, after evicting. If that keeps happening with no
     /// change from outside, its own evictions are the cause.
     lost: u32,
+    /// How often in `epoch` the room that it gathered has turned out to be of no use. Two gatherers
+    /// could otherwise undo each other for ever.
+    abandoned: u32,
     epoch: u64,
     /// Why its last claim could not be stored, and when it may make the next.
     pub refusal: Option<(Text, Time)>,
@@ -75,9 +78,18 @@ impl Letdowns {
         self.lost += u32::from(self.has_evicted);
     }
 
+    pub fn note_abandoned_room(&mut self, epoch: u64) {
+        self.follow_epoch(epoch);
+        self.abandoned += 1;
+    }
+
+    pub fn may_gather(&self) -> bool {
+        self.abandoned < 3
+    }
+
     pub fn follow_epoch(&mut self, epoch: u64) {
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
-            self.lost = 0;
+            (self.lost, self.abandoned) = (0, 0);
         }
     }
 }

@@ -26,18 +26,22 @@ impl Checker {
     /// No scheduler has been watching pods, so none could record a loss.
     pub fn note_absence(&mut self, cluster: &Cluster) {
         self.unrecorded.extend(
-            self.short_gangs(cluster).into_iter().filter(|gang| !is_recorded(cluster, gang)),
+            self.short_gangs(cluster, false).into_iter().filter(|gang| !is_recorded(cluster, gang)),
         );
     }
 
     pub fn note_success(&mut self, pod: &PodState) {
         if let Some(gang) = pod.spec.gang.clone().filter(|_| pod.deleted_at.is_none()) {
-            *self.succeeded.entry(gang).or_default() += 1;
+            *self.succeeded.entry(gang.clone()).or_default() += 1;
+            *self.succeeded_as_victims.entry(gang).or_default() +=
+                u64::from(self.papers.contains_key(&pod.uid));
         }
     }
 
     /// The gangs, of those given by labels, that run below their minimum.
-    fn short_gangs(&self, cluster: &Cluster) -> Vec<String> {
+    /// A victim that succeeds is deleted a moment later, and the scheduler may never see that it did. With `is_wary`, it
+    /// counts as missing.
+    fn short_gangs(&self, cluster: &Cluster, is_wary: bool) -> Vec<String> {
         let mut gangs: BTreeMap<&String, (u64, u64)> = BTreeMap::new();
         let has_its_cards = |pod: &PodState| {
             pod.shared_cards().iter().all(|&card| {
@@ -50,14 +54,15 @@ impl Checker {
             }
         }
         gangs.retain(|&gang, (running, minimum)| {
-            *running + self.succeeded.get(gang).unwrap_or(&0) < *minimum
+            let unsure = self.succeeded_as_victims.get(gang).filter(|_| is_wary).unwrap_or(&0);
+            *running + self.succeeded.get(gang).unwrap_or(&0) < *minimum + unsure
         });
         gangs.into_keys().cloned().collect()
     }
 
     /// Call before time passes.
     pub fn watch_gangs(&mut self, cluster: &Cluster) {
-        let short = self.short_gangs(cluster);
+        let short = self.short_gangs(cluster, true);
         for (gang, &since) in &self.short_since {
             if cluster.now - since >= BROKEN_TIMEOUT - self.lag - 2 {
                 self.overdue_at.insert(gang.clone(), cluster.now);
@@ -69,7 +74,7 @@ impl Checker {
     }
 
     pub(super) fn judge_gangs_at_rest(&self, cluster: &Cluster) {
-        let mut partial = self.short_gangs(cluster);
+        let mut partial = self.short_gangs(cluster, false);
         partial.retain(|gang| {
             !self.unrecorded.contains(gang)
                 || cluster.pods.values().any(|pod| {

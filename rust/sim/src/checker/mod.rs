@@ -56,6 +56,8 @@ pub struct Checker {
     /// When each card last lost its holder to something other than the scheduler.
     cards_lost: BTreeMap<String, i64>,
     succeeded: BTreeMap<String, u64>,
+    /// Those of them that were being evicted.
+    succeeded_as_victims: BTreeMap<String, u64>,
     /// Since when each gang that runs below its minimum has done so.
     short_since: BTreeMap<String, i64>,
     /// When each gang had last been short for the whole timeout.

@@ -164,7 +164,8 @@ impl Checker {
     }
 
     /// At no level of its side does a victim fit back into the guarantee. A moved pod is only beyond it.
-    /// Pods that show no reason to wait may have been placed already, and so count as running.
+    /// Pods that show no reason to wait may have been placed already, and so count as running. So
+    /// do those whose bind was refused, since room may be held for them.
     fn judge_guarantees(&self, cluster: &Cluster, plan: &Plan, victim: &PodState, cause: &str) {
         let Some(claimant) = plan.claimant.as_ref().filter(|_| are_plain(cluster)) else { return };
         if side(cluster, &victim.spec, &claimant.spec).is_empty() {
@@ -174,9 +175,9 @@ impl Checker {
             self.departed_since(plan.stored_at - self.patience()).map(|departure| &departure.pod);
         let is_placed = |pod: &PodState| {
             pod.waits()
-                && pod
-                    .why()
-                    .is_none_or(|why| matches!(why.0, "WaitingForCard" | "WaitingForVolume"))
+                && pod.why().is_none_or(|why| {
+                    matches!(why.0, "WaitingForCard" | "WaitingForVolume" | "BindRefused")
+                })
         };
         let ran = cluster.pods.values().filter(|pod| pod.runs() || is_placed(pod)).chain(departed);
         let counts = |pod: &&PodState| {

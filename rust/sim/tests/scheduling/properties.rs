@@ -88,12 +88,14 @@ fn the_histories_that_have_failed_pass() {
         13772, // Restored holds were lent to the wrong pods of one size.
         15376, // A restart ended the shield of a gang that had been evicted twice.
         16079, // A waiting member took the berth of a moved one that had not been deleted yet.
-        17319, // A victim succeeded just before its deletion, and was taken to be missing.
+        17319, // A victim succeeded just before its deletion.
         19886, // A report of the zones voided a claim while its victim left, again and again.
         19902, // A status that came late was hidden by the answer to a newer one.
         21193, // A gang whose pods had all been replaced looked younger after a restart.
         24788, // A held share left no zone for its holder.
         24833, // The same.
+        27812, // Two gatherers undid each other without end.
+        28390, // Room that was held for a refused member filled its queue's guarantee.
     ];
     assert_all_pass(pinned, run_history);
 }

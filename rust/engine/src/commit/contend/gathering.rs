@@ -72,7 +72,8 @@ impl Engine {
         {
             self.drop_claim(id);
         }
-        if self.roster[id].claim.is_none() && self.is_smallest(&self.lines[line]) {
+        let is_barred = self.roster[id].letdowns.as_ref().is_some_and(|it| !it.may_gather());
+        if self.roster[id].claim.is_none() && (is_barred || self.is_smallest(&self.lines[line])) {
             return;
         }
         let Some(rivals) = self.rivals_to_displace(line, ticket, is_quota_only) else {
@@ -143,7 +144,8 @@ impl Engine {
             if std::mem::take(&mut claim.is_outlook_stale) || coming(before) != coming(kept.end) {
                 self.roster.touch(id);
             }
-        } else {
+        } else if self.roster[id].claim.is_some() {
+            self.roster[id].letdowns.get_or_insert_default().note_abandoned_room(self.churn.epoch);
             self.drop_claim(id);
         }
     }

@@ -1,6 +1,7 @@
 //! Whether the room that is held for a line is still of use to it.
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use crate::commit::Engine;
 use crate::model::{Offer, Want};
@@ -82,8 +83,9 @@ impl Engine {
         let Self { ledger, lines, placer, .. } = self;
         let want = &lines[line].ask.want;
         // The holds are most likely for its first choice of pods, but may be for any.
-        let first = want.first_choice();
-        let offers = first.iter().chain(want.offers()).map(|offer| (offer, offer.count));
+        let first: FxHashSet<_> = want.first_choice().iter().map(|offer| offer.cohort).collect();
+        let offers = want.offers().into_iter().sorted_by_key(|it| !first.contains(&it.cohort));
+        let offers = offers.map(|offer| (offer, offer.count));
         let mut offers = offers.into_group_map_by(|(offer, _)| &offer.shape.demand);
         for hold in holds {
             let Allocation { node, demand, .. } = &ledger[hold];
