@@ -161,6 +161,8 @@ class Checker:
         with self._lock:
             for before, after in changes:
                 self._book(before, after, now)
+                self._book_nomination(before, -1, now)
+                self._book_nomination(after, 1, now)
                 self._follow_gang(before, after, now)
                 if (state := _in_words(after)) != _in_words(before) and (pod := after or before):
                     self.journal.append((now, f"{pod['metadata']['name']} {state}"))
@@ -190,6 +192,11 @@ class Checker:
             self._strangers_came_at.setdefault(uid, now)
             if gpus > 0:
                 history.intrusions.append(now)
+
+    def _book_nomination(self, pod: Object | None, sign: int, now: float) -> None:
+        if pod and not pods.node_of(pod) and (node := pod["status"].get("nominatedNodeName")):
+            held = self._history.held[node, pods.labels(pod).get(WORK, "")]
+            held.add(now, sign * Fraction(requested(pod).get(GPU, 1)))
 
     def _judge_arrival(self, pod: Object, now: float) -> None:
         node, is_own = pods.node_of(pod), pods.is_for_muster(pod) or pods.is_holder(pod)

@@ -65,6 +65,8 @@ class History:
     nodes: defaultdict[str, Level] = field(default_factory=lambda: defaultdict(Level))
     queues: defaultdict[str, Level] = field(default_factory=lambda: defaultdict(Level))
     """These two count GPUs in use: on a node, whoever put them there, and in a leaf queue."""
+    held: defaultdict[tuple[str, str], Level] = field(default_factory=lambda: defaultdict(Level))
+    """By node and work, the GPUs of waiting pods that are nominated there."""
     intrusions: list[float] = field(default_factory=list)
     """When another scheduler took GPUs. It does not see held room, and so can spoil a plan."""
     delays: Delays = field(default_factory=Delays)
@@ -98,6 +100,11 @@ class History:
         before = (at for at in reversed(starts) if at < eviction.at)
         excused = (at for at in chain(after, before) if self.delays.excuse(at, eviction.at))
         return next(excused, None)
+
+    def held_for_others(self, node: str, claimant: Object, at: float) -> Fraction:
+        own = pods.labels(claimant)[WORK]
+        levels = (it for (place, work), it in self.held.items() if place == node and work != own)
+        return sum((level.peak(at, at) for level in levels), Fraction())
 
     def may_be_of_two_plans(self, one: Eviction, other: Eviction) -> bool:
         """Another scheduler took GPUs after the first was decided, and before the second."""
@@ -162,7 +169,8 @@ def _had_room(
     ):
         for name, node in cluster.nodes.items():
             gpus = amounts(node["status"]["allocatable"])[GPU]
-            room[name] = max(int(gpus - history.nodes[name].peak(since, until)), 0)
+            held = history.held_for_others(name, claimant, eviction.at)
+            room[name] = max(int(gpus - history.nodes[name].peak(since, until) - held), 0)
     else:
         # It may have gone for the quota that it shared with the claimant, and not for its node.
         gone = [pod for pod in gone if cluster.queue_of(pod) == queue]

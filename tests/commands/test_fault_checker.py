@@ -175,6 +175,18 @@ def test_another_schedulers_pods_count_only_for_the_room_that_they_take(rogue, t
     assert rogue.findings() == ([needless] if taken == 2 else [])
 
 
+@pytest.mark.parametrize("nominee", ["new", "other"])
+def test_idle_room_does_not_count_if_it_is_held_for_other_work(rogue, nominee):
+    waiting = Work(nominee, Form.GANG, "open", 1, 0, {"gpus": 4, **HIGH}).pod("waiting")
+    rogue.api.create(waiting)
+    rogue.api.patch("Pod", "waiting", {"status": {"nominatedNodeName": "b"}}, "default", "status")
+    rogue.start("old", "a", gpus=4)
+    rogue.evict("old", "Priority", "new")
+    rogue.start("new", "a", gpus=4, **HIGH)
+    needless = (Breach.EVICTION, "old was evicted, but new had room without it")
+    assert rogue.findings() == ([needless] if nominee == "new" else [])
+
+
 def test_a_plan_that_another_scheduler_spoils_may_be_made_again(rogue):
     rogue.start("old", "a", gpus=4)
     rogue.start("other", "b", gpus=4)

@@ -84,7 +84,7 @@ impl Letdowns {
     }
 
     pub fn may_gather(&self) -> bool {
-        self.abandoned < 3
+        self.abandoned < 16
     }
 
     pub fn follow_epoch(&mut self, epoch: u64) {

@@ -174,6 +174,7 @@ impl Room {
         let mut is_fresh =
             !Arc::ptr_eq(&std::mem::replace(&mut self.party, Arc::clone(party)), party);
         let waiting = self.waiting_pods();
+        let is_restored = self.asks().is_some() && waiting == 0;
         let mut seating = match std::mem::replace(&mut self.state, Occupancy::Waiting(Vec::new())) {
             Occupancy::Seated(seating) => seating,
             Occupancy::Waiting(_) => {
@@ -204,7 +205,12 @@ impl Room {
         }
         for role in 0..grant.roles.len() {
             let cast = party.find(&grant.roles[role].name);
+            // The booking does not say which seats Muster's own pods have used up, and others may have that room by now.
+            let has_begun = || {
+                progress.has_start_time || count(guests, grant, role, |it| it.node.is_some()) > 0
+            };
             let left = cast.map_or(0, |cast| match keeping {
+                _ if cast.is_native && is_restored && has_begun() => 0,
                 Keeping::Unlinked if cast.is_native => 0,
                 _ => cast.left(progress, succeeded(guests, role)),
             });

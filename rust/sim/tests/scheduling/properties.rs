@@ -85,6 +85,7 @@ fn the_histories_that_have_failed_pass() {
         8732,  // Restored holds were for other pods than the gang's first choice.
         10319, // The same, with NUMA zones.
         10541, // A victim that had lost its card was let run on.
+        11137, // Work that had often given up its gathered room gathered no more.
         13772, // Restored holds were lent to the wrong pods of one size.
         15376, // A restart ended the shield of a gang that had been evicted twice.
         16079, // A waiting member took the berth of a moved one that had not been deleted yet.

@@ -12,7 +12,9 @@ use crate::model::{
     Amount, Demand, Flavor, Name, NodeSpec, PodRef, Resource, Resources, Site, Time, Tree,
     WorkloadName,
 };
-use crate::state::{Allocation, Sighting, Stage, Tenure, Ticket, Turn, WorkloadId};
+use crate::state::{
+    Allocation, Misfit, Sighting, Stage, Tenure, Ticket, Turn, Workload, WorkloadId,
+};
 
 /// What a notional node has of each resource, and how many pods it takes. Sums of these must not
 /// wrap.
@@ -171,6 +173,18 @@ impl Engine {
             self.roster.touch(id);
         }
         self.retire(uid);
+    }
+
+    /// A new engine is told of room that was bequeathed long ago, and that a claim may hold by now.
+    pub(crate) fn drop_overbooked_deposits(&mut self) {
+        let is_overbooked = |workload: &Workload| {
+            workload.deposit.iter().any(|&hold| self.ledger.check(hold) == Err(Misfit::Node))
+        };
+        let overbooked = self.roster.workloads.iter().filter(|(_, each)| is_overbooked(each));
+        for id in overbooked.map(|(id, _)| id).collect_vec() {
+            self.drop_deposit(id);
+            self.roster.touch(id);
+        }
     }
 
     pub(crate) fn drop_deposit(&mut self, id: WorkloadId) {

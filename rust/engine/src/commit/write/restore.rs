@@ -31,6 +31,7 @@ impl Engine {
                 self.restore_claim(id, claim);
             }
         }
+        self.drop_overbooked_deposits();
         for (key, record) in stored {
             if let Some(owner) = record.owner {
                 self.restore_berths(&key.namespace, &owner, record.moves);

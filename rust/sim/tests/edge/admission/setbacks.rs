@@ -103,6 +103,32 @@ fn a_pod_that_comes_after_its_job_was_evicted_does_not_take_back_the_room() {
 }
 
 #[test]
+fn after_a_restart_a_job_does_not_take_back_room_that_its_pods_have_left() {
+    for are_replaced in [false, true] {
+        let mut stage = Stage::new(&[3], json!({}));
+        let ranked = |name, gpus, priority| {
+            let pod = with(pod(name, gpus), json!({"spec": {"priority": priority}}));
+            labelled(pod, json!({"muster.sh/queue": "q"}))
+        };
+        stage.add([queue("q", json!({})), native(job("j", "q", 1, 2)), ranked("victim", 1, -1)]);
+        stage.change("Job", "j", json!({"status": {"startTime": "2027-01-15T08:00:00Z"}}));
+        stage.make("j", "j-0", None);
+        stage.remove("Pod", "j-0");
+        stage.forbidden.push("evict");
+        stage.add([ranked("urgent", 3, 10)]);
+        stage.change("Pod", "victim", json!({"metadata": {"deletionTimestamp": stage.time(60)}}));
+        if are_replaced {
+            stage.make("j", "j-1", None);
+        }
+        stage.restart();
+        stage.run(5);
+        stage.remove("Pod", "victim");
+        assert_eq!((stage.states(["j"]), stage.bound("urgent")), (["Admitted"], 1));
+        assert_eq!(stage.count("eviction-record"), 1);
+    }
+}
+
+#[test]
 fn a_job_that_its_owner_pauses_stays_paused_until_the_owner_says_otherwise() {
     for resume in [
         json!({"spec": {"suspend": false}}),
