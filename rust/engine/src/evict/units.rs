@@ -341,7 +341,7 @@ impl<'a> Builder<'a> {
             }
         }
 
-        let is_fixed = member.is_undeletable
+        let is_fixed = member.pardoned_until.is_some_and(|until| !self.has_passed(until))
             || ledger[allocation].account.as_ref().is_some_and(|account| account.protected);
         let size = self.cost_of(self.field.seats.len() - 1).1;
         let work = size.saturating_mul(now.since(member.since.unwrap_or(now)).0 + START_UP.0);

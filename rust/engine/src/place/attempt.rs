@@ -51,7 +51,7 @@ pub(super) struct Progress<'a, 'l> {
     pub on: Attempt<'a, 'l>,
     pub placed: SmallVec<[Placed; 1]>,
     pub budget: u64,
-    overrun: Option<Overrun>,
+    pub overrun: Option<Overrun>,
     /// For the ledger as it is now.
     pub guides: Vec<Rc<Guide>>,
     /// The crowds that the want's own pods are in, each with their first cohort if they are all of

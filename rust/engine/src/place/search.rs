@@ -104,7 +104,7 @@ impl Progress<'_, '_> {
             .filter(|id| slots.iter().any(|slots| slots[id.index()] > 0))
             .filter_map(|id| Some((id, ledger[id].room(tenure)?)))
             .collect();
-        // Nodes that have given trouble go last.
+        // Nodes that have given trouble go last, unless the quota may allow no others.
         // The fullest first, which packs. But a share of memory costs a queue less on a larger
         // card, and only with those first is the first visit to a state also the cheapest.
         let shares = pods.iter().any(|lot| lot.offer.shape.demand.share.is_some());
@@ -112,8 +112,9 @@ impl Progress<'_, '_> {
             let card = Reverse(room.spec.card_memory.filter(|_| shares));
             let is_troubled = self.on.avoid.contains(id) || (shares && ledger[*id].is_suspect());
             (
-                is_troubled,
+                is_troubled && self.overrun.is_none(),
                 card,
+                is_troubled,
                 Resource::MAIN.map(|each| room.free(&each)),
                 ledger.name_order()[id.index()],
             )

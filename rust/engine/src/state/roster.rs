@@ -98,8 +98,8 @@ pub struct Member {
     pub charged_to: Option<Name>,
     /// Only work that was found to fit its guarantee when it was bound can be protected afterwards.
     pub bound_protected: bool,
-    /// Its deletion was refused for so long that it is no longer chosen as a victim.
-    pub is_undeletable: bool,
+    /// Its deletion was refused for so long that it is not chosen as a victim until then.
+    pub pardoned_until: Option<Time>,
     pub owner: Option<Interned<Owner>>,
     /// When it was bound.
     pub since: Option<Time>,

@@ -39,8 +39,8 @@ impl Checker {
     }
 
     /// The gangs, of those given by labels, that run below their minimum.
-    /// A victim that succeeds is deleted a moment later, and the scheduler may never see that it did. With `is_wary`, it
-    /// counts as missing.
+    /// With `is_wary`, victims count as missing: those whose deletion is refused, and those that succeed a moment
+    /// before it, which the scheduler may never see.
     fn short_gangs(&self, cluster: &Cluster, is_wary: bool) -> Vec<String> {
         let mut gangs: BTreeMap<&String, (u64, u64)> = BTreeMap::new();
         let has_its_cards = |pod: &PodState| {
@@ -48,7 +48,10 @@ impl Checker {
                 self.cards_lost.get(card).is_none_or(|&lost| Some(lost + self.lag) < pod.bound_at)
             })
         };
-        for pod in cluster.pods.values().filter(|pod| pod.runs() && has_its_cards(pod)) {
+        let is_victim = |pod: &PodState| is_wary && self.papers.contains_key(&pod.uid);
+        for pod in
+            cluster.pods.values().filter(|pod| pod.runs() && has_its_cards(pod) && !is_victim(pod))
+        {
             if let (Some(gang), Some(minimum)) = (&pod.spec.gang, pod.spec.min_member) {
                 gangs.entry(gang).or_insert((0, minimum)).0 += 1;
             }

@@ -289,6 +289,21 @@ fn a_victim_that_could_not_be_deleted_is_not_chosen_again() {
 }
 
 #[test]
+fn a_victim_that_could_not_be_deleted_is_tried_again_after_an_hour() {
+    let mut sim = cluster(nodes(2, 1));
+    sim.play([pod("guarded", 1), pod("dearer", 1).priority(5)]);
+    sim.refused_writes = vec![("evict", "guarded")];
+    sim.launch([high(1)]);
+    sim.run_for(5 * MINUTE);
+    sim.refused_writes.clear();
+    sim.launch([pod("next", 1).priority(10)]);
+    sim.run_for(50 * MINUTE);
+    assert_eq!(sim.running(""), ["guarded", "high"]);
+    sim.settle();
+    assert_eq!(sim.running(""), ["high", "next"]);
+}
+
+#[test]
 fn a_grace_period_is_cut_to_the_maximum() {
     let mut sim = filled_by([pod("low", 1).grace(24 * HOUR).exits_in(24 * HOUR)]);
     sim.launch([high(1)]);

@@ -97,6 +97,9 @@ fn the_histories_that_have_failed_pass() {
         24833, // The same.
         27812, // Two gatherers undid each other without end.
         28390, // Room that was held for a refused member filled its queue's guarantee.
+        66039, // The only node within the quota was one to avoid.
+        67692, // A gang broke while the deletion of an elastic member was refused.
+        69282, // A victim whose deletion had been refused was never chosen again.
     ];
     assert_all_pass(pinned, run_history);
 }

@@ -15,6 +15,8 @@ use crate::state::{ChronicleId, PodId, Stage, Tenure, Workload};
 
 /// The most pods in one chronicle.
 const CHRONICLED: usize = 500;
+/// Whatever refused a deletion may have been mended by then.
+const PARDON: Span = Span::seconds(3600);
 
 /// Evictions in one namespace for one cause, of which a lasting record is yet to be made.
 pub struct Chronicle {
@@ -130,7 +132,7 @@ impl Engine {
             && (self.roster[workload].gang.is_none()
                 || self.roster[workload].count(Stage::SENT) > 0);
         if is_needless {
-            self.roster.member_mut(id).is_undeletable = true;
+            self.roster.member_mut(id).pardoned_until = Some(self.now + PARDON);
             self.meter.note_eviction(id, None);
             self.call_off_eviction(id);
             self.move_to(id, Stage::Bound);

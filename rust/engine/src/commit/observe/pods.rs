@@ -283,7 +283,7 @@ fn newcomer(
         nominated: None,
         is_doomed: false,
         bound_protected: false,
-        is_undeletable: false,
+        pardoned_until: None,
         displaced_by: None,
         evictions: (0, 0),
         plan: None,
