@@ -30,6 +30,7 @@ pub enum Alarm {
     Stir,
     Berths,
     Budgets,
+    VolumeWrites,
     Sample,
     Detachment,
 }
@@ -151,6 +152,7 @@ impl Engine {
                     self.budgets.forgive(self.now);
                     self.agenda.stirs += 1;
                 }
+                Alarm::VolumeWrites => self.ledger.forget_old_volume_writes(self.now),
                 Alarm::Berths => self.release_lapsed_berths(),
                 Alarm::Sample | Alarm::Detachment | Alarm::Stir => self.agenda.stirs += 1,
                 Alarm::Reading(node) => self.ledger.note_news_of(node),

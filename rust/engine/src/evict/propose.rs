@@ -205,10 +205,14 @@ impl<'l> Search<'_, 'l> {
 
     /// `None` if this room will never clear.
     pub fn outlook(&mut self, holds: &[Allocation]) -> Option<Outlook> {
+        // The pods that they are for may cost more than the least.
+        let mut cost = Resources::default();
+        holds.iter().for_each(|hold| cost += &self.txn.cost_of(hold));
+        cost.raise_to(self.seeker.cost);
         let terms =
             Terms::new(self.field, self.txn, &self.seeker, Aim::Await, Entitlement::Surplus);
-        let mut hunt =
-            Hunt::new(self.field, self.txn, self.placer, &self.seeker, terms, &mut self.tab);
+        let seeker = Seeker { cost: &cost, ..self.seeker };
+        let mut hunt = Hunt::new(self.field, self.txn, self.placer, &seeker, terms, &mut self.tab);
         let is_clear = hunt.clear_these(holds) && hunt.clear_limits();
         // The nodes may have been relabelled since, and no longer be in one domain.
         (is_clear && (!self.seeker.want.is_confined() || hunt.place().is_ok()))

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::sign::Sign;
 use super::{Ledger, NodeId, Storage};
 use crate::model::{
-    Amount, Labels, Name, NodeTerm, StorageClassSpec, VolumeClaimSpec, VolumeSpec, WorkloadName,
-    all_hold,
+    Amount, Labels, Name, NodeTerm, StorageClassSpec, Time, VolumeClaimSpec, VolumeSpec,
+    WorkloadName, all_hold,
 };
 
 /// The volume that a claim is to get if its pod is bound where it was placed.
@@ -33,6 +33,15 @@ pub struct Promises {
     by_claim: FxHashMap<WorkloadName, Vec<Source>>,
     volumes: FxHashMap<Name, u32>,
     drawn: FxHashMap<WorkloadName, Amount>,
+    /// By claim. A write may land after its plan was given up, so the next plan keeps to it.
+    written: FxHashMap<WorkloadName, Written>,
+}
+
+struct Written {
+    source: Source,
+    /// Of the volume or the claim that was written to.
+    version: Name,
+    until: Time,
 }
 
 impl Promises {
@@ -86,9 +95,29 @@ fn is_compatible(claim: &VolumeClaimSpec, volume: &VolumeSpec) -> bool {
 }
 
 impl Storage {
+    pub fn note_write(&mut self, provision: Provision, version: Name, until: Time) {
+        let Provision { claim, source } = provision;
+        self.promises.written.insert(claim, Written { source, version, until });
+    }
+
+    pub fn note_refused_write(&mut self, claim: &WorkloadName) {
+        self.promises.written.remove(claim);
+    }
+
+    /// What was written for a claim, while the cluster shows neither that nor anything later.
+    fn unseen_write(&self, name: &WorkloadName) -> Option<&Source> {
+        let Written { source, version, .. } = self.promises.written.get(name)?;
+        let shown = match source {
+            Source::Existing(volume) => &self.volumes.get(volume)?.version,
+            Source::New { .. } => &self.claims.get(name)?.version,
+        };
+        (shown == version).then_some(source)
+    }
+
     fn source(&self, name: &WorkloadName, host: Host<'_>, taken: &[Provision]) -> Option<Source> {
         let claim = self.claims.get(name)?;
-        match self.promises.by_claim.get(name).and_then(|sources| sources.first()) {
+        let promised = self.promises.by_claim.get(name).and_then(|sources| sources.first());
+        match promised.or_else(|| self.unseen_write(name)) {
             Some(source @ Source::Existing(volume)) => {
                 host.reaches(self.volumes.get(volume)?).then(|| source.clone())
             }
@@ -163,6 +192,16 @@ impl Storage {
 }
 
 impl Ledger {
+    /// Those that have not shown by now were lost.
+    pub fn forget_old_volume_writes(&mut self, now: Time) {
+        let mut old = self.storage.promises.written.iter().filter(|(_, it)| it.until <= now);
+        if old.any(|(claim, _)| self.storage.unseen_write(claim).is_some()) {
+            self.storage.is_stirred = true;
+            self.note_change();
+        }
+        self.storage.promises.written.retain(|_, it| it.until > now);
+    }
+
     /// A volume on this node for each claim, or else a claim that can have none there.
     pub fn provide<'c>(
         &self,

@@ -259,6 +259,8 @@ pub struct Workload {
     /// The strongest plan that evicted for it, and in which epoch.
     pub shield: Option<(u64, Strength)>,
     pub letdowns: Option<Box<Letdowns>>,
+    /// One of its latest victims has gone, so the rest will, even after a restart.
+    pub has_begun_to_go: bool,
     pub record: Option<RecordId>,
     pub run: Option<Run>,
     pub standing: Standing,
@@ -287,6 +289,7 @@ impl Workload {
             claim: None,
             shield: None,
             letdowns: None,
+            has_begun_to_go: false,
             record: None,
             run: None,
             standing: Standing::default(),

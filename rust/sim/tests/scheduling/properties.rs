@@ -97,9 +97,14 @@ fn the_histories_that_have_failed_pass() {
         24833, // The same.
         27812, // Two gatherers undid each other without end.
         28390, // Room that was held for a refused member filled its queue's guarantee.
+        37921, // Gathered room cost more than the least that its gang could.
+        39566, // A plan was given up with a write to a volume on its way, and the next chose another.
         66039, // The only node within the quota was one to avoid.
         67692, // A gang broke while the deletion of an elastic member was refused.
         69282, // A victim whose deletion had been refused was never chosen again.
+        74153, // As 39566.
+        75674, // A member's success looked, after a restart, as if its gang had begun to go.
+        75752, // As 39566.
     ];
     assert_all_pass(pinned, run_history);
 }

@@ -69,14 +69,6 @@ impl Engine {
         })
     }
 
-    /// Whether a workload's waiting pods have berths to go to, or have made a claim of them.
-    pub(crate) fn has_begun_to_move(&self, id: WorkloadId) -> bool {
-        let waiting = self.roster.members_at(id, &[Stage::Waiting]);
-        let owners = waiting.filter_map(|pod| self.owner_of(pod)).unique();
-        let mut berths = owners.filter_map(|it| self.estates.get(&it)).flat_map(|it| &it.berths);
-        self.roster[id].claim.is_some() || berths.any(|berth| self.is_open(berth))
-    }
-
     pub(crate) fn has_berth(&self, pod: PodId) -> bool {
         let estate = self.owner_of(pod).and_then(|owner| self.estates.get(&owner));
         estate.is_some_and(|it| it.berths.iter().any(|it| it.pod == self.roster.pods[pod].name.uid))

@@ -286,16 +286,20 @@ impl Engine {
         let mut rest = Vec::new();
         for Stopping { ground, pods } in &stored.stopping {
             let known = pods.iter().filter_map(|uid| self.roster.find_pod(uid));
-            let running =
-                known.filter(|&pod| self.roster.stage(pod) == Some(Stage::Bound)).collect_vec();
+            let roster = &self.roster;
+            let at = |stage| known.clone().filter(move |&pod| roster.stage(pod) == Some(stage));
+            let running = at(Stage::Bound).collect_vec();
+            let has_begun = running.len() + at(Stage::Succeeded).count() < pods.len();
             // A record is no licence to evict, should someone else have written it.
             let is_fair_game =
                 |&pod: &PodId| self.roster.account(pod).is_some_and(|account| !account.protected);
-            if running.len() < pods.len() && running.iter().all(is_fair_game) {
+            if has_begun && running.iter().all(is_fair_game) {
                 rest.extend(running.into_iter().map(|pod| (*ground, pod)));
             }
         }
+        let gangs = rest.iter().map(|&(_, pod)| self.roster.member(pod).workload).collect_vec();
         self.displace(Claimant { name, is_gang, queue: stored.queue.clone() }, rest);
+        gangs.into_iter().for_each(|id| self.roster[id].has_begun_to_go = true);
     }
 
     /// Victims that were not evicted yet are left running. The holds then do not fit, and the

@@ -39,6 +39,8 @@ impl Engine {
         self.field = None;
         for &id in &pods {
             self.roster.member_mut(id).eviction = Some(Arc::clone(&why));
+            let workload = self.roster.member(id).workload;
+            self.roster[workload].has_begun_to_go = false;
             self.meter.note_eviction(id, Some(&why));
             self.move_to(id, Stage::Leaving);
             let pod = &self.roster.pods[id];
@@ -108,6 +110,8 @@ impl Engine {
             self.outbox.cancel(Intent::Delete(id));
             // The members that wait need no longer keep near it.
             let workload = self.roster.member(id).workload;
+            let has_finished = self.roster.member(id).stage == Stage::Succeeded;
+            self.roster[workload].has_begun_to_go |= !has_finished;
             if self.agenda.levelled.contains(&workload) {
                 self.roster.touch(workload);
             }

@@ -7,8 +7,11 @@ use itertools::Itertools;
 
 use crate::commit::write::outbox::Intent;
 use crate::commit::{Alarm, Engine, Notice, Outcome, Write};
-use crate::model::{Name, Reason, VolumeFault};
+use crate::model::{Name, Reason, Span, Time, VolumeFault};
 use crate::state::{PlanId, PodId, Provision, Provisioning, Source, VolumeRequest};
+
+/// Between one and two of these after it was sent, a write that has not shown is taken to be lost.
+const PATIENCE: Span = Span::seconds(60);
 
 /// How far a claim has come toward the volume that was found for it.
 enum Stand {
@@ -84,6 +87,11 @@ impl Engine {
         };
         let request = VolumeRequest { pod, version: version.clone(), is_accepted: false };
         self.roster.plans[plan].provisioning.as_mut()?.requests.insert(claim.clone(), request);
+        // Rounded, so that a burst of writes has one alarm.
+        let until = Time(0) + Span((self.now.since(Time(0)).0 / PATIENCE.0 + 2) * PATIENCE.0);
+        self.agenda.alarms.insert((until, Alarm::VolumeWrites));
+        let provision = Provision { claim: claim.clone(), source: source.clone() };
+        self.ledger.storage.note_write(provision, version.clone(), until);
         Some(match source {
             Source::Existing(volume) => Write::ReserveVolume {
                 was_free: self.ledger.storage.volumes.get(&volume)?.is_free,
@@ -105,6 +113,7 @@ impl Engine {
             return;
         };
         if let Outcome::Refused(answer) = outcome {
+            self.ledger.storage.note_refused_write(&claim);
             return self.set_back(
                 pod,
                 Reason::Volume { claim: claim.name, fault: VolumeFault::Refused(answer) },

@@ -176,7 +176,7 @@ impl Engine {
     /// since a restart or a refusal may yet leave it running. One that is moved has its place
     /// elsewhere, once the first of them has gone.
     fn anchoring_members(&self, id: WorkloadId) -> impl Iterator<Item = PodId> {
-        let is_moving = self.roster[id].count(&[Stage::Leaving]) > 0 && self.has_begun_to_move(id);
+        let is_moving = self.roster[id].has_begun_to_go;
         let may_stay = move |&pod: &PodId| match self.roster.member(pod).eviction.as_deref() {
             Some(Eviction::Displaced { ground: Ground::Moved, .. }) => !is_moving,
             why => why.is_some(),
