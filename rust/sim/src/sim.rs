@@ -18,6 +18,7 @@ use crate::volumes::Provisioner;
 
 /// 2027-01-15T08:00:00Z.
 const EPOCH: i64 = 1_800_000_000_000;
+const MOST_IDLE_STEPS: u32 = 1000;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Faults {
@@ -119,6 +120,8 @@ pub struct Sim {
     process: Option<Process>,
     actions: BTreeMap<(i64, u64), Action>,
     actions_made: u64,
+    /// How many steps in a row have come at once, with nothing happening in between.
+    idle_steps: u32,
     /// With `MUSTER_TRACE` set, every change and request is printed.
     is_traced: bool,
 }
@@ -171,6 +174,7 @@ impl Sim {
             process: None,
             actions: BTreeMap::new(),
             actions_made: 0,
+            idle_steps: 0,
             is_traced: std::env::var_os("MUSTER_TRACE").is_some(),
         };
         sim.cluster.now = EPOCH;
@@ -252,16 +256,10 @@ impl Sim {
     pub fn settle(&mut self) {
         /// A loop must fail, and not run for hours.
         const MOST_REQUESTS: usize = 20_000;
-        /// Nor must a scheduler that spins, and sends nothing.
-        const MOST_IDLE_STEPS: usize = 20_000;
 
         let end = self.cluster.now + 6 * 3600 * SECOND;
         let most = self.requests.len() + MOST_REQUESTS + 10 * self.cluster.pods.len();
-        let (mut sent, mut idle) = (self.requests.len(), 0);
-        while sent < most && idle < MOST_IDLE_STEPS && self.advance(end) {
-            idle = if self.requests.len() == sent { idle + 1 } else { 0 };
-            sent = self.requests.len();
-        }
+        while self.requests.len() < most && self.advance(end) {}
         assert_eq!(
             self.next_time(),
             None,
@@ -308,6 +306,10 @@ impl Sim {
     fn advance(&mut self, end: i64) -> bool {
         self.send_journal();
         let Some(time) = self.next_time().filter(|&time| time <= end) else { return false };
+        let is_idle =
+            time <= self.cluster.now + 1 && self.actions.keys().next().is_none_or(|it| it.0 > time);
+        self.idle_steps = if is_idle { self.idle_steps + 1 } else { 0 };
+        assert!(self.idle_steps < MOST_IDLE_STEPS, "the scheduler spins");
         self.checker.watch_gangs(&self.cluster);
         self.checker.judge_doubts(&self.cluster, time);
         self.cluster.now = time;

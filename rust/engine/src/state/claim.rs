@@ -59,9 +59,9 @@ pub struct Letdowns {
     /// How many claims it has lost in `epoch`, after evicting. If that keeps happening with no
     /// change from outside, its own evictions are the cause.
     lost: u32,
-    /// How often in `epoch` the room that it gathered has turned out to be of no use. Two gatherers
-    /// could otherwise undo each other for ever.
-    abandoned: u32,
+    /// How often in `epoch` it has claimed or gathered room that was then of no use. Its searches
+    /// could otherwise go round for ever, or undo those of another.
+    false_starts: u32,
     epoch: u64,
     /// Why its last claim could not be stored, and when it may make the next.
     pub refusal: Option<(Text, Time)>,
@@ -74,22 +74,23 @@ impl Letdowns {
         self.count >= 2 || self.lost >= 3
     }
 
-    pub fn note_lost_claim(&mut self) {
+    pub fn note_lost_claim(&mut self, epoch: u64) {
+        self.note_false_start(epoch);
         self.lost += u32::from(self.has_evicted);
     }
 
-    pub fn note_abandoned_room(&mut self, epoch: u64) {
+    pub fn note_false_start(&mut self, epoch: u64) {
         self.follow_epoch(epoch);
-        self.abandoned += 1;
+        self.false_starts += 1;
     }
 
-    pub fn may_gather(&self) -> bool {
-        self.abandoned < 16
+    pub fn is_going_round(&self) -> bool {
+        self.false_starts >= 16
     }
 
     pub fn follow_epoch(&mut self, epoch: u64) {
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
-            (self.lost, self.abandoned) = (0, 0);
+            (self.lost, self.false_starts) = (0, 0);
         }
     }
 }

@@ -10,6 +10,8 @@ use super::room::{CARD, Room, card_load, needs, suits};
 use crate::cluster::Cluster;
 use crate::objects::text;
 
+const LONGEST_REPORT_LAG: i64 = crate::MINUTE;
+
 impl Checker {
     pub fn judge_arrival(&mut self, cluster: &Cluster, name: &str) {
         let pod = &cluster.pods[name];
@@ -75,8 +77,13 @@ impl Checker {
         let pod = &cluster.pods[name];
         let node = pod.node.as_ref().expect("it is bound");
         let changed = self.nodes_changed.get(node).copied().unwrap_or(0);
+        // A new scheduler cannot know that the node's report still counts a pod that has gone.
+        let is_misled = self
+            .departed_since(cluster.now - LONGEST_REPORT_LAG)
+            .any(|it| it.pod.node.as_ref() == Some(node) && it.at <= self.crashed_at);
         assert!(
-            (pod.spec.node.is_some() && !pod.is_holder)
+            is_misled
+                || (pod.spec.node.is_some() && !pod.is_holder)
                 || self.is_recent(changed, pod.bound_at.expect("it is bound")),
             "the topology manager of {node} rejects {name}"
         );

@@ -19,6 +19,7 @@ fn is_recorded(cluster: &Cluster, gang: &str) -> bool {
 
 impl Checker {
     pub fn note_crash(&mut self, cluster: &Cluster) {
+        self.crashed_at = cluster.now;
         self.note_upset(cluster.now);
         self.note_absence(cluster);
     }

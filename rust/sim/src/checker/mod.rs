@@ -52,6 +52,7 @@ pub struct Checker {
     queues_changed: i64,
     /// When a crash or a refusal last kept a placed pod from being bound.
     upset_at: i64,
+    crashed_at: i64,
     doubts: Vec<Doubt>,
     /// When each card last lost its holder to something other than the scheduler.
     cards_lost: BTreeMap<String, i64>,

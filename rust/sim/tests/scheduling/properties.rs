@@ -99,6 +99,8 @@ fn the_histories_that_have_failed_pass() {
         28390, // Room that was held for a refused member filled its queue's guarantee.
         37921, // Gathered room cost more than the least that its gang could.
         39566, // A plan was given up with a write to a volume on its way, and the next chose another.
+        49211, // After a restart, a report of the zones still counted a pod that had gone.
+        50756, // A claim was made and found wanting without end.
         66039, // The only node within the quota was one to avoid.
         67692, // A gang broke while the deletion of an elastic member was refused.
         69282, // A victim whose deletion had been refused was never chosen again.
@@ -106,7 +108,13 @@ fn the_histories_that_have_failed_pass() {
         75674, // A member's success looked, after a restart, as if its gang had begun to go.
         75752, // As 39566.
     ];
-    assert_all_pass(pinned, run_history);
+    // These failed in one of the same ways.
+    let alike = [
+        12324, 16939, 18494, 19279, 21464, 22481, 24089, 27167, 28312, 29807, 29945, 36678, 40609,
+        41719, 44783, 47363, 47501, 49947, 67577, 69605, 79315, 81938, 82560, 83740, 84242, 89121,
+        90487, 90782, 94645,
+    ];
+    assert_all_pass(pinned.into_iter().chain(alike), run_history);
 }
 
 #[test]

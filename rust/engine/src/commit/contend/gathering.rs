@@ -72,7 +72,7 @@ impl Engine {
         {
             self.drop_claim(id);
         }
-        let is_barred = self.roster[id].letdowns.as_ref().is_some_and(|it| !it.may_gather());
+        let is_barred = self.roster[id].letdowns.as_ref().is_some_and(|it| it.is_going_round());
         if self.roster[id].claim.is_none() && (is_barred || self.is_smallest(&self.lines[line])) {
             return;
         }
@@ -145,7 +145,7 @@ impl Engine {
                 self.roster.touch(id);
             }
         } else if self.roster[id].claim.is_some() {
-            self.roster[id].letdowns.get_or_insert_default().note_abandoned_room(self.churn.epoch);
+            self.roster[id].letdowns.get_or_insert_default().note_false_start(self.churn.epoch);
             self.drop_claim(id);
         }
     }

@@ -119,8 +119,8 @@ impl Engine {
             return None;
         } else if !has_room && kind == Some(ClaimKind::Evicting) {
             // It plans anew at once, before others can take what its victims have left.
-            let letdowns = self.roster[ticket.workload].letdowns.iter_mut();
-            letdowns.for_each(|letdowns| letdowns.note_lost_claim());
+            let letdowns = self.roster[ticket.workload].letdowns.get_or_insert_default();
+            letdowns.note_lost_claim(self.churn.epoch);
             self.drop_claim(ticket.workload);
         } else if !self.effort.allows_search(self.now)
             || (kind.is_none() && self.defers_to_another_grade(id, ticket))
@@ -183,6 +183,8 @@ impl Engine {
         if let Some(letdowns) = &self.roster[ticket.workload].letdowns {
             if letdowns.are_too_many() {
                 verdict.restraint = Some(Restraint::Letdowns);
+                return None;
+            } else if letdowns.is_going_round() {
                 return None;
             } else if let Some(&(_, until)) =
                 letdowns.refusal.as_ref().filter(|(_, until)| *until > self.now)
