@@ -259,14 +259,22 @@ impl Ledger {
         let holds = self.counted_on(node).filter(|(_, it)| is_later && it.tenure == Tenure::Held);
         let cards = holds.flat_map(|(_, it)| &it.cards).filter(|&&it| !self[node].is_open_now(it));
         cards.unique().filter_map(|_| machine.holder_need()).for_each(&mut expect);
-        for (id, each) in self.counted_on(node) {
-            let is_there = !gone.contains(&id)
+        let counts = |id, each: &Allocation| {
+            !gone.contains(&id)
                 && match each.tenure {
                     Tenure::Staying => true,
                     Tenure::Leaving => !is_later,
                     Tenure::Held => is_later,
                     Tenure::Gathered { .. } => false,
-                };
+                }
+        };
+        // A holder goes with its last sharer.
+        let has_sharer = |holder: &Allocation| {
+            let mut others = self.counted_on(node).filter(|(_, it)| !it.is_holder());
+            others.any(|(id, it)| counts(id, it) && it.cards.contains(&holder.cards[0]))
+        };
+        for (id, each) in self.counted_on(node) {
+            let is_there = counts(id, each) && (!is_later || !each.is_holder() || has_sharer(each));
             if is_there == (each.sighting == Sighting::Reported) {
                 continue;
             }

@@ -101,6 +101,7 @@ fn the_histories_that_have_failed_pass() {
         39566, // A plan was given up with a write to a volume on its way, and the next chose another.
         49211, // After a restart, a report of the zones still counted a pod that had gone.
         50756, // A claim was made and found wanting without end.
+        52481, // A holder kept its zone though all its sharers would end.
         66039, // The only node within the quota was one to avoid.
         67692, // A gang broke while the deletion of an elastic member was refused.
         69282, // A victim whose deletion had been refused was never chosen again.
@@ -112,7 +113,7 @@ fn the_histories_that_have_failed_pass() {
     let alike = [
         12324, 16939, 18494, 19279, 21464, 22481, 24089, 27167, 28312, 29807, 29945, 36678, 40609,
         41719, 44783, 47363, 47501, 49947, 67577, 69605, 79315, 81938, 82560, 83740, 84242, 89121,
-        90487, 90782, 94645,
+        90487, 90782, 94645, 99149,
     ];
     assert_all_pass(pinned.into_iter().chain(alike), run_history);
 }
