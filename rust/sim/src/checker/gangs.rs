@@ -50,9 +50,11 @@ impl Checker {
             })
         };
         let is_victim = |pod: &PodState| is_wary && self.papers.contains_key(&pod.uid);
-        for pod in cluster.pods.values().filter(|pod| pod.runs() && has_its_cards(pod)) {
+        for pod in cluster.pods.values().filter(|pod| pod.runs() && (is_wary || has_its_cards(pod)))
+        {
             if let (Some(gang), Some(minimum)) = (&pod.spec.gang, pod.spec.min_member) {
-                gangs.entry(gang).or_insert((0, minimum)).0 += u64::from(!is_victim(pod));
+                gangs.entry(gang).or_insert((0, minimum)).0 +=
+                    u64::from(has_its_cards(pod) && !is_victim(pod));
             }
         }
         gangs.retain(|&gang, (running, minimum)| {

@@ -102,6 +102,7 @@ fn the_histories_that_have_failed_pass() {
         49211, // After a restart, a report of the zones still counted a pod that had gone.
         50756, // A claim was made and found wanting without end.
         52481, // A holder kept its zone though all its sharers would end.
+        55624, // For a moment, the only member that ran had lost its card.
         66039, // The only node within the quota was one to avoid.
         67692, // A gang broke while the deletion of an elastic member was refused.
         69282, // A victim whose deletion had been refused was never chosen again.
