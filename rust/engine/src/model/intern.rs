@@ -2,9 +2,9 @@
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 /// A shared value that compares and hashes by address. Addresses differ from run to run, so no
 /// decision may depend on the order of a map with these as keys.
@@ -51,7 +51,7 @@ impl<T> Hash for Interned<T> {
 }
 
 /// A dead value in one table keeps values in the next alive, so the slack of the tables multiplies.
-fn next_sweep(survivors: usize) -> usize {
+pub(super) fn next_sweep(survivors: usize) -> usize {
     survivors + survivors / 4 + 64
 }
 
@@ -78,37 +78,6 @@ impl<T: Eq + Hash> Interner<T> {
         let value = Arc::new(value);
         self.values.insert(Arc::clone(&value));
         Interned(value)
-    }
-}
-
-/// What has been worked out about interned values. It does not keep them alive.
-pub struct Remembered<T, V> {
-    /// By address, which is not used again while a weak reference lasts.
-    entries: FxHashMap<usize, (Weak<T>, V)>,
-    sweep_at: usize,
-}
-
-impl<T, V> Default for Remembered<T, V> {
-    fn default() -> Self {
-        Self { entries: FxHashMap::default(), sweep_at: 0 }
-    }
-}
-
-impl<T, V: Default> Remembered<T, V> {
-    pub fn get(&self, key: &Interned<T>) -> Option<&V> {
-        self.entries.get(&key.address()).map(|(_, value)| value)
-    }
-
-    pub fn entry(&mut self, key: &Interned<T>) -> &mut V {
-        if self.entries.len() >= self.sweep_at {
-            self.entries.retain(|_, (key, _)| key.strong_count() > 0);
-            self.sweep_at = next_sweep(self.entries.len());
-        }
-        &mut self
-            .entries
-            .entry(key.address())
-            .or_insert_with(|| (Arc::downgrade(&key.0), V::default()))
-            .1
     }
 }
 

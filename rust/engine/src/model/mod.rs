@@ -10,6 +10,7 @@ mod limits;
 mod load;
 mod reason;
 mod record;
+mod remembered;
 mod reservation;
 mod rules;
 mod settings;
@@ -40,7 +41,6 @@ pub use facts::{
     PodRef, Policy, Preemption, PriorityClass, QueueSpec, QueueState, Role, Site, Tenancy, Terms,
     Victims, WorkloadName,
 };
-pub(crate) use intern::Remembered;
 pub use intern::{Interned, Interner};
 pub use limits::{Cut, Limits};
 pub(crate) use limits::{End, Stay, earliest};
@@ -54,6 +54,7 @@ pub use record::{
     Checkpoint, ClaimKind, Departed, Expiry, HeldDevices, HeldRoom, Party, Record, RecordKey,
     Stopping, StoredClaim, StoredMove, Subject, Use,
 };
+pub(crate) use remembered::Remembered;
 pub use reservation::{PodPattern, ReservationPhase, ReservationSpec, ReservationStatus, Users};
 pub use rules::all_hold;
 pub use rules::{Labels, NodeTerm, Operator, Requirement, Rules, Taint, TaintEffect, Toleration};

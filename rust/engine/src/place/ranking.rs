@@ -1,15 +1,12 @@
 //! Caches that follow the ledger: which nodes a set of rules allows, and which is best for a shape.
 
-use std::hash::Hash;
-
 use fixedbitset::FixedBitSet;
 use itertools::Either;
-use rustc_hash::FxHashMap;
 
 use super::pack::{Mix, Sample};
 use super::score::Scorer;
 use crate::model::{
-    Demand, Grade, Interned, Interner, PodTerm, Rules, Shape, Spread, Strategy, Want,
+    Demand, Grade, Interned, Interner, PodTerm, Remembered, Rules, Shape, Spread, Strategy, Want,
 };
 use crate::state::{Cursor, Ledger, NodeId, Pick, Room, Tenure};
 
@@ -23,11 +20,11 @@ const NO_FIT: u64 = u64::MAX;
 pub struct Placer {
     scorer: Scorer,
     sample: Sample,
-    suitable: Cache<Interned<Rules>, Suitable>,
-    spreads: Cache<Interned<PodTerm>, Suitable>,
-    rankings: Cache<(Interned<Shape>, Tenure), Ranking>,
+    suitable: Remembered<Rules, Suitable>,
+    spreads: Remembered<PodTerm, Suitable>,
+    rankings: Remembered<Shape, Ranking, Tenure>,
     /// Shapes as they are when kept to a grade.
-    graded: Cache<(Interned<Shape>, Grade), Option<Interned<Shape>>>,
+    graded: Remembered<Shape, Option<Interned<Shape>>, Grade>,
     graded_rules: Interner<Rules>,
     graded_shapes: Interner<Shape>,
     /// The nodes with nothing on them, as of some state of their specs.
@@ -37,7 +34,7 @@ pub struct Placer {
 impl Placer {
     pub fn set_strategy(&mut self, strategy: Strategy) {
         if std::mem::replace(&mut self.scorer.strategy, strategy) != strategy {
-            self.rankings = Cache::default();
+            self.rankings = Remembered::default();
         }
     }
 
@@ -51,7 +48,7 @@ impl Placer {
         let Scorer { strategy: Strategy::Pack, mix } = &mut self.scorer else { return };
         if self.sample.has_news(ledger.span()) || mix.is_outgrown(ledger) {
             *mix = Mix::learn(self.sample.take(), ledger);
-            self.rankings = Cache::default();
+            self.rankings = Remembered::default();
         }
         mix.follow(ledger);
     }
@@ -71,7 +68,7 @@ impl Placer {
 
     fn graded_shape(&mut self, shape: &Interned<Shape>, grade: &Grade) -> Interned<Shape> {
         let base = shape.base.as_ref().map(|base| self.graded_shape(base, grade));
-        let known = self.graded.get(&(shape.clone(), grade.clone()), MOST_NODE_SETS);
+        let known = self.graded.cached(shape, grade.clone(), MOST_NODE_SETS);
         let make = || {
             let grade = Grade {
                 rate: grade.rate.filter(|_| shape.demand.wants_whole_gpus()),
@@ -97,7 +94,7 @@ impl Placer {
 
     /// The nodes that these rules allow, by index.
     pub fn suitable(&mut self, ledger: &Ledger, rules: &Interned<Rules>) -> &FixedBitSet {
-        self.suitable.get(rules, MOST_NODE_SETS).update(ledger, rules)
+        self.suitable.cached(rules, (), MOST_NODE_SETS).update(ledger, rules)
     }
 
     /// The nodes whose pods and domains a term's spread counts.
@@ -107,7 +104,7 @@ impl Placer {
         term: &Interned<PodTerm>,
         spread: &Spread,
     ) -> &FixedBitSet {
-        self.spreads.get(term, MOST_NODE_SETS).update(ledger, &spread.nodes)
+        self.spreads.cached(term, (), MOST_NODE_SETS).update(ledger, &spread.nodes)
     }
 
     /// The same nodes with nothing on them, and a placer for those.
@@ -128,14 +125,14 @@ impl Placer {
     ) -> Ranked<'_> {
         let (own, shape) = (shape, shape.base.as_ref().unwrap_or(shape));
         let most = (RANKED_NODES / ledger.span().max(1)).clamp(16, 1024);
-        let ranking = self.rankings.get(&(shape.clone(), tenure), most);
+        let ranking = self.rankings.cached(shape, tenure, most);
         let afar = shape.needs.as_ref().map_or(0, |needs| ledger.devices.version_afar(needs));
         if std::mem::replace(&mut ranking.afar, afar) != afar {
             ranking.cursor = Cursor::default();
         }
         if ranking.cursor != ledger.touched.end() || ranking.scores.len() != ledger.span() {
             let suitable =
-                self.suitable.get(&shape.rules, MOST_NODE_SETS).update(ledger, &shape.rules);
+                self.suitable.cached(&shape.rules, (), MOST_NODE_SETS).update(ledger, &shape.rules);
             ranking.update(ledger, |id| {
                 let room = suitable.contains(id.index()).then(|| ledger[id].room(tenure))??;
                 let slots =
@@ -145,37 +142,10 @@ impl Placer {
                     .then(|| (self.scorer.score(ledger, id, room, shape, fit), fit.slots))
             });
         }
-        let only = own
-            .base
-            .as_ref()
-            .map(|_| self.suitable.get(&own.rules, MOST_NODE_SETS).update(ledger, &own.rules));
+        let only = own.base.as_ref().map(|_| {
+            self.suitable.cached(&own.rules, (), MOST_NODE_SETS).update(ledger, &own.rules)
+        });
         Ranked { ranking, only }
-    }
-}
-
-/// Forgets the half that was used longest ago when it is full.
-struct Cache<K, V> {
-    entries: FxHashMap<K, (u64, V)>,
-    uses: u64,
-}
-
-impl<K, V> Default for Cache<K, V> {
-    fn default() -> Self {
-        Self { entries: FxHashMap::default(), uses: 0 }
-    }
-}
-
-impl<K: Clone + Eq + Hash, V: Default> Cache<K, V> {
-    fn get(&mut self, key: &K, most: usize) -> &mut V {
-        if self.entries.len() > most {
-            let mut uses: Vec<u64> = self.entries.values().map(|(used, _)| *used).collect();
-            let (_, &mut median, _) = uses.select_nth_unstable(self.entries.len() / 2);
-            self.entries.retain(|_, (used, _)| *used >= median);
-        }
-        self.uses += 1;
-        let (used, value) = self.entries.entry(key.clone()).or_default();
-        *used = self.uses;
-        value
     }
 }
 
