@@ -1,6 +1,8 @@
 import gc
 import os
 import platform
+import subprocess
+import sys
 
 import anyio
 import pytest
@@ -8,9 +10,32 @@ import pytest
 from bench.meters import resident_mib
 from muster.controllers import heap
 
+pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc can be asked")
+
+HEAP_GROWTH = """
+import ctypes, sys
+from muster.controllers import heap
+
+top = ctypes.CDLL(None).sbrk
+top.restype, top.argtypes = ctypes.c_size_t, [ctypes.c_ssize_t]
+if sys.argv[1] == "kept off":
+    heap.keep_buffers_off_heap()
+bytearray(1 << 20)  # Freeing it teaches glibc to take such blocks from the heap.
+before = top(0)
+buffers = [bytearray(256 << 10) for _ in range(100)]
+print((top(0) - before) >> 20)
+"""
+
+
+def test_the_heap_does_not_grow_for_buffers():
+    def mib(how):
+        return int(subprocess.check_output([sys.executable, "-c", HEAP_GROWTH, how]))
+
+    assert mib("left alone") > 20
+    assert mib("kept off") == 0
+
 
 @pytest.mark.anyio
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc can be asked")
 async def test_old_garbage_between_lasting_things_is_given_back(until, monkeypatch):
     monkeypatch.setattr(heap, "TRIM_SECONDS", 0.01)
     blocks = [b"x" * (100_000 + index % 2) for index in range(800)]

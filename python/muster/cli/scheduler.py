@@ -15,7 +15,7 @@ from muster.cluster.client import connect
 from muster.cluster.credentials import CredentialSource
 from muster.cluster.lease import Timing
 from muster.config import Pool, Settings
-from muster.controllers.heap import keep_heap_trim
+from muster.controllers.heap import keep_buffers_off_heap, keep_heap_trim
 from muster.controllers.replica import Replica
 from muster.controllers.settings import SettingsFollower
 from muster.server.endpoints import endpoints
@@ -36,6 +36,7 @@ async def run_scheduler(
     query_address: tuple[str, int] | None,
 ) -> None:
     """With no `settings`, they are taken from the ConfigMap."""
+    keep_buffers_off_heap()
     async with connect(credentials) as client, AsyncExitStack() as servers:
         replica = Replica(client, namespace, pool, election=election)
         if settings:

@@ -24,6 +24,9 @@ ANSWER_SECONDS = 65
 IDLE_SECONDS = 30
 """Load balancers drop idle connections, some without a word. An older one is not used again."""
 
+_READ_BYTES = 16 << 10
+"""Without a buffer of its own, each read of a connection would allocate 256 KiB."""
+
 _is_path = re.compile(r"/[!-~]*").fullmatch
 
 
@@ -89,13 +92,14 @@ class Connections:
         return connection
 
 
-class _Connection(asyncio.Protocol):
+class _Connection(asyncio.BufferedProtocol):
     """Carries one request at a time. The parser calls the methods named `on_...`."""
 
     def __init__(self, credentials: Credentials) -> None:
         self._tls = credentials.tls
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
+        self._buffer = memoryview(bytearray(_READ_BYTES))
         self._answer: asyncio.Future[Response] | None = None
         self._body: list[bytes] = []
         self._retry_after = ""
@@ -131,9 +135,12 @@ class _Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._fail(ConnectionError(str(error or "the connection was closed")))
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
         try:
-            self._parser.feed_data(data)
+            self._parser.feed_data(self._buffer[:nbytes])
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._fail(ConnectionError(f"what it sent is not an HTTP answer: {error}"))
 

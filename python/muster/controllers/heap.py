@@ -1,8 +1,12 @@
-"""Gives memory that is no longer used back to the system.
+"""Keeps the resident size near to what is in use. With another libc than glibc, it does less.
 
-Every TLS connection has a buffer of 256 KiB. A closed one is part of a cycle, and Python, which
-counts objects and not bytes, may leave dozens of them for many minutes. Once they are freed, glibc
-by itself gives back only the top of its heap, and the gaps below stay resident.
+Every TLS connection has a buffer of 256 KiB, and a read takes another for a moment. Left to itself,
+glibc soon takes these from its heap. Small, lasting objects then settle in the gaps that they
+leave, and the heap grows to make room for the next buffer.
+
+A closed connection is part of a cycle, and Python, which counts objects and not bytes, may leave
+dozens of them for many minutes. Once they are freed, glibc by itself gives back only the top of its
+heap, and the gaps below stay resident.
 """
 
 import ctypes
@@ -11,6 +15,19 @@ import gc
 import anyio
 
 TRIM_SECONDS = 30
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+"""From malloc.h."""
+_TLS_BUFFER = 256 << 10
+_SPARE_TOP = 8 << 20
+"""Once the other threshold is set, this one stays at 128 KiB, and every burst moves the top."""
+
+
+def keep_buffers_off_heap() -> None:
+    """The heap no longer grows for a large block, which gets pages of its own."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, _TLS_BUFFER)
+        mallopt(_M_TRIM_THRESHOLD, _SPARE_TOP)
 
 
 async def keep_heap_trim() -> None:
