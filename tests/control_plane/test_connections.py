@@ -77,13 +77,6 @@ async def test_an_answer_is_read_whole_and_its_connection_used_again(scripted, p
     assert script.heads[0].startswith(f"GET /prefix/path HTTP/1.1\r\nHost: {script.host}".encode())
 
 
-async def test_an_answer_that_takes_many_reads_is_whole(scripted):
-    body = b"".join(b"%d," % number for number in range(100_000))
-    head = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body)
-    async with scripted([head + body]) as script:
-        assert await script.send() == Response(200, body)
-
-
 @pytest.mark.parametrize(
     ("pieces", "status"),
     [

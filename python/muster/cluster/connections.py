@@ -24,9 +24,6 @@ ANSWER_SECONDS = 65
 IDLE_SECONDS = 30
 """Load balancers drop idle connections, some without a word. An older one is not used again."""
 
-_READ_BYTES = 16 << 10
-"""Without a buffer of its own, each read of a connection would allocate 256 KiB."""
-
 _is_path = re.compile(r"/[!-~]*").fullmatch
 
 
@@ -92,14 +89,13 @@ class Connections:
         return connection
 
 
-class _Connection(asyncio.BufferedProtocol):
+class _Connection(asyncio.Protocol):
     """Carries one request at a time. The parser calls the methods named `on_...`."""
 
     def __init__(self, credentials: Credentials) -> None:
         self._tls = credentials.tls
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
-        self._buffer = memoryview(bytearray(_READ_BYTES))
         self._answer: asyncio.Future[Response] | None = None
         self._body: list[bytes] = []
         self._retry_after = ""
@@ -135,12 +131,9 @@ class _Connection(asyncio.BufferedProtocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._fail(ConnectionError(str(error or "the connection was closed")))
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._buffer
-
-    def buffer_updated(self, nbytes: int) -> None:
+    def data_received(self, data: bytes) -> None:
         try:
-            self._parser.feed_data(self._buffer[:nbytes])
+            self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._fail(ConnectionError(f"what it sent is not an HTTP answer: {error}"))
 
