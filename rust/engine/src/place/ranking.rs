@@ -194,12 +194,18 @@ pub struct Ranked<'a> {
 impl Ranked<'_> {
     /// The best node; one to avoid only if there is no other.
     pub fn best(self, ledger: &Ledger, avoid: &[NodeId]) -> Option<NodeId> {
-        let best =
-            self.ranking.winners.get(1).copied().filter(|id| self.ranking.slots[id.index()] > 0)?;
-        if self.slots_on(best) > 0 && !avoid.contains(&best) {
-            return Some(best);
+        if self.ranking.total_slots == 0 {
+            return None;
         }
-        self.with_room().min_by_key(|&id| (avoid.contains(&id), self.standing(ledger, id)))
+        self.winner(avoid).or_else(|| {
+            self.with_room().min_by_key(|&id| (avoid.contains(&id), self.standing(ledger, id)))
+        })
+    }
+
+    /// The best node, if it is known without a look at the others.
+    pub fn winner(self, avoid: &[NodeId]) -> Option<NodeId> {
+        let winner = self.ranking.winners.get(1).copied();
+        winner.filter(|id| self.slots_on(*id) > 0 && !avoid.contains(id))
     }
 
     pub fn slots_on(self, id: NodeId) -> u32 {

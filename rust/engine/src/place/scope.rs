@@ -12,6 +12,8 @@ use crate::state::{Ledger, NodeId};
 
 /// An attempt keeps the guides of so many of a gang's kinds of pod.
 const GUIDES: usize = 4;
+/// To look at so many costs no more than to ask the ranking first.
+const FEW_NODES: usize = 16;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(super) enum Scope {
@@ -85,12 +87,19 @@ impl Progress<'_, '_> {
         let guide = self.guide(offer);
         let is_ordered = matches!(scope, Scope::Along(_));
         let dislikes = if is_ordered { None } else { self.dislikes(offer) };
-        if *scope == Scope::Anywhere && dislikes.is_none() {
-            let Attempt { placer, txn, tenure, avoid, .. } = &mut self.on;
-            let node = placer.ranking(txn, &offer.shape, *tenure).best(txn, avoid)?;
-            if guide.as_ref().is_none_or(|guide| guide.allows(txn, node, &[])) {
-                return Some(node);
+        let Attempt { placer, txn, tenure, avoid, .. } = &mut self.on;
+        let favourite = match scope {
+            _ if dislikes.is_some() => None,
+            Scope::Anywhere => Some(placer.ranking(txn, &offer.shape, *tenure).best(txn, avoid)?),
+            // This spares a large gang a look at all the nodes that it has cleared, for each pod.
+            Scope::Among(nodes) if nodes.len() > FEW_NODES => {
+                let winner = placer.ranking(txn, &offer.shape, *tenure).winner(avoid);
+                winner.filter(|node| nodes.contains(node))
             }
+            Scope::Among(_) | Scope::Along(_) => None,
+        };
+        if favourite.is_some_and(|node| guide.as_ref().is_none_or(|it| it.allows(txn, node, &[]))) {
+            return favourite;
         }
         let (ledger, places) = self.places(offer, scope.nodes(self.on.txn), dislikes.as_deref());
         let mut best: Option<(Standing, NodeId)> = None;
