@@ -1,6 +1,7 @@
 //! How a random run ends: the cluster comes to rest, and a new scheduler takes it over.
 
 use muster_kube::Kind;
+use serde_json::Value;
 
 use crate::cluster::PodState;
 use crate::objects::items;
@@ -29,6 +30,20 @@ impl Sim {
             || waiting().any(PodState::has_given_up_evicting)
             || (waiting().next().is_some() && pods().any(is_shielded))
             || pods().any(|pod| self.was_pardoned(pod))
+            || waiting().any(|pod| self.has_made_a_false_start(pod))
+    }
+
+    /// Its gang stored a claim, and gave it up before any victim was evicted.
+    fn has_made_a_false_start(&self, pod: &PodState) -> bool {
+        let Some(gang) = &pod.spec.gang else { return false };
+        let runs = |uid: &Value| self.cluster.pods.values().any(|it| it.runs() && *uid == it.uid);
+        let writes = self.requests.iter().filter(|it| it.purpose == "record");
+        let mut records = writes.filter_map(|it| serde_json::from_slice::<Value>(&it.body).ok());
+        records.any(|record| {
+            let stopping = items(&record["spec"]["claim"]["stopping"]);
+            let mut victims = stopping.flat_map(|each| items(&each["pods"])).peekable();
+            record["spec"]["gang"] == *gang && victims.peek().is_some() && victims.all(runs)
+        })
     }
 
     /// Its deletion was refused until it was given up.

@@ -105,6 +105,7 @@ fn the_histories_that_have_failed_pass() {
         55624, // For a moment, the only member that ran had lost its card.
         66039, // The only node within the quota was one to avoid.
         67692, // A gang broke while the deletion of an elastic member was refused.
+        68789, // Two claims voided each other before any eviction, and again after a restart.
         69282, // A victim whose deletion had been refused was never chosen again.
         74153, // As 39566.
         75674, // A member's success looked, after a restart, as if its gang had begun to go.
